@@ -1,0 +1,133 @@
+//! Kafka's five codecs. No input expands past the caller's limit.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::io::{self, Read, Write};
+
+use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+use serde::{Deserialize, Serialize};
+use zstd::zstd_safe::{DCtx, ResetDirective};
+
+use super::BatchError;
+
+/// The framing that Java's Snappy library writes: this magic, two big-endian versions, and
+/// blocks that each follow their big-endian length.
+const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
+const XERIAL_MAGIC_BYTES: usize = 8;
+const XERIAL_BLOCK_BYTES: usize = 32 << 10;
+
+thread_local! {
+    /// Setting a zstd context up costs more than expanding a small batch.
+    static ZSTD: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+}
+
+/// The discriminants are the bits in a batch's attributes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Codec {
+    #[default]
+    None = 0,
+    Gzip = 1,
+    Snappy = 2,
+    Lz4 = 3,
+    Zstd = 4,
+}
+
+impl Codec {
+    pub const ALL: [Codec; 5] = [Codec::None, Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd];
+
+    pub(super) fn from_bits(bits: u16) -> Option<Codec> {
+        Codec::ALL.get(usize::from(bits)).copied()
+    }
+
+    /// The codec that `compression.type` calls `name`.
+    pub fn named(name: &str) -> Option<Codec> {
+        Codec::ALL.into_iter().find(|codec| codec.to_string() == name)
+    }
+
+    pub(super) fn decompress<'a>(
+        self,
+        input: &'a [u8],
+        scratch: &'a mut Vec<u8>,
+        limit_bytes: usize,
+    ) -> Result<&'a [u8], BatchError> {
+        scratch.clear();
+        // One byte past the limit tells a batch that is too large from one that just fits.
+        let at_most = limit_bytes.saturating_add(1);
+        let mut drain = |reader: &mut dyn Read| reader.take(at_most as u64).read_to_end(scratch);
+        let size = match self {
+            Codec::None => return Ok(input),
+            Codec::Gzip => drain(&mut flate2::bufread::MultiGzDecoder::new(input)),
+            Codec::Lz4 => drain(&mut FrameDecoder::new(input)),
+            Codec::Zstd => ZSTD.with_borrow_mut(|context| {
+                context.reset(ResetDirective::SessionOnly).map_err(|_| io::ErrorKind::InvalidData)?;
+                drain(&mut zstd::Decoder::with_context(input, context))
+            }),
+            Codec::Snappy => decompress_snappy(input, scratch, limit_bytes),
+        };
+        match size {
+            Ok(size) if size <= limit_bytes => Ok(scratch),
+            Ok(_) => Err(BatchError::ExpandsTooFar { limit_bytes }),
+            Err(_) => Err(BatchError::Undecodable(self)),
+        }
+    }
+
+    pub(super) fn compress(self, input: &[u8], output: &mut Vec<u8>) {
+        let result = match self {
+            Codec::None => output.write_all(input),
+            Codec::Gzip => {
+                let mut encoder = flate2::write::GzEncoder::new(output, flate2::Compression::fast());
+                encoder.write_all(input).and_then(|()| encoder.try_finish())
+            }
+            Codec::Snappy => compress_snappy(input, output),
+            Codec::Lz4 => {
+                // Java reads no other kind of frame.
+                let frame = FrameInfo::new().block_mode(BlockMode::Independent).block_size(BlockSize::Max64KB);
+                let mut encoder = FrameEncoder::with_frame_info(frame, output);
+                encoder.write_all(input).and_then(|()| Ok(encoder.try_finish()?))
+            }
+            Codec::Zstd => zstd::bulk::compress(input, 1).and_then(|frame| output.write_all(&frame)),
+        };
+        result.expect("compressing into memory cannot fail");
+    }
+}
+
+/// Returns the expanded size, or a size over the limit without expanding that far.
+fn decompress_snappy(input: &[u8], output: &mut Vec<u8>, limit_bytes: usize) -> io::Result<usize> {
+    let mut expand = |block: &[u8]| -> io::Result<usize> {
+        let (start, end) = (output.len(), output.len() + snap::raw::decompress_len(block)?);
+        if end <= limit_bytes {
+            output.resize(end, 0);
+            snap::raw::Decoder::new().decompress(block, &mut output[start..])?;
+        }
+        Ok(end)
+    };
+    if !input.starts_with(&XERIAL_HEADER[..XERIAL_MAGIC_BYTES]) {
+        return expand(input);
+    }
+    let mut rest = input.get(XERIAL_HEADER.len()..).ok_or(io::ErrorKind::UnexpectedEof)?;
+    let mut size = 0;
+    while !rest.is_empty() && size <= limit_bytes {
+        let mut length = [0; 4];
+        rest.read_exact(&mut length)?;
+        let block = rest.split_off(..u32::from_be_bytes(length) as usize);
+        size = expand(block.ok_or(io::ErrorKind::UnexpectedEof)?)?;
+    }
+    Ok(size)
+}
+
+fn compress_snappy(input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+    output.extend_from_slice(XERIAL_HEADER);
+    let mut encoder = snap::raw::Encoder::new();
+    for block in input.chunks(XERIAL_BLOCK_BYTES) {
+        let block = encoder.compress_vec(block)?;
+        output.extend_from_slice(&(block.len() as u32).to_be_bytes());
+        output.extend_from_slice(&block);
+    }
+    Ok(())
+}
+
+impl fmt::Display for Codec {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(["uncompressed", "gzip", "snappy", "lz4", "zstd"][*self as usize])
+    }
+}

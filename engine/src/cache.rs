@@ -1,0 +1,96 @@
+//! What readers of one shard have decoded, shared among them and bounded in bytes.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use quick_cache::{OptionsBuilder, Weighter, sync};
+
+use crate::error::StorageError;
+use crate::ids::SegmentNumber;
+use crate::sealed::Footer;
+use crate::segment::{RowsBlock, SegmentIndex};
+use crate::store::FileId;
+
+/// What a key names never changes, so nothing is ever invalidated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Key {
+    Rows(SegmentNumber, u64),
+    Index(SegmentNumber),
+    Footer(FileId),
+    Page(FileId, usize),
+}
+
+pub(crate) trait Cached: Any + Send + Sync {
+    fn weight_bytes(&self) -> usize;
+}
+
+impl Cached for RowsBlock {
+    fn weight_bytes(&self) -> usize {
+        self.size_bytes() + 2 * crate::disk::SECTOR_BYTES
+    }
+}
+
+impl Cached for SegmentIndex {
+    fn weight_bytes(&self) -> usize {
+        self.size_bytes()
+    }
+}
+
+impl Cached for Footer {
+    fn weight_bytes(&self) -> usize {
+        self.size_bytes()
+    }
+}
+
+impl Cached for RecordBatch {
+    fn weight_bytes(&self) -> usize {
+        self.get_array_memory_size()
+    }
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<Key, Arc<dyn Cached>> for ByBytes {
+    fn weight(&self, _: &Key, value: &Arc<dyn Cached>) -> u64 {
+        value.weight_bytes() as u64 + 1024
+    }
+}
+
+pub(crate) struct Cache(sync::Cache<Key, Arc<dyn Cached>, ByBytes>);
+
+impl Cache {
+    pub(crate) fn new(capacity_bytes: usize) -> Cache {
+        // Readers of a log come back to a page soon or never, so new entries get half the room.
+        let options = OptionsBuilder::new()
+            .shards(1)
+            .hot_allocation(0.5)
+            .estimated_items_capacity(1024)
+            .weight_capacity(capacity_bytes as u64)
+            .build();
+        let options = options.expect("the options are in range");
+        Cache(sync::Cache::with_options(options, ByBytes, Default::default(), Default::default()))
+    }
+
+    pub(crate) fn insert(&self, key: Key, value: Arc<impl Cached>) {
+        self.0.insert(key, value);
+    }
+
+    /// Readers that miss the same key together wait for one load.
+    pub(crate) fn get_or_load<T: Cached>(
+        &self,
+        key: Key,
+        load: impl FnOnce() -> Result<T, StorageError>,
+    ) -> Result<Arc<T>, StorageError> {
+        let value = self.0.get_or_insert_with(&key, || load().map(|value| Arc::new(value) as Arc<dyn Cached>))?;
+        Ok((value as Arc<dyn Any + Send + Sync>).downcast().expect("a kind of key names one type"))
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Cache({} bytes)", self.0.weight())
+    }
+}

@@ -1,0 +1,47 @@
+use super::{MAX_PARTITIONS, TableName};
+use crate::error::StorageError;
+
+/// Why a change to the catalog, or a look-up in it, was refused.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CatalogError {
+    #[error("there is no view named {0:?}")]
+    UnknownView(String),
+    #[error("there is no topic named {0:?}")]
+    UnknownTopic(String),
+    #[error("there is no table named {0}")]
+    UnknownTable(TableName),
+    #[error("there is no schema named {0:?}")]
+    UnknownSchema(String),
+    #[error("topic {0:?} has no expansion")]
+    NoExpansion(String),
+    #[error("{0} already exists")]
+    Exists(String),
+    #[error("{name:?} is not a valid name: {rule}")]
+    InvalidName { name: String, rule: &'static str },
+    #[error("a topic has 1 to {MAX_PARTITIONS} partitions, not {0}")]
+    InvalidPartitions(i32),
+    #[error("give a partition count, or set num.partitions on the view")]
+    NoPartitionCount,
+    #[error("{0}")]
+    InvalidSetting(String),
+    #[error("{0}")]
+    Refused(String),
+    #[error("the limit of {limit} {what} is reached")]
+    Limit { what: &'static str, limit: usize },
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+}
+
+impl CatalogError {
+    pub(super) fn unknown(name: &TableName) -> CatalogError {
+        match name.is_topic() {
+            true => CatalogError::UnknownTopic(name.table.clone()),
+            false => CatalogError::UnknownTable(name.clone()),
+        }
+    }
+
+    /// Names come from clients, so only their start is kept for the message.
+    pub(super) fn invalid_name(name: &str, rule: &'static str) -> CatalogError {
+        CatalogError::InvalidName { name: name.chars().take(300).collect(), rule }
+    }
+}

@@ -1,0 +1,73 @@
+//! The seam between the engine and storage.
+//!
+//! [`Disk`] and [`File`] block, and serve recovery, readers and maintenance. A running shard never
+//! blocks: it hands out [`Operation`]s, and a queue or a test carries them out.
+
+mod aligned;
+mod operation;
+mod os;
+mod queue;
+mod ring;
+mod simulated;
+
+use std::fmt::Debug;
+use std::io;
+use std::os::fd::RawFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub(crate) use aligned::{AlignedBuffer, SECTOR_BYTES};
+pub(crate) use operation::{Completion, Operation};
+pub(crate) use os::probe_direct_io;
+pub use os::{DirectoryLock, OsDisk};
+pub(crate) use queue::Queue;
+pub(crate) use ring::Ring;
+pub use simulated::SimulatedDisk;
+
+/// Whether a file's bytes go through the kernel's page cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Around the cache, where the disk allows it. Writes must be whole, aligned sectors.
+    Direct,
+    Cached,
+}
+
+pub trait Disk: Debug + Send + Sync {
+    /// Makes an empty file, in place of any of that name. Its name is durable only after
+    /// [`Disk::flush_directory`].
+    fn create(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>>;
+    /// Opens a file for reading.
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>>;
+    /// The names in a directory, in any order.
+    fn list(&self, directory: &Path) -> io::Result<Vec<String>>;
+    /// Makes a directory and its parents, durably.
+    fn create_directory(&self, directory: &Path) -> io::Result<()>;
+    fn flush_directory(&self, directory: &Path) -> io::Result<()>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn space(&self, directory: &Path) -> io::Result<Space>;
+}
+
+pub trait File: Debug + Send + Sync {
+    fn length(&self) -> io::Result<u64>;
+    /// Reads exactly `length` bytes.
+    fn read(&self, position: u64, length: usize) -> io::Result<Bytes>;
+    /// Writes all of `bytes`. They are durable only after [`File::flush`].
+    fn write(&self, position: u64, bytes: &[u8]) -> io::Result<()>;
+    /// Grows the file to `length`, with space reserved that reads as zeros.
+    fn allocate(&self, length: u64) -> io::Result<()>;
+    fn flush(&self) -> io::Result<()>;
+    /// The kernel's name for the file, if the kernel knows it.
+    fn descriptor(&self) -> Option<RawFd> {
+        None
+    }
+}
+
+/// The size of a file system.
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    pub total_bytes: u64,
+    pub free_bytes: u64,
+}

@@ -1,0 +1,117 @@
+//! The commit path's own io_uring.
+//!
+//! Invariant: an operation stays in `in_flight`, with its buffer and its file, from submission
+//! until the kernel reports it complete. The ring is separate from `tokio-uring`'s, which submits
+//! only when the thread goes idle.
+
+#![expect(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+
+use io_uring::{IoUring, Probe, opcode, types};
+
+use super::{Completion, Operation};
+
+/// More than a shard ever has in flight, so neither of the kernel's queues can overflow.
+const ENTRIES: u32 = 64;
+
+pub(crate) struct Ring {
+    ring: IoUring,
+    /// Indexed by `user_data`. The count is the bytes that earlier, short writes have covered.
+    in_flight: Vec<Option<(Operation, usize)>>,
+}
+
+impl Ring {
+    /// Fails where the kernel, a seccomp filter or a locked-memory limit refuses io_uring.
+    pub(crate) fn new() -> io::Result<Ring> {
+        let ring = IoUring::new(ENTRIES)?;
+        let mut probe = Probe::new();
+        ring.submitter().register_probe(&mut probe)?;
+        let needed = [opcode::Write::CODE, opcode::Fsync::CODE, opcode::UnlinkAt::CODE];
+        if !needed.into_iter().all(|code| probe.is_supported(code)) {
+            return Err(io::Error::other("the kernel is older than 5.11"));
+        }
+        Ok(Ring { ring, in_flight: (0..ENTRIES).map(|_| None).collect() })
+    }
+
+    /// Queues a write or a flush of a real file. Gives any other operation back.
+    pub(super) fn push(&mut self, operation: Operation) -> Result<(), Operation> {
+        self.push_from(operation, 0)
+    }
+
+    fn push_from(&mut self, operation: Operation, written: usize) -> Result<(), Operation> {
+        let entry = match &operation {
+            Operation::Write { file, position, buffer, .. } => file.descriptor().map(|descriptor| {
+                let rest = &buffer[written..];
+                opcode::Write::new(types::Fd(descriptor), rest.as_ptr(), rest.len() as u32)
+                    .offset(position + written as u64)
+                    .build()
+            }),
+            Operation::Flush { file } => file.descriptor().map(|descriptor| {
+                opcode::Fsync::new(types::Fd(descriptor)).flags(types::FsyncFlags::DATASYNC).build()
+            }),
+            _ => None,
+        };
+        let (Some(entry), Some(slot)) = (entry, self.in_flight.iter().position(Option::is_none)) else {
+            return Err(operation);
+        };
+        // SAFETY: the entry points into the operation's heap buffer and names its open file. Both
+        // live in `in_flight` until the completion is reaped, which `drop` waits for too.
+        if unsafe { self.ring.submission().push(&entry.user_data(slot as u64)) }.is_err() {
+            return Err(operation);
+        }
+        self.in_flight[slot] = Some((operation, written));
+        Ok(())
+    }
+
+    /// Hands what is queued to the kernel. What a failure leaves queued goes with the next call.
+    pub(super) fn submit(&mut self) -> io::Result<()> {
+        if !self.ring.submission().is_empty() {
+            self.ring.submit()?;
+        }
+        Ok(())
+    }
+
+    /// Takes one completion, with no system call.
+    pub(super) fn reap(&mut self) -> Option<Completion> {
+        loop {
+            let entry = self.ring.completion().next()?;
+            let (operation, written) =
+                self.in_flight[entry.user_data() as usize].take().expect("completes only once");
+            let Ok(count) = usize::try_from(entry.result()) else {
+                let result = Err(io::Error::from_raw_os_error(-entry.result()));
+                return Some(Completion { operation, result });
+            };
+            let unfinished =
+                matches!(&operation, Operation::Write { buffer, .. } if written + count < buffer.len());
+            if !unfinished {
+                return Some(Completion { operation, result: Ok(None) });
+            }
+            let retry = if count > 0 { self.push_from(operation, written + count) } else { Err(operation) };
+            if let Err(operation) = retry {
+                return Some(Completion { operation, result: Err(io::ErrorKind::WriteZero.into()) });
+            }
+        }
+    }
+}
+
+impl AsRawFd for Ring {
+    fn as_raw_fd(&self) -> RawFd {
+        self.ring.as_raw_fd()
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        while self.in_flight.iter().any(Option::is_some) {
+            match self.ring.submit_and_wait(1) {
+                Err(error) if error.kind() != io::ErrorKind::Interrupted => {
+                    // The kernel may still read the buffers, so they must never be freed.
+                    std::mem::forget(std::mem::take(&mut self.in_flight));
+                }
+                _ => while self.reap().is_some() {},
+            }
+        }
+    }
+}

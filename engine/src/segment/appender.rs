@@ -1,0 +1,260 @@
+//! Lays blocks out in sector-aligned chunks, ready to be written.
+//!
+//! Invariant: blocks lie in the segment in the order in which their contents were accepted, so
+//! replaying them rebuilds the same state. At most one block is open, at the end of the buffer.
+
+use std::collections::VecDeque;
+
+use arrow::array::RecordBatch;
+
+use super::block::{self, HEADER_BYTES};
+use super::columns::{Body, StoredColumn};
+use super::rows::Directory;
+use super::transpose::Transposer;
+use super::{BlockKind, HEAD_BYTES, Manifest, Place, RowsBlock, Run, SegmentId, SegmentIndex};
+use crate::batch::Record;
+use crate::disk::{AlignedBuffer, SECTOR_BYTES};
+use crate::ids::{FieldId, TableId};
+
+/// The size of a write that is sent off before its commit is complete.
+const CHUNK_BYTES: usize = 1 << 20;
+/// Leaves room for the columns that follow a full chunk of values.
+const BUFFER_BYTES: usize = CHUNK_BYTES + CHUNK_BYTES / 4;
+
+/// Whole sectors to be written at `position`.
+#[derive(Debug)]
+pub(super) struct Chunk {
+    pub(super) segment: SegmentId,
+    pub(super) commit: u64,
+    pub(super) position: u64,
+    pub(super) buffer: AlignedBuffer,
+    pub(super) rows_blocks: Vec<Place>,
+}
+
+#[derive(Debug)]
+struct OpenRows {
+    start: usize,
+    table: TableId,
+    packed: bool,
+    runs: Vec<Run>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Appender {
+    segment: SegmentId,
+    /// The open commit, counted in this segment.
+    commit: u64,
+    chain: u32,
+    /// Where the buffer will lie in the segment.
+    position: u64,
+    committed_position: u64,
+    buffer: AlignedBuffer,
+    rows_blocks: Vec<Place>,
+    open: Option<OpenRows>,
+    transposer: Transposer,
+    index: SegmentIndex,
+    pub(super) chunks: VecDeque<Chunk>,
+    spare_buffers: Vec<AlignedBuffer>,
+}
+
+/// Takes the records of one uncompressed batch.
+pub(crate) struct EventSink<'a> {
+    transposer: &'a mut Transposer,
+    body: Body<'a>,
+}
+
+impl EventSink<'_> {
+    #[inline(always)]
+    pub(crate) fn push(&mut self, record: &Record<'_>) {
+        self.transposer.push(record, &mut self.body);
+    }
+}
+
+impl Appender {
+    pub(super) fn new(segment: SegmentId) -> Appender {
+        Appender {
+            segment,
+            commit: 0,
+            chain: 0,
+            position: HEAD_BYTES,
+            committed_position: HEAD_BYTES,
+            buffer: AlignedBuffer::default(),
+            rows_blocks: Vec::new(),
+            open: None,
+            transposer: Transposer::default(),
+            index: SegmentIndex::default(),
+            chunks: VecDeque::new(),
+            spare_buffers: Vec::new(),
+        }
+    }
+
+    pub(crate) fn segment(&self) -> SegmentId {
+        self.segment
+    }
+
+    /// Includes blocks that are not committed, but not the open one.
+    pub(crate) fn index(&self) -> &SegmentIndex {
+        &self.index
+    }
+
+    pub(crate) fn length(&self) -> u64 {
+        self.position + self.buffer.len() as u64
+    }
+
+    /// Whether the open commit holds anything.
+    pub(crate) fn is_dirty(&self) -> bool {
+        self.length() > self.committed_position
+    }
+
+    /// Appends the events that `fill` pushes, as the run that it returns. If it fails, nothing of
+    /// them remains.
+    pub(crate) fn events<E>(
+        &mut self,
+        table: TableId,
+        size_bytes: usize,
+        fill: impl FnOnce(&mut EventSink<'_>) -> Result<Run, E>,
+    ) -> Result<Run, E> {
+        let start = self.open_rows(table, false, size_bytes);
+        let rows = self.transposer.rows();
+        let body = Body { buffer: &mut self.buffer, start: start + HEADER_BYTES };
+        let result = fill(&mut EventSink { transposer: &mut self.transposer, body });
+        match &result {
+            Ok(run) => self.push_run(*run),
+            Err(_) if rows == 0 => {
+                self.transposer.truncate(0);
+                self.buffer.truncate(start);
+                self.open = None;
+            }
+            Err(_) => self.buffer.truncate(start + HEADER_BYTES + self.transposer.truncate(rows)),
+        }
+        result
+    }
+
+    /// Appends a compressed batch as it is.
+    pub(crate) fn packed(&mut self, table: TableId, run: Run, batch: &[u8]) {
+        let start = self.open_rows(table, true, batch.len()) + HEADER_BYTES;
+        let span = Body { buffer: &mut self.buffer, start }.put(batch);
+        self.push_run(Run { packed: Some(span), ..run });
+    }
+
+    /// Appends rows of an ordinary table. The fields of `columns` carry their IDs.
+    pub(crate) fn columns(&mut self, table: TableId, runs: Vec<Run>, columns: &RecordBatch) {
+        self.end_rows();
+        let start = self.begin_block(runs.iter().map(|run| run.event_bytes as usize).sum());
+        let mut body = Body { buffer: &mut self.buffer, start: start + HEADER_BYTES };
+        let arrays = columns.schema_ref().fields().iter().zip(columns.columns());
+        let columns = arrays.filter_map(|(field, array)| body.put_column(FieldId::of(field)?, array)).collect();
+        self.finish_rows(start, table, runs, columns);
+    }
+
+    pub(crate) fn block(&mut self, kind: BlockKind, body: &[u8]) -> Place {
+        self.end_rows();
+        let start = self.begin_block(body.len());
+        self.buffer.extend(body);
+        self.finish_block(start, kind)
+    }
+
+    /// Appends a rows block that recovery found in the previous segment.
+    pub(crate) fn rows_again(&mut self, body: &[u8], rows: &RowsBlock) {
+        let place = self.block(BlockKind::Rows, body);
+        self.index.add(rows.table(), place, rows.runs());
+    }
+
+    fn push_run(&mut self, run: Run) {
+        self.open.as_mut().expect("a block was opened for the run").runs.push(run);
+    }
+
+    /// Makes sure that the open block is of this table and kind, and returns its start.
+    fn open_rows(&mut self, table: TableId, packed: bool, size_bytes: usize) -> usize {
+        let used = self.buffer.len() + self.transposer.pending_bytes();
+        match &self.open {
+            Some(open) if (open.table, open.packed) == (table, packed) && used + size_bytes <= CHUNK_BYTES => open.start,
+            _ => {
+                self.end_rows();
+                let start = self.begin_block(size_bytes);
+                self.open = Some(OpenRows { start, table, packed, runs: Vec::new() });
+                start
+            }
+        }
+    }
+
+    fn end_rows(&mut self) {
+        let Some(OpenRows { start, table, packed, runs }) = self.open.take() else { return };
+        let mut body = Body { buffer: &mut self.buffer, start: start + HEADER_BYTES };
+        let columns = if packed { Vec::new() } else { self.transposer.finish(&mut body) };
+        self.finish_rows(start, table, runs, columns);
+    }
+
+    fn finish_rows(&mut self, start: usize, table: TableId, runs: Vec<Run>, columns: Vec<StoredColumn>) {
+        let directory = Directory { table, runs, columns };
+        directory.write(&mut Body { buffer: &mut self.buffer, start: start + HEADER_BYTES });
+        let place = self.finish_block(start, BlockKind::Rows);
+        self.index.add(table, place, &directory.runs);
+        self.rows_blocks.push(place);
+    }
+
+    fn begin_block(&mut self, size_bytes: usize) -> usize {
+        if self.buffer.len() + size_bytes > CHUNK_BYTES - CHUNK_BYTES / 16 {
+            self.end_chunk();
+        }
+        if self.buffer.capacity() == 0 {
+            self.buffer = self.spare_buffers.pop().unwrap_or_else(|| AlignedBuffer::with_capacity(BUFFER_BYTES));
+        }
+        self.buffer.reserve(HEADER_BYTES + size_bytes);
+        self.buffer.extend(&[0; HEADER_BYTES]);
+        self.buffer.len() - HEADER_BYTES
+    }
+
+    fn finish_block(&mut self, start: usize, kind: BlockKind) -> Place {
+        let place = Place { position: self.position + start as u64, length: (self.buffer.len() - start) as u64 };
+        let checksum = block::finish(&mut self.buffer, start, (self.segment, place.position), kind, self.commit);
+        self.chain = Manifest::extend_chain(self.chain, checksum);
+        place
+    }
+
+    /// What follows starts in a new sector.
+    pub(crate) fn end_chunk(&mut self) {
+        self.end_rows();
+        if self.buffer.is_empty() {
+            return;
+        }
+        self.buffer.pad_to(SECTOR_BYTES);
+        let (segment, commit, position) = (self.segment, self.commit, self.position);
+        self.position = self.length();
+        let (buffer, rows_blocks) = (std::mem::take(&mut self.buffer), std::mem::take(&mut self.rows_blocks));
+        self.chunks.push_back(Chunk { segment, commit, position, buffer, rows_blocks });
+    }
+
+    /// Ends the open commit, and returns the manifest that covers it.
+    pub(super) fn end_commit(&mut self) -> Manifest {
+        self.end_chunk();
+        self.committed_position = self.position;
+        self.commit += 1;
+        Manifest { commit: self.commit - 1, length: self.position, chain: self.chain }
+    }
+
+    /// Appends the index. The next commit to end is the segment's last.
+    pub(super) fn write_index(&mut self) -> Place {
+        self.end_rows();
+        let bytes = postcard::to_stdvec(&self.index).expect("an index is plain data");
+        self.block(BlockKind::Index, &bytes)
+    }
+
+    /// Moves on to `next`, and returns the index of the segment before.
+    pub(super) fn switch_to(&mut self, next: SegmentId) -> SegmentIndex {
+        let (chunks, spare_buffers) = (std::mem::take(&mut self.chunks), std::mem::take(&mut self.spare_buffers));
+        std::mem::replace(self, Appender { chunks, spare_buffers, ..Appender::new(next) }).index
+    }
+
+    pub(super) fn recycle(&mut self, mut buffer: AlignedBuffer) {
+        if (BUFFER_BYTES..2 * BUFFER_BYTES).contains(&buffer.capacity()) {
+            buffer.truncate(0);
+            self.spare_buffers.push(buffer);
+        }
+    }
+
+    /// Gives back the memory of a burst that is over.
+    pub(crate) fn release_buffers(&mut self) {
+        self.spare_buffers.truncate(1);
+    }
+}

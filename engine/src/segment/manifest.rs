@@ -1,0 +1,84 @@
+//! The manifest: the root record whose swap is the only commit point.
+//!
+//! Commit `n` of a segment overwrites slot `n % 2`, so a torn write can only damage the older
+//! manifest's slot, never the one that covers what was acknowledged.
+
+use std::path::Path;
+
+use bytes::Buf;
+
+use super::SegmentId;
+use crate::disk::{AlignedBuffer, File, SECTOR_BYTES};
+use crate::error::{FORMAT_VERSION, StorageError};
+
+const MAGIC: &[u8; 8] = b"STOASGMT";
+const RECORD_BYTES: usize = 32;
+/// Where a segment's blocks begin.
+pub(crate) const HEAD_BYTES: u64 = 2 * SECTOR_BYTES as u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Manifest {
+    /// Counts from 0 in each segment.
+    pub(crate) commit: u64,
+    /// The committed length of the segment.
+    pub(crate) length: u64,
+    /// Covers the checksum of every block up to `length`, in order.
+    pub(crate) chain: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Slot {
+    Valid(Manifest),
+    Blank,
+    Damaged,
+}
+
+impl Manifest {
+    /// Takes the checksum's value: a CRC over blocks that hold their own CRC ignores their content.
+    pub(crate) fn extend_chain(chain: u32, block_checksum: u32) -> u32 {
+        crc32c::crc32c_append(chain, &block_checksum.to_le_bytes())
+    }
+
+    pub(super) fn position(&self) -> u64 {
+        self.commit % 2 * SECTOR_BYTES as u64
+    }
+
+    pub(super) fn encode(&self, segment: SegmentId, sector: &mut AlignedBuffer) {
+        sector.truncate(0);
+        sector.extend(MAGIC);
+        sector.extend(&FORMAT_VERSION.to_le_bytes());
+        sector.extend(&self.chain.to_le_bytes());
+        sector.extend(&self.commit.to_le_bytes());
+        sector.extend(&self.length.to_le_bytes());
+        sector.extend(&segment.checksum(self.position(), sector).to_le_bytes());
+        sector.pad_to(SECTOR_BYTES);
+    }
+}
+
+impl Slot {
+    pub(crate) fn read_both(file: &dyn File, path: &Path, segment: SegmentId) -> Result<[Slot; 2], StorageError> {
+        let read = |position: u64| match file.read(position, SECTOR_BYTES) {
+            Ok(sector) => Slot::decode(&sector, position, path, segment),
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => Ok(Slot::Blank),
+            Err(error) => Err(StorageError::io(path, error)),
+        };
+        Ok([read(0)?, read(SECTOR_BYTES as u64)?])
+    }
+
+    fn decode(sector: &[u8], position: u64, path: &Path, segment: SegmentId) -> Result<Slot, StorageError> {
+        let Some(mut fields) = sector.strip_prefix(MAGIC) else {
+            return Ok(if sector.iter().all(|byte| *byte == 0) { Slot::Blank } else { Slot::Damaged });
+        };
+        StorageError::check_version(path, fields.get_u32_le())?;
+        let manifest = Manifest { chain: fields.get_u32_le(), commit: fields.get_u64_le(), length: fields.get_u64_le() };
+        let valid = fields.get_u32_le() == segment.checksum(position, &sector[..RECORD_BYTES]);
+        Ok(if valid { Slot::Valid(manifest) } else { Slot::Damaged })
+    }
+
+    pub(crate) fn manifest(self) -> Option<Manifest> {
+        match self {
+            Slot::Valid(manifest) => Some(manifest),
+            Slot::Blank | Slot::Damaged => None,
+        }
+    }
+}

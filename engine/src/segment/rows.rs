@@ -1,0 +1,181 @@
+//! The body of a rows block: rows of one table, from any number of its partitions.
+//!
+//! ```text
+//! buffers, each on a multiple of 8 | directory | directory length u32
+//! ```
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::array::TimestampMillisecondArray;
+use arrow::datatypes::{ArrowNativeType, Field, SchemaRef};
+use arrow::error::ArrowError;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::columns::{Body, Span, StoredColumn, absent_column};
+use super::transpose::Transposer;
+use crate::batch::{Batch, Sequence};
+use crate::catalog::{Table, field};
+use crate::disk::AlignedBuffer;
+use crate::ids::{FieldId, Offset, PartitionId, ProducerId, TableId};
+
+/// Consecutive rows of one partition that arrived together.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Run {
+    pub(crate) partition: PartitionId,
+    pub(crate) first: Offset,
+    pub(crate) rows: u32,
+    /// Keys, values and headers, uncompressed. Retention by size counts these.
+    pub(crate) event_bytes: u32,
+    pub(crate) broker_ms: i64,
+    pub(crate) max_producer_ms: i64,
+    /// Recovery rebuilds the producer's state from this. An expansion's rows carry their source's.
+    pub(crate) sequence: Option<Sequence>,
+    /// The record batch as it arrived, if it arrived compressed.
+    pub(crate) packed: Option<Span>,
+}
+
+impl Run {
+    pub(crate) fn end(&self) -> Offset {
+        self.first + self.rows.into()
+    }
+
+    pub(crate) fn transaction(&self) -> Option<ProducerId> {
+        self.sequence.filter(|sequence| sequence.transactional).map(|sequence| sequence.producer.id)
+    }
+}
+
+/// Either every run is packed, or none is and the columns hold the runs' rows in order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Directory {
+    pub(super) table: TableId,
+    pub(super) runs: Vec<Run>,
+    pub(super) columns: Vec<StoredColumn>,
+}
+
+impl Directory {
+    pub(super) fn write(&self, body: &mut Body<'_>) {
+        let bytes = postcard::to_stdvec(self).expect("a directory is plain data");
+        body.buffer.extend(&bytes);
+        body.buffer.extend(&(bytes.len() as u32).to_le_bytes());
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct RowsBlock {
+    body: Bytes,
+    directory: Directory,
+    /// The first row of each run, and then the number of rows.
+    starts: Vec<usize>,
+    /// Consumers at the tail share one decoding.
+    events: OnceLock<Result<RecordBatch, String>>,
+}
+
+impl RowsBlock {
+    pub(super) fn new(body: Bytes, directory: Directory) -> RowsBlock {
+        let mut starts = vec![0];
+        for run in &directory.runs {
+            starts.push(starts[starts.len() - 1] + run.rows as usize);
+        }
+        RowsBlock { body, directory, starts, events: OnceLock::new() }
+    }
+
+    pub(crate) fn decode(body: Bytes) -> Option<RowsBlock> {
+        let (rest, length) = body.split_last_chunk()?;
+        let start = rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?;
+        let directory: Directory = postcard::from_bytes(&rest[start..]).ok()?;
+        let packed_inside = directory.runs.iter().all(|run| run.packed.is_none_or(|span| span.range().end <= start));
+        packed_inside.then(|| RowsBlock::new(body, directory))
+    }
+
+    pub(crate) fn table(&self) -> TableId {
+        self.directory.table
+    }
+
+    pub(crate) fn runs(&self) -> &[Run] {
+        &self.directory.runs
+    }
+
+    /// What the block keeps in memory, with the columns that are made when it is read.
+    pub(crate) fn size_bytes(&self) -> usize {
+        let made = if self.is_packed() { 0 } else { 48 * self.row_count() };
+        self.body.len() + size_of_val(self.runs()) + made
+    }
+
+    pub(crate) fn column_sizes(&self) -> impl Iterator<Item = (FieldId, u64)> {
+        self.directory.columns.iter().map(|column| (column.field, column.size_bytes()))
+    }
+
+    pub(crate) fn is_packed(&self) -> bool {
+        self.runs().first().is_some_and(|run| run.packed.is_some())
+    }
+
+    fn row_count(&self) -> usize {
+        self.starts[self.starts.len() - 1]
+    }
+
+    /// Where a run's rows are in the columns.
+    pub(crate) fn rows_of(&self, run: usize) -> Range<usize> {
+        self.starts[run]..self.starts[run + 1]
+    }
+
+    pub(crate) fn packed(&self, run: &Run) -> Option<&[u8]> {
+        run.packed.map(|span| &self.body[span.range()])
+    }
+
+    /// Expands one packed run into a block of columns.
+    pub(crate) fn unpack(&self, run: &Run) -> Result<RowsBlock, ArrowError> {
+        let failed = |error| ArrowError::ExternalError(Box::new(error));
+        let batch = Batch::read(&mut self.packed(run).unwrap_or_default()).map_err(failed)?;
+        let mut scratch = Vec::with_capacity(run.event_bytes as usize + 16 * run.rows as usize);
+        let records = batch.records(&mut scratch, i32::MAX as usize).map_err(failed)?;
+        let mut buffer = AlignedBuffer::with_capacity(records.size_bytes() + 24 * run.rows as usize + 256);
+        let mut body = Body { buffer: &mut buffer, start: 0 };
+        let mut transposer = Transposer::default();
+        for record in records {
+            transposer.push(&record.map_err(failed)?, &mut body);
+        }
+        let columns = transposer.finish(&mut body);
+        let directory = Directory { table: self.table(), runs: vec![Run { packed: None, ..*run }], columns };
+        Ok(RowsBlock::new(Bytes::from_owner(buffer), directory))
+    }
+
+    /// All the columns of a topic's block that is not packed.
+    pub(crate) fn events(&self) -> Result<&RecordBatch, ArrowError> {
+        let decode = || self.columns(Table::topic_schema()).map_err(|error| error.to_string());
+        self.events.get_or_init(decode).as_ref().map_err(|error| ArrowError::ParseError(error.clone()))
+    }
+
+    /// The columns in `schema`, found by their field IDs, of a block that is not packed.
+    pub(crate) fn columns(&self, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
+        let arrays = schema.fields().iter().map(|field| self.column(field)).collect::<Result<_, _>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(self.row_count()));
+        RecordBatch::try_new_with_options(schema.clone(), arrays, &options)
+    }
+
+    fn column(&self, field: &Field) -> Result<ArrayRef, ArrowError> {
+        Ok(match FieldId::of(field) {
+            Some(field::PARTITION) => Arc::new(Int32Array::from(self.each_row(|run, _| run.partition.0))),
+            Some(field::OFFSET) => Arc::new(Int64Array::from(self.each_row(|run, row| (run.first + row).0))),
+            Some(field::TIME) => {
+                let times = TimestampMillisecondArray::from(self.each_row(|run, _| run.broker_ms));
+                Arc::new(times.with_data_type(field.data_type().clone()))
+            }
+            id => match self.directory.columns.iter().find(|column| Some(column.field) == id) {
+                Some(column) => column.decode(&self.body, field.data_type())?,
+                None => absent_column(field, self.row_count()),
+            },
+        })
+    }
+
+    /// Makes a column out of what the directory says of each run.
+    fn each_row<T: ArrowNativeType>(&self, value: impl Fn(&Run, i64) -> T) -> Vec<T> {
+        let mut values = Vec::with_capacity(self.row_count());
+        for run in self.runs() {
+            values.extend((0..i64::from(run.rows)).map(|row| value(run, row)));
+        }
+        values
+    }
+}

@@ -1,0 +1,258 @@
+//! Orders the writes and flushes that turn appended blocks into commits.
+//!
+//! The invariants that make a commit survive a crash:
+//!
+//! 1. A commit's manifest is written only after the previous commit's flush has returned.
+//! 2. A flush is issued only after every write of its commit has completed in full.
+//! 3. Nothing of a segment's second commit is written before its first is durable. So a sound
+//!    block of a later commit proves that the segment once had a valid manifest.
+//!
+//! The blocks of the next commit may be on their way while this one is flushed.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::appender::Chunk;
+use super::tail::Tail;
+use super::{Appender, Place, SegmentId, SegmentIndex};
+use crate::disk::{AlignedBuffer, Completion, File, Operation, SECTOR_BYTES};
+use crate::error::StorageError;
+use crate::ids::SegmentNumber;
+use crate::store::Store;
+
+const MAX_WRITES_IN_FLIGHT: usize = 8;
+
+/// How far a shard's commits are durable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Progress {
+    /// Counts from 1 over all the segments of this writer.
+    pub(crate) commit: u64,
+    pub(crate) segment: SegmentNumber,
+    pub(crate) length: u64,
+}
+
+impl Progress {
+    pub(crate) fn covers(&self, segment: SegmentNumber, place: Place) -> bool {
+        (segment, place.end()) <= (self.segment, self.length)
+    }
+}
+
+#[derive(Debug)]
+struct SegmentFile {
+    number: SegmentNumber,
+    first_commit: u64,
+    file: Option<Arc<dyn File>>,
+    allocated_bytes: u64,
+    /// Whether it is being created or grown.
+    busy: bool,
+}
+
+#[derive(Debug)]
+struct Write {
+    commit: u64,
+    position: u64,
+    segment: SegmentNumber,
+    rows_blocks: Vec<Place>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Writer {
+    pub(crate) appender: Appender,
+    pub(crate) tail: Tail,
+    store: Arc<Store>,
+    segment_bytes: u64,
+    /// The segment of the commit in flight, if it is the one before, and the one being appended to.
+    files: VecDeque<SegmentFile>,
+    writes: Vec<Write>,
+    writing_bytes: usize,
+    /// The commit in flight, and whether its flush has been issued.
+    committing: Option<(Progress, bool)>,
+    durable: Progress,
+    manifest_sector: AlignedBuffer,
+}
+
+impl Writer {
+    pub(crate) fn new(store: Arc<Store>, number: SegmentNumber, segment_bytes: u64) -> Writer {
+        let mut writer = Writer {
+            appender: Appender::new(store.segment_id(number)),
+            tail: Tail::default(),
+            store,
+            segment_bytes,
+            files: VecDeque::new(),
+            writes: Vec::new(),
+            writing_bytes: 0,
+            committing: None,
+            durable: Progress::default(),
+            manifest_sector: AlignedBuffer::default(),
+        };
+        writer.plan_file(false);
+        writer
+    }
+
+    /// Space is reserved ahead of the writes, which then need not extend the file. A busy shard
+    /// reserves a whole segment at once, and a quiet one doubles what it has.
+    fn plan_file(&mut self, whole: bool) {
+        let bytes = if whole { self.segment_bytes } else { self.segment_bytes / 128 };
+        self.files.push_back(SegmentFile {
+            number: self.appender.segment().number,
+            first_commit: self.open_commit(),
+            file: None,
+            allocated_bytes: bytes.next_multiple_of(SECTOR_BYTES as u64),
+            busy: false,
+        });
+    }
+
+    pub(crate) fn durable(&self) -> Progress {
+        self.durable
+    }
+
+    /// The commit that whatever is appended now will belong to.
+    pub(crate) fn open_commit(&self) -> u64 {
+        self.durable.commit + 1 + u64::from(self.is_committing())
+    }
+
+    pub(crate) fn is_committing(&self) -> bool {
+        self.committing.is_some()
+    }
+
+    /// The bytes that wait for the disk.
+    pub(crate) fn backlog_bytes(&self) -> usize {
+        self.writing_bytes + self.appender.chunks.iter().map(|chunk| chunk.buffer.capacity()).sum::<usize>()
+    }
+
+    /// Whether the segment, or its index in memory, has reached its size.
+    pub(crate) fn is_full(&self) -> bool {
+        self.appender.length() >= self.segment_bytes
+            || self.appender.index().size_bytes() as u64 >= self.segment_bytes / 4
+    }
+
+    /// Starts the open commit on its way.
+    pub(crate) fn commit(&mut self) {
+        assert!(!self.is_committing(), "a manifest must wait for the previous flush");
+        let segment = self.appender.segment();
+        let manifest = self.appender.end_commit();
+        let progress = Progress { commit: self.open_commit(), segment: segment.number, length: manifest.length };
+        self.committing = Some((progress, false));
+        let mut buffer = std::mem::take(&mut self.manifest_sector);
+        buffer.reserve(SECTOR_BYTES);
+        manifest.encode(segment, &mut buffer);
+        let (commit, position) = (manifest.commit, manifest.position());
+        self.appender.chunks.push_back(Chunk { segment, commit, position, buffer, rows_blocks: Vec::new() });
+    }
+
+    /// Commits with an index, and moves on to the next segment, which needs a checkpoint first.
+    /// Returns the closed segment's index, where that is, and the segment's length.
+    pub(crate) fn roll(&mut self) -> (SegmentIndex, Place, u64) {
+        let was_full = self.is_full();
+        let place = self.appender.write_index();
+        self.commit();
+        let (SegmentId { number, .. }, length) = (self.appender.segment(), self.appender.length());
+        let index = self.appender.switch_to(self.store.segment_id(SegmentNumber(number.0 + 1)));
+        self.plan_file(was_full);
+        (index, place, length)
+    }
+
+    pub(crate) fn next_operation(&mut self) -> Option<Operation> {
+        self.next_flush().or_else(|| self.next_write()).or_else(|| self.next_allocation())
+    }
+
+    fn file_of(&self, segment: SegmentNumber) -> &SegmentFile {
+        self.files.iter().find(|file| file.number == segment).expect("a file stays until its last flush")
+    }
+
+    fn commit_of(&self, chunk: &Chunk) -> u64 {
+        self.file_of(chunk.segment.number).first_commit + chunk.commit
+    }
+
+    fn next_flush(&mut self) -> Option<Operation> {
+        let (progress, false) = self.committing? else { return None };
+        let queued = self.appender.chunks.front().is_some_and(|chunk| self.commit_of(chunk) == progress.commit);
+        if queued || self.writes.iter().any(|write| write.commit == progress.commit) {
+            return None;
+        }
+        self.committing = Some((progress, true));
+        Some(Operation::Flush { file: self.file_of(progress.segment).file.clone().expect("it was written to") })
+    }
+
+    fn next_write(&mut self) -> Option<Operation> {
+        let chunk = self.appender.chunks.front()?;
+        let (target, commit) = (self.file_of(chunk.segment.number), self.commit_of(chunk));
+        let file = target.file.clone()?;
+        let has_room = chunk.position + chunk.buffer.len() as u64 <= target.allocated_bytes;
+        let follows_first = chunk.commit == 0 || self.durable.commit >= target.first_commit;
+        if !has_room || !follows_first || self.writes.len() >= MAX_WRITES_IN_FLIGHT {
+            return None;
+        }
+        let Chunk { segment, position, buffer, rows_blocks, .. } = self.appender.chunks.pop_front()?;
+        self.writes.push(Write { commit, position, segment: segment.number, rows_blocks });
+        self.writing_bytes += buffer.capacity();
+        Some(Operation::Write { file, position, buffer, commit })
+    }
+
+    fn next_allocation(&mut self) -> Option<Operation> {
+        self.files.iter_mut().filter(|target| !target.busy).find_map(|target| {
+            let chunks = self.appender.chunks.iter().filter(|chunk| chunk.segment.number == target.number);
+            let needed = chunks.map(|chunk| chunk.position + chunk.buffer.len() as u64).max().unwrap_or(0);
+            let operation = match &target.file {
+                None => Operation::Create { path: self.store.segment_path(target.number), length: target.allocated_bytes },
+                Some(file) if needed > target.allocated_bytes => {
+                    // The last commit of a segment runs past its size.
+                    let ahead = if needed < self.segment_bytes { needed } else { self.segment_bytes / 8 };
+                    let length = (needed + ahead).min(self.segment_bytes.max(needed) + self.segment_bytes / 8);
+                    Operation::Allocate { file: file.clone(), length: length.next_multiple_of(SECTOR_BYTES as u64) }
+                }
+                Some(_) => return None,
+            };
+            target.busy = true;
+            Some(operation)
+        })
+    }
+
+    /// Returns whether a commit became durable. After an error the writer must not be used again.
+    pub(crate) fn complete(&mut self, completion: Completion) -> Result<bool, StorageError> {
+        let Completion { operation, result } = completion;
+        let position = self.files.iter().position(|target| match (&operation, &target.file) {
+            (Operation::Create { path, .. }, None) => *path == self.store.segment_path(target.number),
+            (Operation::Allocate { file, .. } | Operation::Write { file, .. } | Operation::Flush { file }, Some(own)) => {
+                Arc::ptr_eq(file, own)
+            }
+            _ => false,
+        });
+        let target = &mut self.files[position.expect("the operation is this writer's")];
+        let created = result.map_err(|cause| StorageError::io(&self.store.segment_path(target.number), cause))?;
+        match operation {
+            Operation::Create { .. } => (target.file, target.busy) = (created, false),
+            Operation::Allocate { length, .. } => (target.allocated_bytes, target.busy) = (length, false),
+            Operation::Write { position, buffer, commit, .. } => self.written(commit, position, buffer),
+            Operation::Flush { .. } => {
+                (self.durable, _) = self.committing.take().expect("a flush belongs to a commit");
+                if self.files.len() > 1 {
+                    self.files.pop_front();
+                }
+                return Ok(true);
+            }
+            Operation::Remove { .. } => unreachable!("a removal names no file of the writer's"),
+        }
+        Ok(false)
+    }
+
+    fn written(&mut self, commit: u64, position: u64, buffer: AlignedBuffer) {
+        let at = self.writes.iter().position(|write| (write.commit, write.position) == (commit, position));
+        let Write { segment, rows_blocks, .. } = self.writes.swap_remove(at.expect("the write was issued"));
+        let capacity = buffer.capacity();
+        self.writing_bytes -= capacity;
+        if position < super::HEAD_BYTES {
+            self.manifest_sector = buffer;
+        } else if !self.tail.is_wanted() || rows_blocks.is_empty() {
+            self.appender.recycle(buffer);
+        } else if buffer.len() >= capacity / 2 {
+            self.tail.keep((segment, position), &Bytes::from_owner(buffer), capacity, &rows_blocks);
+        } else {
+            // A small commit must not hold a whole buffer.
+            self.tail.keep((segment, position), &Bytes::copy_from_slice(&buffer), buffer.len(), &rows_blocks);
+            self.appender.recycle(buffer);
+        }
+    }
+}

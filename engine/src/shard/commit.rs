@@ -1,0 +1,223 @@
+//! Cuts commits, rolls segments, and acts on what has become durable.
+//!
+//! Invariant: a file is unlinked only when both manifest slots cover the change that replaced it,
+//! and no reader holds a pin from before that change.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::state::Effects;
+use super::{Shard, Ticket, Unavailable};
+use crate::cache::Key;
+use crate::disk::{Completion, Operation};
+use crate::error::StorageError;
+use crate::ids::{SegmentNumber, TablePartition};
+use crate::segment::{BlockKind, SegmentIndex};
+use crate::store::{ClosedSegment, IndexSource, Location};
+
+#[derive(Debug, Default)]
+pub(super) struct Commits {
+    pub(super) open: Effects,
+    in_flight: Effects,
+    /// Whether the newest change is covered by one manifest slot at most.
+    pub(super) unsettled: bool,
+    pub(super) roll_wanted: bool,
+    /// A closed segment whose last commit, and so whose index, is not yet durable.
+    pub(super) closing: Option<(SegmentNumber, Arc<SegmentIndex>)>,
+    /// Readers hold a clone of this while they use the files that are live now.
+    pub(super) pin: Arc<()>,
+    retired: VecDeque<Retired>,
+    removing: usize,
+    /// Partitions whose high watermark has moved since the driver last asked.
+    advanced: Vec<TablePartition>,
+}
+
+#[derive(Debug)]
+struct Retired {
+    commit: u64,
+    pin: Arc<()>,
+    paths: Vec<PathBuf>,
+}
+
+impl Shard {
+    /// Covers everything that the shard has accepted so far.
+    pub fn ticket(&self) -> Ticket {
+        let commit = self.writer.open_commit() - u64::from(!self.is_dirty() && self.failure.is_none());
+        Ticket { epoch: self.epoch(), commit }
+    }
+
+    /// `None` while the ticket's commit is still on its way.
+    pub fn outcome(&self, ticket: Ticket) -> Option<Result<(), Unavailable>> {
+        let same_life = ticket.epoch == self.epoch();
+        if same_life && ticket.commit <= self.writer.durable().commit {
+            return Some(Ok(()));
+        }
+        (!same_life || self.failure.is_some()).then_some(Err(Unavailable(self.id())))
+    }
+
+    fn is_dirty(&self) -> bool {
+        self.writer.appender.is_dirty() || self.commits.roll_wanted
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        !self.is_dirty() && !self.writer.is_committing()
+    }
+
+    /// Whether producers should wait, because the disk is behind.
+    pub fn is_congested(&self) -> bool {
+        self.failure.is_none() && self.writer.backlog_bytes() >= self.context.memory.write_buffers
+    }
+
+    /// Makes sure that both manifest slots will cover everything accepted so far.
+    pub(crate) fn settle(&mut self) {
+        if self.commits.unsettled && self.is_idle() {
+            self.writer.appender.block(BlockKind::Change, &[]);
+            self.commits.unsettled = false;
+        }
+    }
+
+    pub(crate) fn is_settled(&self) -> bool {
+        self.is_idle() && !self.commits.unsettled
+    }
+
+    /// Whether a replaced file that no reader pins is still on the disk.
+    pub(crate) fn has_files_to_remove(&self) -> bool {
+        let unpinned = self.commits.retired.front().is_some_and(|retired| Arc::strong_count(&retired.pin) == 1);
+        self.failure.is_none() && (unpinned || self.commits.removing > 0)
+    }
+
+    /// Closes the active segment with the next commit, if it holds rows.
+    pub(crate) fn close_active_segment(&mut self) {
+        self.commits.roll_wanted |= self.writer.appender.is_dirty() || !self.writer.appender.index().tables.is_empty();
+    }
+
+    pub(crate) fn next_operation(&mut self) -> Option<Operation> {
+        if self.failure.is_some() {
+            return None;
+        }
+        if self.is_dirty() && !self.writer.is_committing() {
+            self.begin_commit();
+        }
+        self.writer.next_operation().or_else(|| self.next_removal())
+    }
+
+    fn begin_commit(&mut self) {
+        self.write_expanded_rows();
+        let released = std::mem::take(&mut self.commits.open.released);
+        self.retire_unused(released);
+        std::mem::swap(&mut self.commits.open, &mut self.commits.in_flight);
+        if self.commits.roll_wanted || self.writer.is_full() {
+            self.roll();
+        } else {
+            self.writer.commit();
+        }
+    }
+
+    fn roll(&mut self) {
+        let number = self.writer.appender.segment().number;
+        let (index, place, length) = self.writer.roll();
+        let segment = ClosedSegment { number, length, index: IndexSource::Stored(place) };
+        self.state.close_segment(segment, &index);
+        self.write_checkpoint();
+        self.retire_unused(vec![Location::Segment(segment)]);
+        self.commits.closing = Some((number, Arc::new(index)));
+        self.commits.roll_wanted = false;
+    }
+
+    /// Two copies, in different sectors, let a repair survive the loss of either.
+    pub(super) fn write_checkpoint(&mut self) {
+        let bytes = postcard::to_stdvec(&self.state).expect("the state is plain data");
+        self.writer.appender.block(BlockKind::Checkpoint, &bytes);
+        self.writer.appender.end_chunk();
+        self.writer.appender.block(BlockKind::Checkpoint, &bytes);
+        self.commits.unsettled = true;
+        self.upkeep.segment_started();
+    }
+
+    fn retire_unused(&mut self, released: Vec<Location>) {
+        let unused = released.into_iter().filter(|location| match location {
+            Location::Segment(segment) => !self.state.uses_segment(segment.number),
+            Location::Sealed(_) => true,
+        });
+        self.retire(unused.map(|location| self.context.store.path(location)).collect());
+    }
+
+    /// Schedules the removal of files that the open commit leaves unused.
+    pub(super) fn retire(&mut self, mut paths: Vec<PathBuf>) {
+        paths.sort();
+        paths.dedup();
+        if !paths.is_empty() {
+            let pin = std::mem::take(&mut self.commits.pin);
+            self.commits.retired.push_back(Retired { commit: self.writer.open_commit(), pin, paths });
+        }
+    }
+
+    fn next_removal(&mut self) -> Option<Operation> {
+        let oldest = self.commits.retired.front_mut()?;
+        if self.writer.durable().commit <= oldest.commit || Arc::strong_count(&oldest.pin) > 1 {
+            return None;
+        }
+        let path = oldest.paths.pop().expect("an entry leaves with its last path");
+        if oldest.paths.is_empty() {
+            self.commits.retired.pop_front();
+        }
+        self.commits.removing += 1;
+        Some(Operation::Remove { path })
+    }
+
+    pub(crate) fn complete(&mut self, completion: Completion) {
+        if let Operation::Remove { path } = &completion.operation {
+            self.commits.removing -= 1;
+            // The next recovery finds the file unused, and tries again.
+            if let Err(error) = completion.result {
+                tracing::warn!(path = %path.display(), %error, "could not remove an unused file");
+            }
+        } else if self.failure.is_none() {
+            match self.writer.complete(completion) {
+                Ok(true) => self.committed(),
+                Ok(false) => {}
+                Err(error) => self.failure = Some(error),
+            }
+        }
+    }
+
+    fn committed(&mut self) {
+        for (at, end) in self.commits.in_flight.advanced.drain(..) {
+            let table = self.state.tables.get_mut(&at.table);
+            if let Some(partition) = table.and_then(|table| table.partitions.get_mut(&at.partition)) {
+                partition.high_watermark = end;
+                self.commits.advanced.push(at);
+            }
+        }
+        if let Some((number, index)) = self.commits.closing.take() {
+            self.context.store.cache.insert(Key::Index(number), index);
+        }
+        self.upkeep.committed(self.context.clock.steady_ms());
+    }
+
+    pub(crate) fn take_advanced(&mut self) -> impl Iterator<Item = TablePartition> {
+        self.commits.advanced.drain(..)
+    }
+
+    /// The newest segment that has a durable commit.
+    pub(crate) fn durable_segment(&self) -> SegmentNumber {
+        self.writer.durable().segment
+    }
+
+    /// Drives the shard with blocking calls, until both slots cover all that it has accepted.
+    pub(crate) fn run_until_settled(&mut self) -> Result<(), StorageError> {
+        loop {
+            while let Some(operation) = self.next_operation() {
+                let completion = operation.run(&*self.context.store.disk);
+                self.complete(completion);
+            }
+            self.commits.advanced.clear();
+            match &self.failure {
+                Some(error) => return Err(error.clone()),
+                None if self.is_settled() => return Ok(()),
+                None => self.settle(),
+            }
+        }
+    }
+}

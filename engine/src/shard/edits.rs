@@ -1,0 +1,55 @@
+//! Takes the results of maintenance, which ran on a snapshot while the shard moved on.
+
+use super::{AppendError, Change, Edit, PartitionError, Shard};
+use crate::catalog::Table;
+use crate::ids::{Epoch, Offset, PartitionId, TableId};
+use crate::store::FileId;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum EditError {
+    #[error("the table changed while maintenance worked on it")]
+    Stale,
+    #[error(transparent)]
+    Append(#[from] AppendError),
+}
+
+impl Shard {
+    pub(crate) fn new_file_id(&mut self, table: TableId) -> FileId {
+        FileId { table, epoch: self.epoch(), number: self.next_serial().into() }
+    }
+
+    /// `epoch` is the snapshot's. A recovery since then may have removed the edit's new files.
+    pub(crate) fn edit(&mut self, epoch: Epoch, edit: Edit) -> Result<(), EditError> {
+        let Some(table) = self.state.tables.get(&edit.table) else { return Err(EditError::Stale) };
+        let live = |input: &crate::store::Source| {
+            let found = table.sources.binary_search_by_key(&input.origin, |source| source.origin);
+            found.is_ok_and(|at| table.sources[at] == *input)
+        };
+        if epoch != self.epoch() || self.failure.is_some() || !edit.remove.iter().all(live) {
+            return Err(EditError::Stale);
+        }
+        self.change(Change::Edit(Edit { now_ms: self.wall_ms(), ..edit }));
+        Ok(())
+    }
+
+    /// Moves a partition's start to `before`, or with `None` to its end. Returns the start.
+    pub fn delete_records(
+        &mut self,
+        topic: &Table,
+        partition: PartitionId,
+        before: Option<Offset>,
+    ) -> Result<Offset, PartitionError> {
+        let bounds = self.bounds(topic, partition)?;
+        if !topic.settings.delete {
+            return Err(PartitionError::CompactOnly);
+        }
+        let start = before.unwrap_or(bounds.high_watermark);
+        if !(Offset(0)..=bounds.high_watermark).contains(&start) {
+            return Err(PartitionError::OutOfRange(bounds));
+        }
+        if start > bounds.start {
+            self.change(Change::Edit(Edit { table: topic.id, starts: vec![(partition, start)], ..Edit::default() }));
+        }
+        Ok(start.max(bounds.start))
+    }
+}

@@ -1,0 +1,131 @@
+//! A shard: one core's partitions, groups and transactions, as a state machine with no I/O.
+//!
+//! Its methods accept work and return at once. Whoever drives it asks for disk operations and
+//! reports their completion. Commits begin only inside that asking, so whatever a caller does
+//! between two such calls lands in one commit: that is what makes a produce request atomic.
+
+mod append;
+mod commit;
+mod edits;
+mod expand;
+mod install;
+mod partition;
+mod producers;
+mod reading;
+pub(crate) mod recovery;
+mod replay;
+mod state;
+mod upkeep;
+
+use std::sync::Arc;
+
+pub use append::{AppendError, Appended, RequestBudget};
+pub(crate) use edits::EditError;
+pub use partition::Bounds;
+pub(crate) use partition::{Aborted, Compaction, Partition};
+pub use reading::{PartitionError, ProducerStatus, TableStatus};
+pub(crate) use replay::Replay;
+pub(crate) use state::{Change, Cleaned, Edit, State};
+
+use crate::catalog::Catalog;
+use crate::clock::Clock;
+use crate::error::StorageError;
+use crate::groups::{GroupCounts, Groups};
+use crate::ids::{Epoch, ProducerId, ShardId};
+use crate::memory::MemoryPlan;
+use crate::segment::{BlockKind, Writer};
+use crate::store::Store;
+
+/// What a shard is given, and keeps through recoveries.
+#[derive(Clone, Debug)]
+pub(crate) struct ShardContext {
+    pub(crate) store: Arc<Store>,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) memory: MemoryPlan,
+    pub(crate) group_counts: Arc<GroupCounts>,
+}
+
+/// Stands for everything that a shard had accepted at some moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket {
+    epoch: Epoch,
+    commit: u64,
+}
+
+/// The shard cannot commit. What it had accepted may or may not be there after its recovery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("shard {0} is recovering from a disk failure, or stopping; try again")]
+pub struct Unavailable(pub ShardId);
+
+#[derive(Debug)]
+pub struct Shard {
+    pub(crate) context: ShardContext,
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) state: State,
+    pub(crate) groups: Groups,
+    writer: Writer,
+    commits: commit::Commits,
+    expansions: expand::Expansions,
+    upkeep: upkeep::Upkeep,
+    /// Holds one decompressed batch.
+    scratch: Vec<u8>,
+    /// Numbers the producer IDs and the sealed files of this epoch.
+    serial: u32,
+    /// The first I/O failure. It latches: only recovery makes a shard that can commit again.
+    failure: Option<StorageError>,
+}
+
+impl Shard {
+    pub fn id(&self) -> ShardId {
+        self.context.store.shard
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.state.epoch
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.catalog
+    }
+
+    pub(crate) fn wall_ms(&self) -> i64 {
+        self.context.clock.wall_ms()
+    }
+
+    pub(crate) fn failure(&self) -> Option<&StorageError> {
+        self.failure.as_ref()
+    }
+
+    pub fn check_available(&self) -> Result<(), Unavailable> {
+        if self.failure.is_some() { Err(Unavailable(self.id())) } else { Ok(()) }
+    }
+
+    /// Appends a change to the open commit, and applies it.
+    pub(crate) fn change(&mut self, change: Change) {
+        // A shard that has failed writes nothing more, and its tickets all fail.
+        if self.failure.is_none() {
+            self.write_expanded_rows();
+            let bytes = postcard::to_stdvec(&change).expect("a change is plain data");
+            self.writer.appender.block(BlockKind::Change, &bytes);
+            self.state.apply(change, &mut self.commits.open);
+            self.commits.unsettled = true;
+        }
+    }
+
+    /// An ID that no producer has had: the shard, its epoch and a serial number. It needs no
+    /// commit, because no later life of the shard has this epoch.
+    pub fn new_producer_id(&mut self) -> ProducerId {
+        let (shard, epoch) = (i64::from(self.id().0), i64::from(self.epoch().0));
+        ProducerId(shard << 53 | (epoch & 0x1f_ffff) << 32 | i64::from(self.next_serial()))
+    }
+
+    fn next_serial(&mut self) -> u32 {
+        if self.serial == u32::MAX - 1 {
+            // Recovery raises the epoch, and the numbers start again.
+            let directory = &self.context.store.directory;
+            self.failure = Some(StorageError::unusable(directory, "this epoch's serial numbers are used up"));
+        }
+        self.serial = self.serial.saturating_add(1);
+        self.serial
+    }
+}

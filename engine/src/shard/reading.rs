@@ -1,0 +1,176 @@
+//! Hands out what readers need, so that they can go on without the shard.
+
+use std::sync::Arc;
+
+use super::{Bounds, Partition, Shard};
+use crate::catalog::Table;
+use crate::ids::{Epoch, Offset, PartitionId, Producer, TablePartition};
+use crate::read::{Files, PartitionReader, RecentRun, Snapshot, Visibility};
+use crate::store::Location;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PartitionError {
+    #[error("there is no such topic or partition")]
+    Unknown,
+    #[error("another broker leads this partition")]
+    NotLeader,
+    #[error("the client's leader epoch is older than the broker's")]
+    OldEpoch,
+    #[error("the client's leader epoch is newer than the broker's")]
+    FutureEpoch,
+    #[error("the partition has the offsets from {} to {}", .0.start, .0.high_watermark)]
+    OutOfRange(Bounds),
+    #[error("records cannot be deleted from a topic whose cleanup.policy lacks `delete`")]
+    CompactOnly,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ProducerStatus {
+    pub producer: Producer,
+    pub last_sequence: Option<i32>,
+    pub active_ms: i64,
+    pub transaction_start: Option<Offset>,
+}
+
+/// One shard's part of a table.
+#[derive(Clone, Debug, Default)]
+pub struct TableStatus {
+    pub partitions: Vec<(PartitionId, Bounds)>,
+    pub sealed_files: usize,
+    pub sealed_bytes: u64,
+    /// The events in segments, uncompressed.
+    pub unsealed_bytes: u64,
+    /// How many offsets a backfill has still to go through.
+    pub backfill_remaining: u64,
+}
+
+impl Shard {
+    pub(super) fn check_owner(&self, table: &Table, partition: PartitionId) -> Result<TablePartition, PartitionError> {
+        match table.shard_of(partition) {
+            Some(shard) if shard == self.id() => Ok(table.at(partition)),
+            Some(_) => Err(PartitionError::NotLeader),
+            None => Err(PartitionError::Unknown),
+        }
+    }
+
+    /// Compares the epoch that a client believes in with the shard's. A negative one is no claim.
+    pub fn check_epoch(&self, believed: Epoch) -> Result<(), PartitionError> {
+        match believed.cmp(&self.epoch()) {
+            std::cmp::Ordering::Less if believed.0 >= 0 => Err(PartitionError::OldEpoch),
+            std::cmp::Ordering::Greater => Err(PartitionError::FutureEpoch),
+            _ => Ok(()),
+        }
+    }
+
+    fn owned(&self, table: &Table, partition: PartitionId) -> Result<Option<&Partition>, PartitionError> {
+        Ok(self.state.partition(self.check_owner(table, partition)?))
+    }
+
+    pub fn bounds(&self, table: &Table, partition: PartitionId) -> Result<Bounds, PartitionError> {
+        Ok(self.owned(table, partition)?.map(Partition::bounds).unwrap_or_default())
+    }
+
+    /// The latest epoch that is not after `epoch`, and where it ends. `None` if it is yet to come.
+    pub fn end_of_epoch(
+        &self,
+        table: &Table,
+        partition: PartitionId,
+        epoch: Epoch,
+    ) -> Result<Option<(Epoch, Offset)>, PartitionError> {
+        let state = self.owned(table, partition)?;
+        let (found, end) = state.map_or((epoch, Offset(0)), |state| state.end_of_epoch(epoch));
+        let found = if epoch == self.epoch() { epoch } else { found };
+        Ok((Epoch(0)..=self.epoch()).contains(&epoch).then_some((found, end)))
+    }
+
+    pub fn producers(&self, table: &Table, partition: PartitionId) -> Result<Vec<ProducerStatus>, PartitionError> {
+        let Some(state) = self.owned(table, partition)? else { return Ok(Vec::new()) };
+        let statuses = state.producers.entries().iter().map(|entry| ProducerStatus {
+            producer: entry.producer,
+            last_sequence: entry.last_sequence(),
+            active_ms: entry.active_ms,
+            transaction_start: state.open.iter().find(|open| open.producer == entry.producer.id).map(|open| open.first),
+        });
+        Ok(statuses.collect())
+    }
+
+    fn files(&self, table: &Table) -> Files {
+        Files {
+            store: self.context.store.clone(),
+            table: table.id,
+            sources: self.state.tables.get(&table.id).map(|state| state.sources.clone()).unwrap_or_default(),
+            closing: self.commits.closing.clone(),
+            _pin: self.commits.pin.clone(),
+        }
+    }
+
+    /// A reader of a topic's partition from `from`. It is sure to reach `max_bytes` of events, or
+    /// else the end of the partition.
+    pub fn reader(
+        &self,
+        topic: &Arc<Table>,
+        partition: PartitionId,
+        from: Offset,
+        read_committed: bool,
+        max_bytes: usize,
+    ) -> Result<PartitionReader, PartitionError> {
+        let state = self.owned(topic, partition)?;
+        let visibility = state.map(Visibility::of).unwrap_or_default();
+        let bounds = visibility.bounds;
+        if !(bounds.start..=bounds.high_watermark).contains(&from) {
+            return Err(PartitionError::OutOfRange(bounds));
+        }
+        let mut until = bounds.end(read_committed).max(from);
+
+        let segment = self.writer.appender.segment().number;
+        let unsealed = self.writer.appender.index().tables.get(&topic.id);
+        let runs = unsealed.map_or(&[][..], |index| index.runs_from(partition, from));
+        // Sources end where the active segment's runs begin. Before the first of these runs there
+        // may be more, or only markers.
+        let all_recent = runs.first().is_some_and(|run| run.first <= from)
+            || unsealed.is_some_and(|index| index.runs_from(partition, Offset(0)).len() > runs.len());
+        let mut recent = Vec::new();
+        let mut size_bytes = 0;
+        for entry in runs.iter().take_while(|run| run.first < bounds.end(read_committed)) {
+            if size_bytes > max_bytes {
+                until = entry.first;
+                break;
+            }
+            // Aborted rows count for nothing, or a reader could come back empty-handed.
+            if !visibility.is_aborted(entry.transaction, entry.first) {
+                size_bytes += entry.event_bytes as usize + 8 * entry.rows as usize;
+            }
+            recent.push(RecentRun { segment, entry: *entry, block: self.writer.tail.get(segment, entry.place) });
+        }
+        let files = self.files(topic);
+        Ok(PartitionReader { table: topic.clone(), partition, from, until, visibility, files, recent, all_recent })
+    }
+
+    /// This shard's part of a table, as it is now.
+    pub fn snapshot(&self, table: &Arc<Table>) -> Snapshot {
+        let (segment, durable) = (self.writer.appender.segment().number, self.writer.durable());
+        let unsealed = self.writer.appender.index().tables.get(&table.id);
+        let blocks = unsealed.into_iter().flat_map(|index| &index.blocks).copied();
+        Snapshot::new(table.clone(), self.files(table), &self.state, (segment, blocks.collect()), durable)
+    }
+
+    pub fn status(&self, table: &Table) -> TableStatus {
+        let bounds = |partition| (partition, self.bounds(table, partition).unwrap_or_default());
+        let mut status = TableStatus { partitions: table.partitions_on(self.id()).map(bounds).collect(), ..TableStatus::default() };
+        let active = self.writer.appender.index().tables.get(&table.id).and_then(|index| index.summary());
+        status.unsealed_bytes = active.map_or(0, |summary| summary.event_bytes);
+        let Some(state) = self.state.tables.get(&table.id) else { return status };
+        for source in state.sources.iter() {
+            match source.location {
+                Location::Segment(_) => status.unsealed_bytes += source.summary.event_bytes,
+                Location::Sealed(file) => {
+                    status.sealed_files += 1;
+                    status.sealed_bytes += file.length;
+                }
+            }
+        }
+        let remaining = state.partitions.values().map(|partition| partition.backfill.end - partition.backfill.start);
+        status.backfill_remaining = remaining.sum::<i64>() as u64;
+        status
+    }
+}

@@ -1,0 +1,178 @@
+//! A shard's directory: the names of its files, and verified, cached reads of them.
+//!
+//! Any thread can read through a [`Store`]. A file stays on disk while a reader holds a pin that
+//! was taken when the file was live.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cache::{Cache, Key};
+use crate::disk::{Access, Disk};
+use crate::error::{At, StorageError};
+use crate::ids::{Epoch, SegmentNumber, ShardId, TableId};
+use crate::segment::{Block, BlockKind, Blocks, Found, HEAD_BYTES, Place, RowsBlock};
+use crate::segment::{SegmentId, SegmentIndex, Summary};
+
+const SEGMENT_SUFFIX: &str = ".segment";
+pub(crate) const SEALED_SUFFIX: &str = ".parquet";
+/// In a shard's directory, holds bytes that recovery or repair took out of use.
+pub(crate) const SET_ASIDE: &str = "set-aside";
+
+/// A file that holds rows of one table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Source {
+    /// The oldest segment that its rows came from. A table's sources are kept in this order,
+    /// which is the order of offsets in each partition.
+    pub(crate) origin: SegmentNumber,
+    pub(crate) location: Location,
+    pub(crate) summary: Summary,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Location {
+    Segment(ClosedSegment),
+    Sealed(SealedFile),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ClosedSegment {
+    pub(crate) number: SegmentNumber,
+    pub(crate) length: u64,
+    pub(crate) index: IndexSource,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum IndexSource {
+    Stored(Place),
+    /// The segment ended in a restart, so its index is rebuilt from its blocks.
+    Rebuilt,
+    /// The same, passing over damage that a repair has accepted.
+    Salvaged,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SealedFile {
+    pub(crate) id: FileId,
+    pub(crate) length: u64,
+    /// The file's directory and Parquet's footer start here, and `tail_checksum` covers them.
+    pub(crate) tail_position: u64,
+    pub(crate) tail_checksum: u32,
+}
+
+/// No two files of a shard have the same epoch and number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct FileId {
+    pub(crate) table: TableId,
+    pub(crate) epoch: Epoch,
+    pub(crate) number: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Store {
+    pub(crate) disk: Arc<dyn Disk>,
+    pub(crate) directory: PathBuf,
+    pub(crate) shard: ShardId,
+    pub(crate) cache: Cache,
+}
+
+impl Store {
+    pub(crate) fn new(disk: Arc<dyn Disk>, data_directory: &Path, shard: ShardId, cache_bytes: usize) -> Arc<Store> {
+        let directory = data_directory.join(format!("shard-{:03}", shard.0));
+        Arc::new(Store { disk, directory, shard, cache: Cache::new(cache_bytes) })
+    }
+
+    pub(crate) fn segment_id(&self, number: SegmentNumber) -> SegmentId {
+        SegmentId { shard: self.shard, number }
+    }
+
+    pub(crate) fn segment_path(&self, number: SegmentNumber) -> PathBuf {
+        self.directory.join(format!("{:012}{SEGMENT_SUFFIX}", number.0))
+    }
+
+    pub(crate) fn segment_number(file_name: &str) -> Option<SegmentNumber> {
+        file_name.strip_suffix(SEGMENT_SUFFIX)?.parse().ok().map(SegmentNumber)
+    }
+
+    pub(crate) fn sealed_path(&self, id: FileId) -> PathBuf {
+        self.directory.join(format!("{}-{:06}-{:08}{SEALED_SUFFIX}", id.table, id.epoch.0, id.number))
+    }
+
+    pub(crate) fn path(&self, location: Location) -> PathBuf {
+        match location {
+            Location::Segment(segment) => self.segment_path(segment.number),
+            Location::Sealed(file) => self.sealed_path(file.id),
+        }
+    }
+
+    /// Copies part of a file to the set-aside directory, durably, and returns the copy's path.
+    pub(crate) fn set_aside(&self, path: &Path, range: std::ops::Range<u64>, suffix: &str) -> Result<PathBuf, StorageError> {
+        const STEP_BYTES: u64 = 4 << 20;
+        let directory = self.directory.join(SET_ASIDE);
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let target = directory.join(format!("{name}{suffix}"));
+        self.disk.create_directory(&directory).at(&directory)?;
+        let from = self.disk.open(path, Access::Cached).at(path)?;
+        let to = self.disk.create(&target, Access::Cached).at(&target)?;
+        let end = range.end.min(from.length().at(path)?);
+        for position in (range.start..end).step_by(STEP_BYTES as usize) {
+            let bytes = from.read(position, STEP_BYTES.min(end - position) as usize).at(path)?;
+            to.write(position - range.start, &bytes).at(&target)?;
+        }
+        to.flush().and_then(|()| self.disk.flush_directory(&directory)).at(&target)?;
+        Ok(target)
+    }
+
+    fn read_block(&self, number: SegmentNumber, place: Place) -> Result<Option<Block>, StorageError> {
+        let path = self.segment_path(number);
+        let bytes = self.disk.open(&path, Access::Direct).and_then(|file| file.read(place.position, place.length as usize));
+        Ok(Block::decode(bytes.at(&path)?, self.segment_id(number), place.position))
+    }
+
+    pub(crate) fn damaged_block(&self, number: SegmentNumber, position: u64) -> StorageError {
+        StorageError::damaged(&self.segment_path(number), format!("the block at byte {position} does not verify"))
+    }
+
+    /// Reads a rows block from the disk, past the cache.
+    pub(crate) fn read_rows(&self, number: SegmentNumber, place: Place) -> Result<RowsBlock, StorageError> {
+        let block = self.read_block(number, place)?.filter(|block| block.kind == BlockKind::Rows);
+        block.and_then(|block| RowsBlock::decode(block.body)).ok_or_else(|| self.damaged_block(number, place.position))
+    }
+
+    pub(crate) fn rows(&self, number: SegmentNumber, place: Place) -> Result<Arc<RowsBlock>, StorageError> {
+        self.cache.get_or_load(Key::Rows(number, place.position), || self.read_rows(number, place))
+    }
+
+    pub(crate) fn index(&self, segment: ClosedSegment) -> Result<Arc<SegmentIndex>, StorageError> {
+        let number = segment.number;
+        self.cache.get_or_load(Key::Index(number), || match segment.index {
+            IndexSource::Stored(place) => {
+                let index = self.read_block(number, place)?.and_then(|block| postcard::from_bytes(&block.body).ok());
+                index.ok_or_else(|| self.damaged_block(number, place.position))
+            }
+            IndexSource::Rebuilt | IndexSource::Salvaged => self.rebuild_index(segment),
+        })
+    }
+
+    /// Reads every block of a segment. Damage is an error unless the segment is salvaged.
+    pub(crate) fn rebuild_index(&self, segment: ClosedSegment) -> Result<SegmentIndex, StorageError> {
+        let path = self.segment_path(segment.number);
+        let file = self.disk.open(&path, Access::Direct).at(&path)?;
+        let mut blocks = Blocks::new(&*file, self.segment_id(segment.number), HEAD_BYTES..segment.length).at(&path)?;
+        let mut index = SegmentIndex::default();
+        while let Some(found) = blocks.next().at(&path)? {
+            match found {
+                Found::Block(Block { kind: BlockKind::Rows, place, body, .. }) => {
+                    let rows = RowsBlock::decode(body).ok_or_else(|| self.damaged_block(segment.number, place.position))?;
+                    index.add(rows.table(), place, rows.runs());
+                }
+                Found::Damage(range) if segment.index != IndexSource::Salvaged => {
+                    return Err(self.damaged_block(segment.number, range.start));
+                }
+                Found::Block(_) | Found::Damage(_) => {}
+            }
+        }
+        Ok(index)
+    }
+}
