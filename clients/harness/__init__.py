@@ -1,0 +1,1 @@
+"""Starts brokers and outside clients for the tests."""

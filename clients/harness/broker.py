@@ -1,0 +1,128 @@
+"""The brokers under test: Stoa, and Apache Kafka as the reference."""
+
+import json
+import os
+import socket
+import urllib.request
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+from harness.cache import java
+from harness.ports import free_ports
+from harness.process import Process, run
+from harness.waiting import wait_for
+
+# The servers are on loopback, whatever proxy the environment names.
+http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class Broker(ABC):
+    def __init__(self, directory: Path) -> None:
+        self.data = directory / "data"
+        self.log = directory / "broker.log"
+        self.port = free_ports()
+        self.bootstrap = f"127.0.0.1:{self.port}"
+        self._process: Process | None = None
+
+    @abstractmethod
+    def _command(self) -> list[str]: ...
+
+    @abstractmethod
+    def _probe(self) -> None:
+        """Raises OSError until the broker serves."""
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.running
+
+    def start(self) -> None:
+        process = self._process = Process(self._command(), self.log)
+
+        def ready() -> bool:
+            process.check()
+            try:
+                self._probe()
+            except OSError:
+                return False
+            return True
+
+        try:
+            wait_for("the broker to start", ready, timeout_s=120)
+        except BaseException:
+            process.kill()
+            raise
+
+    def kill(self) -> None:
+        if self._process:
+            self._process.kill()
+
+    def crash_and_restart(self) -> None:
+        """Sends SIGKILL, and starts it again on the same ports and data."""
+        assert self.running, "the broker had already died"
+        self.kill()
+        self.start()
+
+
+class Stoa(Broker):
+    def __init__(self, directory: Path, shards: int = 2) -> None:
+        super().__init__(directory)
+        self.shards = shards
+        self.http_address = f"127.0.0.1:{self.port + shards}"
+        self.url = f"http://{self.http_address}"
+        self._binary = os.environ["STOA_BIN"]
+
+    def _command(self) -> list[str]:
+        addresses = ["--listen", self.bootstrap, "--http", self.http_address]
+        return [self._binary, "serve", "--data-dir", str(self.data), *addresses, "--shards", str(self.shards)]
+
+    def _probe(self) -> None:
+        http.open(f"{self.url}/ready", timeout=5).close()
+
+    def maintain(self, topic: str) -> None:
+        """Seals, expires and compacts the topic."""
+        run([self._binary, "topic", "maintain", topic, "--url", self.url])
+
+    def sql(self, query: str) -> list[dict[str, Any]]:
+        output = run([self._binary, "sql", "--format", "json", query, "--url", self.url]).stdout
+        return [json.loads(line) for line in output.splitlines()]
+
+
+class Kafka(Broker):
+    def __init__(self, directory: Path) -> None:
+        super().__init__(directory)
+        controller = f"127.0.0.1:{self.port + 1}"
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": 0,
+            "log.dirs": self.data,
+            "listeners": f"PLAINTEXT://{self.bootstrap},CONTROLLER://{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.voters": f"0@{controller}",
+            # One small node.
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "log.cleaner.dedupe.buffer.size": 8 << 20,
+            "log.index.size.max.bytes": 1 << 20,
+            # Quick to come back after a crash, and to notice a transaction's timeout.
+            "broker.session.timeout.ms": 4000,
+            "broker.heartbeat.interval.ms": 500,
+            "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+            # Stoa's defaults.
+            "auto.create.topics.enable": "false",
+            "group.initial.rebalance.delay.ms": 0,
+        }
+        self._settings = directory / "server.properties"
+        self._settings.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        arguments = ["--cluster-id", "b3V0c2lkZS1jbGllbnRzIQ", "--config", str(self._settings)]
+        run(java("kafka.tools.StorageTool", "format", *arguments))
+
+    def _command(self) -> list[str]:
+        return java("kafka.Kafka", str(self._settings))
+
+    def _probe(self) -> None:
+        # Kafka opens this port last, once it has caught up with its controller.
+        socket.create_connection(("127.0.0.1", self.port), timeout=5).close()

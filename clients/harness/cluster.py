@@ -1,0 +1,114 @@
+"""What a test sets up and looks at, when the client that does so is not its subject."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    Message,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConsumerGroupDescription
+from confluent_kafka.cimpl import NewTopic
+
+from harness.records import Record
+from harness.waiting import PATIENCE_S, wait_for
+
+
+def unique(prefix: str) -> str:
+    """A name that no other test uses, and that SQL takes without quotes."""
+    return f"{prefix}_{uuid.uuid4().hex[:8]}"
+
+
+class Cluster:
+    """Each call connects afresh, so that none is held up by a back-off after the broker's restart."""
+
+    def __init__(self, bootstrap: str) -> None:
+        self.settings: dict[str, str | int | float | bool] = {"bootstrap.servers": bootstrap, "log_level": 4}
+
+    def create_topic(
+        self, partitions: int, config: Mapping[str, str] | None = None, prefix: str = "t"
+    ) -> str:
+        name = unique(prefix)
+        admin = AdminClient(self.settings)
+        admin.create_topics([NewTopic(name, partitions, 1, config=dict(config or {}))])[name].result()
+        wait_for(f"topic {name}", lambda: name in admin.list_topics(timeout=PATIENCE_S).topics)
+        return name
+
+    def produce(self, topic: str, records: Sequence[Record]) -> None:
+        send(Producer(self.settings | {"enable.idempotence": True}), topic, records)
+
+    def transactional_producer(self, transactional_id: str, timeout_ms: int = 60_000) -> Producer:
+        settings = {"transactional.id": transactional_id, "transaction.timeout.ms": timeout_ms}
+        producer = Producer({**self.settings, **settings})
+        producer.init_transactions(PATIENCE_S)
+        return producer
+
+    def read(self, topic: str, isolation: str = "read_committed") -> list[Message]:
+        """Every record that the topic has now, by partition and offset."""
+        settings = {
+            "group.id": unique("reader"),
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": 50,
+            "isolation.level": isolation,
+        }
+        consumer = Consumer({**self.settings, **settings})
+        try:
+            unfinished = set(consumer.list_topics(topic, PATIENCE_S).topics[topic].partitions)
+            consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unfinished])
+            messages = []
+            while unfinished:
+                message = consumer.poll(PATIENCE_S)
+                assert message is not None, f"never reached the end of partitions {unfinished}"
+                if error := message.error():
+                    assert error.code() == KafkaError._PARTITION_EOF, error
+                    unfinished -= {message.partition()}
+                else:
+                    messages.append(message)
+        finally:
+            consumer.close()
+        return sorted(messages, key=lambda message: (message.partition(), message.offset()))
+
+    def records(self, topic: str, isolation: str = "read_committed") -> list[Record]:
+        return [
+            Record(message.partition() or 0, _text(message.key()), _text(message.value()))
+            for message in self.read(topic, isolation)
+        ]
+
+    def committed(self, group: str) -> dict[int, int]:
+        """The offsets of a group that reads one topic."""
+        admin = AdminClient(self.settings)
+        found = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])[group].result()
+        return {each.partition: each.offset for each in found.topic_partitions}
+
+    def describe_group(self, group: str) -> ConsumerGroupDescription:
+        admin = AdminClient(self.settings)
+        description: ConsumerGroupDescription = admin.describe_consumer_groups([group])[group].result()
+        return description
+
+
+def send(producer: Producer, topic: str, records: Sequence[Record]) -> None:
+    """Returns once every record is acknowledged."""
+    outcomes: list[KafkaError | None] = []
+    # Without this, librdkafka can take a second to look the topic up.
+    producer.list_topics(topic, PATIENCE_S)
+    for record in records:
+        producer.produce(
+            topic,
+            key=record.key,
+            value=record.value,
+            partition=record.partition,
+            headers=list(record.headers),
+            on_delivery=lambda error, _: outcomes.append(error),
+        )
+    producer.flush(PATIENCE_S)
+    assert outcomes == [None] * len(records), outcomes
+
+
+def _text(data: bytes | None) -> str | None:
+    return None if data is None else data.decode()

@@ -1,0 +1,84 @@
+# shellcheck shell=bash
+# Installs the outside clients and builds their drivers, all under $cache. Sourced by `run`.
+: "${here:?}" "${cache:?}"
+
+# step NAME INPUT...: runs install_NAME, unless it has already succeeded with these same inputs.
+step() {
+  local name=$1 digest
+  shift
+  digest=$({
+    declare -f "install_$name"
+    cd "$here" && find "$@" -type f -print0 | sort -z | xargs -0 sha256sum
+  } | sha256sum)
+  [[ -f $cache/$name.done && $(<"$cache/$name.done") == "$digest" ]] && return
+  echo "installing: $name" >&2
+  rm -f "$cache/$name.done"
+  "install_$name"
+  echo "$digest" >"$cache/$name.done"
+}
+
+install_python() {
+  python3 -m venv "$cache/python"
+  "$cache/python/bin/pip" install --quiet --disable-pip-version-check -r "$here/requirements.txt"
+}
+
+install_jars() {
+  rm -rf "$cache/jars"
+  mvn --quiet --batch-mode -f "$here/java/pom.xml" -Djars="$cache/jars" \
+    dependency:copy-dependencies@kafka dependency:copy-dependencies@jdbc
+}
+
+# compile_java DIRECTORY [JAVAC_OPTION]...
+compile_java() {
+  rm -rf "$1"
+  javac --release 17 -proc:none -cp "$cache/jars/kafka/*" -d "$@" "$here"/java/*.java
+}
+
+install_java() {
+  compile_java "$cache/classes"
+}
+
+install_go() {
+  (cd "$here/go" && go build -o "$cache/go/" ./franz ./sarama)
+}
+
+install_npm() {
+  mkdir -p "$cache/node"
+  cp "$here"/node/package{,-lock}.json "$cache/node"
+  (cd "$cache/node" && npm ci --silent --no-audit --no-fund)
+}
+
+# Node looks for packages beside the script, so the script goes to them.
+install_node() {
+  cp "$here"/node/{driver.js,tsconfig.json} "$cache/node"
+}
+
+# Unpacks the distribution's kcat without installing it, which needs no root.
+unpack_kcat() {
+  local root=$cache/kcat package
+  local apt=(apt-get -qq -o "Dir::State::lists=$root/lists" -o "Dir::Cache=$root" -o "APT::Sandbox::User=$(id -un)")
+  if ! command -v apt-get >/dev/null; then
+    echo "install kcat, and put it on PATH" >&2
+    return 1
+  fi
+  mkdir -p "$root"/{lists/partial,bin}
+  (cd "$root" && "${apt[@]}" update && "${apt[@]}" download kcat librdkafka1 libyajl2 libsasl2-2)
+  for package in "$root"/*.deb; do dpkg-deb --extract "$package" "$root"; done
+  printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
+    "$root/usr/lib/$(uname -m)-linux-gnu" "$root/usr/bin/kcat" >"$root/bin/kcat"
+  chmod +x "$root/bin/kcat"
+}
+
+install_clients() {
+  mkdir -p "$cache"
+  (
+    flock 9
+    step python requirements.txt
+    step jars java/pom.xml
+    step java java
+    step go go
+    step npm node/package.json node/package-lock.json
+    step node node
+    command -v kcat >/dev/null || [[ -x $cache/kcat/bin/kcat ]] || unpack_kcat
+  ) 9>"$cache/lock"
+}

@@ -1,0 +1,1 @@
+"""Raw Kafka requests, for comparing two brokers' answers."""

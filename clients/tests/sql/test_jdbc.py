@@ -1,0 +1,71 @@
+"""Flight SQL through Arrow's JDBC driver."""
+
+import pytest
+
+from harness.cache import java
+from harness.process import run
+
+pytestmark = pytest.mark.stoa_only
+
+
+@pytest.fixture
+def jdbc(broker):
+    """Makes the calls of java/Jdbc.java on one connection, and returns the rows of each."""
+
+    def perform(*calls):
+        url = f"jdbc:arrow-flight-sql://{broker.http_address}/?useEncryption=false"
+        arguments = ["\t".join(call) for call in calls]
+        output = run(java("--add-opens=java.base/java.nio=ALL-UNNAMED", "Jdbc", url, *arguments, jars="jdbc"))
+        results = [[]]
+        for kind, *values in (line.split("\t") for line in output.stdout.splitlines()):
+            if kind == "row":
+                results[-1].append(values)
+            elif kind == "end":
+                results.append([])
+        return results[:-1]
+
+    return perform
+
+
+def test_a_query_sees_acknowledged_events(jdbc, topic):
+    query = f"select _partition, _offset, key, text(value) from kafka_topics.{topic} order by 1, 2"
+    expected = [
+        ["0", "0", "61", "zero"],
+        ["0", "1", "null", "one"],
+        ["0", "2", "", ""],
+        ["1", "0", "62", "null"],
+    ]
+    chosen, everything = jdbc(("query", query), ("query", f"select * from kafka_topics.{topic}"))
+    assert chosen == expected
+    assert [len(row) for row in everything] == [10] * 4
+
+
+@pytest.mark.parametrize("placeholder", ["$1", "?"])
+def test_a_prepared_statement_takes_a_new_parameter_each_time(placeholder, jdbc, topic):
+    query = f"select text(value) from kafka_topics.{topic} where _partition = 0 and _offset = {placeholder}"
+    assert jdbc(("prepare", query, "1", "7", "0")) == [[["one"], ["zero"]]]
+
+
+def test_the_catalog_lists_schemas_tables_and_columns(jdbc, topic, topic_columns):
+    catalogs, schemas, tables, columns = jdbc(
+        ("catalogs",), ("schemas",), ("tables", "kafka_topics"), ("columns", "kafka_topics", topic)
+    )
+    assert catalogs == [["default"]]
+    assert ["default", "kafka_topics"] in schemas
+    assert tables == [[topic]]
+    assert columns == [[name] for name in topic_columns]
+
+
+def test_tables_are_created_filled_and_dropped(jdbc):
+    _, _, inserted, selected, before, _, after = jdbc(
+        ("update", "create schema shop"),
+        ("update", "create table shop.items (id bigint, name varchar)"),
+        ("update", "insert into shop.items values (1, 'pen'), (2, null)"),
+        ("query", "select * from shop.items order by id"),
+        ("tables", "shop"),
+        ("update", "drop table shop.items"),
+        ("tables", "shop"),
+    )
+    assert inserted == [["2"]]
+    assert selected == [["1", "pen"], ["2", "null"]]
+    assert (before, after) == ([["items"]], [])
