@@ -84,7 +84,9 @@ impl Cache {
         key: Key,
         load: impl FnOnce() -> Result<T, StorageError>,
     ) -> Result<Arc<T>, StorageError> {
-        let value = self.0.get_or_insert_with(&key, || load().map(|value| Arc::new(value) as Arc<dyn Cached>))?;
+        let value = self
+            .0
+            .get_or_insert_with(&key, || load().map(|value| Arc::new(value) as Arc<dyn Cached>))?;
         Ok((value as Arc<dyn Any + Send + Sync>).downcast().expect("a kind of key names one type"))
     }
 }

@@ -58,8 +58,9 @@ impl Sub for Offset {
 }
 
 /// Names a table for ever. It is random, and it is a topic's Kafka topic ID.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct TableId(pub [u8; 16]);
 
 impl fmt::Display for TableId {

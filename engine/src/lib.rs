@@ -1,0 +1,26 @@
+//! Stoa's storage engine: tables, commits, maintenance, groups and transactions.
+//!
+//! It knows no request and no query. [`host::Engine`] runs it, and [`offline::DataDirectory`] reads
+//! its files with no server. `DESIGN.md` says how the modules fit together.
+
+pub mod batch;
+mod cache;
+pub mod catalog;
+pub mod clock;
+pub mod disk;
+pub mod error;
+pub mod expansion;
+pub mod groups;
+pub mod host;
+pub mod ids;
+mod maintenance;
+pub mod memory;
+pub mod offline;
+pub mod read;
+mod sealed;
+mod segment;
+pub mod shard;
+#[cfg(test)]
+mod simulation;
+mod store;
+pub mod transactions;

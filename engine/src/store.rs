@@ -78,7 +78,12 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub(crate) fn new(disk: Arc<dyn Disk>, data_directory: &Path, shard: ShardId, cache_bytes: usize) -> Arc<Store> {
+    pub(crate) fn new(
+        disk: Arc<dyn Disk>,
+        data_directory: &Path,
+        shard: ShardId,
+        cache_bytes: usize,
+    ) -> Arc<Store> {
         let directory = data_directory.join(format!("shard-{:03}", shard.0));
         Arc::new(Store { disk, directory, shard, cache: Cache::new(cache_bytes) })
     }
@@ -96,7 +101,8 @@ impl Store {
     }
 
     pub(crate) fn sealed_path(&self, id: FileId) -> PathBuf {
-        self.directory.join(format!("{}-{:06}-{:08}{SEALED_SUFFIX}", id.table, id.epoch.0, id.number))
+        self.directory
+            .join(format!("{}-{:06}-{:08}{SEALED_SUFFIX}", id.table, id.epoch.0, id.number))
     }
 
     pub(crate) fn path(&self, location: Location) -> PathBuf {
@@ -107,7 +113,12 @@ impl Store {
     }
 
     /// Copies part of a file to the set-aside directory, durably, and returns the copy's path.
-    pub(crate) fn set_aside(&self, path: &Path, range: std::ops::Range<u64>, suffix: &str) -> Result<PathBuf, StorageError> {
+    pub(crate) fn set_aside(
+        &self,
+        path: &Path,
+        range: std::ops::Range<u64>,
+        suffix: &str,
+    ) -> Result<PathBuf, StorageError> {
         const STEP_BYTES: u64 = 4 << 20;
         let directory = self.directory.join(SET_ASIDE);
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -124,31 +135,72 @@ impl Store {
         Ok(target)
     }
 
-    fn read_block(&self, number: SegmentNumber, place: Place) -> Result<Option<Block>, StorageError> {
+    fn read_block(
+        &self,
+        number: SegmentNumber,
+        place: Place,
+    ) -> Result<Option<Block>, StorageError> {
         let path = self.segment_path(number);
-        let bytes = self.disk.open(&path, Access::Direct).and_then(|file| file.read(place.position, place.length as usize));
+        let bytes = self
+            .disk
+            .open(&path, Access::Direct)
+            .and_then(|file| file.read(place.position, place.length as usize));
         Ok(Block::decode(bytes.at(&path)?, self.segment_id(number), place.position))
     }
 
     pub(crate) fn damaged_block(&self, number: SegmentNumber, position: u64) -> StorageError {
-        StorageError::damaged(&self.segment_path(number), format!("the block at byte {position} does not verify"))
+        StorageError::damaged(
+            &self.segment_path(number),
+            format!("the block at byte {position} does not verify"),
+        )
     }
 
-    /// Reads a rows block from the disk, past the cache.
-    pub(crate) fn read_rows(&self, number: SegmentNumber, place: Place) -> Result<RowsBlock, StorageError> {
-        let block = self.read_block(number, place)?.filter(|block| block.kind == BlockKind::Rows);
-        block.and_then(|block| RowsBlock::decode(block.body)).ok_or_else(|| self.damaged_block(number, place.position))
+    /// Reads rows blocks past the cache, with one read for those that lie close together.
+    pub(crate) fn read_blocks(
+        &self,
+        number: SegmentNumber,
+        places: &[Place],
+    ) -> Result<Vec<RowsBlock>, StorageError> {
+        const SPAN_BYTES: u64 = 4 << 20;
+        let path = self.segment_path(number);
+        let file = self.disk.open(&path, Access::Direct).at(&path)?;
+        let close = |one: &Place, next: &Place| {
+            next.position - one.end() <= 16 << 10
+                && one.position / SPAN_BYTES == next.position / SPAN_BYTES
+        };
+        let mut blocks = Vec::with_capacity(places.len());
+        for span in places.chunk_by(close) {
+            let (start, end) = (span[0].position, span[span.len() - 1].end());
+            let bytes = file.read(start, (end - start) as usize).at(&path)?;
+            for place in span {
+                let bytes =
+                    bytes.slice((place.position - start) as usize..(place.end() - start) as usize);
+                let block = Block::decode(bytes, self.segment_id(number), place.position)
+                    .filter(|block| block.kind == BlockKind::Rows);
+                let rows = block.and_then(|block| RowsBlock::decode(block.body));
+                blocks.push(rows.ok_or_else(|| self.damaged_block(number, place.position))?);
+            }
+        }
+        Ok(blocks)
     }
 
-    pub(crate) fn rows(&self, number: SegmentNumber, place: Place) -> Result<Arc<RowsBlock>, StorageError> {
-        self.cache.get_or_load(Key::Rows(number, place.position), || self.read_rows(number, place))
+    pub(crate) fn rows(
+        &self,
+        number: SegmentNumber,
+        place: Place,
+    ) -> Result<Arc<RowsBlock>, StorageError> {
+        self.cache.get_or_load(Key::Rows(number, place.position), || {
+            Ok(self.read_blocks(number, &[place])?.remove(0))
+        })
     }
 
     pub(crate) fn index(&self, segment: ClosedSegment) -> Result<Arc<SegmentIndex>, StorageError> {
         let number = segment.number;
         self.cache.get_or_load(Key::Index(number), || match segment.index {
             IndexSource::Stored(place) => {
-                let index = self.read_block(number, place)?.and_then(|block| postcard::from_bytes(&block.body).ok());
+                let index = self
+                    .read_block(number, place)?
+                    .and_then(|block| postcard::from_bytes(&block.body).ok());
                 index.ok_or_else(|| self.damaged_block(number, place.position))
             }
             IndexSource::Rebuilt | IndexSource::Salvaged => self.rebuild_index(segment),
@@ -156,15 +208,21 @@ impl Store {
     }
 
     /// Reads every block of a segment. Damage is an error unless the segment is salvaged.
-    pub(crate) fn rebuild_index(&self, segment: ClosedSegment) -> Result<SegmentIndex, StorageError> {
+    pub(crate) fn rebuild_index(
+        &self,
+        segment: ClosedSegment,
+    ) -> Result<SegmentIndex, StorageError> {
         let path = self.segment_path(segment.number);
         let file = self.disk.open(&path, Access::Direct).at(&path)?;
-        let mut blocks = Blocks::new(&*file, self.segment_id(segment.number), HEAD_BYTES..segment.length).at(&path)?;
+        let mut blocks =
+            Blocks::new(&*file, self.segment_id(segment.number), HEAD_BYTES..segment.length)
+                .at(&path)?;
         let mut index = SegmentIndex::default();
         while let Some(found) = blocks.next().at(&path)? {
             match found {
                 Found::Block(Block { kind: BlockKind::Rows, place, body, .. }) => {
-                    let rows = RowsBlock::decode(body).ok_or_else(|| self.damaged_block(segment.number, place.position))?;
+                    let rows = RowsBlock::decode(body)
+                        .ok_or_else(|| self.damaged_block(segment.number, place.position))?;
                     index.add(rows.table(), place, rows.runs());
                 }
                 Found::Damage(range) if segment.index != IndexSource::Salvaged => {

@@ -51,7 +51,8 @@ impl BatchBuilder {
     /// Whether an event at `offset` needs a new batch, given how large one should be.
     pub(crate) fn is_full(&self, offset: Offset, batch_bytes: usize) -> bool {
         self.open.as_ref().is_some_and(|open| {
-            self.output.len() - open.start >= batch_bytes || offset - open.base_offset > i32::MAX.into()
+            self.output.len() - open.start >= batch_bytes
+                || offset - open.base_offset > i32::MAX.into()
         })
     }
 
@@ -76,16 +77,18 @@ impl BatchBuilder {
         headers: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + Clone,
     ) {
         let output = &mut self.output;
-        let open = self.open.get_or_insert_with(|| Self::open(output, event.offset, event.timestamp_ms));
+        let open =
+            self.open.get_or_insert_with(|| Self::open(output, event.offset, event.timestamp_ms));
         open.last_offset = event.offset;
         open.max_timestamp_ms = open.max_timestamp_ms.max(event.timestamp_ms);
         open.count += 1;
 
         let timestamp_delta = event.timestamp_ms.wrapping_sub(open.base_timestamp_ms);
         let offset_delta = event.offset - open.base_offset;
-        let (header_count, header_bytes) = headers.clone().fold((0, 0), |(count, bytes), (key, value)| {
-            (count + 1, bytes + varint::size_of_bytes(Some(key)) + varint::size_of_bytes(value))
-        });
+        let (header_count, header_bytes) =
+            headers.clone().fold((0, 0), |(count, bytes), (key, value)| {
+                (count + 1, bytes + varint::size_of_bytes(Some(key)) + varint::size_of_bytes(value))
+            });
         let length = 1
             + varint::size(timestamp_delta)
             + varint::size(offset_delta)

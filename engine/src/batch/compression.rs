@@ -59,7 +59,9 @@ impl Codec {
             Codec::Gzip => drain(&mut flate2::bufread::MultiGzDecoder::new(input)),
             Codec::Lz4 => drain(&mut FrameDecoder::new(input)),
             Codec::Zstd => ZSTD.with_borrow_mut(|context| {
-                context.reset(ResetDirective::SessionOnly).map_err(|_| io::ErrorKind::InvalidData)?;
+                context
+                    .reset(ResetDirective::SessionOnly)
+                    .map_err(|_| io::ErrorKind::InvalidData)?;
                 drain(&mut zstd::Decoder::with_context(input, context))
             }),
             Codec::Snappy => decompress_snappy(input, scratch, limit_bytes),
@@ -75,17 +77,22 @@ impl Codec {
         let result = match self {
             Codec::None => output.write_all(input),
             Codec::Gzip => {
-                let mut encoder = flate2::write::GzEncoder::new(output, flate2::Compression::fast());
+                let mut encoder =
+                    flate2::write::GzEncoder::new(output, flate2::Compression::fast());
                 encoder.write_all(input).and_then(|()| encoder.try_finish())
             }
             Codec::Snappy => compress_snappy(input, output),
             Codec::Lz4 => {
                 // Java reads no other kind of frame.
-                let frame = FrameInfo::new().block_mode(BlockMode::Independent).block_size(BlockSize::Max64KB);
+                let frame = FrameInfo::new()
+                    .block_mode(BlockMode::Independent)
+                    .block_size(BlockSize::Max64KB);
                 let mut encoder = FrameEncoder::with_frame_info(frame, output);
                 encoder.write_all(input).and_then(|()| Ok(encoder.try_finish()?))
             }
-            Codec::Zstd => zstd::bulk::compress(input, 1).and_then(|frame| output.write_all(&frame)),
+            Codec::Zstd => {
+                zstd::bulk::compress(input, 1).and_then(|frame| output.write_all(&frame))
+            }
         };
         result.expect("compressing into memory cannot fail");
     }

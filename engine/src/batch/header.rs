@@ -67,12 +67,15 @@ impl<'a> Batch<'a> {
         if length < HEADER_BYTES as i64 {
             return Err(BatchError::Corrupt("its length is less than a header's"));
         }
-        let bytes = input.split_off(..length as usize).ok_or(BatchError::Invalid("it is cut short"))?;
+        let bytes =
+            input.split_off(..length as usize).ok_or(BatchError::Invalid("it is cut short"))?;
         if crc32c::crc32c(&bytes[ATTRIBUTES..]) != u32::from_be_bytes(field(bytes, CHECKSUM)) {
             return Err(BatchError::Corrupt("its CRC is wrong"));
         }
-        let codec = Codec::from_bits(u16::from_be_bytes(field(bytes, ATTRIBUTES)) & CODEC_BITS);
-        Ok(Batch { bytes, codec: codec.ok_or(BatchError::Invalid("its codec is unknown"))? })
+        Ok(Batch {
+            bytes,
+            codec: codec_of(bytes).ok_or(BatchError::Invalid("its codec is unknown"))?,
+        })
     }
 
     /// Reads what a producer sent for one partition: exactly one batch of events, numbered from 0.
@@ -89,7 +92,8 @@ impl<'a> Batch<'a> {
             "it has no records"
         } else if batch.end_offset() != Offset(batch.record_count().into()) {
             "its last offset delta does not match its record count"
-        } else if sequence.is_some_and(|sequence| sequence.first < 0 || sequence.producer.epoch < 0) {
+        } else if sequence.is_some_and(|sequence| sequence.first < 0 || sequence.producer.epoch < 0)
+        {
             "it has a producer ID but no sequence number or epoch"
         } else if sequence.is_none() && batch.attributes() & TRANSACTIONAL != 0 {
             "it is transactional but has no producer ID"
@@ -156,6 +160,11 @@ impl<'a> Batch<'a> {
         let base_timestamp_ms = i64::from_be_bytes(field(self.bytes, BASE_TIMESTAMP));
         Ok(Records::new(bytes, self.record_count(), base_timestamp_ms))
     }
+}
+
+/// The codec of a batch that has been checked before.
+pub(crate) fn codec_of(batch: &[u8]) -> Option<Codec> {
+    Codec::from_bits(u16::from_be_bytes(field(batch, ATTRIBUTES)) & CODEC_BITS)
 }
 
 /// What the broker adds to a batch that it serves as the producer sent it.

@@ -59,7 +59,10 @@ impl<'a> Records<'a> {
             let key = varint::read_bytes(&mut record)?;
             let value = varint::read_bytes(&mut record)?;
             let header_count = varint::read(&mut record)?;
-            Some((Record { offset_delta, timestamp_ms, key, value, headers: Headers(record) }, header_count))
+            Some((
+                Record { offset_delta, timestamp_ms, key, value, headers: Headers(record) },
+                header_count,
+            ))
         };
         let (record, header_count) = fields().ok_or(MALFORMED)?;
         if header_count != 0 || !record.headers.is_empty() {

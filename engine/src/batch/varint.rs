@@ -6,7 +6,9 @@ const MAX_BYTES: usize = 10;
 pub(super) fn read(input: &mut &[u8]) -> Option<i64> {
     let (raw, rest) = match *input {
         [low, rest @ ..] if *low < 0x80 => (u64::from(*low), rest),
-        [low, high, rest @ ..] if *high < 0x80 => (u64::from(low & 0x7f) | u64::from(*high) << 7, rest),
+        [low, high, rest @ ..] if *high < 0x80 => {
+            (u64::from(low & 0x7f) | u64::from(*high) << 7, rest)
+        }
         longer => read_long(longer)?,
     };
     *input = rest;

@@ -32,7 +32,10 @@ pub enum ColumnType {
     UInt64,
     Float32,
     Float64,
-    Decimal { precision: u8, scale: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     String,
     Binary,
     Date,
@@ -96,9 +99,12 @@ impl Declared {
     }
 }
 
-pub(super) fn check_identifier(name: &str) -> Result<(), CatalogError> {
+pub(crate) fn check_identifier(name: &str) -> Result<(), CatalogError> {
     if name.is_empty() || name.len() > MAX_NAME_BYTES || name.chars().any(char::is_control) {
-        return Err(CatalogError::invalid_name(name, "use 1 to 255 bytes and no control characters"));
+        return Err(CatalogError::invalid_name(
+            name,
+            "use 1 to 255 bytes and no control characters",
+        ));
     }
     Ok(())
 }
@@ -120,7 +126,9 @@ fn count_fields(fields: &[Declared], depth: usize) -> Result<usize, CatalogError
 impl ColumnType {
     fn count_fields(&self, depth: usize) -> Result<usize, CatalogError> {
         match self {
-            _ if depth > MAX_NESTING => Err(CatalogError::Limit { what: "nested types", limit: MAX_NESTING }),
+            _ if depth > MAX_NESTING => {
+                Err(CatalogError::Limit { what: "nested types", limit: MAX_NESTING })
+            }
             Self::List(item) | Self::Map(item) => item.count_fields(depth + 1),
             Self::Struct(fields) => count_fields(fields, depth + 1),
             Self::Decimal { precision, scale }
@@ -166,7 +174,8 @@ impl ColumnType {
                 DataType::Map(Arc::new(Field::new_struct("entries", entry, false)), false)
             }
             Self::Struct(fields) => {
-                let field = |field: &Declared| Field::new(&field.name, field.kind.data_type(), true);
+                let field =
+                    |field: &Declared| Field::new(&field.name, field.kind.data_type(), true);
                 DataType::Struct(fields.iter().map(field).collect())
             }
         }
@@ -176,7 +185,9 @@ impl ColumnType {
 /// Writes a name so that SQL reads it back unchanged.
 pub(super) fn write_identifier(formatter: &mut fmt::Formatter<'_>, name: &str) -> fmt::Result {
     let plain = |letter: char| letter.is_ascii_lowercase() || letter == '_';
-    if name.starts_with(plain) && name.chars().all(|letter| plain(letter) || letter.is_ascii_digit()) {
+    if name.starts_with(plain)
+        && name.chars().all(|letter| plain(letter) || letter.is_ascii_digit())
+    {
         formatter.write_str(name)
     } else {
         write!(formatter, "\"{}\"", name.replace('"', "\"\""))
@@ -211,8 +222,12 @@ impl fmt::Display for ColumnType {
             Self::Date => "DATE",
             Self::Time => "TIME",
             Self::Timestamp(Precision::Nanoseconds) => "TIMESTAMP",
-            Self::Timestamp(precision) => return write!(formatter, "TIMESTAMP({})", *precision as u8),
-            Self::Decimal { precision, scale } => return write!(formatter, "DECIMAL({precision}, {scale})"),
+            Self::Timestamp(precision) => {
+                return write!(formatter, "TIMESTAMP({})", *precision as u8);
+            }
+            Self::Decimal { precision, scale } => {
+                return write!(formatter, "DECIMAL({precision}, {scale})");
+            }
             Self::List(item) => return write!(formatter, "{item}[]"),
             Self::Map(value) => return write!(formatter, "MAP(VARCHAR, {value})"),
             Self::Struct(fields) => {

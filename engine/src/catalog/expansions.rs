@@ -63,7 +63,8 @@ pub struct ExpansionRequest {
 
 impl View {
     pub fn topic_expanded_into(&self, target: TableId) -> Option<&Arc<Table>> {
-        self.topics().find(|topic| topic.expansion.as_ref().is_some_and(|rule| rule.target == target))
+        self.topics()
+            .find(|topic| topic.expansion.as_ref().is_some_and(|rule| rule.target == target))
     }
 }
 
@@ -92,7 +93,9 @@ impl Catalog {
         };
         if let Some(other) = current.topic_expanded_into(target) {
             let other = &other.name.table;
-            return Err(CatalogError::Refused(format!("topic {other:?} is already expanded into {into}")));
+            return Err(CatalogError::Refused(format!(
+                "topic {other:?} is already expanded into {into}"
+            )));
         }
         let created = self.version;
         let view_mut = self.view_mut(view)?;
@@ -100,13 +103,23 @@ impl Catalog {
         for column in provenance_columns() {
             ensure_column(table, table.columns().len(), column)?;
         }
-        view_mut.table_mut(&TableName::topic(topic))?.expansion =
-            Some(Expansion { created, target, mappings: Vec::new(), delimiter, copy_source, backfill });
+        view_mut.table_mut(&TableName::topic(topic))?.expansion = Some(Expansion {
+            created,
+            target,
+            mappings: Vec::new(),
+            delimiter,
+            copy_source,
+            backfill,
+        });
         self.add_expansion_columns(view, topic, &columns)
     }
 
     /// A topic's expansion and its target.
-    pub fn expansion(&self, view: ViewId, topic: &str) -> Result<(&Expansion, &Arc<Table>), CatalogError> {
+    pub fn expansion(
+        &self,
+        view: ViewId,
+        topic: &str,
+    ) -> Result<(&Expansion, &Arc<Table>), CatalogError> {
         let rule = self.view(view)?.topic(topic)?.expansion.as_ref();
         let found = rule.and_then(|rule| Some((rule, self.table(rule.target)?)));
         found.ok_or_else(|| CatalogError::NoExpansion(topic.to_owned()))
@@ -139,13 +152,23 @@ impl Catalog {
             for (path, kind) in leaves {
                 let name = path.join(rule.delimiter.as_deref().unwrap_or_default());
                 if provenance_columns().iter().any(|column| column.name == name) {
-                    return Err(CatalogError::invalid_name(&name, "every expansion has such a column already"));
+                    return Err(CatalogError::invalid_name(
+                        &name,
+                        "every expansion has such a column already",
+                    ));
                 }
-                let before = target.columns().iter().position(|column| column.name == provenance::PARTITION);
-                let column = ensure_column(target, before.unwrap_or(0), Declared::new(&name, kind))?;
-                let overlaps = |other: &Mapping| other.path.starts_with(&path) || path.starts_with(&other.path);
+                let before =
+                    target.columns().iter().position(|column| column.name == provenance::PARTITION);
+                let column =
+                    ensure_column(target, before.unwrap_or(0), Declared::new(&name, kind))?;
+                let overlaps = |other: &Mapping| {
+                    other.path.starts_with(&path) || path.starts_with(&other.path)
+                };
                 if rule.mappings.iter().any(|other| other.column == column || overlaps(other)) {
-                    return Err(CatalogError::Exists(format!("a column for field {:?}", path.join("."))));
+                    return Err(CatalogError::Exists(format!(
+                        "a column for field {:?}",
+                        path.join(".")
+                    )));
                 }
                 rule.mappings.push(Mapping { path, column });
             }
@@ -161,9 +184,16 @@ impl Catalog {
     ) -> Result<(), CatalogError> {
         self.change_expansion(view, topic, |rule, target| {
             for name in names {
-                let id = target.columns().iter().find(|column| column.name == *name).map(|column| column.id);
-                let Some(at) = rule.mappings.iter().position(|mapping| Some(mapping.column) == id) else {
-                    return Err(CatalogError::Refused(format!("the expansion declares no column {name:?}")));
+                let id = target
+                    .columns()
+                    .iter()
+                    .find(|column| column.name == *name)
+                    .map(|column| column.id);
+                let Some(at) = rule.mappings.iter().position(|mapping| Some(mapping.column) == id)
+                else {
+                    return Err(CatalogError::Refused(format!(
+                        "the expansion declares no column {name:?}"
+                    )));
                 };
                 target.remove_column(rule.mappings.remove(at).column);
             }
@@ -178,7 +208,12 @@ impl Catalog {
     }
 }
 
-fn flatten(fields: &[Declared], prefix: &[String], descend: bool, leaves: &mut Vec<(Vec<String>, ColumnType)>) {
+fn flatten(
+    fields: &[Declared],
+    prefix: &[String],
+    descend: bool,
+    leaves: &mut Vec<(Vec<String>, ColumnType)>,
+) {
     for Declared { name, kind } in fields {
         let path = [prefix, std::slice::from_ref(name)].concat();
         match kind {
@@ -189,7 +224,11 @@ fn flatten(fields: &[Declared], prefix: &[String], descend: bool, leaves: &mut V
 }
 
 /// Finds the column in `table`, or adds it at `position`.
-fn ensure_column(table: &mut Table, position: usize, wanted: Declared) -> Result<FieldId, CatalogError> {
+fn ensure_column(
+    table: &mut Table,
+    position: usize,
+    wanted: Declared,
+) -> Result<FieldId, CatalogError> {
     match table.columns().iter().find(|column| column.name == wanted.name) {
         Some(column) if column.kind == wanted.kind => Ok(column.id),
         Some(column) => Err(CatalogError::Refused(format!(

@@ -21,7 +21,8 @@ impl Catalog {
         if !header.starts_with(MAGIC) {
             return Err(StorageError::damaged(path, "it does not begin as a Stoa catalog does"));
         }
-        let number = |at: usize| u32::from_le_bytes(*header[at..].first_chunk().expect("in the header"));
+        let number =
+            |at: usize| u32::from_le_bytes(*header[at..].first_chunk().expect("in the header"));
         StorageError::check_version(path, number(8))?;
         let length = file.length().at(path)? as usize - HEADER_BYTES;
         let json = file.read(HEADER_BYTES as u64, length).at(path)?;
@@ -34,7 +35,8 @@ impl Catalog {
     pub(crate) fn store(&self, disk: &dyn Disk, directory: &Path) -> Result<(), StorageError> {
         let json = serde_json::to_vec(self).expect("a catalog is plain data");
         let checksum = crc32c::crc32c_append(FORMAT_VERSION, &json);
-        let bytes = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &checksum.to_le_bytes(), &json].concat();
+        let bytes =
+            [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &checksum.to_le_bytes(), &json].concat();
         for name in [FILE_NAME, COPY_NAME] {
             let draft = directory.join(format!("{name}.draft"));
             let file = disk.create(&draft, Access::Cached).at(&draft)?;

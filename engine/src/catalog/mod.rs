@@ -20,6 +20,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use column::check_identifier;
 pub use column::{Column, ColumnType, Declared, MAX_COLUMNS, MAX_NESTING, Precision};
 pub use error::CatalogError;
 pub use expansions::{Expansion, ExpansionRequest, Mapping, provenance};
@@ -66,7 +67,9 @@ impl Catalog {
             name: DEFAULT_VIEW.to_owned(),
             cluster_id: TableId(clock.unique_id()).to_string()[..22].to_owned(),
             settings: ViewSettings::default(),
-            schemas: [TOPICS_SCHEMA, DEFAULT_SCHEMA].map(|name| (name.to_owned(), BTreeMap::new())).into(),
+            schemas: [TOPICS_SCHEMA, DEFAULT_SCHEMA]
+                .map(|name| (name.to_owned(), BTreeMap::new()))
+                .into(),
         };
         Catalog {
             version: CatalogVersion(0),
@@ -79,7 +82,11 @@ impl Catalog {
 
     /// The next version, to be changed and stored.
     pub(crate) fn successor(&self) -> Catalog {
-        Catalog { version: CatalogVersion(self.version.0 + 1), by_id: OnceLock::new(), ..self.clone() }
+        Catalog {
+            version: CatalogVersion(self.version.0 + 1),
+            by_id: OnceLock::new(),
+            ..self.clone()
+        }
     }
 
     pub fn views(&self) -> impl Iterator<Item = &Arc<View>> {
@@ -115,13 +122,32 @@ impl Catalog {
         self.table(id).filter(|table| table.view == view && table.is_topic())
     }
 
-    /// Names some offsets of a partition, for a person.
-    pub(crate) fn describe_offsets(&self, at: TablePartition, offsets: &Range<Offset>) -> String {
-        let table = self.table(at.table).map_or_else(|| format!("table {}", at.table), |table| table.name.to_string());
-        format!("{table} partition {} offsets {} to {}", at.partition, offsets.start, offsets.end + -1)
+    /// Views share the shards, so the one that wants maintenance most often decides.
+    pub(crate) fn maintenance_interval_ms(&self) -> i64 {
+        self.views()
+            .map(|view| view.settings.maintenance_interval_ms)
+            .min()
+            .unwrap_or(crate::clock::MINUTE_MS)
     }
 
-    pub fn configure_view(&mut self, view: ViewId, change: &SettingChange) -> Result<(), CatalogError> {
+    /// Names some offsets of a partition, for a person.
+    pub(crate) fn describe_offsets(&self, at: TablePartition, offsets: &Range<Offset>) -> String {
+        let table = self
+            .table(at.table)
+            .map_or_else(|| format!("table {}", at.table), |table| table.name.to_string());
+        format!(
+            "{table} partition {} offsets {} to {}",
+            at.partition,
+            offsets.start,
+            offsets.end + -1
+        )
+    }
+
+    pub fn configure_view(
+        &mut self,
+        view: ViewId,
+        change: &SettingChange,
+    ) -> Result<(), CatalogError> {
         let view = self.view_mut(view)?;
         view.settings = view.settings.changed(change)?;
         Ok(())
@@ -156,7 +182,8 @@ impl View {
     }
 
     fn table_mut(&mut self, name: &TableName) -> Result<&mut Table, CatalogError> {
-        let table = self.schemas.get_mut(&name.schema).and_then(|tables| tables.get_mut(&name.table));
+        let table =
+            self.schemas.get_mut(&name.schema).and_then(|tables| tables.get_mut(&name.table));
         table.map(Arc::make_mut).ok_or_else(|| CatalogError::unknown(name))
     }
 }

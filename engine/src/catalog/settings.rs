@@ -20,8 +20,13 @@ const MAX_INT: i32 = i32::MAX;
 #[derive(Clone, Copy, Debug)]
 pub enum ValueKind {
     Boolean,
-    Int { min: i32, max: i32 },
-    Long { min: i64 },
+    Int {
+        min: i32,
+        max: i32,
+    },
+    Long {
+        min: i64,
+    },
     /// From 0 to 1.
     Ratio,
     Choice(&'static [&'static str]),
@@ -42,7 +47,11 @@ const fn setting(name: &'static str, default: &'static str, kind: ValueKind) -> 
 
 const TOPIC: &[Definition] = &[
     setting("cleanup.policy", "delete", List(&["compact", "delete"])),
-    setting("compression.type", "producer", Choice(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"])),
+    setting(
+        "compression.type",
+        "producer",
+        Choice(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]),
+    ),
     setting("delete.retention.ms", "86400000", Long { min: 0 }),
     setting("max.compaction.lag.ms", FOREVER, Long { min: 1 }),
     setting("max.decompressed.message.bytes", "268435456", Int { min: 1, max: 1 << 30 }),
@@ -98,7 +107,8 @@ pub struct SettingChange {
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for SettingChange {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> SettingChange {
-        let values = pairs.into_iter().map(|(key, value)| (key.into(), Some(value.into()))).collect();
+        let values =
+            pairs.into_iter().map(|(key, value)| (key.into(), Some(value.into()))).collect();
         SettingChange { values, replace: false }
     }
 }
@@ -120,9 +130,12 @@ impl SettingChange {
 fn find<'a>(known: &'a [Definition], name: &str) -> Result<&'a Definition, CatalogError> {
     known.iter().find(|definition| definition.name == name).ok_or_else(|| {
         let name: String = name.chars().take(100).collect();
-        let nearest = known.iter().min_by_key(|definition| strsim::levenshtein(definition.name, &name));
+        let nearest =
+            known.iter().min_by_key(|definition| strsim::levenshtein(definition.name, &name));
         let nearest = nearest.expect("there are settings").name;
-        CatalogError::InvalidSetting(format!("there is no setting {name:?}; the nearest is {nearest}"))
+        CatalogError::InvalidSetting(format!(
+            "there is no setting {name:?}; the nearest is {nearest}"
+        ))
     })
 }
 
@@ -130,22 +143,38 @@ impl Definition {
     /// Checks a value, and writes it as Kafka reports it.
     fn normalise(&self, given: &str) -> Result<String, CatalogError> {
         let value = given.trim();
-        let number = |min: i64, max: i64| value.parse().ok().filter(|number| (min..=max).contains(number));
+        let number =
+            |min: i64, max: i64| value.parse().ok().filter(|number| (min..=max).contains(number));
         let (accepted, wanted) = match self.kind {
-            _ if value.len() > MAX_VALUE_BYTES => (None, format!("at most {MAX_VALUE_BYTES} bytes")),
-            Boolean => (value.to_ascii_lowercase().parse::<bool>().ok().map(|on| on.to_string()), "true or false".into()),
-            Int { min, max } => {
-                (number(min.into(), max.into()).map(|n| n.to_string()), format!("a whole number from {min} to {max}"))
+            _ if value.len() > MAX_VALUE_BYTES => {
+                (None, format!("at most {MAX_VALUE_BYTES} bytes"))
             }
-            Long { min: i64::MIN } => (number(i64::MIN, i64::MAX).map(|n| n.to_string()), "a whole number".into()),
-            Long { min } => (number(min, i64::MAX).map(|n| n.to_string()), format!("a whole number from {min} up")),
+            Boolean => (
+                value.to_ascii_lowercase().parse::<bool>().ok().map(|on| on.to_string()),
+                "true or false".into(),
+            ),
+            Int { min, max } => (
+                number(min.into(), max.into()).map(|n| n.to_string()),
+                format!("a whole number from {min} to {max}"),
+            ),
+            Long { min: i64::MIN } => {
+                (number(i64::MIN, i64::MAX).map(|n| n.to_string()), "a whole number".into())
+            }
+            Long { min } => (
+                number(min, i64::MAX).map(|n| n.to_string()),
+                format!("a whole number from {min} up"),
+            ),
             Ratio => {
                 let ratio = value.parse::<f64>().ok().filter(|ratio| (0.0..=1.0).contains(ratio));
                 (ratio.map(|ratio| format!("{ratio:?}")), "a number from 0 to 1".into())
             }
-            Choice(words) => (words.contains(&value).then(|| value.to_owned()), format!("one of {}", words.join(", "))),
+            Choice(words) => (
+                words.contains(&value).then(|| value.to_owned()),
+                format!("one of {}", words.join(", ")),
+            ),
             List(words) => {
-                let items: Vec<_> = value.split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
+                let items: Vec<_> =
+                    value.split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
                 let known = words.is_empty() || items.iter().all(|item| words.contains(item));
                 (known.then(|| items.join(",")), format!("a list of {}", words.join(" and ")))
             }
@@ -221,11 +250,17 @@ impl TopicSettings {
         Values::from([("retention.ms".to_owned(), "-1".to_owned())]).into()
     }
 
-    pub(super) fn changed(&self, change: &SettingChange, view: &ViewSettings) -> Result<Self, CatalogError> {
+    pub(super) fn changed(
+        &self,
+        change: &SettingChange,
+        view: &ViewSettings,
+    ) -> Result<Self, CatalogError> {
         let next = TopicSettings::from(change.apply(&self.given, TOPIC)?);
         let given_ms = |settings: &Self| settings.given.get("retention.ms")?.parse::<i64>().ok();
         let floor_ms = view.min_retention_ms;
-        if let Some(ms) = given_ms(&next).filter(|ms| (0..floor_ms).contains(ms) && Some(*ms) != given_ms(self)) {
+        if let Some(ms) =
+            given_ms(&next).filter(|ms| (0..floor_ms).contains(ms) && Some(*ms) != given_ms(self))
+        {
             return Err(CatalogError::InvalidSetting(format!(
                 "retention.ms of {ms} is below the view's min.retention.ms of {floor_ms}. Raise the one or lower the other"
             )));
@@ -271,7 +306,9 @@ impl ViewSettings {
     pub(super) fn changed(&self, change: &SettingChange) -> Result<Self, CatalogError> {
         let next = ViewSettings::from(change.apply(&self.given, VIEW)?);
         if next.auto_create_topics && next.num_partitions.is_none() {
-            return Err(CatalogError::InvalidSetting("auto.create.topics.enable needs num.partitions".into()));
+            return Err(CatalogError::InvalidSetting(
+                "auto.create.topics.enable needs num.partitions".into(),
+            ));
         }
         Ok(next)
     }

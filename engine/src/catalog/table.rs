@@ -7,7 +7,9 @@ use arrow::datatypes::{Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use super::column::write_identifier;
-use super::{CatalogError, Column, ColumnType, Declared, Expansion, Precision, TOPICS_SCHEMA, TopicSettings};
+use super::{
+    CatalogError, Column, ColumnType, Declared, Expansion, Precision, TOPICS_SCHEMA, TopicSettings,
+};
 use crate::ids::{FieldId, PartitionId, ShardId, TableId, TablePartition, ViewId};
 
 /// The columns that every table stores, whether or not SQL shows them.
@@ -45,7 +47,8 @@ const HIDDEN: [(FieldId, &str, ColumnType); 3] = [
 ];
 
 static TOPIC_SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
-    let header = vec![Declared::new("key", ColumnType::String), Declared::new("value", ColumnType::Binary)];
+    let header =
+        vec![Declared::new("key", ColumnType::String), Declared::new("value", ColumnType::Binary)];
     let columns = [
         (field::KEY, "key", ColumnType::Binary, true),
         (field::VALUE, "value", ColumnType::Binary, true),
@@ -58,7 +61,8 @@ static TOPIC_SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
         (field::PARTITION, "_partition", ColumnType::Int32, false),
         (field::OFFSET, "_offset", ColumnType::Int64, false),
     ];
-    let fields = columns.map(|(id, name, kind, nullable)| Column { id, name: name.into(), kind }.field(nullable));
+    let fields = columns
+        .map(|(id, name, kind, nullable)| Column { id, name: name.into(), kind }.field(nullable));
     Arc::new(Schema::new(fields.to_vec()))
 });
 
@@ -160,7 +164,8 @@ impl Table {
             return &TOPIC_SCHEMA;
         }
         self.schema.get_or_init(|| {
-            let hidden = HIDDEN.map(|(id, name, kind)| Column { id, name: name.into(), kind }.field(false));
+            let hidden =
+                HIDDEN.map(|(id, name, kind)| Column { id, name: name.into(), kind }.field(false));
             let declared = self.columns.iter().map(|column| column.field(true));
             Arc::new(Schema::new(declared.chain(hidden).collect::<Vec<_>>()))
         })
@@ -172,18 +177,35 @@ impl Table {
 
     /// Where one of the columns in [`field`] stands in the schema.
     pub fn position_of(&self, id: FieldId) -> usize {
-        let position = self.schema().fields().iter().position(|field| FieldId::of(field) == Some(id));
+        let position =
+            self.schema().fields().iter().position(|field| FieldId::of(field) == Some(id));
         position.expect("every table has this column")
     }
 
-    pub(super) fn insert_columns(&mut self, at: usize, added: &[Declared]) -> Result<(), CatalogError> {
-        if let Some(taken) = added.iter().find(|new| HIDDEN.iter().any(|(_, name, _)| *name == new.name)) {
+    /// A schema of some of the columns in [`field`].
+    pub(crate) fn project(&self, ids: &[FieldId]) -> SchemaRef {
+        let fields = ids.iter().map(|id| self.schema().fields()[self.position_of(*id)].clone());
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+
+    pub(super) fn insert_columns(
+        &mut self,
+        at: usize,
+        added: &[Declared],
+    ) -> Result<(), CatalogError> {
+        if let Some(taken) =
+            added.iter().find(|new| HIDDEN.iter().any(|(_, name, _)| *name == new.name))
+        {
             return Err(CatalogError::invalid_name(&taken.name, "Stoa keeps it for itself"));
         }
-        let present = self.columns.iter().map(|column| Declared::new(&column.name, column.kind.clone()));
+        let present =
+            self.columns.iter().map(|column| Declared::new(&column.name, column.kind.clone()));
         Declared::check_all(&present.chain(added.iter().cloned()).collect::<Vec<_>>())?;
         let columns = added.iter().cloned().zip(self.next_field.0..);
-        self.columns.splice(at..at, columns.map(|(Declared { name, kind }, id)| Column { id: FieldId(id), name, kind }));
+        self.columns.splice(
+            at..at,
+            columns.map(|(Declared { name, kind }, id)| Column { id: FieldId(id), name, kind }),
+        );
         self.next_field.0 += added.len() as u32;
         self.schema = OnceLock::new();
         Ok(())

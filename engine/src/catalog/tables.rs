@@ -23,7 +23,10 @@ impl TableName {
     /// Applies Kafka's rule for the name of a topic.
     pub fn check_topic(name: &str) -> Result<(), CatalogError> {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-        if matches!(name, "" | "." | "..") || name.len() > MAX_TOPIC_NAME_BYTES || !name.bytes().all(allowed) {
+        if matches!(name, "" | "." | "..")
+            || name.len() > MAX_TOPIC_NAME_BYTES
+            || !name.bytes().all(allowed)
+        {
             let rule = "a topic's has 1 to 249 ASCII letters, digits, '.', '_' and '-', and is not '.' or '..'";
             return Err(CatalogError::invalid_name(name, rule));
         }
@@ -46,22 +49,33 @@ impl Catalog {
         if current.topic(name).is_ok() {
             return Err(CatalogError::Exists(format!("topic {name:?}")));
         }
-        let count = partitions.or(current.settings.num_partitions).ok_or(CatalogError::NoPartitionCount)?;
+        let count =
+            partitions.or(current.settings.num_partitions).ok_or(CatalogError::NoPartitionCount)?;
         if !(1..=MAX_PARTITIONS).contains(&count) {
             return Err(CatalogError::InvalidPartitions(count));
         }
         let present: usize = current.topics().map(|topic| topic.partition_count()).sum();
         if present + count as usize > MAX_VIEW_PARTITIONS {
-            return Err(CatalogError::Limit { what: "partitions in a view", limit: MAX_VIEW_PARTITIONS });
+            return Err(CatalogError::Limit {
+                what: "partitions in a view",
+                limit: MAX_VIEW_PARTITIONS,
+            });
         }
         let settings = TopicSettings::default().changed(settings, &current.settings)?;
         let id = TableId(clock.unique_id());
-        self.insert(Table::new(id, view, TableName::topic(name), self.place(count as usize), settings))
+        self.insert(Table::new(
+            id,
+            view,
+            TableName::topic(name),
+            self.place(count as usize),
+            settings,
+        ))
     }
 
     /// Gives each new partition to the shard that has the fewest.
     fn place(&self, count: usize) -> Arc<[ShardId]> {
-        let mut loads: Vec<_> = (0..self.shards).map(|shard| Reverse((0, ShardId(shard)))).collect();
+        let mut loads: Vec<_> =
+            (0..self.shards).map(|shard| Reverse((0, ShardId(shard)))).collect();
         for (_, shard) in self.tables().flat_map(|table| table.partitions()) {
             loads[usize::from(shard.0)].0.0 += 1;
         }
@@ -83,7 +97,8 @@ impl Catalog {
         clock: &dyn Clock,
     ) -> Result<Arc<Table>, CatalogError> {
         if name.is_topic() {
-            let advice = "holds only topics. Make one with `stoa topic create` or a Kafka admin client";
+            let advice =
+                "holds only topics. Make one with `stoa topic create` or a Kafka admin client";
             return Err(CatalogError::Refused(format!("{TOPICS_SCHEMA} {advice}")));
         }
         check_identifier(&name.table)?;
@@ -91,7 +106,8 @@ impl Catalog {
             return Err(CatalogError::Exists(format!("table {name}")));
         }
         let (id, placement) = (TableId(clock.unique_id()), (0..self.shards).map(ShardId).collect());
-        let mut table = Table::new(id, view, name.clone(), placement, TopicSettings::keep_everything());
+        let mut table =
+            Table::new(id, view, name.clone(), placement, TopicSettings::keep_everything());
         table.insert_columns(0, columns)?;
         self.insert(table)
     }
@@ -99,10 +115,14 @@ impl Catalog {
     fn insert(&mut self, table: Table) -> Result<Arc<Table>, CatalogError> {
         let view = self.view_mut(table.view)?;
         if view.schemas.values().map(BTreeMap::len).sum::<usize>() >= MAX_TABLES {
-            return Err(CatalogError::Limit { what: "topics and tables in a view", limit: MAX_TABLES });
+            return Err(CatalogError::Limit {
+                what: "topics and tables in a view",
+                limit: MAX_TABLES,
+            });
         }
         let schema = view.schemas.get_mut(&table.name.schema);
-        let schema = schema.ok_or_else(|| CatalogError::UnknownSchema(table.name.schema.clone()))?;
+        let schema =
+            schema.ok_or_else(|| CatalogError::UnknownSchema(table.name.schema.clone()))?;
         let table = Arc::new(table);
         schema.insert(table.name.table.clone(), table.clone());
         Ok(table)
@@ -115,7 +135,9 @@ impl Catalog {
         change: &SettingChange,
     ) -> Result<(), CatalogError> {
         if !name.is_topic() && change.values.iter().any(|(key, _)| key != "retention.ms") {
-            return Err(CatalogError::InvalidSetting("retention.ms is a table's only setting".into()));
+            return Err(CatalogError::InvalidSetting(
+                "retention.ms is a table's only setting".into(),
+            ));
         }
         let view = self.view_mut(view)?;
         let settings = view.table(name)?.settings.changed(change, &view.settings)?;
@@ -124,7 +146,11 @@ impl Catalog {
     }
 
     /// Drops a topic or an ordinary table, with all its rows.
-    pub fn drop_table(&mut self, view: ViewId, name: &TableName) -> Result<Arc<Table>, CatalogError> {
+    pub fn drop_table(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+    ) -> Result<Arc<Table>, CatalogError> {
         let view = self.view_mut(view)?;
         let table = view.table(name)?.clone();
         if let Some(source) = view.topic_expanded_into(table.id) {
@@ -152,13 +178,21 @@ impl Catalog {
     }
 
     /// With `cascade`, the schema's tables go too.
-    pub fn drop_schema(&mut self, view: ViewId, name: &str, cascade: bool) -> Result<(), CatalogError> {
+    pub fn drop_schema(
+        &mut self,
+        view: ViewId,
+        name: &str,
+        cascade: bool,
+    ) -> Result<(), CatalogError> {
         if RESERVED_SCHEMAS.contains(&name) {
             return Err(CatalogError::Refused(format!("schema {name} is part of every view")));
         }
-        let tables: Vec<_> = self.view(view)?.tables_in(name).map(|table| table.name.clone()).collect();
+        let tables: Vec<_> =
+            self.view(view)?.tables_in(name).map(|table| table.name.clone()).collect();
         if !cascade && !tables.is_empty() {
-            return Err(CatalogError::Refused(format!("schema {name:?} has tables. Drop them, or add CASCADE")));
+            return Err(CatalogError::Refused(format!(
+                "schema {name:?} has tables. Drop them, or add CASCADE"
+            )));
         }
         tables.iter().try_for_each(|table| self.drop_table(view, table).map(drop))?;
         let removed = self.view_mut(view)?.schemas.remove(name);

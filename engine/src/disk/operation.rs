@@ -9,12 +9,27 @@ use super::{Access, AlignedBuffer, Disk, File};
 #[derive(Debug)]
 pub(crate) enum Operation {
     /// Makes a segment of `length` zeros, with a durable name.
-    Create { path: PathBuf, length: u64 },
-    Allocate { file: Arc<dyn File>, length: u64 },
+    Create {
+        path: PathBuf,
+        length: u64,
+    },
+    Allocate {
+        file: Arc<dyn File>,
+        length: u64,
+    },
     /// `commit` tells the shard, on completion, which commit the bytes belong to.
-    Write { file: Arc<dyn File>, position: u64, buffer: AlignedBuffer, commit: u64 },
-    Flush { file: Arc<dyn File> },
-    Remove { path: PathBuf },
+    Write {
+        file: Arc<dyn File>,
+        position: u64,
+        buffer: AlignedBuffer,
+        commit: u64,
+    },
+    Flush {
+        file: Arc<dyn File>,
+    },
+    Remove {
+        path: PathBuf,
+    },
 }
 
 #[derive(Debug)]
@@ -28,11 +43,15 @@ impl Operation {
     /// Carries the operation out with blocking calls.
     pub(crate) fn run(self, disk: &dyn Disk) -> Completion {
         let result = match &self {
-            Operation::Create { path, length } => disk.create(path, Access::Direct).and_then(|file| {
-                file.allocate(*length)?;
-                disk.flush_directory(path.parent().expect("a segment is in its shard's directory"))?;
-                Ok(Some(file))
-            }),
+            Operation::Create { path, length } => {
+                disk.create(path, Access::Direct).and_then(|file| {
+                    file.allocate(*length)?;
+                    disk.flush_directory(
+                        path.parent().expect("a segment is in its shard's directory"),
+                    )?;
+                    Ok(Some(file))
+                })
+            }
             Operation::Allocate { file, length } => file.allocate(*length).map(|()| None),
             Operation::Write { file, position, buffer, .. } => {
                 file.write(*position, buffer).map(|()| None)

@@ -99,7 +99,9 @@ impl File for OsFile {
             let from = position - skip as u64 + buffer.len() as u64;
             let missing = wanted - buffer.len();
             // A direct read that ended inside a sector has met the end of the file.
-            if !buffer.len().is_multiple_of(unit) || self.read_more(&mut buffer, from, missing)? == 0 {
+            if !buffer.len().is_multiple_of(unit)
+                || self.read_more(&mut buffer, from, missing)? == 0
+            {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }
@@ -115,7 +117,9 @@ impl File for OsFile {
         if length <= current {
             return Ok(());
         }
-        let grow = || rustix::fs::fallocate(&self.file, FallocateFlags::empty(), current, length - current);
+        let grow = || {
+            rustix::fs::fallocate(&self.file, FallocateFlags::empty(), current, length - current)
+        };
         match rustix::io::retry_on_intr(grow) {
             Err(Errno::OPNOTSUPP) => self.file.set_len(length),
             result => Ok(result?),
@@ -134,7 +138,12 @@ impl File for OsFile {
 impl OsFile {
     /// Reads into spare capacity: zeroing it first would cost as much as a cached read.
     #[expect(unsafe_code)]
-    fn read_more(&self, buffer: &mut AlignedBuffer, from: u64, at_most: usize) -> io::Result<usize> {
+    fn read_more(
+        &self,
+        buffer: &mut AlignedBuffer,
+        from: u64,
+        at_most: usize,
+    ) -> io::Result<usize> {
         let storage = buffer.storage();
         let count = rustix::io::retry_on_intr(|| {
             let spare = &mut storage.spare_capacity_mut()[..at_most];
@@ -151,7 +160,8 @@ pub(crate) fn probe_direct_io(directory: &Path) -> io::Result<()> {
     let path = directory.join("direct-io-probe");
     let mut sector = AlignedBuffer::with_capacity(SECTOR_BYTES);
     sector.extend(&[0; SECTOR_BYTES]);
-    let result = OsDisk::DIRECT.create(&path, Access::Direct).and_then(|file| file.write(0, &sector));
+    let result =
+        OsDisk::DIRECT.create(&path, Access::Direct).and_then(|file| file.write(0, &sector));
     // A refused `O_DIRECT` may or may not have made the file.
     let _ = fs::remove_file(&path);
     result

@@ -42,18 +42,21 @@ impl Ring {
 
     fn push_from(&mut self, operation: Operation, written: usize) -> Result<(), Operation> {
         let entry = match &operation {
-            Operation::Write { file, position, buffer, .. } => file.descriptor().map(|descriptor| {
-                let rest = &buffer[written..];
-                opcode::Write::new(types::Fd(descriptor), rest.as_ptr(), rest.len() as u32)
-                    .offset(position + written as u64)
-                    .build()
-            }),
+            Operation::Write { file, position, buffer, .. } => {
+                file.descriptor().map(|descriptor| {
+                    let rest = &buffer[written..];
+                    opcode::Write::new(types::Fd(descriptor), rest.as_ptr(), rest.len() as u32)
+                        .offset(position + written as u64)
+                        .build()
+                })
+            }
             Operation::Flush { file } => file.descriptor().map(|descriptor| {
                 opcode::Fsync::new(types::Fd(descriptor)).flags(types::FsyncFlags::DATASYNC).build()
             }),
             _ => None,
         };
-        let (Some(entry), Some(slot)) = (entry, self.in_flight.iter().position(Option::is_none)) else {
+        let (Some(entry), Some(slot)) = (entry, self.in_flight.iter().position(Option::is_none))
+        else {
             return Err(operation);
         };
         // SAFETY: the entry points into the operation's heap buffer and names its open file. Both
@@ -83,14 +86,17 @@ impl Ring {
                 let result = Err(io::Error::from_raw_os_error(-entry.result()));
                 return Some(Completion { operation, result });
             };
-            let unfinished =
-                matches!(&operation, Operation::Write { buffer, .. } if written + count < buffer.len());
+            let unfinished = matches!(&operation, Operation::Write { buffer, .. } if written + count < buffer.len());
             if !unfinished {
                 return Some(Completion { operation, result: Ok(None) });
             }
-            let retry = if count > 0 { self.push_from(operation, written + count) } else { Err(operation) };
+            let retry =
+                if count > 0 { self.push_from(operation, written + count) } else { Err(operation) };
             if let Err(operation) = retry {
-                return Some(Completion { operation, result: Err(io::ErrorKind::WriteZero.into()) });
+                return Some(Completion {
+                    operation,
+                    result: Err(io::ErrorKind::WriteZero.into()),
+                });
             }
         }
     }

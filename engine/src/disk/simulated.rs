@@ -104,7 +104,8 @@ impl SimulatedDisk {
     pub fn cut_power(&self) {
         let drive = &mut *self.drive();
         drive.failing_from = None;
-        let paths: BTreeSet<_> = drive.names.keys().chain(drive.durable_names.keys()).cloned().collect();
+        let paths: BTreeSet<_> =
+            drive.names.keys().chain(drive.durable_names.keys()).cloned().collect();
         for path in paths {
             if drive.random.bool() {
                 drive.make_name_durable(&path);
@@ -219,7 +220,8 @@ impl Disk for SimulatedDisk {
         drive.step()?;
         if !drive.lies_about(&directory.join(".")) {
             let all = drive.names.keys().chain(drive.durable_names.keys());
-            let inside: Vec<_> = all.filter(|path| path.parent() == Some(directory)).cloned().collect();
+            let inside: Vec<_> =
+                all.filter(|path| path.parent() == Some(directory)).cloned().collect();
             inside.iter().for_each(|path| drive.make_name_durable(path));
         }
         Ok(())

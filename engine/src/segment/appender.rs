@@ -143,7 +143,9 @@ impl Appender {
         let start = self.begin_block(runs.iter().map(|run| run.event_bytes as usize).sum());
         let mut body = Body { buffer: &mut self.buffer, start: start + HEADER_BYTES };
         let arrays = columns.schema_ref().fields().iter().zip(columns.columns());
-        let columns = arrays.filter_map(|(field, array)| body.put_column(FieldId::of(field)?, array)).collect();
+        let columns = arrays
+            .filter_map(|(field, array)| body.put_column(FieldId::of(field)?, array))
+            .collect();
         self.finish_rows(start, table, runs, columns);
     }
 
@@ -168,7 +170,12 @@ impl Appender {
     fn open_rows(&mut self, table: TableId, packed: bool, size_bytes: usize) -> usize {
         let used = self.buffer.len() + self.transposer.pending_bytes();
         match &self.open {
-            Some(open) if (open.table, open.packed) == (table, packed) && used + size_bytes <= CHUNK_BYTES => open.start,
+            Some(open)
+                if (open.table, open.packed) == (table, packed)
+                    && used + size_bytes <= CHUNK_BYTES =>
+            {
+                open.start
+            }
             _ => {
                 self.end_rows();
                 let start = self.begin_block(size_bytes);
@@ -185,7 +192,13 @@ impl Appender {
         self.finish_rows(start, table, runs, columns);
     }
 
-    fn finish_rows(&mut self, start: usize, table: TableId, runs: Vec<Run>, columns: Vec<StoredColumn>) {
+    fn finish_rows(
+        &mut self,
+        start: usize,
+        table: TableId,
+        runs: Vec<Run>,
+        columns: Vec<StoredColumn>,
+    ) {
         let directory = Directory { table, runs, columns };
         directory.write(&mut Body { buffer: &mut self.buffer, start: start + HEADER_BYTES });
         let place = self.finish_block(start, BlockKind::Rows);
@@ -198,7 +211,10 @@ impl Appender {
             self.end_chunk();
         }
         if self.buffer.capacity() == 0 {
-            self.buffer = self.spare_buffers.pop().unwrap_or_else(|| AlignedBuffer::with_capacity(BUFFER_BYTES));
+            self.buffer = self
+                .spare_buffers
+                .pop()
+                .unwrap_or_else(|| AlignedBuffer::with_capacity(BUFFER_BYTES));
         }
         self.buffer.reserve(HEADER_BYTES + size_bytes);
         self.buffer.extend(&[0; HEADER_BYTES]);
@@ -206,8 +222,17 @@ impl Appender {
     }
 
     fn finish_block(&mut self, start: usize, kind: BlockKind) -> Place {
-        let place = Place { position: self.position + start as u64, length: (self.buffer.len() - start) as u64 };
-        let checksum = block::finish(&mut self.buffer, start, (self.segment, place.position), kind, self.commit);
+        let place = Place {
+            position: self.position + start as u64,
+            length: (self.buffer.len() - start) as u64,
+        };
+        let checksum = block::finish(
+            &mut self.buffer,
+            start,
+            (self.segment, place.position),
+            kind,
+            self.commit,
+        );
         self.chain = Manifest::extend_chain(self.chain, checksum);
         place
     }
@@ -221,7 +246,8 @@ impl Appender {
         self.buffer.pad_to(SECTOR_BYTES);
         let (segment, commit, position) = (self.segment, self.commit, self.position);
         self.position = self.length();
-        let (buffer, rows_blocks) = (std::mem::take(&mut self.buffer), std::mem::take(&mut self.rows_blocks));
+        let (buffer, rows_blocks) =
+            (std::mem::take(&mut self.buffer), std::mem::take(&mut self.rows_blocks));
         self.chunks.push_back(Chunk { segment, commit, position, buffer, rows_blocks });
     }
 
@@ -242,7 +268,8 @@ impl Appender {
 
     /// Moves on to `next`, and returns the index of the segment before.
     pub(super) fn switch_to(&mut self, next: SegmentId) -> SegmentIndex {
-        let (chunks, spare_buffers) = (std::mem::take(&mut self.chunks), std::mem::take(&mut self.spare_buffers));
+        let (chunks, spare_buffers) =
+            (std::mem::take(&mut self.chunks), std::mem::take(&mut self.spare_buffers));
         std::mem::replace(self, Appender { chunks, spare_buffers, ..Appender::new(next) }).index
     }
 

@@ -89,7 +89,8 @@ impl Block {
     pub(crate) fn decode(bytes: Bytes, segment: SegmentId, position: u64) -> Option<Block> {
         let (kind, length) = parse_header(&bytes)?;
         let checksum = (&bytes[..]).get_u32_le();
-        let valid = length == bytes.len() as u64 && checksum == segment.checksum(position, &bytes[CHECKSUM_BYTES..]);
+        let valid = length == bytes.len() as u64
+            && checksum == segment.checksum(position, &bytes[CHECKSUM_BYTES..]);
         valid.then(|| Block {
             place: Place { position, length },
             kind,
@@ -119,9 +120,21 @@ pub(crate) struct Blocks<'a> {
 }
 
 impl<'a> Blocks<'a> {
-    pub(crate) fn new(file: &'a dyn File, segment: SegmentId, range: Range<u64>) -> io::Result<Blocks<'a>> {
+    pub(crate) fn new(
+        file: &'a dyn File,
+        segment: SegmentId,
+        range: Range<u64>,
+    ) -> io::Result<Blocks<'a>> {
         let (position, end, readable) = (range.start, range.end, range.end.min(file.length()?));
-        Ok(Blocks { file, segment, position, end, readable, window: Bytes::new(), window_position: 0 })
+        Ok(Blocks {
+            file,
+            segment,
+            position,
+            end,
+            readable,
+            window: Bytes::new(),
+            window_position: 0,
+        })
     }
 
     /// Where `length` bytes at `position` are in the window, or `None` if the file ends sooner.
@@ -129,9 +142,11 @@ impl<'a> Blocks<'a> {
         let Some(end) = position.checked_add(length).filter(|end| *end <= self.readable) else {
             return Ok(None);
         };
-        if position < self.window_position || end > self.window_position + self.window.len() as u64 {
+        if position < self.window_position || end > self.window_position + self.window.len() as u64
+        {
             let ahead = length.max(READ_AHEAD_BYTES).min(self.readable - position);
-            (self.window, self.window_position) = (self.file.read(position, ahead as usize)?, position);
+            (self.window, self.window_position) =
+                (self.file.read(position, ahead as usize)?, position);
         }
         Ok(Some((position - self.window_position) as usize..(end - self.window_position) as usize))
     }
@@ -148,7 +163,8 @@ impl<'a> Blocks<'a> {
     fn skip_padding(&mut self) -> io::Result<()> {
         let boundary = self.position.next_multiple_of(SECTOR_BYTES as u64);
         let rest = self.load(self.position, boundary - self.position)?;
-        if rest.is_some_and(|rest| self.window[rest].iter().take(ALIGNMENT).all(|byte| *byte == 0)) {
+        if rest.is_some_and(|rest| self.window[rest].iter().take(ALIGNMENT).all(|byte| *byte == 0))
+        {
             self.position = boundary;
         }
         Ok(())

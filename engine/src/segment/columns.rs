@@ -86,12 +86,17 @@ impl Body<'_> {
 }
 
 impl StoredColumn {
-    pub(super) fn decode(&self, body: &Bytes, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
+    pub(super) fn decode(
+        &self,
+        body: &Bytes,
+        data_type: &DataType,
+    ) -> Result<ArrayRef, ArrowError> {
         decode_array(&Buffer::from(body.clone()), data_type, &mut self.nodes.iter()).map(make_array)
     }
 
     pub(super) fn size_bytes(&self) -> u64 {
-        let spans = self.nodes.iter().flat_map(|node| [node.validity, node.buffers[0], node.buffers[1]]);
+        let spans =
+            self.nodes.iter().flat_map(|node| [node.validity, node.buffers[0], node.buffers[1]]);
         spans.map(|span| u64::from(span.length)).sum()
     }
 }
@@ -104,10 +109,13 @@ fn decode_array<'a>(
     let misfit = || ArrowError::InvalidArgumentError("a column does not fit its block".into());
     let slice = |span: Span| {
         let inside = span.range().end <= body.len();
-        inside.then(|| body.slice_with_length(span.start as usize, span.length as usize)).ok_or_else(misfit)
+        inside
+            .then(|| body.slice_with_length(span.start as usize, span.length as usize))
+            .ok_or_else(misfit)
     };
     let node = nodes.next().ok_or_else(misfit)?;
-    let mut builder = ArrayData::builder(data_type.clone()).len(node.rows as usize).align_buffers(true);
+    let mut builder =
+        ArrayData::builder(data_type.clone()).len(node.rows as usize).align_buffers(true);
     if node.validity.length > 0 {
         if (node.validity.length as usize) < (node.rows as usize).div_ceil(8) {
             return Err(misfit());
@@ -115,7 +123,8 @@ fn decode_array<'a>(
         builder = builder.null_bit_buffer(Some(slice(node.validity)?));
     }
     for (spec, span) in layout(data_type).buffers.iter().zip(node.buffers) {
-        if matches!(spec, BufferSpec::FixedWidth { byte_width, .. } if !(span.length as usize).is_multiple_of(*byte_width)) {
+        if matches!(spec, BufferSpec::FixedWidth { byte_width, .. } if !(span.length as usize).is_multiple_of(*byte_width))
+        {
             return Err(misfit());
         }
         builder = builder.add_buffer(slice(span)?);
@@ -137,5 +146,7 @@ pub(crate) fn absent_column(field: &Field, rows: usize) -> ArrayRef {
     if field.is_nullable() {
         return nulls;
     }
-    make_array(nulls.into_data().into_builder().nulls(None).build().expect("zeros are valid offsets"))
+    make_array(
+        nulls.into_data().into_builder().nulls(None).build().expect("zeros are valid offsets"),
+    )
 }

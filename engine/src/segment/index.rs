@@ -103,9 +103,19 @@ impl SegmentIndex {
         let index = self.tables.entry(table).or_default();
         index.blocks.push(BlockEntry { place, summary });
         for (stored, run) in runs.iter().zip(0..) {
-            let Run { partition, first, rows, event_bytes, broker_ms, max_producer_ms, .. } = *stored;
+            let Run { partition, first, rows, event_bytes, broker_ms, max_producer_ms, .. } =
+                *stored;
             let transaction = stored.transaction();
-            let entry = RunEntry { place, run, rows, first, event_bytes, broker_ms, max_producer_ms, transaction };
+            let entry = RunEntry {
+                place,
+                run,
+                rows,
+                first,
+                event_bytes,
+                broker_ms,
+                max_producer_ms,
+                transaction,
+            };
             index.partitions.entry(partition).or_default().push(entry);
         }
         self.runs += runs.len();

@@ -56,7 +56,11 @@ impl Manifest {
 }
 
 impl Slot {
-    pub(crate) fn read_both(file: &dyn File, path: &Path, segment: SegmentId) -> Result<[Slot; 2], StorageError> {
+    pub(crate) fn read_both(
+        file: &dyn File,
+        path: &Path,
+        segment: SegmentId,
+    ) -> Result<[Slot; 2], StorageError> {
         let read = |position: u64| match file.read(position, SECTOR_BYTES) {
             Ok(sector) => Slot::decode(&sector, position, path, segment),
             Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => Ok(Slot::Blank),
@@ -65,12 +69,25 @@ impl Slot {
         Ok([read(0)?, read(SECTOR_BYTES as u64)?])
     }
 
-    fn decode(sector: &[u8], position: u64, path: &Path, segment: SegmentId) -> Result<Slot, StorageError> {
+    fn decode(
+        sector: &[u8],
+        position: u64,
+        path: &Path,
+        segment: SegmentId,
+    ) -> Result<Slot, StorageError> {
         let Some(mut fields) = sector.strip_prefix(MAGIC) else {
-            return Ok(if sector.iter().all(|byte| *byte == 0) { Slot::Blank } else { Slot::Damaged });
+            return Ok(if sector.iter().all(|byte| *byte == 0) {
+                Slot::Blank
+            } else {
+                Slot::Damaged
+            });
         };
         StorageError::check_version(path, fields.get_u32_le())?;
-        let manifest = Manifest { chain: fields.get_u32_le(), commit: fields.get_u64_le(), length: fields.get_u64_le() };
+        let manifest = Manifest {
+            chain: fields.get_u32_le(),
+            commit: fields.get_u64_le(),
+            length: fields.get_u64_le(),
+        };
         let valid = fields.get_u32_le() == segment.checksum(position, &sector[..RECORD_BYTES]);
         Ok(if valid { Slot::Valid(manifest) } else { Slot::Damaged })
     }

@@ -16,11 +16,11 @@ mod tail;
 mod transpose;
 mod writer;
 
-pub(crate) use appender::{Appender, EventSink};
+pub(crate) use appender::Appender;
 pub(crate) use block::{Block, BlockKind, Blocks, Found, Place};
 pub(crate) use columns::absent_column;
 pub use index::Summary;
-pub(crate) use index::{BlockEntry, RunEntry, SegmentIndex, TableIndex};
+pub(crate) use index::{BlockEntry, RunEntry, SegmentIndex};
 pub(crate) use manifest::{HEAD_BYTES, Manifest, Slot};
 pub(crate) use rows::{RowsBlock, Run};
 pub(crate) use writer::{Progress, Writer};
@@ -39,7 +39,8 @@ impl SegmentId {
     /// or the remains of another file never verify.
     fn checksum(self, position: u64, bytes: &[u8]) -> u32 {
         let mut seed = [0; 24];
-        for (slot, number) in seed.chunks_mut(8).zip([self.shard.0.into(), self.number.0, position]) {
+        for (slot, number) in seed.chunks_mut(8).zip([self.shard.0.into(), self.number.0, position])
+        {
             slot.copy_from_slice(&u64::to_le_bytes(number));
         }
         crc32c::crc32c_append(crc32c::crc32c(&seed), bytes)

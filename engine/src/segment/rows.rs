@@ -7,8 +7,8 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, RecordBatchOptions};
 use arrow::array::TimestampMillisecondArray;
+use arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{ArrowNativeType, Field, SchemaRef};
 use arrow::error::ArrowError;
 use bytes::Bytes;
@@ -86,7 +86,10 @@ impl RowsBlock {
         let (rest, length) = body.split_last_chunk()?;
         let start = rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?;
         let directory: Directory = postcard::from_bytes(&rest[start..]).ok()?;
-        let packed_inside = directory.runs.iter().all(|run| run.packed.is_none_or(|span| span.range().end <= start));
+        let packed_inside = directory
+            .runs
+            .iter()
+            .all(|run| run.packed.is_none_or(|span| span.range().end <= start));
         packed_inside.then(|| RowsBlock::new(body, directory))
     }
 
@@ -131,34 +134,57 @@ impl RowsBlock {
         let batch = Batch::read(&mut self.packed(run).unwrap_or_default()).map_err(failed)?;
         let mut scratch = Vec::with_capacity(run.event_bytes as usize + 16 * run.rows as usize);
         let records = batch.records(&mut scratch, i32::MAX as usize).map_err(failed)?;
-        let mut buffer = AlignedBuffer::with_capacity(records.size_bytes() + 24 * run.rows as usize + 256);
+        let mut buffer =
+            AlignedBuffer::with_capacity(records.size_bytes() + 24 * run.rows as usize + 256);
         let mut body = Body { buffer: &mut buffer, start: 0 };
         let mut transposer = Transposer::default();
         for record in records {
             transposer.push(&record.map_err(failed)?, &mut body);
         }
         let columns = transposer.finish(&mut body);
-        let directory = Directory { table: self.table(), runs: vec![Run { packed: None, ..*run }], columns };
+        let directory =
+            Directory { table: self.table(), runs: vec![Run { packed: None, ..*run }], columns };
         Ok(RowsBlock::new(Bytes::from_owner(buffer), directory))
     }
 
     /// All the columns of a topic's block that is not packed.
-    pub(crate) fn events(&self) -> Result<&RecordBatch, ArrowError> {
+    fn events(&self) -> Result<&RecordBatch, ArrowError> {
         let decode = || self.columns(Table::topic_schema()).map_err(|error| error.to_string());
-        self.events.get_or_init(decode).as_ref().map_err(|error| ArrowError::ParseError(error.clone()))
+        self.events
+            .get_or_init(decode)
+            .as_ref()
+            .map_err(|error| ArrowError::ParseError(error.clone()))
+    }
+
+    /// A batch with all of a topic's columns, and which of its rows are the run's.
+    pub(crate) fn run_events(&self, at: usize) -> Result<(RecordBatch, Range<usize>), ArrowError> {
+        match self.runs().get(at) {
+            Some(run) if run.packed.is_some() => {
+                Ok((self.unpack(run)?.columns(Table::topic_schema())?, 0..run.rows as usize))
+            }
+            Some(_) => Ok((self.events()?.clone(), self.rows_of(at))),
+            None => {
+                Err(ArrowError::ParseError("the index names a run that its block lacks".into()))
+            }
+        }
     }
 
     /// The columns in `schema`, found by their field IDs, of a block that is not packed.
     pub(crate) fn columns(&self, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
-        let arrays = schema.fields().iter().map(|field| self.column(field)).collect::<Result<_, _>>()?;
+        let arrays =
+            schema.fields().iter().map(|field| self.column(field)).collect::<Result<_, _>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(self.row_count()));
         RecordBatch::try_new_with_options(schema.clone(), arrays, &options)
     }
 
     fn column(&self, field: &Field) -> Result<ArrayRef, ArrowError> {
         Ok(match FieldId::of(field) {
-            Some(field::PARTITION) => Arc::new(Int32Array::from(self.each_row(|run, _| run.partition.0))),
-            Some(field::OFFSET) => Arc::new(Int64Array::from(self.each_row(|run, row| (run.first + row).0))),
+            Some(field::PARTITION) => {
+                Arc::new(Int32Array::from(self.each_row(|run, _| run.partition.0)))
+            }
+            Some(field::OFFSET) => {
+                Arc::new(Int64Array::from(self.each_row(|run, row| (run.first + row).0)))
+            }
             Some(field::TIME) => {
                 let times = TimestampMillisecondArray::from(self.each_row(|run, _| run.broker_ms));
                 Arc::new(times.with_data_type(field.data_type().clone()))

@@ -40,15 +40,26 @@ impl Tail {
     }
 
     /// Keeps the blocks at `places` of a chunk that was written at `(segment, position)`.
-    pub(super) fn keep(&mut self, (segment, position): Key, chunk: &Bytes, allocated_bytes: usize, places: &[Place]) {
+    pub(super) fn keep(
+        &mut self,
+        (segment, position): Key,
+        chunk: &Bytes,
+        allocated_bytes: usize,
+        places: &[Place],
+    ) {
         let mut size_bytes = allocated_bytes;
         for place in places {
-            let body = (place.position - position) as usize + HEADER_BYTES..(place.end() - position) as usize;
-            let block = RowsBlock::decode(chunk.slice(body.clone())).expect("the shard wrote this block");
+            let body = (place.position - position) as usize + HEADER_BYTES
+                ..(place.end() - position) as usize;
+            let block =
+                RowsBlock::decode(chunk.slice(body.clone())).expect("the shard wrote this block");
             size_bytes += block.size_bytes() - body.len();
             self.blocks.insert((segment, place.position), Arc::new(block));
         }
-        self.chunks.push_back((places.iter().map(|place| (segment, place.position)).collect(), size_bytes));
+        self.chunks.push_back((
+            places.iter().map(|place| (segment, place.position)).collect(),
+            size_bytes,
+        ));
         self.size_bytes += size_bytes;
         self.set_limit(self.limit_bytes);
     }

@@ -39,14 +39,28 @@ impl Ends {
     }
 
     fn node(&self, data: Span, body: &mut Body<'_>) -> Node {
-        let validity = validity(self.present.len(), self.present.contains(&false), |row| self.present[row], body);
+        let validity = validity(
+            self.present.len(),
+            self.present.contains(&false),
+            |row| self.present[row],
+            body,
+        );
         let offsets = body.put(self.offsets.to_byte_slice());
         Node { rows: self.present.len() as u32, validity, buffers: [offsets, data] }
     }
 }
 
-fn validity(rows: usize, any_null: bool, present: impl Fn(usize) -> bool, body: &mut Body<'_>) -> Span {
-    if any_null { body.put(BooleanBuffer::collect_bool(rows, present).values()) } else { Span::default() }
+fn validity(
+    rows: usize,
+    any_null: bool,
+    present: impl Fn(usize) -> bool,
+    body: &mut Body<'_>,
+) -> Span {
+    if any_null {
+        body.put(BooleanBuffer::collect_bool(rows, present).values())
+    } else {
+        Span::default()
+    }
 }
 
 #[derive(Debug, Default)]
@@ -92,7 +106,9 @@ impl Transposer {
     /// Roughly what [`Transposer::finish`] will add to the body.
     pub(super) fn pending_bytes(&self) -> usize {
         let strings = [&self.keys, &self.header_keys, &self.header_values];
-        20 * self.rows() + 8 * self.header_count() + strings.map(|column| column.bytes.len()).iter().sum::<usize>()
+        20 * self.rows()
+            + 8 * self.header_count()
+            + strings.map(|column| column.bytes.len()).iter().sum::<usize>()
     }
 
     fn header_count(&self) -> usize {
@@ -129,13 +145,17 @@ impl Transposer {
     pub(super) fn finish(&mut self, body: &mut Body<'_>) -> Vec<StoredColumn> {
         let rows = self.rows();
         let value_bytes = Span { start: 0, length: body.length() as u32 };
-        let mut columns = vec![StoredColumn { field: field::VALUE, nodes: vec![self.values.node(value_bytes, body)] }];
+        let mut columns = vec![StoredColumn {
+            field: field::VALUE,
+            nodes: vec![self.values.node(value_bytes, body)],
+        }];
         if self.keys.ends.present.contains(&true) {
             columns.push(StoredColumn { field: field::KEY, nodes: vec![self.keys.node(body)] });
         }
 
         let times = &self.timestamps_ms;
-        let validity = validity(rows, times.contains(&NO_TIMESTAMP), |row| times[row] != NO_TIMESTAMP, body);
+        let validity =
+            validity(rows, times.contains(&NO_TIMESTAMP), |row| times[row] != NO_TIMESTAMP, body);
         let buffers = [body.put(times.to_byte_slice()), Span::default()];
         let nodes = vec![Node { rows: rows as u32, validity, buffers }];
         columns.push(StoredColumn { field: field::PRODUCER_TIME, nodes });
@@ -145,7 +165,8 @@ impl Transposer {
             let buffers = [body.put(self.header_ends.to_byte_slice()), Span::default()];
             let list = Node { rows: rows as u32, buffers, ..Node::default() };
             let entries = Node { rows: self.header_count() as u32, ..Node::default() };
-            let nodes = vec![list, entries, self.header_keys.node(body), self.header_values.node(body)];
+            let nodes =
+                vec![list, entries, self.header_keys.node(body), self.header_values.node(body)];
             columns.push(StoredColumn { field: field::HEADERS, nodes });
         }
 

@@ -119,7 +119,8 @@ impl Writer {
 
     /// The bytes that wait for the disk.
     pub(crate) fn backlog_bytes(&self) -> usize {
-        self.writing_bytes + self.appender.chunks.iter().map(|chunk| chunk.buffer.capacity()).sum::<usize>()
+        self.writing_bytes
+            + self.appender.chunks.iter().map(|chunk| chunk.buffer.capacity()).sum::<usize>()
     }
 
     /// Whether the segment, or its index in memory, has reached its size.
@@ -133,13 +134,23 @@ impl Writer {
         assert!(!self.is_committing(), "a manifest must wait for the previous flush");
         let segment = self.appender.segment();
         let manifest = self.appender.end_commit();
-        let progress = Progress { commit: self.open_commit(), segment: segment.number, length: manifest.length };
+        let progress = Progress {
+            commit: self.open_commit(),
+            segment: segment.number,
+            length: manifest.length,
+        };
         self.committing = Some((progress, false));
         let mut buffer = std::mem::take(&mut self.manifest_sector);
         buffer.reserve(SECTOR_BYTES);
         manifest.encode(segment, &mut buffer);
         let (commit, position) = (manifest.commit, manifest.position());
-        self.appender.chunks.push_back(Chunk { segment, commit, position, buffer, rows_blocks: Vec::new() });
+        self.appender.chunks.push_back(Chunk {
+            segment,
+            commit,
+            position,
+            buffer,
+            rows_blocks: Vec::new(),
+        });
     }
 
     /// Commits with an index, and moves on to the next segment, which needs a checkpoint first.
@@ -159,7 +170,10 @@ impl Writer {
     }
 
     fn file_of(&self, segment: SegmentNumber) -> &SegmentFile {
-        self.files.iter().find(|file| file.number == segment).expect("a file stays until its last flush")
+        self.files
+            .iter()
+            .find(|file| file.number == segment)
+            .expect("a file stays until its last flush")
     }
 
     fn commit_of(&self, chunk: &Chunk) -> u64 {
@@ -168,12 +182,18 @@ impl Writer {
 
     fn next_flush(&mut self) -> Option<Operation> {
         let (progress, false) = self.committing? else { return None };
-        let queued = self.appender.chunks.front().is_some_and(|chunk| self.commit_of(chunk) == progress.commit);
+        let queued = self
+            .appender
+            .chunks
+            .front()
+            .is_some_and(|chunk| self.commit_of(chunk) == progress.commit);
         if queued || self.writes.iter().any(|write| write.commit == progress.commit) {
             return None;
         }
         self.committing = Some((progress, true));
-        Some(Operation::Flush { file: self.file_of(progress.segment).file.clone().expect("it was written to") })
+        Some(Operation::Flush {
+            file: self.file_of(progress.segment).file.clone().expect("it was written to"),
+        })
     }
 
     fn next_write(&mut self) -> Option<Operation> {
@@ -185,7 +205,8 @@ impl Writer {
         if !has_room || !follows_first || self.writes.len() >= MAX_WRITES_IN_FLIGHT {
             return None;
         }
-        let Chunk { segment, position, buffer, rows_blocks, .. } = self.appender.chunks.pop_front()?;
+        let Chunk { segment, position, buffer, rows_blocks, .. } =
+            self.appender.chunks.pop_front()?;
         self.writes.push(Write { commit, position, segment: segment.number, rows_blocks });
         self.writing_bytes += buffer.capacity();
         Some(Operation::Write { file, position, buffer, commit })
@@ -193,15 +214,25 @@ impl Writer {
 
     fn next_allocation(&mut self) -> Option<Operation> {
         self.files.iter_mut().filter(|target| !target.busy).find_map(|target| {
-            let chunks = self.appender.chunks.iter().filter(|chunk| chunk.segment.number == target.number);
-            let needed = chunks.map(|chunk| chunk.position + chunk.buffer.len() as u64).max().unwrap_or(0);
+            let chunks =
+                self.appender.chunks.iter().filter(|chunk| chunk.segment.number == target.number);
+            let needed =
+                chunks.map(|chunk| chunk.position + chunk.buffer.len() as u64).max().unwrap_or(0);
             let operation = match &target.file {
-                None => Operation::Create { path: self.store.segment_path(target.number), length: target.allocated_bytes },
+                None => Operation::Create {
+                    path: self.store.segment_path(target.number),
+                    length: target.allocated_bytes,
+                },
                 Some(file) if needed > target.allocated_bytes => {
                     // The last commit of a segment runs past its size.
-                    let ahead = if needed < self.segment_bytes { needed } else { self.segment_bytes / 8 };
-                    let length = (needed + ahead).min(self.segment_bytes.max(needed) + self.segment_bytes / 8);
-                    Operation::Allocate { file: file.clone(), length: length.next_multiple_of(SECTOR_BYTES as u64) }
+                    let ahead =
+                        if needed < self.segment_bytes { needed } else { self.segment_bytes / 8 };
+                    let length = (needed + ahead)
+                        .min(self.segment_bytes.max(needed) + self.segment_bytes / 8);
+                    Operation::Allocate {
+                        file: file.clone(),
+                        length: length.next_multiple_of(SECTOR_BYTES as u64),
+                    }
                 }
                 Some(_) => return None,
             };
@@ -214,18 +245,28 @@ impl Writer {
     pub(crate) fn complete(&mut self, completion: Completion) -> Result<bool, StorageError> {
         let Completion { operation, result } = completion;
         let position = self.files.iter().position(|target| match (&operation, &target.file) {
-            (Operation::Create { path, .. }, None) => *path == self.store.segment_path(target.number),
-            (Operation::Allocate { file, .. } | Operation::Write { file, .. } | Operation::Flush { file }, Some(own)) => {
-                Arc::ptr_eq(file, own)
+            (Operation::Create { path, .. }, None) => {
+                *path == self.store.segment_path(target.number)
             }
+            (
+                Operation::Allocate { file, .. }
+                | Operation::Write { file, .. }
+                | Operation::Flush { file },
+                Some(own),
+            ) => Arc::ptr_eq(file, own),
             _ => false,
         });
         let target = &mut self.files[position.expect("the operation is this writer's")];
-        let created = result.map_err(|cause| StorageError::io(&self.store.segment_path(target.number), cause))?;
+        let created = result
+            .map_err(|cause| StorageError::io(&self.store.segment_path(target.number), cause))?;
         match operation {
             Operation::Create { .. } => (target.file, target.busy) = (created, false),
-            Operation::Allocate { length, .. } => (target.allocated_bytes, target.busy) = (length, false),
-            Operation::Write { position, buffer, commit, .. } => self.written(commit, position, buffer),
+            Operation::Allocate { length, .. } => {
+                (target.allocated_bytes, target.busy) = (length, false)
+            }
+            Operation::Write { position, buffer, commit, .. } => {
+                self.written(commit, position, buffer)
+            }
             Operation::Flush { .. } => {
                 (self.durable, _) = self.committing.take().expect("a flush belongs to a commit");
                 if self.files.len() > 1 {
@@ -239,8 +280,12 @@ impl Writer {
     }
 
     fn written(&mut self, commit: u64, position: u64, buffer: AlignedBuffer) {
-        let at = self.writes.iter().position(|write| (write.commit, write.position) == (commit, position));
-        let Write { segment, rows_blocks, .. } = self.writes.swap_remove(at.expect("the write was issued"));
+        let at = self
+            .writes
+            .iter()
+            .position(|write| (write.commit, write.position) == (commit, position));
+        let Write { segment, rows_blocks, .. } =
+            self.writes.swap_remove(at.expect("the write was issued"));
         let capacity = buffer.capacity();
         self.writing_bytes -= capacity;
         if position < super::HEAD_BYTES {
@@ -251,7 +296,12 @@ impl Writer {
             self.tail.keep((segment, position), &Bytes::from_owner(buffer), capacity, &rows_blocks);
         } else {
             // A small commit must not hold a whole buffer.
-            self.tail.keep((segment, position), &Bytes::copy_from_slice(&buffer), buffer.len(), &rows_blocks);
+            self.tail.keep(
+                (segment, position),
+                &Bytes::copy_from_slice(&buffer),
+                buffer.len(),
+                &rows_blocks,
+            );
             self.appender.recycle(buffer);
         }
     }

@@ -21,7 +21,9 @@ pub enum AppendError {
     TooLarge { size_bytes: usize, limit_bytes: usize },
     #[error("record {index} has no key, and the topic is compacted")]
     MissingKey { index: i32 },
-    #[error("the timestamp of record {index} is further from the broker's clock than {setting} allows")]
+    #[error(
+        "the timestamp of record {index} is further from the broker's clock than {setting} allows"
+    )]
     TimestampOutOfRange { index: i32, setting: &'static str },
     #[error("a producer cannot mark a batch as LogAppendTime")]
     ClaimsLogAppendTime,
@@ -80,8 +82,14 @@ impl Shard {
         let state = self.state.partition(at);
         let log_start = state.map_or(Offset(0), |state| state.start);
         if let Some(sequence) = run.sequence {
-            if let Some(earlier) = state.map_or(Ok(None), |state| state.producers.check(sequence, run.rows))? {
-                return Ok(Appended { first: earlier.first, broker_ms: earlier.broker_ms, log_start });
+            if let Some(earlier) =
+                state.map_or(Ok(None), |state| state.producers.check(sequence, run.rows))?
+            {
+                return Ok(Appended {
+                    first: earlier.first,
+                    broker_ms: earlier.broker_ms,
+                    log_start,
+                });
             }
             self.check_transaction(at, sequence)?;
         }
@@ -97,18 +105,31 @@ impl Shard {
 
     /// Where and when the partition's next rows would go.
     pub(super) fn next_run(&self, at: TablePartition, rows: u32, now_ms: i64) -> Run {
-        let (first, last_ms) = self.state.partition(at).map_or((Offset(0), 0), |state| (state.next, state.broker_ms));
+        let (first, last_ms) =
+            self.state.partition(at).map_or((Offset(0), 0), |state| (state.next, state.broker_ms));
         let broker_ms = now_ms.max(last_ms);
-        Run { partition: at.partition, first, rows, broker_ms, max_producer_ms: NO_TIMESTAMP, ..Run::default() }
+        Run {
+            partition: at.partition,
+            first,
+            rows,
+            broker_ms,
+            max_producer_ms: NO_TIMESTAMP,
+            ..Run::default()
+        }
     }
 
     fn check_transaction(&self, at: TablePartition, sequence: Sequence) -> Result<(), AppendError> {
         let enlistment = self.state.enlisted.get(&sequence.producer.id);
-        match (enlistment.filter(|enlistment| enlistment.partitions.contains(&at)), sequence.transactional) {
+        match (
+            enlistment.filter(|enlistment| enlistment.partitions.contains(&at)),
+            sequence.transactional,
+        ) {
             (None, false) => Ok(()),
             (Some(_), false) => Err(AppendError::OutsideTransaction),
             (Some(enlistment), true) if sequence.producer.epoch == enlistment.epoch => Ok(()),
-            (Some(enlistment), true) if sequence.producer.epoch < enlistment.epoch => Err(AppendError::OldProducerEpoch),
+            (Some(enlistment), true) if sequence.producer.epoch < enlistment.epoch => {
+                Err(AppendError::OldProducerEpoch)
+            }
             (_, true) => Err(AppendError::NotInTransaction),
         }
     }
@@ -121,7 +142,8 @@ impl Shard {
         scratch: &mut Vec<u8>,
         request: &mut RequestBudget,
     ) -> Result<(), AppendError> {
-        let limit_bytes = topic.settings.max_decompressed_bytes.min(self.context.memory.decompressed);
+        let limit_bytes =
+            topic.settings.max_decompressed_bytes.min(self.context.memory.decompressed);
         let records = batch.records(scratch, limit_bytes.min(request.bytes));
         let spent_bytes = match &records {
             Ok(records) => records.size_bytes(),
@@ -150,7 +172,10 @@ impl Shard {
     /// Applies a run that is in the open commit.
     pub(super) fn accept(&mut self, table: TableId, run: &Run) {
         self.state.append(table, run);
-        self.commits.open.advanced.push((TablePartition { table, partition: run.partition }, run.end()));
+        self.commits
+            .open
+            .advanced
+            .push((TablePartition { table, partition: run.partition }, run.end()));
         self.commits.unsettled = true;
     }
 }
@@ -165,8 +190,10 @@ fn validate(
     mut store: impl FnMut(&Record<'_>),
 ) -> Result<Run, AppendError> {
     let limit = |ms: i64| if settings.log_append_time || ms == i64::MAX { None } else { Some(ms) };
-    let earliest_ms = limit(settings.timestamp_before_max_ms).map_or(i64::MIN, |ms| now_ms.saturating_sub(ms));
-    let latest_ms = limit(settings.timestamp_after_max_ms).map_or(i64::MAX, |ms| now_ms.saturating_add(ms));
+    let earliest_ms =
+        limit(settings.timestamp_before_max_ms).map_or(i64::MIN, |ms| now_ms.saturating_sub(ms));
+    let latest_ms =
+        limit(settings.timestamp_after_max_ms).map_or(i64::MAX, |ms| now_ms.saturating_add(ms));
     let mut event_bytes = 0;
     for (record, index) in records.zip(0..) {
         let record = record?;
@@ -176,15 +203,24 @@ fn validate(
         if settings.compact && record.key.is_none() {
             return Err(AppendError::MissingKey { index });
         }
-        if !(earliest_ms..=latest_ms).contains(&record.timestamp_ms) && record.timestamp_ms != NO_TIMESTAMP {
+        if !(earliest_ms..=latest_ms).contains(&record.timestamp_ms)
+            && record.timestamp_ms != NO_TIMESTAMP
+        {
             let early = record.timestamp_ms < earliest_ms;
-            let setting = if early { "message.timestamp.before.max.ms" } else { "message.timestamp.after.max.ms" };
+            let setting = if early {
+                "message.timestamp.before.max.ms"
+            } else {
+                "message.timestamp.after.max.ms"
+            };
             return Err(AppendError::TimestampOutOfRange { index, setting });
         }
         run.max_producer_ms = run.max_producer_ms.max(record.timestamp_ms);
         event_bytes += record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
         if !record.headers.is_empty() {
-            event_bytes += record.headers.map(|(key, value)| key.len() + value.map_or(0, <[u8]>::len)).sum::<usize>();
+            event_bytes += record
+                .headers
+                .map(|(key, value)| key.len() + value.map_or(0, <[u8]>::len))
+                .sum::<usize>();
         }
         store(&record);
     }

@@ -43,7 +43,8 @@ struct Retired {
 impl Shard {
     /// Covers everything that the shard has accepted so far.
     pub fn ticket(&self) -> Ticket {
-        let commit = self.writer.open_commit() - u64::from(!self.is_dirty() && self.failure.is_none());
+        let commit =
+            self.writer.open_commit() - u64::from(!self.is_dirty() && self.failure.is_none());
         Ticket { epoch: self.epoch(), commit }
     }
 
@@ -83,13 +84,18 @@ impl Shard {
 
     /// Whether a replaced file that no reader pins is still on the disk.
     pub(crate) fn has_files_to_remove(&self) -> bool {
-        let unpinned = self.commits.retired.front().is_some_and(|retired| Arc::strong_count(&retired.pin) == 1);
+        let unpinned = self
+            .commits
+            .retired
+            .front()
+            .is_some_and(|retired| Arc::strong_count(&retired.pin) == 1);
         self.failure.is_none() && (unpinned || self.commits.removing > 0)
     }
 
     /// Closes the active segment with the next commit, if it holds rows.
     pub(crate) fn close_active_segment(&mut self) {
-        self.commits.roll_wanted |= self.writer.appender.is_dirty() || !self.writer.appender.index().tables.is_empty();
+        self.commits.roll_wanted |=
+            self.writer.appender.is_dirty() || !self.writer.appender.index().tables.is_empty();
     }
 
     pub(crate) fn next_operation(&mut self) -> Option<Operation> {
@@ -149,7 +155,11 @@ impl Shard {
         paths.dedup();
         if !paths.is_empty() {
             let pin = std::mem::take(&mut self.commits.pin);
-            self.commits.retired.push_back(Retired { commit: self.writer.open_commit(), pin, paths });
+            self.commits.retired.push_back(Retired {
+                commit: self.writer.open_commit(),
+                pin,
+                paths,
+            });
         }
     }
 
@@ -185,7 +195,8 @@ impl Shard {
     fn committed(&mut self) {
         for (at, end) in self.commits.in_flight.advanced.drain(..) {
             let table = self.state.tables.get_mut(&at.table);
-            if let Some(partition) = table.and_then(|table| table.partitions.get_mut(&at.partition)) {
+            if let Some(partition) = table.and_then(|table| table.partitions.get_mut(&at.partition))
+            {
                 partition.high_watermark = end;
                 self.commits.advanced.push(at);
             }

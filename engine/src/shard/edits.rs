@@ -1,8 +1,11 @@
 //! Takes the results of maintenance, which ran on a snapshot while the shard moved on.
 
-use super::{AppendError, Change, Edit, PartitionError, Shard};
+use std::sync::Arc;
+
+use super::{AppendError, Change, Edit, Partition, PartitionError, Shard};
 use crate::catalog::Table;
 use crate::ids::{Epoch, Offset, PartitionId, TableId};
+use crate::maintenance::{Facts, Survey};
 use crate::store::FileId;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -14,6 +17,50 @@ pub(crate) enum EditError {
 }
 
 impl Shard {
+    /// `None` if the table has been dropped.
+    pub(crate) fn survey(&self, table: TableId) -> Option<Survey> {
+        let snapshot = self.snapshot(self.catalog.table(table)?);
+        let active = self.writer.appender.index().tables.get(&table);
+        let facts = |(partition, state): (&PartitionId, &Partition)| {
+            let first_active =
+                active.and_then(|index| index.runs_from(*partition, Offset(0)).first());
+            let facts = Facts {
+                bounds: state.bounds(),
+                newest_event: state.newest_event,
+                active_from: first_active
+                    .map_or(state.high_watermark, |run| run.first.min(state.high_watermark)),
+                compaction: state.compaction.clone(),
+                backfill: state.backfill.clone(),
+            };
+            (*partition, facts)
+        };
+        let partitions = self
+            .state
+            .tables
+            .get(&table)
+            .into_iter()
+            .flat_map(|state| &state.partitions)
+            .map(facts)
+            .collect();
+        Some(Survey {
+            snapshot,
+            epoch: self.epoch(),
+            catalog: self.catalog.version,
+            now_ms: self.wall_ms(),
+            partitions,
+        })
+    }
+
+    /// Keeps the files that are live now on the disk.
+    pub(crate) fn pin(&self) -> Arc<()> {
+        self.commits.pin.clone()
+    }
+
+    /// The message shows in the table's status for as long as the file is live.
+    pub(crate) fn note_damage(&mut self, file: FileId, message: String) {
+        self.damage.insert(file, message);
+    }
+
     pub(crate) fn new_file_id(&mut self, table: TableId) -> FileId {
         FileId { table, epoch: self.epoch(), number: self.next_serial().into() }
     }
@@ -48,7 +95,11 @@ impl Shard {
             return Err(PartitionError::OutOfRange(bounds));
         }
         if start > bounds.start {
-            self.change(Change::Edit(Edit { table: topic.id, starts: vec![(partition, start)], ..Edit::default() }));
+            self.change(Change::Edit(Edit {
+                table: topic.id,
+                starts: vec![(partition, start)],
+                ..Edit::default()
+            }));
         }
         Ok(start.max(bounds.start))
     }

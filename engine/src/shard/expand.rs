@@ -46,7 +46,10 @@ impl Shard {
         let mut records = records.flatten().peekable();
         while records.peek().is_some() {
             let mut run = self.next_run(at, 0, source.broker_ms);
-            run.sequence = source.sequence.filter(|from| from.transactional).map(|from| Sequence { first: -1, ..from });
+            run.sequence = source
+                .sequence
+                .filter(|from| from.transactional)
+                .map(|from| Sequence { first: -1, ..from });
             let gathered = self.expansions.by_topic.entry(topic.id).or_insert_with(|| Gathered {
                 target: target.id,
                 expander: Expander::new(rule, &target),
@@ -58,7 +61,8 @@ impl Shard {
             {
                 let Some(value) = record.value else { continue };
                 let offset = source.first + record.offset_delta;
-                let origin = Origin { partition: source.partition, offset, broker_ms: source.broker_ms };
+                let origin =
+                    Origin { partition: source.partition, offset, broker_ms: source.broker_ms };
                 gathered.size_bytes += gathered.expander.push(origin, value);
                 run.rows += 1;
                 run.event_bytes += value.len() as u32;
@@ -79,7 +83,11 @@ impl Shard {
         for topic in self.expansions.unwritten.drain(..) {
             let gathered = self.expansions.by_topic.get_mut(&topic).expect("it gathered rows");
             let columns = gathered.expander.finish();
-            self.writer.appender.columns(gathered.target, std::mem::take(&mut gathered.runs), &columns);
+            self.writer.appender.columns(
+                gathered.target,
+                std::mem::take(&mut gathered.runs),
+                &columns,
+            );
             gathered.size_bytes = 0;
         }
     }
@@ -90,24 +98,29 @@ impl Shard {
         self.expansions.by_topic.clear();
     }
 
-    /// Appends rows to an ordinary table. The fields of `rows` are the table's own, and columns
-    /// that are left out read as null.
-    pub fn insert(&mut self, table: TableId, rows: &RecordBatch) -> Result<(), AppendError> {
+    /// Appends all of the rows to an ordinary table, or none. Their fields are the table's own, and
+    /// columns that are left out read as null.
+    pub(crate) fn insert(
+        &mut self,
+        table: TableId,
+        batches: &[RecordBatch],
+    ) -> Result<(), AppendError> {
         self.check_available()?;
         if self.catalog.table(table).is_none_or(|table| table.is_topic()) {
             return Err(super::PartitionError::Unknown.into());
         }
-        let sizes = rows.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0));
-        let size_bytes = sizes.sum::<usize>();
-        let limit_bytes = self.context.memory.requests;
-        if size_bytes > limit_bytes {
-            return Err(AppendError::TooLarge { size_bytes, limit_bytes });
-        }
-        self.upkeep.claim_space(size_bytes)?;
-        if rows.num_rows() > 0 {
-            self.write_expanded_rows();
-            let run = self.next_run(self.own_partition(table), rows.num_rows() as u32, self.wall_ms());
-            let run = Run { event_bytes: size_bytes as u32, ..run };
+        let size_of = |rows: &RecordBatch| -> usize {
+            rows.columns()
+                .iter()
+                .map(|column| column.to_data().get_slice_memory_size().unwrap_or(0))
+                .sum()
+        };
+        self.upkeep.claim_space(batches.iter().map(size_of).sum())?;
+        self.write_expanded_rows();
+        for rows in batches.iter().filter(|rows| rows.num_rows() > 0) {
+            let run =
+                self.next_run(self.own_partition(table), rows.num_rows() as u32, self.wall_ms());
+            let run = Run { event_bytes: size_of(rows) as u32, ..run };
             self.writer.appender.columns(table, vec![run], rows);
             self.accept(table, &run);
         }
@@ -124,10 +137,12 @@ impl Shard {
     ) -> Result<(), EditError> {
         let cursor = self.state.partition(at).map(|partition| partition.backfill.start);
         let rule = self.catalog.table(at.table).and_then(|topic| topic.expansion.as_ref());
-        let Some(rule) = rule.filter(|_| self.catalog.version == catalog && cursor == Some(events.start)) else {
+        let Some(rule) =
+            rule.filter(|_| self.catalog.version == catalog && cursor == Some(events.start))
+        else {
             return Err(EditError::Stale);
         };
-        self.insert(rule.target, rows)?;
+        self.insert(rule.target, std::slice::from_ref(rows))?;
         self.change(Change::Backfilled { at, until: events.end });
         Ok(())
     }

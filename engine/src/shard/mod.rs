@@ -67,6 +67,8 @@ pub struct Shard {
     commits: commit::Commits,
     expansions: expand::Expansions,
     upkeep: upkeep::Upkeep,
+    /// What the scrub has found.
+    damage: foldhash::HashMap<crate::store::FileId, String>,
     /// Holds one decompressed batch.
     scratch: Vec<u8>,
     /// Numbers the producer IDs and the sealed files of this epoch.
@@ -123,7 +125,8 @@ impl Shard {
         if self.serial == u32::MAX - 1 {
             // Recovery raises the epoch, and the numbers start again.
             let directory = &self.context.store.directory;
-            self.failure = Some(StorageError::unusable(directory, "this epoch's serial numbers are used up"));
+            self.failure =
+                Some(StorageError::unusable(directory, "this epoch's serial numbers are used up"));
         }
         self.serial = self.serial.saturating_add(1);
         self.serial

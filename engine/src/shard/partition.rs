@@ -51,6 +51,10 @@ impl Aborted {
         next_abort.is_some_and(|((owner, _), first)| *owner == producer && *first <= offset)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// Forgets the transactions that ended before `offset`.
     pub(crate) fn forget_before(&mut self, offset: Offset) {
         if let Some(all) = &mut self.0 {
@@ -99,8 +103,13 @@ impl Bounds {
 
 impl Partition {
     pub(crate) fn bounds(&self) -> Bounds {
-        let last_stable = self.open.iter().map(|open| open.first).fold(self.high_watermark, Offset::min);
-        Bounds { start: self.start, last_stable: last_stable.max(self.start), high_watermark: self.high_watermark }
+        let last_stable =
+            self.open.iter().map(|open| open.first).fold(self.high_watermark, Offset::min);
+        Bounds {
+            start: self.start,
+            last_stable: last_stable.max(self.start),
+            high_watermark: self.high_watermark,
+        }
     }
 
     pub(super) fn advance(&mut self, first: Offset, end: Offset, epoch: Epoch) {
@@ -129,18 +138,22 @@ impl Partition {
     pub(super) fn end_transaction(&mut self, producer: Producer, commit: bool, epoch: Epoch) {
         let marker = self.next;
         self.advance(marker, marker + 1, epoch);
-        let Some(at) = self.open.iter().position(|open| open.producer == producer.id) else { return };
+        let Some(at) = self.open.iter().position(|open| open.producer == producer.id) else {
+            return;
+        };
         let OpenTransaction { first, last, .. } = self.open.swap_remove(at);
         if commit {
             self.newest_event = self.newest_event.max(last);
         } else {
-            Arc::make_mut(self.aborted.0.get_or_insert_default()).insert((producer.id, marker), first);
+            Arc::make_mut(self.aborted.0.get_or_insert_default())
+                .insert((producer.id, marker), first);
         }
     }
 
     pub(super) fn move_start(&mut self, start: Offset) {
         self.start = self.start.max(start);
-        let ended = self.epochs.partition_point(|(_, first)| *first <= self.start).saturating_sub(1);
+        let ended =
+            self.epochs.partition_point(|(_, first)| *first <= self.start).saturating_sub(1);
         if ended > 0 {
             Arc::make_mut(&mut self.epochs).drain(..ended);
         }

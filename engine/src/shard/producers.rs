@@ -33,7 +33,9 @@ pub(super) struct Remembered {
 impl ProducerEntry {
     /// Sequence numbers wrap from `i32::MAX` to 0.
     fn next_sequence(&self) -> i32 {
-        self.batches.last().map_or(0, |last| last.sequence.wrapping_add(last.rows as i32) & i32::MAX)
+        self.batches
+            .last()
+            .map_or(0, |last| last.sequence.wrapping_add(last.rows as i32) & i32::MAX)
     }
 
     pub(crate) fn last_sequence(&self) -> Option<i32> {
@@ -51,7 +53,11 @@ impl Producers {
     }
 
     /// Returns the earlier copy, if the batch is a retry.
-    pub(super) fn check(&self, sequence: Sequence, rows: u32) -> Result<Option<Remembered>, AppendError> {
+    pub(super) fn check(
+        &self,
+        sequence: Sequence,
+        rows: u32,
+    ) -> Result<Option<Remembered>, AppendError> {
         // A producer whose state has expired cannot know that, so any sequence is right for it.
         let Ok(at) = self.find(sequence.producer.id) else { return Ok(None) };
         let entry = &self.0[at];
@@ -59,7 +65,8 @@ impl Producers {
             std::cmp::Ordering::Less => return Err(AppendError::OldProducerEpoch),
             std::cmp::Ordering::Greater => 0,
             std::cmp::Ordering::Equal => {
-                let same = |batch: &&Remembered| (batch.sequence, batch.rows) == (sequence.first, rows);
+                let same =
+                    |batch: &&Remembered| (batch.sequence, batch.rows) == (sequence.first, rows);
                 if let Some(earlier) = entry.batches.iter().find(same) {
                     return Ok(Some(*earlier));
                 }
@@ -95,7 +102,12 @@ impl Producers {
             batches.remove(0);
         }
         batches.reserve_exact(1);
-        batches.push(Remembered { sequence: sequence.first, rows: run.rows, first: run.first, broker_ms: run.broker_ms });
+        batches.push(Remembered {
+            sequence: sequence.first,
+            rows: run.rows,
+            first: run.first,
+            broker_ms: run.broker_ms,
+        });
     }
 
     pub(super) fn retain(&mut self, keep: impl Fn(&ProducerEntry) -> bool) {

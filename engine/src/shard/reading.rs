@@ -42,10 +42,16 @@ pub struct TableStatus {
     pub unsealed_bytes: u64,
     /// How many offsets a backfill has still to go through.
     pub backfill_remaining: u64,
+    /// What the scrub found wrong with sealed files.
+    pub damage: Vec<String>,
 }
 
 impl Shard {
-    pub(super) fn check_owner(&self, table: &Table, partition: PartitionId) -> Result<TablePartition, PartitionError> {
+    pub(super) fn check_owner(
+        &self,
+        table: &Table,
+        partition: PartitionId,
+    ) -> Result<TablePartition, PartitionError> {
         match table.shard_of(partition) {
             Some(shard) if shard == self.id() => Ok(table.at(partition)),
             Some(_) => Err(PartitionError::NotLeader),
@@ -62,7 +68,11 @@ impl Shard {
         }
     }
 
-    fn owned(&self, table: &Table, partition: PartitionId) -> Result<Option<&Partition>, PartitionError> {
+    fn owned(
+        &self,
+        table: &Table,
+        partition: PartitionId,
+    ) -> Result<Option<&Partition>, PartitionError> {
         Ok(self.state.partition(self.check_owner(table, partition)?))
     }
 
@@ -83,13 +93,21 @@ impl Shard {
         Ok((Epoch(0)..=self.epoch()).contains(&epoch).then_some((found, end)))
     }
 
-    pub fn producers(&self, table: &Table, partition: PartitionId) -> Result<Vec<ProducerStatus>, PartitionError> {
+    pub fn producers(
+        &self,
+        table: &Table,
+        partition: PartitionId,
+    ) -> Result<Vec<ProducerStatus>, PartitionError> {
         let Some(state) = self.owned(table, partition)? else { return Ok(Vec::new()) };
         let statuses = state.producers.entries().iter().map(|entry| ProducerStatus {
             producer: entry.producer,
             last_sequence: entry.last_sequence(),
             active_ms: entry.active_ms,
-            transaction_start: state.open.iter().find(|open| open.producer == entry.producer.id).map(|open| open.first),
+            transaction_start: state
+                .open
+                .iter()
+                .find(|open| open.producer == entry.producer.id)
+                .map(|open| open.first),
         });
         Ok(statuses.collect())
     }
@@ -98,9 +116,14 @@ impl Shard {
         Files {
             store: self.context.store.clone(),
             table: table.id,
-            sources: self.state.tables.get(&table.id).map(|state| state.sources.clone()).unwrap_or_default(),
+            sources: self
+                .state
+                .tables
+                .get(&table.id)
+                .map(|state| state.sources.clone())
+                .unwrap_or_default(),
             closing: self.commits.closing.clone(),
-            _pin: self.commits.pin.clone(),
+            _pin: self.pin(),
         }
     }
 
@@ -128,7 +151,8 @@ impl Shard {
         // Sources end where the active segment's runs begin. Before the first of these runs there
         // may be more, or only markers.
         let all_recent = runs.first().is_some_and(|run| run.first <= from)
-            || unsealed.is_some_and(|index| index.runs_from(partition, Offset(0)).len() > runs.len());
+            || unsealed
+                .is_some_and(|index| index.runs_from(partition, Offset(0)).len() > runs.len());
         let mut recent = Vec::new();
         let mut size_bytes = 0;
         for entry in runs.iter().take_while(|run| run.first < bounds.end(read_committed)) {
@@ -140,10 +164,23 @@ impl Shard {
             if !visibility.is_aborted(entry.transaction, entry.first) {
                 size_bytes += entry.event_bytes as usize + 8 * entry.rows as usize;
             }
-            recent.push(RecentRun { segment, entry: *entry, block: self.writer.tail.get(segment, entry.place) });
+            recent.push(RecentRun {
+                segment,
+                entry: *entry,
+                block: self.writer.tail.get(segment, entry.place),
+            });
         }
         let files = self.files(topic);
-        Ok(PartitionReader { table: topic.clone(), partition, from, until, visibility, files, recent, all_recent })
+        Ok(PartitionReader {
+            table: topic.clone(),
+            partition,
+            from,
+            until,
+            visibility,
+            files,
+            recent,
+            all_recent,
+        })
     }
 
     /// This shard's part of a table, as it is now.
@@ -151,13 +188,23 @@ impl Shard {
         let (segment, durable) = (self.writer.appender.segment().number, self.writer.durable());
         let unsealed = self.writer.appender.index().tables.get(&table.id);
         let blocks = unsealed.into_iter().flat_map(|index| &index.blocks).copied();
-        Snapshot::new(table.clone(), self.files(table), &self.state, (segment, blocks.collect()), durable)
+        Snapshot::new(
+            table.clone(),
+            self.files(table),
+            &self.state,
+            (segment, blocks.collect()),
+            durable,
+        )
     }
 
     pub fn status(&self, table: &Table) -> TableStatus {
         let bounds = |partition| (partition, self.bounds(table, partition).unwrap_or_default());
-        let mut status = TableStatus { partitions: table.partitions_on(self.id()).map(bounds).collect(), ..TableStatus::default() };
-        let active = self.writer.appender.index().tables.get(&table.id).and_then(|index| index.summary());
+        let mut status = TableStatus {
+            partitions: table.partitions_on(self.id()).map(bounds).collect(),
+            ..TableStatus::default()
+        };
+        let active =
+            self.writer.appender.index().tables.get(&table.id).and_then(|index| index.summary());
         status.unsealed_bytes = active.map_or(0, |summary| summary.event_bytes);
         let Some(state) = self.state.tables.get(&table.id) else { return status };
         for source in state.sources.iter() {
@@ -166,10 +213,14 @@ impl Shard {
                 Location::Sealed(file) => {
                     status.sealed_files += 1;
                     status.sealed_bytes += file.length;
+                    status.damage.extend(self.damage.get(&file.id).cloned());
                 }
             }
         }
-        let remaining = state.partitions.values().map(|partition| partition.backfill.end - partition.backfill.start);
+        let remaining = state
+            .partitions
+            .values()
+            .map(|partition| partition.backfill.end - partition.backfill.start);
         status.backfill_remaining = remaining.sum::<i64>() as u64;
         status
     }

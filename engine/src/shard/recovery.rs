@@ -32,7 +32,11 @@ pub(crate) enum Mode {
 
 impl Shard {
     /// Blocks until the shard can serve.
-    pub(crate) fn open(context: ShardContext, catalog: Arc<Catalog>, mode: Mode) -> Result<Shard, StorageError> {
+    pub(crate) fn open(
+        context: ShardContext,
+        catalog: Arc<Catalog>,
+        mode: Mode,
+    ) -> Result<Shard, StorageError> {
         let store = context.store.clone();
         let (disk, directory) = (&*store.disk, &store.directory);
         if mode == Mode::Create {
@@ -48,8 +52,13 @@ impl Shard {
         if let Some(replay) = &mut replay {
             state = close_old_segment(replay, &store)?;
         }
-        let newest = names.iter().filter_map(|name| Store::segment_number(name)).max().unwrap_or_default();
-        let segment_bytes = segment_bytes(context.memory.segment, disk.space(directory).at(directory)?, catalog.shards);
+        let newest =
+            names.iter().filter_map(|name| Store::segment_number(name)).max().unwrap_or_default();
+        let segment_bytes = segment_bytes(
+            context.memory.segment,
+            disk.space(directory).at(directory)?,
+            catalog.shards,
+        );
         let mut shard = Shard {
             writer: Writer::new(store.clone(), SegmentNumber(newest.0 + 1), segment_bytes),
             context,
@@ -59,6 +68,7 @@ impl Shard {
             commits: Default::default(),
             expansions: Default::default(),
             upkeep: Default::default(),
+            damage: Default::default(),
             scratch: Vec::new(),
             serial: 0,
             failure: None,
@@ -94,11 +104,14 @@ impl Shard {
     }
 
     fn skip_lost_offsets(&mut self, replay: &Replay) {
-        let Some(damage) = replay.damage.as_ref().filter(|damage| damage.touches_blocks()) else { return };
+        let Some(damage) = replay.damage.as_ref().filter(|damage| damage.touches_blocks()) else {
+            return;
+        };
         for table in self.catalog.clone().tables() {
             for at in table.partitions_on(self.id()).map(|partition| table.at(partition)) {
                 if !damage.resumed.contains(&at) {
-                    let next = self.state.partition(at).map_or(Offset(0), |partition| partition.next);
+                    let next =
+                        self.state.partition(at).map_or(Offset(0), |partition| partition.next);
                     self.change(Change::Skip { at, to: next + REPAIR_GAP });
                 }
             }
@@ -108,15 +121,29 @@ impl Shard {
     /// Files that the state does not name were replaced, or belong to work that never committed.
     fn retire_orphans(&mut self, names: &[String]) {
         let store = &self.context.store;
-        let live: BTreeSet<_> = self.state.sources().map(|(_, source)| store.path(source.location)).collect();
-        let ours = names.iter().filter(|name| name.ends_with(SEALED_SUFFIX) || Store::segment_number(name).is_some());
-        self.retire(ours.map(|name| store.directory.join(name)).filter(|path| !live.contains(path)).collect());
+        let live: BTreeSet<_> =
+            self.state.sources().map(|(_, source)| store.path(source.location)).collect();
+        let ours = names
+            .iter()
+            .filter(|name| name.ends_with(SEALED_SUFFIX) || Store::segment_number(name).is_some());
+        self.retire(
+            ours.map(|name| store.directory.join(name))
+                .filter(|path| !live.contains(path))
+                .collect(),
+        );
     }
 }
 
-fn check(replay: Option<&Replay>, store: &Store, catalog: &Catalog, mode: Mode) -> Result<(), StorageError> {
+fn check(
+    replay: Option<&Replay>,
+    store: &Store,
+    catalog: &Catalog,
+    mode: Mode,
+) -> Result<(), StorageError> {
     match replay {
-        None if mode != Mode::Create => Err(StorageError::damaged(&store.directory, "it has no segment")),
+        None if mode != Mode::Create => {
+            Err(StorageError::damaged(&store.directory, "it has no segment"))
+        }
         Some(Replay { damage: Some(damage), number, .. }) if mode != Mode::Repair => {
             Err(StorageError::damaged(&store.segment_path(*number), damage.describe(catalog)))
         }

@@ -17,7 +17,9 @@ use crate::catalog::Catalog;
 use crate::disk::{Access, File};
 use crate::error::{At, StorageError};
 use crate::ids::{Offset, SegmentNumber, TablePartition};
-use crate::segment::{Block, BlockKind, Blocks, Found, HEAD_BYTES, Manifest, RowsBlock, SegmentIndex, Slot};
+use crate::segment::{
+    Block, BlockKind, Blocks, Found, HEAD_BYTES, Manifest, RowsBlock, SegmentIndex, Slot,
+};
 use crate::store::Store;
 
 /// The most partitions that an error names one by one.
@@ -51,7 +53,8 @@ pub(crate) struct Damage {
 impl Replay {
     /// `None` for a directory in which no segment was ever completed.
     pub(crate) fn read(store: &Store, names: &[String]) -> Result<Option<Replay>, StorageError> {
-        let mut numbers: Vec<_> = names.iter().filter_map(|name| Store::segment_number(name)).collect();
+        let mut numbers: Vec<_> =
+            names.iter().filter_map(|name| Store::segment_number(name)).collect();
         numbers.sort();
         while let Some(number) = numbers.pop() {
             if let Some(replay) = read_segment(store, number)? {
@@ -85,7 +88,12 @@ pub(super) fn apply(
     path: &Path,
     mut damage: Option<&mut Damage>,
 ) -> Result<Option<RowsBlock>, StorageError> {
-    let unreadable = || StorageError::damaged(path, format!("the block at byte {} is malformed", block.place.position));
+    let unreadable = || {
+        StorageError::damaged(
+            path,
+            format!("the block at byte {} is malformed", block.place.position),
+        )
+    };
     match block.kind {
         BlockKind::Rows => {
             let rows = RowsBlock::decode(block.body.clone()).ok_or_else(unreadable)?;
@@ -146,7 +154,9 @@ fn read_segment(store: &Store, number: SegmentNumber) -> Result<Option<Replay>, 
     // After a clean stop or an ordinary crash, this one pass is all.
     if let Some(&newer) = manifests.first().filter(|_| !slots.contains(&Slot::Damaged)) {
         let (replay, survey) = segment.replay(newer.length, None)?;
-        if survey.confirms(newer) && (manifests.len() == 2 || newer.commit == 0 && slots[1] == Slot::Blank) {
+        if survey.confirms(newer)
+            && (manifests.len() == 2 || newer.commit == 0 && slots[1] == Slot::Blank)
+        {
             return replay.map(Some).ok_or_else(|| segment.no_checkpoint());
         }
     }
@@ -160,7 +170,10 @@ fn read_segment(store: &Store, number: SegmentNumber) -> Result<Option<Replay>, 
             && survey.newest_commit <= manifest.commit + 2
         {
             let end = manifests[0].length.max(survey.end);
-            return Ok(Some(Replay { torn: Some(manifest.length..end.max(manifest.length)), ..replay }));
+            return Ok(Some(Replay {
+                torn: Some(manifest.length..end.max(manifest.length)),
+                ..replay
+            }));
         }
     }
     if survey.newest_commit == 0 && slots[1] == Slot::Blank {
@@ -168,7 +181,11 @@ fn read_segment(store: &Store, number: SegmentNumber) -> Result<Option<Replay>, 
     }
 
     // With both slots valid, the end is known. Otherwise every sound block may have been acknowledged.
-    let end = if manifests.len() == 2 { manifests[0].length } else { manifests.first().map_or(0, |only| only.length).max(survey.end) };
+    let end = if manifests.len() == 2 {
+        manifests[0].length
+    } else {
+        manifests.first().map_or(0, |only| only.length).max(survey.end)
+    };
     let mut bytes: Vec<_> = segment.replay(end, None)?.1.damage;
     if manifests.len() < 2 || bytes.is_empty() {
         bytes.insert(0, 0..HEAD_BYTES);
@@ -185,8 +202,14 @@ impl Segment<'_> {
     }
 
     /// Applies the sound blocks before `end`. The replay is `None` if no checkpoint is among them.
-    fn replay(&self, end: u64, mut damage: Option<Damage>) -> Result<(Option<Replay>, Survey), StorageError> {
-        let mut blocks = Blocks::new(self.file, self.store.segment_id(self.number), HEAD_BYTES..end).at(&self.path)?;
+    fn replay(
+        &self,
+        end: u64,
+        mut damage: Option<Damage>,
+    ) -> Result<(Option<Replay>, Survey), StorageError> {
+        let mut blocks =
+            Blocks::new(self.file, self.store.segment_id(self.number), HEAD_BYTES..end)
+                .at(&self.path)?;
         let (mut replay, mut survey) = (None::<Replay>, Survey::default());
         while let Some(found) = blocks.next().at(&self.path)? {
             let block = match found {
@@ -203,7 +226,8 @@ impl Segment<'_> {
                 None if block.kind == BlockKind::Checkpoint => {
                     replay = Some(Replay {
                         number: self.number,
-                        state: postcard::from_bytes(&block.body).map_err(|_| self.no_checkpoint())?,
+                        state: postcard::from_bytes(&block.body)
+                            .map_err(|_| self.no_checkpoint())?,
                         index: SegmentIndex::default(),
                         length: block.place.end(),
                         last_commit: Vec::new(),
@@ -231,7 +255,12 @@ impl Damage {
     }
 
     pub(crate) fn describe(&self, catalog: &Catalog) -> String {
-        let ranges: Vec<_> = self.bytes.iter().take(NAMED_GAPS).map(|range| format!("{}..{}", range.start, range.end)).collect();
+        let ranges: Vec<_> = self
+            .bytes
+            .iter()
+            .take(NAMED_GAPS)
+            .map(|range| format!("{}..{}", range.start, range.end))
+            .collect();
         let mut text = format!("acknowledged data at bytes {} does not verify", ranges.join(", "));
         for (at, offsets) in self.gaps.iter().take(NAMED_GAPS) {
             text += &format!("; {}", catalog.describe_offsets(*at, offsets));

@@ -59,16 +59,45 @@ pub(crate) enum Change {
     DropTable(TableId),
     Edit(Edit),
     /// From here on a topic's events are expanded live, or with `None` no longer.
-    Expansion { topic: TableId, created: Option<CatalogVersion>, backfill: bool },
-    Backfilled { at: TablePartition, until: Offset },
-    Group { group: ViewName, change: GroupChange, now_ms: i64 },
+    Expansion {
+        topic: TableId,
+        created: Option<CatalogVersion>,
+        backfill: bool,
+    },
+    Backfilled {
+        at: TablePartition,
+        until: Offset,
+    },
+    Group {
+        group: ViewName,
+        change: GroupChange,
+        now_ms: i64,
+    },
     /// `None` forgets the transactional ID.
-    Transaction { id: ViewName, record: Option<Transaction> },
-    Enlist { producer: Producer, partitions: Vec<TablePartition>, groups: Vec<ViewName> },
-    PendingOffsets { producer: ProducerId, group: ViewName, offsets: Offsets },
-    Marker { producer: Producer, commit: bool, now_ms: i64 },
+    Transaction {
+        id: ViewName,
+        record: Option<Transaction>,
+    },
+    Enlist {
+        producer: Producer,
+        partitions: Vec<TablePartition>,
+        groups: Vec<ViewName>,
+    },
+    PendingOffsets {
+        producer: ProducerId,
+        group: ViewName,
+        offsets: Offsets,
+    },
+    Marker {
+        producer: Producer,
+        commit: bool,
+        now_ms: i64,
+    },
     /// A repair passes over offsets that damaged blocks may have given out.
-    Skip { at: TablePartition, to: Offset },
+    Skip {
+        at: TablePartition,
+        to: Offset,
+    },
 }
 
 /// The result of one piece of maintenance on one table.
@@ -134,12 +163,17 @@ impl State {
                 let table = self.tables.entry(topic).or_default();
                 table.expansion = created;
                 for partition in table.partitions.values_mut() {
-                    partition.backfill = if backfill { partition.start } else { partition.next }..partition.next;
+                    partition.backfill =
+                        if backfill { partition.start } else { partition.next }..partition.next;
                 }
             }
             Change::Backfilled { at, until } => self.partition_mut(at).backfill.start = until,
-            Change::Group { group, change, now_ms } => change.apply(group, now_ms, &mut self.groups),
-            Change::Transaction { id, record: Some(record) } => drop(self.transactions.insert(id, record)),
+            Change::Group { group, change, now_ms } => {
+                change.apply(group, now_ms, &mut self.groups)
+            }
+            Change::Transaction { id, record: Some(record) } => {
+                drop(self.transactions.insert(id, record))
+            }
             Change::Transaction { id, record: None } => drop(self.transactions.remove(&id)),
             Change::Enlist { producer, partitions, groups } => {
                 let enlistment = self.enlist(producer);
@@ -149,9 +183,17 @@ impl State {
                 }
             }
             Change::PendingOffsets { producer, group, offsets } => {
-                self.enlisted.entry(producer).or_default().groups.entry(group).or_default().extend(offsets);
+                self.enlisted
+                    .entry(producer)
+                    .or_default()
+                    .groups
+                    .entry(group)
+                    .or_default()
+                    .extend(offsets);
             }
-            Change::Marker { producer, commit, now_ms } => self.end_transaction(producer, commit, now_ms, effects),
+            Change::Marker { producer, commit, now_ms } => {
+                self.end_transaction(producer, commit, now_ms, effects)
+            }
             Change::Skip { at, to } => {
                 let epoch = self.epoch;
                 let partition = self.partition_mut(at);
@@ -167,13 +209,20 @@ impl State {
         for enlistment in self.enlisted.values_mut() {
             enlistment.partitions.retain(|at| at.table != table);
         }
-        let pending = self.enlisted.values_mut().flat_map(|enlistment| enlistment.groups.values_mut());
+        let pending =
+            self.enlisted.values_mut().flat_map(|enlistment| enlistment.groups.values_mut());
         for offsets in self.groups.values_mut().map(|group| &mut group.offsets).chain(pending) {
             offsets.retain(|at, _| at.table != table);
         }
     }
 
-    fn end_transaction(&mut self, producer: Producer, commit: bool, now_ms: i64, effects: &mut Effects) {
+    fn end_transaction(
+        &mut self,
+        producer: Producer,
+        commit: bool,
+        now_ms: i64,
+        effects: &mut Effects,
+    ) {
         let Some(enlistment) = self.enlisted.remove(&producer.id) else { return };
         let epoch = self.epoch;
         for at in enlistment.partitions {
@@ -192,10 +241,14 @@ impl State {
     }
 
     /// Makes a segment a source of each table that has rows in it.
-    pub(super) fn close_segment(&mut self, segment: ClosedSegment, index: &SegmentIndex) {
+    pub(crate) fn close_segment(&mut self, segment: ClosedSegment, index: &SegmentIndex) {
         for (id, rows) in &index.tables {
             if let (Some(table), Some(summary)) = (self.tables.get_mut(id), rows.summary()) {
-                let source = Source { origin: segment.number, location: Location::Segment(segment), summary };
+                let source = Source {
+                    origin: segment.number,
+                    location: Location::Segment(segment),
+                    summary,
+                };
                 Arc::make_mut(&mut table.sources).push(source);
             }
         }

@@ -40,7 +40,8 @@ impl Upkeep {
     /// and offset commits go on.
     pub(super) fn claim_space(&mut self, bytes: usize) -> Result<(), AppendError> {
         // Columns, padding and the space allocated ahead of them take more than the rows did.
-        self.spare_bytes = self.spare_bytes.checked_sub(2 * bytes as u64).ok_or(AppendError::DiskFull)?;
+        self.spare_bytes =
+            self.spare_bytes.checked_sub(2 * bytes as u64).ok_or(AppendError::DiskFull)?;
         Ok(())
     }
 }
@@ -83,7 +84,8 @@ impl Shard {
         let (store, shards) = (&self.context.store, self.catalog.shards);
         if let Ok(space) = store.disk.space(&store.directory) {
             let reserve_bytes = 4 * segment_bytes(self.context.memory.segment, space, shards);
-            self.upkeep.spare_bytes = (space.free_bytes / u64::from(shards)).saturating_sub(reserve_bytes);
+            self.upkeep.spare_bytes =
+                (space.free_bytes / u64::from(shards)).saturating_sub(reserve_bytes);
         }
     }
 
@@ -103,8 +105,12 @@ impl Shard {
         }
         if times_ms.iter().any(|active_ms| *active_ms < cutoff_ms) {
             let enlisted = &self.state.enlisted;
-            for partition in self.state.tables.values_mut().flat_map(|table| table.partitions.values_mut()) {
-                partition.producers.retain(|entry| entry.active_ms >= cutoff_ms || enlisted.contains_key(&entry.producer.id));
+            for partition in
+                self.state.tables.values_mut().flat_map(|table| table.partitions.values_mut())
+            {
+                partition.producers.retain(|entry| {
+                    entry.active_ms >= cutoff_ms || enlisted.contains_key(&entry.producer.id)
+                });
             }
         }
     }

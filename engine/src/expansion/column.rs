@@ -1,0 +1,172 @@
+//! A column being built, of any declared type.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, ListArray, MapArray, NullBufferBuilder, StringBuilder, StructArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::DataType;
+use foldhash::HashMap;
+
+use super::json;
+use super::object::Object;
+use super::report::{Path, Report, shorten};
+use super::scalar::Scalar;
+use crate::catalog::ColumnType;
+
+#[derive(Debug)]
+pub(super) enum Column {
+    Scalar(Scalar),
+    Nested(Box<Nested>),
+}
+
+#[derive(Debug)]
+pub(super) struct Nested {
+    data_type: DataType,
+    validity: NullBufferBuilder,
+    /// For a list or a map: a zero, then where each row's items end.
+    offsets: Vec<i32>,
+    contents: Contents,
+}
+
+#[derive(Debug)]
+enum Contents {
+    List(Column),
+    Map(StringBuilder, Column),
+    Struct(Object),
+}
+
+impl Column {
+    pub(super) fn new(kind: &ColumnType) -> Column {
+        let contents = match kind {
+            ColumnType::List(item) => Contents::List(Column::new(item)),
+            ColumnType::Map(value) => Contents::Map(StringBuilder::new(), Column::new(value)),
+            ColumnType::Struct(fields) => {
+                let mut object = Object::default();
+                fields.iter().for_each(|field| {
+                    object.add(std::slice::from_ref(&field.name), &field.kind, None)
+                });
+                Contents::Struct(object)
+            }
+            scalar => return Column::Scalar(Scalar::new(scalar)),
+        };
+        Column::Nested(Box::new(Nested {
+            data_type: kind.data_type(),
+            validity: NullBufferBuilder::new(0),
+            offsets: vec![0],
+            contents,
+        }))
+    }
+
+    pub(super) fn push_null(&mut self) {
+        match self {
+            Column::Scalar(scalar) => scalar.push_null(),
+            Column::Nested(nested) => {
+                if let Contents::Struct(object) = &mut nested.contents {
+                    object.push_null();
+                }
+                nested.end_row(0, false);
+            }
+        }
+    }
+
+    /// Adds exactly one row. `value` is one whole JSON value.
+    #[inline]
+    pub(super) fn push(&mut self, value: &[u8], path: &Path<'_>, report: &mut Report) {
+        let outcome = match self {
+            _ if value == b"null" => return self.push_null(),
+            Column::Scalar(scalar) => scalar.push(value),
+            Column::Nested(nested) => nested.push(value, path, report),
+        };
+        if let Err(cause) = outcome {
+            report.error(
+                path,
+                format_args!(
+                    "{} {cause}",
+                    shorten(&String::from_utf8_lossy(&value[..value.len().min(256)]))
+                ),
+            );
+            self.push_null();
+        }
+    }
+
+    pub(super) fn finish(&mut self) -> ArrayRef {
+        match self {
+            Column::Scalar(scalar) => scalar.finish(),
+            Column::Nested(nested) => nested.finish(),
+        }
+    }
+}
+
+impl Nested {
+    fn end_row(&mut self, items: usize, valid: bool) {
+        self.offsets.push(self.offsets[self.offsets.len() - 1] + items as i32);
+        self.validity.append(valid);
+    }
+
+    fn push(
+        &mut self,
+        value: &[u8],
+        path: &Path<'_>,
+        report: &mut Report,
+    ) -> Result<(), &'static str> {
+        let mut count = 0;
+        let outcome = match (&mut self.contents, value[0]) {
+            (Contents::List(items), b'[') => json::elements(value, |item| {
+                items.push(item, path, report);
+                count += 1;
+            }),
+            (Contents::Map(keys, values), b'{') => {
+                // Of repeated keys the last wins, in the first one's place.
+                let (mut entries, mut places) = (Vec::<(String, &[u8])>::new(), HashMap::default());
+                let outcome = json::members(value, |key, value| {
+                    let at = *places.entry(key.to_owned()).or_insert(entries.len());
+                    entries.extend((at == entries.len()).then(|| (key.to_owned(), &b""[..])));
+                    entries[at].1 = value.unwrap_or(b"null");
+                });
+                for (key, value) in &entries {
+                    keys.append_value(key);
+                    values.push(value, &path.join(key), report);
+                }
+                count = entries.len();
+                outcome
+            }
+            (Contents::Struct(object), b'{') => {
+                object.push(value, path, report);
+                Ok(())
+            }
+            (Contents::List(_), _) => return Err("is not an array"),
+            _ => return Err("is not an object"),
+        };
+        outcome.unwrap_or_else(|fault| report.error(path, fault));
+        self.end_row(count, true);
+        Ok(())
+    }
+
+    fn finish(&mut self) -> ArrayRef {
+        let (offsets, nulls) = (
+            OffsetBuffer::new(std::mem::replace(&mut self.offsets, vec![0]).into()),
+            self.validity.finish(),
+        );
+        match (&mut self.contents, &self.data_type) {
+            (Contents::List(items), DataType::List(item)) => {
+                Arc::new(ListArray::new(item.clone(), offsets, items.finish(), nulls))
+            }
+            (Contents::Map(keys, values), DataType::Map(entry, _))
+                if let DataType::Struct(fields) = entry.data_type() =>
+            {
+                let entries = StructArray::new(
+                    fields.clone(),
+                    vec![Arc::new(keys.finish()), values.finish()],
+                    None,
+                );
+                Arc::new(MapArray::new(entry.clone(), offsets, entries, nulls, false))
+            }
+            (Contents::Struct(object), DataType::Struct(fields)) => {
+                let mut arrays = Vec::new();
+                object.finish(&mut arrays);
+                Arc::new(StructArray::new(fields.clone(), arrays, nulls))
+            }
+            _ => unreachable!("the contents were made from the type"),
+        }
+    }
+}

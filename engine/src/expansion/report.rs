@@ -1,0 +1,111 @@
+//! What an event lacked, what it had besides, and what was wrong with it.
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, ListBuilder, StringBuilder};
+
+/// The most names in a row's `_missing` or `_excess`.
+const MAX_NAMES: usize = 256;
+/// The most faults that a row's `_error` spells out.
+const MAX_ERRORS: usize = 8;
+/// Names and values from events are cut to this in a report.
+const MAX_QUOTED_CHARACTERS: usize = 200;
+
+/// A field's name, with those of the fields around it.
+pub(super) struct Path<'a> {
+    parent: Option<&'a Path<'a>>,
+    name: &'a str,
+}
+
+impl<'a> Path<'a> {
+    pub(super) const ROOT: Path<'static> = Path { parent: None, name: "the value" };
+
+    pub(super) fn join(&'a self, name: &'a str) -> Path<'a> {
+        Path { parent: Some(self), name }
+    }
+}
+
+impl fmt::Display for Path<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(parent) = self.parent.filter(|parent| parent.parent.is_some()) {
+            write!(formatter, "{parent}.")?;
+        }
+        formatter.write_str(shorten(self.name))
+    }
+}
+
+pub(super) fn shorten(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_QUOTED_CHARACTERS)]
+}
+
+/// A column of lists of distinct names.
+#[derive(Debug, Default)]
+pub(super) struct Names {
+    lists: ListBuilder<StringBuilder>,
+    count: usize,
+    name: String,
+}
+
+impl Names {
+    pub(super) fn add(&mut self, path: &Path<'_>) {
+        self.name.clear();
+        let _ = write!(self.name, "{path}");
+        let values = self.lists.values();
+        let ends = &values.offsets_slice()[values.offsets_slice().len() - 1 - self.count..];
+        let same = |ends: &[i32]| {
+            values.values_slice()[ends[0] as usize..ends[1] as usize] == *self.name.as_bytes()
+        };
+        if self.count < MAX_NAMES && !ends.windows(2).any(same) {
+            values.append_value(&self.name);
+            self.count += 1;
+        }
+    }
+
+    fn end_row(&mut self) -> usize {
+        self.lists.append(self.count > 0);
+        32 * std::mem::take(&mut self.count)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Report {
+    pub(super) missing: Names,
+    pub(super) excess: Names,
+    errors: StringBuilder,
+    error_count: usize,
+}
+
+impl Report {
+    #[cold]
+    pub(super) fn error(&mut self, path: &Path<'_>, cause: impl fmt::Display) {
+        self.error_count += 1;
+        if self.error_count <= MAX_ERRORS {
+            let _ = write!(
+                self.errors,
+                "{}{path}: {cause}",
+                if self.error_count > 1 { "; " } else { "" }
+            );
+        }
+    }
+
+    /// Returns whether the row has an error, and roughly the bytes of its report.
+    pub(super) fn end_row(&mut self) -> (bool, usize) {
+        let count = std::mem::take(&mut self.error_count);
+        match count {
+            0 => self.errors.append_null(),
+            1..=MAX_ERRORS => self.errors.append_value(""),
+            _ => self.errors.append_value(format!("; and {} more", count - MAX_ERRORS)),
+        }
+        (count > 0, self.missing.end_row() + self.excess.end_row() + 64 * count.min(MAX_ERRORS))
+    }
+
+    /// `_missing`, `_excess` and `_error`.
+    pub(super) fn finish(&mut self) -> [ArrayRef; 3] {
+        [
+            Arc::new(self.missing.lists.finish()),
+            Arc::new(self.excess.lists.finish()),
+            Arc::new(self.errors.finish()),
+        ]
+    }
+}

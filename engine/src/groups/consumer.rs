@@ -1,0 +1,439 @@
+//! The group protocol in which the broker assigns partitions, and members only send heartbeats.
+//!
+//! Invariant: a partition is given to a member only when no other has it, or has yet to confirm
+//! that it gave it up.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use regex::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+
+use super::assignors::{self, Assignment, Subscribers};
+use super::{
+    CONSUMER_PROTOCOL, Caller, Client, GroupChange, GroupDescription, GroupError, GroupKind,
+};
+use super::{GroupState, MAX_MEMBERS, MemberDescription};
+use crate::catalog::View;
+use crate::ids::CatalogVersion;
+
+const SESSION_TIMEOUT_MS: i64 = 45_000;
+/// A member learns of a change with its next heartbeat, so they come faster during one.
+const STABLE_INTERVAL_MS: i32 = 3000;
+const CHANGING_INTERVAL_MS: i32 = 200;
+const MAX_PATTERN_BYTES: usize = 1 << 20;
+const JOINING: i32 = 0;
+/// A static member that means to come back, and keeps its partitions meanwhile.
+const AWAY: i32 = -2;
+
+/// What is `None` has not changed since the member's last heartbeat.
+#[derive(Clone, Debug, Default)]
+pub struct BeatRequest {
+    pub member_id: String,
+    /// 0 joins, -1 leaves, and -2 leaves for a while.
+    pub epoch: i32,
+    pub instance_id: Option<String>,
+    pub client: Client,
+    pub rebalance_timeout_ms: Option<i64>,
+    pub topics: Option<Vec<String>>,
+    pub pattern: Option<String>,
+    pub assignor: Option<String>,
+    pub owned: Option<Assignment>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Beat {
+    pub member_id: String,
+    pub epoch: i32,
+    pub interval_ms: i32,
+    pub assignment: Option<Assignment>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct MemberRecord {
+    instance_id: Option<String>,
+    client: Client,
+    epoch: i32,
+    previous_epoch: i32,
+    rebalance_timeout_ms: i64,
+    topics: BTreeSet<String>,
+    /// Empty for none.
+    pattern: String,
+    prefers_range: bool,
+    assigned: Assignment,
+    revoking: Assignment,
+}
+
+#[derive(Debug)]
+struct Member {
+    record: MemberRecord,
+    target: Assignment,
+    expires_ms: i64,
+    /// When it must have given up what it is revoking.
+    revoke_by_ms: i64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Group {
+    epoch: i32,
+    members: BTreeMap<String, Member>,
+    /// The catalog that the targets were made for. `None` once the members have changed.
+    targets_for: Option<CatalogVersion>,
+    pub(super) changes: Vec<GroupChange>,
+    pub(super) wake_ms: i64,
+    pub(super) size_bytes: usize,
+}
+
+fn compile(pattern: &str) -> Result<Regex, GroupError> {
+    let build = |text: &str| RegexBuilder::new(text).size_limit(MAX_PATTERN_BYTES).build();
+    // The first check keeps `a)(b` from being valid once it is wrapped.
+    build(pattern)
+        .and_then(|_| build(&format!("^(?:{pattern})$")))
+        .map_err(|error| GroupError::InvalidPattern(error.to_string()))
+}
+
+impl BeatRequest {
+    pub(super) fn check(&self) -> Result<(), GroupError> {
+        let fault = match self.epoch {
+            ..AWAY => Some("the member's epoch is below -2"),
+            AWAY if self.instance_id.is_none() => {
+                Some("only a static member can leave for a while")
+            }
+            JOINING if self.rebalance_timeout_ms.is_none() => {
+                Some("a joining member gives its rebalance timeout")
+            }
+            JOINING if self.owned.as_ref().is_none_or(|owned| !owned.is_empty()) => {
+                Some("a joining member owns no partitions")
+            }
+            JOINING if self.topics.is_none() && self.pattern.is_none() => {
+                Some("a joining member gives its subscription")
+            }
+            _ => None,
+        };
+        if let Some(name) =
+            self.assignor.as_ref().filter(|name| !["uniform", "range"].contains(&name.as_str()))
+        {
+            return Err(GroupError::UnknownAssignor(name.chars().take(100).collect()));
+        }
+        self.pattern.as_deref().map(compile).transpose()?;
+        fault.map_or(Ok(()), |fault| Err(GroupError::InvalidRequest(fault)))
+    }
+}
+
+impl Member {
+    fn new(record: MemberRecord, now_ms: i64) -> Member {
+        let revoke_by_ms = if record.revoking.is_empty() {
+            i64::MAX
+        } else {
+            now_ms + record.rebalance_timeout_ms
+        };
+        Member {
+            target: record.assigned.clone(),
+            record,
+            expires_ms: now_ms + SESSION_TIMEOUT_MS,
+            revoke_by_ms,
+        }
+    }
+
+    fn is_settled(&self, epoch: i32) -> bool {
+        self.record.epoch == epoch && self.record.assigned.len() == self.target.len()
+    }
+}
+
+impl Group {
+    pub(super) fn restore(
+        epoch: i32,
+        members: BTreeMap<String, MemberRecord>,
+        now_ms: i64,
+    ) -> Group {
+        let members =
+            members.into_iter().map(|(id, record)| (id, Member::new(record, now_ms))).collect();
+        let mut group = Group { epoch, members, ..Group::default() };
+        group.advance(now_ms);
+        group
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    fn store(&mut self, id: &str) {
+        let member = self.members.get(id).map(|member| member.record.clone());
+        self.changes.push(GroupChange::Member {
+            group_epoch: self.epoch,
+            id: id.to_owned(),
+            member,
+        });
+    }
+
+    pub(super) fn remove(&mut self, id: &str) {
+        self.members.remove(id);
+        self.targets_for = None;
+        self.store(id);
+    }
+
+    pub(super) fn with_instance(&self, instance_id: &str) -> Option<String> {
+        let found = self
+            .members
+            .iter()
+            .find(|(_, member)| member.record.instance_id.as_deref() == Some(instance_id));
+        found.map(|(id, _)| id.clone())
+    }
+
+    pub(super) fn advance(&mut self, now_ms: i64) {
+        let deadline_ms = |member: &Member| member.expires_ms.min(member.revoke_by_ms);
+        let expired = self.members.iter().filter(|(_, member)| deadline_ms(member) <= now_ms);
+        expired.map(|(id, _)| id.clone()).collect::<Vec<_>>().iter().for_each(|id| self.remove(id));
+        self.wake_ms = self.members.values().map(deadline_ms).min().unwrap_or(i64::MAX);
+        let sizes = self.members.iter().map(|(id, Member { record, .. })| {
+            let topics: usize = record.topics.iter().map(|topic| 48 + topic.len()).sum();
+            512 + id.len()
+                + record.client.id.len()
+                + record.pattern.len()
+                + topics
+                + 96 * record.assigned.len()
+        });
+        self.size_bytes = sizes.sum();
+    }
+
+    pub(super) fn beat(
+        &mut self,
+        request: BeatRequest,
+        view: &View,
+        catalog: CatalogVersion,
+        now_ms: i64,
+    ) -> Result<Beat, GroupError> {
+        let id = request.member_id.clone();
+        self.identify(&request, now_ms)?;
+        let member = self.members.get_mut(&id).expect("it was identified");
+        member.expires_ms = now_ms + SESSION_TIMEOUT_MS;
+        if request.epoch < JOINING {
+            (member.record.epoch, member.revoke_by_ms) = (AWAY, i64::MAX);
+            member.record.revoking.clear();
+            if request.epoch == AWAY {
+                self.store(&id)
+            } else {
+                self.remove(&id)
+            }
+            self.advance(now_ms);
+            return Ok(Beat {
+                member_id: id,
+                epoch: request.epoch,
+                interval_ms: 0,
+                assignment: None,
+            });
+        }
+
+        let before = member.record.clone();
+        let record = &mut member.record;
+        record.client = request.client;
+        record.rebalance_timeout_ms =
+            request.rebalance_timeout_ms.unwrap_or(before.rebalance_timeout_ms);
+        record.prefers_range =
+            request.assignor.map_or(before.prefers_range, |name| name == "range");
+        if let Some(topics) = request.topics {
+            record.topics = topics.into_iter().collect();
+        }
+        if let Some(pattern) = request.pattern {
+            record.pattern = pattern;
+        }
+        if (&record.topics, &record.pattern, record.prefers_range)
+            != (&before.topics, &before.pattern, before.prefers_range)
+        {
+            self.targets_for = None;
+        }
+        self.retarget(view, catalog);
+        self.reconcile(&id, request.owned.as_ref(), now_ms);
+
+        let record = &self.members[&id].record;
+        let (epoch, changed) = (record.epoch, *record != before || request.epoch == JOINING);
+        let differs = request.owned.is_some_and(|owned| owned != record.assigned);
+        let assignment =
+            (changed || differs || request.epoch != epoch).then(|| record.assigned.clone());
+        if changed {
+            self.store(&id);
+            self.advance(now_ms);
+        }
+        let interval_ms = if self.members[&id].is_settled(self.epoch) {
+            STABLE_INTERVAL_MS
+        } else {
+            CHANGING_INTERVAL_MS
+        };
+        Ok(Beat { member_id: id, epoch, interval_ms, assignment })
+    }
+
+    /// Checks the sender, or makes it a member.
+    fn identify(&mut self, request: &BeatRequest, now_ms: i64) -> Result<(), GroupError> {
+        let id = &request.member_id;
+        let own = self.members.get(id).and_then(|member| member.record.instance_id.as_ref());
+        let holder = request
+            .instance_id
+            .as_ref()
+            .filter(|claimed| own != Some(claimed))
+            .and_then(|claimed| self.with_instance(claimed));
+        if request.epoch != JOINING {
+            let unknown = if holder.is_some() {
+                GroupError::FencedInstance
+            } else {
+                GroupError::UnknownMember
+            };
+            let record = &self.members.get(id).filter(|_| holder.is_none()).ok_or(unknown)?.record;
+            // The answer that gave the member its new epoch may have been lost.
+            let behind = request.epoch == record.previous_epoch
+                && request.owned.as_ref().is_some_and(|owned| owned.is_subset(&record.assigned));
+            return if request.epoch < JOINING || request.epoch == record.epoch || behind {
+                Ok(())
+            } else {
+                Err(GroupError::FencedEpoch)
+            };
+        }
+        if let Some(holder) = holder {
+            if self.members[&holder].record.epoch != AWAY {
+                return Err(GroupError::UnreleasedInstance);
+            }
+            let member = self.members.remove(&holder).expect("it holds the instance");
+            self.members.insert(id.clone(), member);
+            self.store(&holder);
+        } else if !self.members.contains_key(id) {
+            if self.members.len() >= MAX_MEMBERS {
+                return Err(GroupError::Full);
+            }
+            let record = MemberRecord {
+                instance_id: request.instance_id.clone(),
+                ..MemberRecord::default()
+            };
+            self.members.insert(id.clone(), Member::new(record, now_ms));
+            self.targets_for = None;
+        }
+        // A joining member owns nothing, so whatever is no longer its target is free at once.
+        let Member { record, target, .. } = self.members.get_mut(id).expect("it is a member now");
+        record.assigned.retain(|at| target.contains(at));
+        record.epoch = JOINING;
+        Ok(())
+    }
+
+    fn prefers_range(&self) -> bool {
+        2 * self.members.values().filter(|member| member.record.prefers_range).count()
+            > self.members.len()
+    }
+
+    fn retarget(&mut self, view: &View, catalog: CatalogVersion) {
+        let Some(members_changed) =
+            (self.targets_for != Some(catalog)).then_some(self.targets_for.is_none())
+        else {
+            return;
+        };
+        // Static members keep their order, and so their ranges, when their IDs change.
+        let range = self.prefers_range();
+        let mut members: Vec<_> = self.members.values_mut().collect();
+        members.sort_by(|one, other| one.record.instance_id.cmp(&other.record.instance_id));
+        let (mut topics, mut matches) = (Subscribers::new(), BTreeMap::new());
+        for (position, Member { record, .. }) in members.iter().map(|member| &**member).enumerate()
+        {
+            let matched =
+                matches.entry(&record.pattern).or_insert_with(|| match compile(&record.pattern) {
+                    Ok(pattern) if !record.pattern.is_empty() => {
+                        view.topics().filter(|topic| pattern.is_match(&topic.name.table)).collect()
+                    }
+                    _ => Vec::new(),
+                });
+            for topic in record
+                .topics
+                .iter()
+                .filter_map(|name| view.topic(name).ok())
+                .chain(matched.iter().copied())
+            {
+                let (_, subscribers) =
+                    topics.entry(topic.id).or_insert((topic.partition_count(), Vec::new()));
+                subscribers.extend((subscribers.last() != Some(&position)).then_some(position));
+            }
+        }
+        let before: Vec<_> = members.iter().map(|member| &member.target).collect();
+        let targets = if range {
+            assignors::range(&topics, before.len())
+        } else {
+            assignors::uniform(&topics, &before)
+        };
+        if members_changed || !targets.iter().eq(before) {
+            self.epoch = self.epoch.checked_add(1).unwrap_or(1);
+        }
+        members.into_iter().zip(targets).for_each(|(member, target)| member.target = target);
+        self.targets_for = Some(catalog);
+    }
+
+    /// Takes a member one step towards its target.
+    fn reconcile(&mut self, id: &str, owned: Option<&Assignment>, now_ms: i64) {
+        let member = self.members.get_mut(id).expect("the caller checked");
+        let Member { record, target, revoke_by_ms, .. } = member;
+        if !record.revoking.is_empty()
+            && owned.is_none_or(|owned| !owned.is_disjoint(&record.revoking))
+        {
+            return;
+        }
+        record.revoking = record.assigned.extract_if(.., |at| !target.contains(at)).collect();
+        if !record.revoking.is_empty() && record.epoch != JOINING {
+            *revoke_by_ms = now_ms + record.rebalance_timeout_ms;
+            return;
+        }
+        record.revoking.clear();
+        *revoke_by_ms = i64::MAX;
+        if record.epoch != self.epoch {
+            (record.previous_epoch, record.epoch) = (record.epoch, self.epoch);
+        }
+        let mut free = &*target - &record.assigned;
+        if !free.is_empty() {
+            let held = self
+                .members
+                .values()
+                .flat_map(|other| other.record.assigned.iter().chain(&other.record.revoking));
+            held.for_each(|at| drop(free.take(at)));
+            self.members.get_mut(id).expect("the caller checked").record.assigned.extend(free);
+        }
+    }
+
+    /// Checks that a member may commit or fetch offsets.
+    pub(super) fn admit(&self, caller: Caller<'_>) -> Result<(), GroupError> {
+        let record = &self.members.get(caller.member_id).ok_or(GroupError::UnknownMember)?.record;
+        if caller.generation == record.epoch { Ok(()) } else { Err(GroupError::StaleEpoch) }
+    }
+
+    pub(super) fn reads(&self, topic: &str) -> bool {
+        let matches = |pattern: &str| {
+            !pattern.is_empty() && compile(pattern).is_ok_and(|pattern| pattern.is_match(topic))
+        };
+        self.members
+            .values()
+            .any(|member| member.record.topics.contains(topic) || matches(&member.record.pattern))
+    }
+
+    pub(super) fn describe(&self, with_members: bool) -> GroupDescription {
+        let settled = self.targets_for.is_some()
+            && self.members.values().all(|member| member.is_settled(self.epoch));
+        let members = self.members.iter().filter(|_| with_members).map(
+            |(id, Member { record, target, .. })| MemberDescription {
+                id: id.clone(),
+                instance_id: record.instance_id.clone(),
+                client: record.client.clone(),
+                epoch: record.epoch,
+                topics: record.topics.iter().cloned().collect(),
+                pattern: Some(record.pattern.clone()).filter(|pattern| !pattern.is_empty()),
+                assigned: record.assigned.clone(),
+                target: target.clone(),
+                ..MemberDescription::default()
+            },
+        );
+        GroupDescription {
+            name: String::new(),
+            kind: GroupKind::Consumer,
+            state: match (self.is_empty(), settled) {
+                (true, _) => GroupState::Empty,
+                (_, true) => GroupState::Stable,
+                _ => GroupState::Reconciling,
+            },
+            protocol_type: CONSUMER_PROTOCOL.into(),
+            protocol: if self.prefers_range() { "range" } else { "uniform" }.into(),
+            generation: self.epoch,
+            members: members.collect(),
+            member_count: self.members.len(),
+        }
+    }
+}

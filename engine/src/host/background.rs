@@ -1,0 +1,157 @@
+//! The thread that decides which maintenance a shard needs next, and how urgently.
+
+use std::collections::HashSet;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::{Engine, ShardHandle};
+use crate::clock::HOUR_MS;
+use crate::ids::{SegmentNumber, TableId};
+use crate::maintenance::{Effort, Maintainer, MaintenanceError, Scrubber, ShardAccess};
+
+/// This often, files are rewritten however few of their rows are gone.
+const THOROUGH_EVERY_MS: i64 = 6 * HOUR_MS;
+/// Sealing gains one step of priority for each closed segment that waits beyond these.
+const CALM_BACKLOG: usize = 16;
+const LOWEST_PRIORITY: i32 = 19;
+
+pub(super) enum Request {
+    Wake,
+    Now(TableId, oneshot::Sender<Result<(), MaintenanceError>>),
+    Stop,
+}
+
+pub(super) struct Background {
+    maintainer: Maintainer<ShardHandle>,
+    scrubber: Scrubber,
+    passed_ms: i64,
+    thorough_ms: Option<i64>,
+    /// What could not be sealed. It is tried again after the next pass.
+    postponed: HashSet<(SegmentNumber, TableId)>,
+}
+
+/// A thread cannot win priority back, so each job gets a thread of its own.
+fn at_priority<T: Send>(nice: i32, job: impl FnOnce() -> T + Send) -> Option<T> {
+    std::thread::scope(|scope| {
+        let thread =
+            std::thread::Builder::new().name("stoa-maintain".into()).spawn_scoped(scope, || {
+                // Where this is refused, the job runs at the usual priority.
+                let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), nice);
+                job()
+            });
+        Some(thread.ok()?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
+/// Logs a failure, unless it only means that the table or the shard has moved on.
+fn noted<T>(outcome: Result<T, MaintenanceError>) -> Option<T> {
+    if let Err(error @ (MaintenanceError::Storage(_) | MaintenanceError::Refused(_))) = &outcome {
+        tracing::error!(%error, "maintenance failed, and will be tried again");
+    }
+    outcome.ok()
+}
+
+impl Background {
+    pub(super) fn run(maintainer: Maintainer<ShardHandle>, requests: Receiver<Request>) {
+        let clock = maintainer.context.clock.clone();
+        let mut background = Background {
+            maintainer,
+            scrubber: Scrubber::default(),
+            passed_ms: clock.steady_ms(),
+            thorough_ms: None,
+            postponed: HashSet::new(),
+        };
+        while let Ok(interval_ms) = ShardAccess::call(&background.maintainer.shard, |shard| {
+            shard.catalog.maintenance_interval_ms()
+        }) {
+            if clock.steady_ms() - background.passed_ms >= interval_ms {
+                at_priority(LOWEST_PRIORITY, || background.pass(clock.steady_ms()));
+                background.passed_ms = clock.steady_ms();
+            }
+            let busy = background.seal_oldest() | background.backfill();
+            let wait_ms =
+                if busy { 0 } else { background.passed_ms + interval_ms - clock.steady_ms() };
+            match requests.recv_timeout(Duration::from_millis(wait_ms.max(0) as u64)) {
+                Ok(Request::Now(table, reply)) => {
+                    let outcome =
+                        at_priority(LOWEST_PRIORITY, || background.maintainer.maintain_now(table));
+                    let _ = reply.send(outcome.unwrap_or(Err(MaintenanceError::Refused(
+                        "no thread could be started".into(),
+                    ))));
+                }
+                Ok(Request::Wake) | Err(RecvTimeoutError::Timeout) => {}
+                Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+
+    fn pass(&mut self, now_ms: i64) {
+        let thorough = self.thorough_ms.is_none_or(|last_ms| now_ms - last_ms >= THOROUGH_EVERY_MS);
+        self.thorough_ms = if thorough { Some(now_ms) } else { self.thorough_ms };
+        let tables = ShardAccess::call(&self.maintainer.shard, |shard| {
+            shard.state.tables.keys().copied().collect::<Vec<_>>()
+        });
+        for table in tables.unwrap_or_default() {
+            noted(
+                self.maintainer
+                    .tidy(table, if thorough { Effort::Thorough } else { Effort::Routine }),
+            );
+        }
+        noted(self.scrubber.take_turn(&self.maintainer));
+        self.postponed.clear();
+    }
+
+    /// Returns whether there may be more to seal.
+    fn seal_oldest(&mut self) -> bool {
+        let mut waiting = self.maintainer.unsealed().unwrap_or_default();
+        waiting.retain(|rows| !self.postponed.contains(rows));
+        let mut segments = waiting.chunk_by(|one, next| one.0 == next.0);
+        let Some(oldest) = segments.next() else { return false };
+        let urgency =
+            segments.count().saturating_sub(CALM_BACKLOG).min(LOWEST_PRIORITY as usize) as i32;
+        let sealed = at_priority(LOWEST_PRIORITY - urgency, || {
+            for &(segment, table) in oldest {
+                if noted(self.maintainer.seal(table, segment)) != Some(true) {
+                    self.postponed.insert((segment, table));
+                }
+            }
+        });
+        sealed.is_some()
+    }
+
+    /// Returns whether there may be more to expand.
+    fn backfill(&self) -> bool {
+        let topics = ShardAccess::call(&self.maintainer.shard, |shard| {
+            let expanded = shard.state.tables.iter().filter(|(_, table)| table.expansion.is_some());
+            let behind = expanded.filter(|(_, table)| {
+                table.partitions.values().any(|partition| !partition.backfill.is_empty())
+            });
+            behind.map(|(id, _)| *id).collect::<Vec<_>>()
+        });
+        let advanced = |topic: &TableId| {
+            at_priority(LOWEST_PRIORITY, || noted(self.maintainer.backfill(*topic)))
+                == Some(Some(true))
+        };
+        topics.unwrap_or_default().into_iter().filter(advanced).count() > 0
+    }
+}
+
+impl Engine {
+    /// Seals all that the table has acknowledged so far, expires and compacts it, and waits for that.
+    pub async fn maintain(&self, table: TableId) -> Result<(), MaintenanceError> {
+        let mut replies = Vec::new();
+        for shard in self.shards() {
+            let (reply, outcome) = oneshot::channel();
+            let busy =
+                |_| MaintenanceError::Refused("too much maintenance is waiting; try again".into());
+            shard.maintenance.try_send(Request::Now(table, reply)).map_err(busy)?;
+            replies.push((shard.id(), outcome));
+        }
+        for (shard, outcome) in replies {
+            outcome.await.map_err(|_| crate::shard::Unavailable(shard))??;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,201 @@
+//! Drives a shard on its own thread: its disk operations, its timers and its recovery.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use super::ShardHandle;
+use super::watch::Watchers;
+use crate::disk::Queue;
+use crate::ids::SegmentNumber;
+use crate::shard::recovery::Mode;
+use crate::shard::{Shard, Ticket, Unavailable};
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const SLOWEST_RETRY: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct LocalShard(Rc<Local>);
+
+struct Local {
+    shard: RefCell<Shard>,
+    queue: RefCell<Queue>,
+    handle: ShardHandle,
+    driver: Cell<Option<Waker>>,
+    /// Signalled whenever disk operations complete, and when the shard is replaced.
+    progress: Notify,
+    watchers: RefCell<Watchers>,
+    segment: Cell<SegmentNumber>,
+}
+
+impl LocalShard {
+    pub(super) fn new(shard: Shard, queue: Queue, handle: ShardHandle) -> LocalShard {
+        handle.publish(&shard);
+        LocalShard(Rc::new(Local {
+            segment: Cell::new(shard.durable_segment()),
+            shard: RefCell::new(shard),
+            queue: RefCell::new(queue),
+            handle,
+            driver: Cell::new(None),
+            progress: Notify::new(),
+            watchers: RefCell::default(),
+        }))
+    }
+
+    pub(super) fn watchers(&self) -> &RefCell<Watchers> {
+        &self.0.watchers
+    }
+
+    /// Everything that `work` appends lands in one commit.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Shard) -> T) -> T {
+        let shard = &mut *self.0.shard.borrow_mut();
+        let catalog = shard.catalog.version;
+        let result = work(shard);
+        if shard.catalog.version != catalog {
+            self.0.watchers.borrow_mut().signal_all();
+        }
+        if !shard.is_idle() {
+            self.wake_driver();
+        }
+        result
+    }
+
+    fn wake_driver(&self) {
+        if let Some(driver) = self.0.driver.take() {
+            driver.wake();
+        }
+    }
+
+    async fn until<T>(&self, mut check: impl FnMut(&mut Shard) -> Option<T>) -> T {
+        loop {
+            let progress = self.0.progress.notified();
+            if let Some(result) = self.with(&mut check) {
+                return result;
+            }
+            progress.await;
+        }
+    }
+
+    pub async fn durable(&self, ticket: Ticket) -> Result<(), Unavailable> {
+        self.until(|shard| shard.outcome(ticket)).await
+    }
+
+    /// Returns once all that `work` did, and all that it saw, is durable.
+    pub async fn commit<T>(&self, work: impl FnOnce(&mut Shard) -> T) -> Result<T, Unavailable> {
+        let (result, ticket) = self.with(|shard| (work(shard), shard.ticket()));
+        self.durable(ticket).await.map(|()| result)
+    }
+
+    /// Waits while the disk is behind. This is what slows a fast producer.
+    pub async fn uncongested(&self) {
+        self.until(|shard| (!shard.is_congested()).then_some(())).await;
+    }
+
+    /// Waits until both slots cover what has been accepted so far, and unused files are gone.
+    pub(super) async fn settle(&self) -> Result<(), Unavailable> {
+        self.commit(|_| ()).await?;
+        self.commit(Shard::settle).await?;
+        self.wake_driver();
+        self.until(|shard| {
+            shard.settle();
+            (!shard.has_files_to_remove()).then_some(())
+        })
+        .await;
+        Ok(())
+    }
+
+    /// Takes in completed disk operations and starts the next. A task that keeps the core busy
+    /// calls this, so that the disk does not wait for the runtime to go idle.
+    pub fn pump(&self) {
+        let (shard, queue) = (&mut *self.0.shard.borrow_mut(), &mut *self.0.queue.borrow_mut());
+        let mut progressed = false;
+        while let Some(completion) = queue.reap() {
+            shard.complete(completion);
+            progressed = true;
+        }
+        while let Some(operation) = shard.next_operation() {
+            queue.push(operation);
+        }
+        queue.submit();
+        if progressed {
+            self.announce(shard);
+        }
+    }
+
+    fn announce(&self, shard: &mut Shard) {
+        self.0.watchers.borrow_mut().signal(shard.take_advanced());
+        self.0.progress.notify_waiters();
+        if self.0.segment.replace(shard.durable_segment()) != shard.durable_segment() {
+            self.0.handle.wake_maintenance();
+        }
+        if shard.failure().is_some() {
+            self.wake_driver();
+        }
+    }
+
+    /// Runs until the thread's runtime is dropped.
+    pub(super) async fn drive(self) {
+        loop {
+            poll_fn(|context| {
+                self.0.driver.set(Some(context.waker().clone()));
+                loop {
+                    self.pump();
+                    let (shard, queue) =
+                        (&mut *self.0.shard.borrow_mut(), &mut *self.0.queue.borrow_mut());
+                    if shard.failure().is_some() && queue.is_idle() {
+                        return Poll::Ready(());
+                    }
+                    shard.complete(std::task::ready!(queue.poll_completion(context)));
+                    self.announce(shard);
+                }
+            })
+            .await;
+            self.recover().await;
+        }
+    }
+
+    pub(super) async fn keep_time(self) {
+        loop {
+            tokio::time::sleep(Shard::TICK).await;
+            self.with(Shard::tick);
+            // A reader may have let go of a replaced file.
+            self.pump();
+        }
+    }
+
+    /// The failed shard goes on serving reads until another has been opened from the disk.
+    async fn recover(&self) {
+        let (context, error) = self.with(|shard| {
+            self.0.handle.publish(shard);
+            (shard.context.clone(), shard.failure().cloned().expect("the driver saw it"))
+        });
+        self.0.progress.notify_waiters();
+        tracing::error!(shard = %context.store.shard, %error, "a commit failed; nothing is acknowledged until the shard has recovered");
+        let mut pause = FIRST_RETRY;
+        let mut recovered = loop {
+            tokio::time::sleep(pause).await;
+            let (context, catalog) = (context.clone(), self.with(|shard| shard.catalog.clone()));
+            match tokio::task::spawn_blocking(|| Shard::open(context, catalog, Mode::Recover)).await
+            {
+                Ok(Ok(shard)) => break shard,
+                Ok(Err(error)) => {
+                    tracing::error!(%error, "recovery failed, and will be tried again")
+                }
+                Err(_) => return std::future::pending().await,
+            }
+            pause = SLOWEST_RETRY.min(2 * pause);
+        };
+        self.with(|shard| {
+            recovered.install(shard.catalog.clone());
+            *shard = recovered;
+            self.0.handle.publish(shard);
+            tracing::info!(shard = %shard.id(), epoch = %shard.epoch(), "recovered");
+        });
+        self.0.watchers.borrow_mut().signal_all();
+        self.0.progress.notify_waiters();
+    }
+}

@@ -1,0 +1,135 @@
+//! Carries a transaction's steps from its coordinator to the other shards, in the order that
+//! [`crate::transactions`] requires.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use tokio::sync::OwnedMutexGuard;
+
+use super::{Engine, LocalShard};
+use crate::ids::{Producer, ViewName};
+use crate::shard::{Shard, Unavailable};
+use crate::transactions::{Additions, TransactionError};
+
+const SWEEP_EVERY: Duration = Duration::from_millis(250);
+
+/// Lets one task at a time work on each transactional ID.
+#[derive(Default)]
+pub(super) struct Locks(Mutex<HashMap<ViewName, Weak<tokio::sync::Mutex<()>>>>);
+
+impl Locks {
+    async fn lock(&self, id: &ViewName) -> OwnedMutexGuard<()> {
+        let lock = {
+            let mut locks = self.0.lock().expect("no holder panics");
+            if locks.len() == locks.capacity() {
+                locks.retain(|_, lock| lock.strong_count() > 0);
+            }
+            let slot = locks.entry(id.clone()).or_default();
+            let lock = slot.upgrade().unwrap_or_default();
+            *slot = Arc::downgrade(&lock);
+            lock
+        };
+        lock.lock_owned().await
+    }
+}
+
+/// `coordinator` is the shard that the client asked, which refuses an ID that is not its own.
+impl Engine {
+    /// Fences the ID's earlier producer, and aborts its open transaction.
+    pub async fn init_transactional(
+        &self,
+        coordinator: &LocalShard,
+        id: &ViewName,
+        timeout_ms: i64,
+        claims: Option<Producer>,
+    ) -> Result<Producer, TransactionError> {
+        let _alone = self.0.transactions.lock(id).await;
+        loop {
+            match coordinator
+                .commit(|shard| shard.init_transactional(id, timeout_ms, claims))
+                .await??
+            {
+                Some(producer) => return Ok(producer),
+                None => self.finish(coordinator, id).await?,
+            }
+        }
+    }
+
+    pub async fn add_to_transaction(
+        &self,
+        coordinator: &LocalShard,
+        id: &ViewName,
+        producer: Producer,
+        added: Additions,
+    ) -> Result<(), TransactionError> {
+        let _alone = self.0.transactions.lock(id).await;
+        let shards =
+            coordinator.commit(|shard| shard.add_to_transaction(id, producer, &added)).await??;
+        let (added, mut tickets) = (Arc::new(added), Vec::new());
+        for shard in shards.into_iter().map(|id| self.shard(id)) {
+            let added = added.clone();
+            let enlist = move |shard: &mut Shard| {
+                shard.enlist(producer, &added);
+                shard.ticket()
+            };
+            tickets.push((shard, shard.call(enlist).await?));
+        }
+        for (shard, ticket) in tickets {
+            shard.durable(ticket).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns once every marker is durable.
+    pub async fn end_transaction(
+        &self,
+        coordinator: &LocalShard,
+        id: &ViewName,
+        producer: Producer,
+        commit: bool,
+    ) -> Result<(), TransactionError> {
+        let _alone = self.0.transactions.lock(id).await;
+        coordinator.commit(|shard| shard.decide(id, producer, commit)).await??;
+        Ok(self.finish(coordinator, id).await?)
+    }
+
+    /// Sends the markers of a decided transaction. The caller holds the ID's lock.
+    async fn finish(&self, coordinator: &LocalShard, id: &ViewName) -> Result<(), Unavailable> {
+        let Some(decision) = coordinator.commit(|shard| shard.decision(id)).await? else {
+            return Ok(());
+        };
+        let mut tickets = Vec::new();
+        let no_snapshots = self.0.marker_gate.read().await;
+        for shard in decision.shards.iter().map(|id| self.shard(*id)) {
+            let decision = decision.clone();
+            let mark = move |shard: &mut Shard| {
+                shard.mark(&decision);
+                shard.ticket()
+            };
+            tickets.push((shard, shard.call(mark).await?));
+        }
+        drop(no_snapshots);
+        for (shard, ticket) in tickets {
+            shard.durable(ticket).await?;
+        }
+        coordinator.with(|shard| shard.complete_transaction(id));
+        Ok(())
+    }
+
+    /// Ends the transactions that have timed out, and those whose ending was interrupted.
+    pub(super) async fn sweep_transactions(&self, coordinator: &LocalShard) {
+        for id in coordinator.with(Shard::unfinished_transactions) {
+            let _alone = self.0.transactions.lock(&id).await;
+            // The next sweep tries again.
+            let _ = self.finish(coordinator, &id).await;
+        }
+    }
+
+    pub(super) async fn keep_sweeping(self, coordinator: LocalShard) {
+        loop {
+            tokio::time::sleep(SWEEP_EVERY).await;
+            self.sweep_transactions(&coordinator).await;
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Keeps the latest event of each key.
+//!
+//! A round maps the keys of the rows that are new since the last one, as many as fit in memory,
+//! and rewrites the files in which it finds an older version. Only its last edit moves the clean
+//! offsets and starts the tombstones' clocks, so a crash before that just repeats the round.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, BooleanBufferBuilder, RecordBatch};
+use arrow::datatypes::{Int64Type, TimestampMillisecondType};
+
+use super::keys::LatestOffsets;
+use super::{Effort, Maintainer, Outcome, ShardAccess, Survey, Unreadable};
+use crate::catalog::{Table, field};
+use crate::error::StorageError;
+use crate::ids::{Offset, PartitionId, TableId};
+use crate::sealed::{Footer, SealedExtent};
+use crate::shard::{Cleaned, Edit};
+use crate::store::{Location, SealedFile, Source, Store};
+
+struct Round {
+    latest: LatestOffsets,
+    /// The partitions that the round works on.
+    cleaned: BTreeMap<PartitionId, Cleaned>,
+    /// Whether new rows were left for another round.
+    full: bool,
+}
+
+/// The sealed files before the first unsealed segment, which may hold older versions.
+fn sealed_prefix(survey: &Survey) -> impl Iterator<Item = (Source, SealedFile)> {
+    survey.snapshot.files.sources.iter().map_while(|source| match source.location {
+        Location::Sealed(file) => Some((*source, file)),
+        Location::Segment(_) => None,
+    })
+}
+
+/// Reads a file's keys, offsets and times, one slab at a time.
+struct Keys<'a> {
+    store: &'a Store,
+    table: &'a Table,
+    footer: Arc<Footer>,
+    slab: Option<(u32, RecordBatch)>,
+}
+
+impl Keys<'_> {
+    /// Each row's place in its slab, key, offset and time.
+    fn of(
+        &mut self,
+        sealed: &SealedExtent,
+    ) -> Result<impl Iterator<Item = (usize, Option<&[u8]>, Offset, i64)>, StorageError> {
+        if self.slab.as_ref().is_none_or(|(number, _)| *number != sealed.slab) {
+            let schema = self.table.project(&[field::KEY, field::OFFSET, field::TIME]);
+            self.slab =
+                Some((sealed.slab, self.footer.read_slab(self.store, &schema, sealed.slab)?));
+        }
+        let (_, batch) = self.slab.as_ref().expect("it was just read");
+        let (keys, offsets) =
+            (batch.column(0).as_binary::<i32>(), batch.column(1).as_primitive::<Int64Type>());
+        let times_ms = batch.column(2).as_primitive::<TimestampMillisecondType>();
+        Ok(sealed.rows().map(|row| {
+            (
+                row,
+                keys.is_valid(row).then(|| keys.value(row)),
+                Offset(offsets.value(row)),
+                times_ms.value(row),
+            )
+        }))
+    }
+}
+
+impl<A: ShardAccess> Maintainer<A> {
+    pub(super) fn compact(&self, table: TableId, effort: Effort) -> Outcome {
+        let survey = self.survey(table)?;
+        let settings = &survey.snapshot.table.settings;
+        if !settings.compact {
+            return Ok(());
+        }
+        // Only clocks that earlier passes started count, however many rounds this one takes.
+        let since_ms = survey.now_ms.saturating_sub(settings.delete_retention_ms);
+        let due = survey
+            .partitions
+            .iter()
+            .map(|(partition, facts)| (*partition, facts.compaction.tombstones_due(since_ms)));
+        let mut due: Vec<_> = due.filter(|(_, offset)| *offset > Offset(0)).collect();
+        if effort == Effort::Routine && due.is_empty() && !self.is_dirty_enough(&survey)? {
+            return Ok(());
+        }
+        drop(survey);
+        while self.compact_round(table, std::mem::take(&mut due))? {}
+        Ok(())
+    }
+
+    /// Whether half the bytes are new, or some have waited for `max.compaction.lag.ms`.
+    fn is_dirty_enough(&self, survey: &Survey) -> Outcome<bool> {
+        let overdue_ms =
+            survey.now_ms.saturating_sub(survey.snapshot.table.settings.max_compaction_lag_ms);
+        let (mut dirty_bytes, mut total_bytes) = (0, 0);
+        for (_, file) in sealed_prefix(survey) {
+            for SealedExtent { extent, .. } in &self.store().footer(file)?.directory.extents {
+                let dirty = survey
+                    .partitions
+                    .get(&extent.partition)
+                    .is_some_and(|facts| extent.end > facts.compaction.clean);
+                if dirty && extent.broker_ms.0 < overdue_ms {
+                    return Ok(true);
+                }
+                dirty_bytes += if dirty { extent.event_bytes } else { 0 };
+                total_bytes += extent.event_bytes;
+            }
+        }
+        Ok(dirty_bytes > 0 && 2 * dirty_bytes >= total_bytes)
+    }
+
+    /// Returns whether another round is needed.
+    fn compact_round(&self, table: TableId, due: Vec<(PartitionId, Offset)>) -> Outcome<bool> {
+        let survey = self.survey(table)?;
+        let mut round = Round {
+            latest: LatestOffsets::new(self.context.memory.segment),
+            cleaned: BTreeMap::new(),
+            full: false,
+        };
+        for (partition, offset) in due {
+            round.enter(&survey, partition).dropped_tombstones_before = offset;
+        }
+        self.map_keys(&survey, &mut round)?;
+        if round.cleaned.is_empty() {
+            return Ok(false);
+        }
+        let (epoch, files) = (survey.epoch, sealed_prefix(&survey).collect::<Vec<_>>());
+        drop(survey);
+        // A fresh survey for each file, because one that is held keeps the replaced files on disk.
+        let survey = || self.survey(table).map(|survey| Survey { epoch, ..survey });
+        for (source, file) in files {
+            self.sweep(&survey()?, source, file, &round)?;
+        }
+        self.apply(
+            &survey()?,
+            Edit { cleaned: round.cleaned.into_values().collect(), ..Edit::default() },
+        )?;
+        Ok(round.full)
+    }
+
+    fn map_keys(&self, survey: &Survey, round: &mut Round) -> Outcome {
+        let table = &survey.snapshot.table;
+        let newest_ms = survey.now_ms.saturating_sub(table.settings.min_compaction_lag_ms);
+        let too_new =
+            |time_ms: i64| table.settings.min_compaction_lag_ms > 0 && time_ms > newest_ms;
+        for (_, file) in sealed_prefix(survey) {
+            let footer = self.store().footer(file)?;
+            let mut keys = Keys { store: self.store(), table, footer: footer.clone(), slab: None };
+            for sealed in &footer.directory.extents {
+                let partition = sealed.extent.partition;
+                let Some(facts) = survey.partitions.get(&partition) else { continue };
+                let new = facts.compaction.clean.max(facts.bounds.start)..facts.bounds.last_stable;
+                if sealed.extent.end <= new.start
+                    || sealed.extent.first >= new.end
+                    || too_new(sealed.extent.broker_ms.0)
+                {
+                    continue;
+                }
+                let mut clean = None;
+                for (_, key, offset, _) in keys
+                    .of(sealed)?
+                    .filter(|(_, _, offset, time_ms)| new.contains(offset) && !too_new(*time_ms))
+                {
+                    // An event from before the topic was compacted may have no key. It stays.
+                    round.full =
+                        key.is_some_and(|key| !round.latest.insert(partition, key, offset));
+                    if round.full {
+                        break;
+                    }
+                    clean = Some(offset + 1);
+                }
+                if let Some(clean) = clean {
+                    let cleaned = round.enter(survey, partition);
+                    cleaned.clean = clean;
+                    cleaned.met_tombstones |= sealed.tombstones > 0;
+                }
+                if round.full {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Rewrites one file, if the round removes any of its rows.
+    fn sweep(&self, survey: &Survey, source: Source, file: SealedFile, round: &Round) -> Outcome {
+        let (table, footer) = (&survey.snapshot.table, self.store().footer(file)?);
+        let mut keys = Keys { store: self.store(), table, footer: footer.clone(), slab: None };
+        let mut removed = BooleanBufferBuilder::new(0);
+        removed.append_n(source.summary.rows as usize, false);
+        let place =
+            |sealed: &SealedExtent, row: usize| footer.directory.slab_rows(sealed.slab).start + row;
+        let mut any = false;
+        for sealed in &footer.directory.extents {
+            let (partition, first) = (sealed.extent.partition, sealed.extent.first);
+            let Some(cleaned) =
+                round.cleaned.get(&partition).filter(|cleaned| first < cleaned.clean)
+            else {
+                continue;
+            };
+            let values = match sealed.tombstones > 0 && first < cleaned.dropped_tombstones_before {
+                true => Some(crate::read::Stretch::Sealed(&footer, sealed).events(self.store())?.0),
+                false => None,
+            };
+            for (row, key, offset, _) in keys.of(sealed)? {
+                let Some(key) = key else { continue };
+                let is_tombstone = values
+                    .as_ref()
+                    .is_some_and(|batch| batch.column(crate::catalog::topic::VALUE).is_null(row));
+                if is_tombstone && offset < cleaned.dropped_tombstones_before
+                    || round.latest.supersedes(partition, key, offset)
+                {
+                    removed.set_bit(place(sealed, row), true);
+                    any = true;
+                }
+            }
+        }
+        if !any {
+            return Ok(());
+        }
+        self.replace(survey, &[source], Unreadable::Fail, |sealed, row| {
+            !removed.get_bit(place(sealed, row))
+        })
+    }
+}
+
+impl Round {
+    fn enter(&mut self, survey: &Survey, partition: PartitionId) -> &mut Cleaned {
+        self.cleaned.entry(partition).or_insert_with(|| Cleaned {
+            partition,
+            clean: survey
+                .partitions
+                .get(&partition)
+                .map_or(Offset(0), |facts| facts.compaction.clean),
+            met_tombstones: false,
+            dropped_tombstones_before: Offset(0),
+        })
+    }
+}

@@ -1,0 +1,45 @@
+//! Reads every sealed file now and then, so that damage is found before a reader needs the rows.
+
+use super::{Maintainer, Outcome, ShardAccess};
+use crate::ids::{SegmentNumber, TableId};
+use crate::store::Location;
+
+/// What one turn reads. At a turn a minute, that is 360 GiB a day for each shard.
+const TURN_BYTES: u64 = 256 << 20;
+
+/// Remembers the last file that was checked.
+#[derive(Debug, Default)]
+pub(crate) struct Scrubber(Option<(TableId, SegmentNumber)>);
+
+impl Scrubber {
+    /// Checks the next files in turn, and stops after the last. Damage is reported to the shard.
+    pub(crate) fn take_turn<A: ShardAccess>(&mut self, maintainer: &Maintainer<A>) -> Outcome {
+        let after = self.0;
+        let files = maintainer.shard.call(move |shard| {
+            let rest = shard
+                .state
+                .sources()
+                .filter(|(table, source)| Some((*table, source.origin)) > after);
+            let sealed = rest.filter_map(|(_, source)| match source.location {
+                Location::Sealed(file) => Some((source.origin, file)),
+                Location::Segment(_) => None,
+            });
+            let mut bytes = 0;
+            let turn = sealed.take_while(|(_, file)| {
+                bytes += file.length.max(1 << 20);
+                bytes - file.length.max(1 << 20) < TURN_BYTES
+            });
+            (turn.collect::<Vec<_>>(), shard.pin())
+        })?;
+        self.0 = files.0.last().map(|(origin, file)| (file.id.table, *origin));
+        for (_, file) in files.0 {
+            if let Err(error) = maintainer.store().verify_sealed(file) {
+                tracing::error!(%error, "the scrub could not verify a sealed file");
+                maintainer
+                    .shard
+                    .call(move |shard| shard.note_damage(file.id, error.to_string()))?;
+            }
+        }
+        Ok(())
+    }
+}

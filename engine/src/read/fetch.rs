@@ -1,0 +1,156 @@
+//! Turns a partition's rows into the record batches that a consumer gets.
+
+use std::ops::ControlFlow;
+
+use super::partition::Step;
+use super::{Events, PartitionReader, Stretch};
+use crate::batch::{self, BatchBuilder, Codec, Event, HEADER_BYTES, Stamp};
+use crate::error::StorageError;
+use crate::ids::Offset;
+use crate::segment::RunEntry;
+
+/// The size of a rebuilt batch, before compression.
+const BATCH_BYTES: usize = 128 << 10;
+/// A record's lengths and deltas take no more than this in a batch.
+const RECORD_OVERHEAD_BYTES: usize = 32;
+/// An unsealed block mixes partitions. A fetch that has something stops after reading this much
+/// of them, so that the blocks are still cached when the next partition wants them.
+const MAX_BLOCK_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct FetchLimits {
+    pub max_bytes: usize,
+    /// Whether to return the first event even if it is larger than `max_bytes`.
+    pub at_least_one: bool,
+    /// Old clients cannot read zstd, and get such batches uncompressed.
+    pub reads_zstd: bool,
+}
+
+struct Fetch<'a> {
+    reader: &'a PartitionReader,
+    limits: FetchLimits,
+    builder: BatchBuilder,
+    block_bytes: u64,
+    last_block: u64,
+    /// Where the open batch must end: at a new epoch, or at another time of the broker's.
+    epoch_end: Offset,
+    timestamp_ms: i64,
+}
+
+impl PartitionReader {
+    /// Whether a fetch needs neither the disk nor a compressor, and so can run on the shard.
+    pub fn is_quick(&self) -> bool {
+        let in_memory = self.all_recent && self.recent.iter().all(|run| run.block.is_some());
+        self.from >= self.until || in_memory && self.table.settings.codec.is_none()
+    }
+
+    pub fn fetch(&self, limits: FetchLimits) -> Result<Vec<u8>, StorageError> {
+        if self.from >= self.until {
+            return Ok(Vec::new());
+        }
+        let codec =
+            self.table.settings.codec.filter(|codec| limits.reads_zstd || *codec != Codec::Zstd);
+        let mut builder = BatchBuilder::new(codec.unwrap_or_default());
+        builder.log_append_time = self.table.settings.log_append_time;
+        let mut fetch = Fetch {
+            reader: self,
+            limits,
+            builder,
+            block_bytes: 0,
+            last_block: 0,
+            epoch_end: Offset(0),
+            timestamp_ms: 0,
+        };
+        let outcome = fetch.reader.walk(|stretch| fetch.add(stretch));
+        // What came before an error is served. The next fetch meets the error first.
+        if fetch.builder.size_bytes() == 0 && outcome? && fetch.fits(0) {
+            // Markers, aborted rows or removed ones end the log. The consumer must get past them.
+            fetch.builder.epoch = self.visibility.epoch_at(self.until + -1).0;
+            fetch.builder.push_gap(self.from, self.until);
+        }
+        Ok(fetch.builder.finish())
+    }
+}
+
+impl Fetch<'_> {
+    fn fits(&self, bytes: usize) -> bool {
+        let used = self.builder.size_bytes();
+        used + bytes + HEADER_BYTES <= self.limits.max_bytes
+            || used == 0 && self.limits.at_least_one
+    }
+
+    fn add(&mut self, stretch: Stretch<'_>) -> Step {
+        let (reader, store) = (self.reader, &self.reader.files.store);
+        if !self.fits(0) {
+            return Ok(ControlFlow::Break(()));
+        }
+        if let Stretch::Run { entry, block, .. } = stretch {
+            if block.is_none()
+                && std::mem::replace(&mut self.last_block, entry.place.position)
+                    != entry.place.position
+            {
+                self.block_bytes += entry.place.length;
+            }
+            if self.block_bytes > MAX_BLOCK_BYTES && self.builder.size_bytes() > 0 {
+                return Ok(ControlFlow::Break(()));
+            }
+            let block = stretch.block(store)?.expect("a run has a block");
+            let packed = block.runs().get(entry.run as usize).and_then(|run| block.packed(run));
+            if let Some(packed) = packed.filter(|packed| self.can_forward(packed, entry)) {
+                return Ok(self.forward(packed, entry));
+            }
+        }
+        let (batch, rows) = stretch.events(store)?;
+        let events = Events::new(&batch);
+        let rows = events.within(rows, reader.from..reader.until);
+        let wanted_bytes =
+            stretch.extent().event_bytes as usize + RECORD_OVERHEAD_BYTES * rows.len();
+        self.builder.reserve(
+            wanted_bytes.min(self.limits.max_bytes.saturating_sub(self.builder.size_bytes())),
+        );
+        Ok(rows.into_iter().try_for_each(|row| self.rebuild(&events, row)))
+    }
+
+    fn can_forward(&self, packed: &[u8], entry: &RunEntry) -> bool {
+        let codec = batch::codec_of(packed);
+        let allowed = self.reader.table.settings.codec.is_none_or(|named| Some(named) == codec);
+        // Events before the start have been deleted, and must not come back inside their batch.
+        allowed
+            && (self.limits.reads_zstd || codec != Some(Codec::Zstd))
+            && entry.first >= self.reader.bounds().start
+    }
+
+    fn forward(&mut self, packed: &[u8], entry: &RunEntry) -> ControlFlow<()> {
+        if !self.fits(packed.len() - HEADER_BYTES) {
+            return ControlFlow::Break(());
+        }
+        let log_append_time = self.builder.log_append_time;
+        let stamp = Stamp {
+            base_offset: entry.first,
+            epoch: self.reader.visibility.epoch_at(entry.first).0,
+            max_timestamp_ms: if log_append_time { entry.broker_ms } else { entry.max_producer_ms },
+            log_append_time,
+        };
+        batch::restamp(self.builder.push_whole(packed), &stamp);
+        ControlFlow::Continue(())
+    }
+
+    #[inline(always)]
+    fn rebuild(&mut self, events: &Events<'_>, row: usize) -> ControlFlow<()> {
+        if !self.fits(events.size_bytes(row) as usize + RECORD_OVERHEAD_BYTES) {
+            return ControlFlow::Break(());
+        }
+        let (offset, timestamp_ms) = (events.offset(row), self.reader.timestamp_ms(events, row));
+        let other_time = self.builder.log_append_time && timestamp_ms != self.timestamp_ms;
+        if offset >= self.epoch_end || other_time || self.builder.is_full(offset, BATCH_BYTES) {
+            self.builder.close();
+            (self.builder.epoch, self.epoch_end) = self.reader.visibility.epoch_at(offset);
+            self.timestamp_ms = timestamp_ms;
+        }
+        self.builder.push(
+            Event { offset, timestamp_ms, key: events.key(row), value: events.value(row) },
+            events.headers(row),
+        );
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,193 @@
+//! A table's sealed files and closed segments, seen alike: as stretches of rows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
+
+use super::Extent;
+use crate::cache::Key;
+use crate::catalog::{Table, field};
+use crate::error::StorageError;
+use crate::ids::{Offset, PartitionId, ProducerId, SegmentNumber, TableId};
+use crate::sealed::{Footer, SealedExtent};
+use crate::segment::{RowsBlock, RunEntry, SegmentIndex};
+use crate::store::{Location, Source, Store};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Files {
+    pub(crate) store: Arc<Store>,
+    pub(crate) table: TableId,
+    pub(crate) sources: Arc<Vec<Source>>,
+    /// A closed segment whose index is not on the disk yet.
+    pub(crate) closing: Option<(SegmentNumber, Arc<SegmentIndex>)>,
+    pub(crate) _pin: Arc<()>,
+}
+
+/// What one source holds of a table.
+pub(crate) enum Contents {
+    Sealed(Arc<Footer>),
+    Segment { number: SegmentNumber, index: Arc<SegmentIndex>, table: TableId },
+}
+
+/// Some rows of one partition, and where they are.
+#[derive(Clone, Copy)]
+pub(crate) enum Stretch<'a> {
+    Sealed(&'a Arc<Footer>, &'a SealedExtent),
+    /// The block is there if it is still in memory.
+    Run {
+        segment: SegmentNumber,
+        partition: PartitionId,
+        entry: &'a RunEntry,
+        block: Option<&'a Arc<RowsBlock>>,
+    },
+}
+
+impl Files {
+    pub(crate) fn contents(&self, source: &Source) -> Result<Contents, StorageError> {
+        let segment = match source.location {
+            Location::Sealed(file) => return self.store.footer(file).map(Contents::Sealed),
+            Location::Segment(segment) => segment,
+        };
+        let index = match &self.closing {
+            Some((number, index)) if *number == segment.number => index.clone(),
+            _ => self.store.index(segment)?,
+        };
+        Ok(Contents::Segment { number: segment.number, index, table: self.table })
+    }
+
+    pub(crate) fn is_closing(&self, source: &Source) -> bool {
+        self.closing.as_ref().is_some_and(|(number, _)| *number == source.origin)
+    }
+}
+
+impl Contents {
+    /// In order of partition and offset.
+    pub(crate) fn stretches(&self) -> Box<dyn DoubleEndedIterator<Item = Stretch<'_>> + '_> {
+        match self {
+            Contents::Sealed(footer) => {
+                Box::new(footer.directory.extents.iter().map(|at| Stretch::Sealed(footer, at)))
+            }
+            Contents::Segment { number, index, table } => {
+                let partitions =
+                    index.tables.get(table).into_iter().flat_map(|index| &index.partitions);
+                Box::new(
+                    partitions
+                        .flat_map(|(partition, runs)| Stretch::runs(*number, *partition, runs)),
+                )
+            }
+        }
+    }
+
+    /// The partition's stretches that hold `from` or later offsets.
+    pub(crate) fn stretches_from(
+        &self,
+        partition: PartitionId,
+        from: Offset,
+    ) -> Box<dyn Iterator<Item = Stretch<'_>> + '_> {
+        match self {
+            Contents::Sealed(footer) => {
+                let all = &footer.directory.extents;
+                let rest = &all[all.partition_point(|at| {
+                    (at.extent.partition, at.extent.end) <= (partition, from)
+                })..];
+                Box::new(
+                    rest.iter()
+                        .take_while(move |at| at.extent.partition == partition)
+                        .map(|at| Stretch::Sealed(footer, at)),
+                )
+            }
+            Contents::Segment { number, index, table } => {
+                let runs = index
+                    .tables
+                    .get(table)
+                    .map_or(&[][..], |index| index.runs_from(partition, from));
+                Box::new(Stretch::runs(*number, partition, runs))
+            }
+        }
+    }
+}
+
+impl<'a> Stretch<'a> {
+    fn runs(
+        segment: SegmentNumber,
+        partition: PartitionId,
+        runs: &'a [RunEntry],
+    ) -> impl DoubleEndedIterator<Item = Stretch<'a>> {
+        runs.iter().map(move |entry| Stretch::Run { segment, partition, entry, block: None })
+    }
+
+    pub(crate) fn extent(&self) -> Extent {
+        match *self {
+            Stretch::Sealed(_, sealed) => sealed.extent,
+            Stretch::Run { partition, entry, .. } => Extent {
+                partition,
+                first: entry.first,
+                end: entry.end(),
+                rows: entry.rows,
+                event_bytes: entry.event_bytes.into(),
+                broker_ms: (entry.broker_ms, entry.broker_ms),
+                max_producer_ms: entry.max_producer_ms,
+            },
+        }
+    }
+
+    pub(crate) fn transaction(&self) -> Option<ProducerId> {
+        match self {
+            Stretch::Sealed(..) => None,
+            Stretch::Run { entry, .. } => entry.transaction,
+        }
+    }
+
+    /// The block of a run, from memory or through the cache.
+    pub(super) fn block(&self, store: &Store) -> Result<Option<Arc<RowsBlock>>, StorageError> {
+        match *self {
+            Stretch::Sealed(..) => Ok(None),
+            Stretch::Run { block: Some(block), .. } => Ok(Some(block.clone())),
+            Stretch::Run { segment, entry, .. } => store.rows(segment, entry.place).map(Some),
+        }
+    }
+
+    /// A batch with all of a topic's columns, and which of its rows the stretch is.
+    pub(crate) fn events(
+        &self,
+        store: &Store,
+    ) -> Result<(RecordBatch, Range<usize>), StorageError> {
+        match *self {
+            Stretch::Sealed(footer, sealed) => {
+                let load = || footer.read_slab(store, Table::topic_schema(), sealed.slab);
+                let slab = store
+                    .cache
+                    .get_or_load(Key::Page(footer.file.id, sealed.slab as usize), load)?;
+                Ok((RecordBatch::clone(&slab), sealed.rows()))
+            }
+            Stretch::Run { segment, entry, .. } => {
+                let block = self.block(store)?.expect("a run has a block");
+                let events = block.run_events(entry.run as usize);
+                events.map_err(|error| StorageError::damaged(&store.segment_path(segment), error))
+            }
+        }
+    }
+
+    /// How many of the rows lie before `offset`.
+    pub(crate) fn rows_before(
+        &self,
+        offset: Offset,
+        store: &Store,
+        table: &Table,
+    ) -> Result<usize, StorageError> {
+        let Extent { first, end, rows, .. } = self.extent();
+        match *self {
+            Stretch::Sealed(footer, sealed)
+                if first < offset && offset < end && end - first != i64::from(rows) =>
+            {
+                let slab =
+                    footer.read_slab(store, &table.project(&[field::OFFSET]), sealed.slab)?;
+                let offsets = &slab.column(0).as_primitive::<Int64Type>().values()[sealed.rows()];
+                Ok(offsets.partition_point(|stored| *stored < offset.0))
+            }
+            _ => Ok((offset - first).clamp(0, rows.into()) as usize),
+        }
+    }
+}

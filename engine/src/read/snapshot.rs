@@ -1,0 +1,80 @@
+//! One shard's part of a table, fixed at one moment.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use super::{Files, Summary, Visibility};
+use crate::catalog::Table;
+use crate::ids::{Offset, PartitionId, SegmentNumber};
+use crate::segment::{BlockEntry, Progress};
+use crate::shard::State;
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub(crate) table: Arc<Table>,
+    pub(crate) files: Files,
+    /// The active segment, and its durable blocks of this table.
+    pub(crate) active: (SegmentNumber, Vec<BlockEntry>),
+    pub(super) durable: Progress,
+    /// Only the partitions in which some stored rows may not count.
+    hiding: BTreeMap<PartitionId, Visibility>,
+    hides_transactions: bool,
+}
+
+impl Snapshot {
+    pub(crate) fn new(
+        table: Arc<Table>,
+        files: Files,
+        state: &State,
+        mut active: (SegmentNumber, Vec<BlockEntry>),
+        durable: Progress,
+    ) -> Snapshot {
+        active.1.retain(|block| durable.covers(active.0, block.place));
+        let partitions =
+            state.tables.get(&table.id).into_iter().flat_map(|table| &table.partitions);
+        let hiding = partitions.filter(|(_, state)| {
+            state.start > Offset(0) || !state.open.is_empty() || !state.aborted.is_empty()
+        });
+        let hiding: BTreeMap<_, _> =
+            hiding.map(|(partition, state)| (*partition, Visibility::of(state))).collect();
+        let hides_transactions = hiding.values().any(Visibility::hides_transactions);
+        Snapshot { table, files, active, durable, hiding, hides_transactions }
+    }
+
+    pub(crate) fn visibility(&self, partition: PartitionId) -> &Visibility {
+        static ALL_COUNT: LazyLock<Visibility> = LazyLock::new(Visibility::default);
+        self.hiding.get(&partition).unwrap_or(&ALL_COUNT)
+    }
+
+    pub(crate) fn start(&self, partition: PartitionId) -> Offset {
+        self.visibility(partition).bounds.start
+    }
+
+    /// Whether some of the summarised rows may lie before their partition's start.
+    pub(crate) fn may_cut(&self, summary: &Summary) -> bool {
+        let mut partitions = self.hiding.range(summary.partitions.0..=summary.partitions.1);
+        partitions.any(|(_, visibility)| visibility.bounds.start > summary.offsets.0)
+    }
+
+    fn summaries(&self) -> impl Iterator<Item = Summary> {
+        self.files
+            .sources
+            .iter()
+            .map(|source| source.summary)
+            .chain(self.active.1.iter().map(|block| block.summary))
+    }
+
+    /// Covers every stored row, whether or not it still counts.
+    pub fn summary(&self) -> Option<Summary> {
+        self.summaries().reduce(Summary::merge)
+    }
+
+    /// The number of rows, if the manifest alone can tell.
+    pub fn known_rows(&self) -> Option<u64> {
+        let Some(all) = self.summary() else { return Some(0) };
+        let doubtful = self.files.closing.is_some()
+            || all.transactional && self.hides_transactions
+            || self.may_cut(&all);
+        (!doubtful).then_some(all.rows)
+    }
+}

@@ -1,0 +1,185 @@
+//! Opens a sealed file, and reads any of its rows and columns.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Field, SchemaRef};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+};
+use parquet::arrow::arrow_reader::{
+    ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
+};
+use parquet::file::metadata::PageIndexPolicy;
+
+use super::checked::{Checked, Tail};
+use super::{Directory, MAGIC, RANGE_BYTES};
+use crate::cache::Key;
+use crate::disk::Access;
+use crate::error::{At, StorageError};
+use crate::ids::FieldId;
+use crate::segment::absent_column;
+use crate::store::{SealedFile, Store};
+
+/// What a sealed file's tail holds.
+#[derive(Debug)]
+pub(crate) struct Footer {
+    pub(crate) path: PathBuf,
+    pub(crate) file: SealedFile,
+    pub(crate) directory: Directory,
+    pub(crate) parquet: ArrowReaderMetadata,
+}
+
+impl Store {
+    pub(crate) fn footer(&self, file: SealedFile) -> Result<Arc<Footer>, StorageError> {
+        self.cache.get_or_load(Key::Footer(file.id), || Footer::load(self, file))
+    }
+
+    /// Checks every byte of a sealed file on the disk, past every cache.
+    pub(crate) fn verify_sealed(&self, file: SealedFile) -> Result<Arc<Footer>, StorageError> {
+        const STEP_BYTES: usize = 64 * RANGE_BYTES;
+        let footer = Arc::new(Footer::load(self, file)?);
+        let checked = footer.open(self, Access::Direct)?;
+        for position in (0..file.tail_position).step_by(STEP_BYTES) {
+            checked.read(position, STEP_BYTES.min((file.tail_position - position) as usize))?;
+        }
+        Ok(footer)
+    }
+}
+
+impl Footer {
+    fn load(store: &Store, file: SealedFile) -> Result<Footer, StorageError> {
+        let path = store.sealed_path(file.id);
+        let opened = store.disk.open(&path, Access::Direct).at(&path)?;
+        let length = opened.length().at(&path)?;
+        if length != file.length {
+            return Err(StorageError::damaged(
+                &path,
+                format!("it has {length} bytes, not {}", file.length),
+            ));
+        }
+        let bytes =
+            opened.read(file.tail_position, (length - file.tail_position) as usize).at(&path)?;
+        let sound =
+            bytes.strip_prefix(MAGIC).filter(|_| crc32c::crc32c(&bytes) == file.tail_checksum);
+        let Some((version, rest)) = sound.and_then(|rest| rest.split_first_chunk()) else {
+            return Err(StorageError::damaged(&path, "its footer does not verify"));
+        };
+        StorageError::check_version(&path, u32::from_le_bytes(*version))?;
+        let directory =
+            postcard::from_bytes(rest).map_err(|error| StorageError::damaged(&path, error))?;
+        let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional);
+        let parquet =
+            ArrowReaderMetadata::load(&Tail { position: file.tail_position, bytes }, options);
+        let parquet = parquet.map_err(|error| StorageError::damaged(&path, error))?;
+        Ok(Footer { path, file, directory, parquet })
+    }
+
+    pub(crate) fn size_bytes(&self) -> usize {
+        let Directory { extents, slab_ends, checksums } = &self.directory;
+        size_of_val(&extents[..])
+            + 8 * slab_ends.len()
+            + 4 * checksums.len()
+            + self.parquet.metadata().memory_size()
+    }
+
+    fn open(self: &Arc<Self>, store: &Store, access: Access) -> Result<Checked, StorageError> {
+        let file = store.disk.open(&self.path, access).at(&self.path)?;
+        Ok(Checked { footer: self.clone(), file, failure: Arc::default() })
+    }
+
+    /// Where the file has a table's column. It lacks those that were added after it was written.
+    pub(crate) fn position_of(&self, field: &Field) -> Option<usize> {
+        let id = FieldId::of(field);
+        self.parquet.schema().fields().iter().position(|stored| FieldId::of(stored) == id)
+    }
+
+    /// Each row group's rows, counted in the file.
+    pub(crate) fn row_groups(&self) -> impl Iterator<Item = Range<usize>> {
+        self.parquet.metadata().row_groups().iter().scan(0, |end, group| {
+            *end += group.num_rows() as usize;
+            Some(*end - group.num_rows() as usize..*end)
+        })
+    }
+
+    /// Reads the columns in `schema` of `rows`, which are in order and in one row group.
+    pub(crate) fn read(
+        self: &Arc<Self>,
+        store: &Store,
+        schema: &SchemaRef,
+        rows: &[Range<usize>],
+        batch_rows: usize,
+    ) -> Result<Rows, StorageError> {
+        let first = rows.first().map_or(0, |range| range.start);
+        let group = self.row_groups().enumerate().find(|(_, group)| group.contains(&first));
+        let (number, group) =
+            group.ok_or_else(|| StorageError::damaged(&self.path, "a row lies outside it"))?;
+        let inside = rows.iter().map(|range| range.start - group.start..range.end - group.start);
+
+        let stored: Vec<_> = schema.fields().iter().map(|field| self.position_of(field)).collect();
+        let mut roots: Vec<_> = stored.iter().flatten().copied().collect();
+        roots.sort_unstable();
+        roots.dedup();
+        let columns = stored.iter().map(|root| roots.binary_search(&(*root)?).ok()).collect();
+        let checked = self.open(store, Access::Cached)?;
+        let failure = checked.failure.clone();
+        let reader =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(checked, self.parquet.clone())
+                .with_projection(ProjectionMask::roots(self.parquet.parquet_schema(), roots))
+                .with_row_groups(vec![number])
+                .with_row_selection(RowSelection::from_consecutive_ranges(inside, group.len()))
+                .with_row_selection_policy(RowSelectionPolicy::Selectors)
+                .with_batch_size(batch_rows)
+                .build();
+        let reader = reader.map_err(|error| StorageError::damaged(&self.path, error))?;
+        Ok(Rows { footer: self.clone(), reader, schema: schema.clone(), columns, failure })
+    }
+
+    pub(crate) fn read_slab(
+        self: &Arc<Self>,
+        store: &Store,
+        schema: &SchemaRef,
+        slab: u32,
+    ) -> Result<RecordBatch, StorageError> {
+        let rows = self.directory.slab_rows(slab);
+        let batch = self
+            .read(store, schema, std::slice::from_ref(&rows), rows.len())?
+            .next()
+            .transpose()?;
+        let whole = batch.filter(|batch| batch.num_rows() == rows.len());
+        whole
+            .ok_or_else(|| StorageError::damaged(&self.path, "its directory and its rows disagree"))
+    }
+}
+
+pub(crate) struct Rows {
+    footer: Arc<Footer>,
+    reader: ParquetRecordBatchReader,
+    schema: SchemaRef,
+    /// Where each of the schema's columns is in what the reader yields.
+    columns: Vec<Option<usize>>,
+    failure: Arc<OnceLock<StorageError>>,
+}
+
+impl Iterator for Rows {
+    type Item = Result<RecordBatch, StorageError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let batch = self.reader.next()?.and_then(|read| {
+            let arrays = self.schema.fields().iter().zip(&self.columns).map(|(field, position)| {
+                match position {
+                    Some(position) => read.column(*position).clone(),
+                    None => absent_column(field, read.num_rows()),
+                }
+            });
+            let options = RecordBatchOptions::new().with_row_count(Some(read.num_rows()));
+            RecordBatch::try_new_with_options(self.schema.clone(), arrays.collect(), &options)
+        });
+        Some(batch.map_err(|error| {
+            self.failure.get_or_init(|| StorageError::damaged(&self.footer.path, error)).clone()
+        }))
+    }
+}

@@ -1,0 +1,58 @@
+//! Sealed files: one table's committed rows as Parquet, in order of partition and offset.
+//!
+//! ```text
+//! | PAR1 | row groups | directory | page indexes | zeros | Parquet footer | PAR1 |
+//!                     ^ the tail, whose checksum is in the manifest
+//! ```
+//!
+//! Other Parquet readers never look at the directory. It holds a checksum for each range of the
+//! bytes before it, and says where each partition's offsets are.
+
+mod checked;
+mod footer;
+mod output;
+mod writer;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use footer::Footer;
+pub(crate) use writer::SealedWriter;
+
+use crate::read::Extent;
+
+const MAGIC: &[u8; 8] = b"STOASEAL";
+/// The bytes that one checksum covers.
+const RANGE_BYTES: usize = 16 << 10;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Directory {
+    /// In the file's order.
+    pub(crate) extents: Vec<SealedExtent>,
+    /// The row at which each slab ends. A slab is the unit that a fetch decodes.
+    pub(crate) slab_ends: Vec<u64>,
+    checksums: Vec<u32>,
+}
+
+/// The rows of one partition in one slab.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct SealedExtent {
+    pub(crate) extent: Extent,
+    pub(crate) slab: u32,
+    /// The first row, counted in the slab.
+    pub(crate) row: u32,
+    pub(crate) tombstones: u32,
+}
+
+impl SealedExtent {
+    pub(crate) fn rows(&self) -> std::ops::Range<usize> {
+        self.row as usize..self.row as usize + self.extent.rows as usize
+    }
+}
+
+impl Directory {
+    /// A slab's rows, counted in the file.
+    pub(crate) fn slab_rows(&self, slab: u32) -> std::ops::Range<usize> {
+        let start = slab.checked_sub(1).map_or(0, |before| self.slab_ends[before as usize]);
+        start as usize..self.slab_ends[slab as usize] as usize
+    }
+}

@@ -1,0 +1,79 @@
+//! Takes what the Parquet writer emits, checksums it, and writes it in whole sectors.
+
+use std::io;
+use std::sync::Arc;
+
+use super::RANGE_BYTES;
+use crate::disk::{AlignedBuffer, File, SECTOR_BYTES};
+
+const WRITE_BYTES: usize = 64 * RANGE_BYTES;
+/// Parquet ends with its footer's length and its magic.
+const TRAILER_BYTES: usize = 8;
+
+pub(super) struct Output {
+    file: Arc<dyn File>,
+    written_bytes: u64,
+    buffer: AlignedBuffer,
+    checksums: Vec<u32>,
+    /// Where the tail starts in the buffer, which from then on keeps everything.
+    tail: Option<usize>,
+}
+
+impl Output {
+    pub(super) fn new(file: Arc<dyn File>) -> Output {
+        let buffer = AlignedBuffer::with_capacity(WRITE_BYTES);
+        Output { file, written_bytes: 0, buffer, checksums: Vec::new(), tail: None }
+    }
+
+    /// Returns the checksums of everything so far.
+    pub(super) fn begin_tail(&mut self) -> Vec<u32> {
+        self.checksum_buffer();
+        self.tail = Some(self.buffer.len());
+        std::mem::take(&mut self.checksums)
+    }
+
+    fn checksum_buffer(&mut self) {
+        self.checksums.extend(self.buffer.chunks(RANGE_BYTES).map(crc32c::crc32c));
+    }
+
+    /// Makes the file durable. Returns its length, and its tail's position and checksum.
+    pub(super) fn finish(mut self) -> io::Result<(u64, u64, u32)> {
+        // A direct write ends on a sector boundary, and the footer must end the file. Nothing
+        // points at the footer but the length after it, so the padding goes before it.
+        let trailer = self.buffer.len() - TRAILER_BYTES;
+        let footer_bytes = u32::from_le_bytes(
+            *self.buffer[trailer..].first_chunk().expect("the trailer is whole"),
+        );
+        let padding = self.buffer.len().next_multiple_of(SECTOR_BYTES) - self.buffer.len();
+        self.buffer.pad_to(SECTOR_BYTES);
+        self.buffer[trailer - footer_bytes as usize..].rotate_right(padding);
+
+        self.file.write(self.written_bytes, &self.buffer)?;
+        self.file.flush()?;
+        let tail = self.tail.expect("the directory was written");
+        let position = |in_buffer: usize| self.written_bytes + in_buffer as u64;
+        Ok((position(self.buffer.len()), position(tail), crc32c::crc32c(&self.buffer[tail..])))
+    }
+}
+
+impl io::Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.tail.is_some() {
+            self.buffer.extend(bytes);
+            return Ok(bytes.len());
+        }
+        if self.buffer.len() == WRITE_BYTES {
+            self.file.write(self.written_bytes, &self.buffer)?;
+            self.checksum_buffer();
+            self.written_bytes += WRITE_BYTES as u64;
+            self.buffer.truncate(0);
+        }
+        let count = bytes.len().min(WRITE_BYTES - self.buffer.len());
+        self.buffer.extend(&bytes[..count]);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,239 @@
+//! Gathers rows into slabs, and writes them as one sealed file.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::compute::interleave_record_batch;
+use arrow::datatypes::{DataType, Int32Type, Int64Type, TimestampMillisecondType};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::errors::ParquetError;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
+
+use super::output::Output;
+use super::{Directory, MAGIC, SealedExtent};
+use crate::batch::NO_TIMESTAMP;
+use crate::catalog::{Table, field, topic};
+use crate::disk::Access;
+use crate::error::{At, FORMAT_VERSION, StorageError};
+use crate::ids::{Offset, PartitionId, SegmentNumber};
+use crate::read::{Events, Extent};
+use crate::segment::Summary;
+use crate::store::{FileId, Location, SealedFile, Source, Store};
+
+const SLAB_BYTES: u64 = 1 << 20;
+const SLAB_ROWS: usize = 16 << 10;
+const PAGE_BYTES: usize = 256 << 10;
+/// The Parquet writer holds a row group in memory, compressed.
+const ROW_GROUP_BYTES: usize = 8 << 20;
+const ROW_GROUP_ROWS: usize = 256 << 10;
+const SAMPLE_BYTES: usize = 64 << 10;
+
+pub(crate) struct SealedWriter<'a> {
+    store: &'a Store,
+    table: &'a Table,
+    id: FileId,
+    path: PathBuf,
+    /// Where the partition, the offset and the broker's time are in the schema.
+    positions: [usize; 3],
+    /// Made with the first slab, so that a file with no rows never exists.
+    parquet: Option<ArrowWriter<Output>>,
+    directory: Directory,
+    batches: Vec<RecordBatch>,
+    /// The open slab: each row's batch and its position there.
+    slab: Vec<(usize, usize)>,
+    slab_bytes: u64,
+}
+
+impl<'a> SealedWriter<'a> {
+    pub(crate) fn new(store: &'a Store, table: &'a Table, id: FileId) -> SealedWriter<'a> {
+        SealedWriter {
+            store,
+            table,
+            id,
+            path: store.sealed_path(id),
+            positions: [field::PARTITION, field::OFFSET, field::TIME]
+                .map(|id| table.position_of(id)),
+            parquet: None,
+            directory: Directory::default(),
+            batches: Vec::new(),
+            slab: Vec::new(),
+            slab_bytes: 0,
+        }
+    }
+
+    /// Adds some rows of `batch`, which has the table's schema. They were stored as `from`.
+    pub(crate) fn push(
+        &mut self,
+        batch: &RecordBatch,
+        from: &Extent,
+        rows: impl Iterator<Item = usize>,
+    ) -> Result<(), StorageError> {
+        let [partitions, offsets, times] = self.positions.map(|position| batch.column(position));
+        let partitions = partitions.as_primitive::<Int32Type>().values();
+        let offsets = offsets.as_primitive::<Int64Type>().values();
+        let times_ms = times.as_primitive::<TimestampMillisecondType>().values();
+        let events = self.table.is_topic().then(|| Events::new(batch));
+        let average_bytes = from.event_bytes / u64::from(from.rows.max(1));
+
+        let mut listed = false;
+        for row in rows {
+            if !listed {
+                self.batches.push(batch.clone());
+                listed = true;
+            }
+            let bytes = events.as_ref().map_or(average_bytes, |events| events.size_bytes(row));
+            let sealed =
+                self.extent_for(PartitionId(partitions[row]), Offset(offsets[row]), times_ms[row]);
+            let extent = &mut sealed.extent;
+            (extent.end, extent.broker_ms.1) = (Offset(offsets[row] + 1), times_ms[row]);
+            extent.rows += 1;
+            extent.event_bytes += bytes;
+            if let Some(events) = &events {
+                extent.max_producer_ms = extent.max_producer_ms.max(events.producer_ms(row));
+                sealed.tombstones += u32::from(events.value(row).is_none());
+            }
+            self.slab.push((self.batches.len() - 1, row));
+            self.slab_bytes += bytes;
+            if self.slab_bytes >= SLAB_BYTES || self.slab.len() == SLAB_ROWS {
+                self.write_slab()?;
+                listed = false;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn extent_for(
+        &mut self,
+        partition: PartitionId,
+        first: Offset,
+        time_ms: i64,
+    ) -> &mut SealedExtent {
+        let (slab, extents) = (self.directory.slab_ends.len() as u32, &mut self.directory.extents);
+        if extents.last().is_none_or(|last| (last.slab, last.extent.partition) != (slab, partition))
+        {
+            let (broker_ms, max_producer_ms) = ((time_ms, time_ms), NO_TIMESTAMP);
+            let extent = Extent {
+                partition,
+                first,
+                end: first,
+                rows: 0,
+                event_bytes: 0,
+                broker_ms,
+                max_producer_ms,
+            };
+            extents.push(SealedExtent { extent, slab, row: self.slab.len() as u32, tombstones: 0 });
+        }
+        extents.last_mut().expect("there is one now")
+    }
+
+    fn write_slab(&mut self) -> Result<(), StorageError> {
+        if self.slab.is_empty() {
+            return Ok(());
+        }
+        let slab = interleave_record_batch(&self.batches.iter().collect::<Vec<_>>(), &self.slab);
+        let slab = slab.map_err(|error| StorageError::unusable(&self.path, error))?;
+        let before = self.directory.slab_ends.last().copied().unwrap_or(0);
+        self.directory.slab_ends.push(before + self.slab.len() as u64);
+        self.batches.clear();
+        self.slab.clear();
+        self.slab_bytes = 0;
+
+        let failed = |error| write_error(&self.path, error);
+        let parquet = match &mut self.parquet {
+            Some(parquet) => parquet,
+            empty => {
+                let output =
+                    Output::new(self.store.disk.create(&self.path, Access::Direct).at(&self.path)?);
+                let properties = properties(self.table, &slab);
+                empty.insert(
+                    ArrowWriter::try_new(output, slab.schema(), Some(properties))
+                        .map_err(failed)?,
+                )
+            }
+        };
+        parquet.write(&slab).map_err(failed)?;
+        if parquet.in_progress_rows() >= ROW_GROUP_ROWS
+            || parquet.in_progress_size() >= ROW_GROUP_BYTES
+        {
+            parquet.flush().map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    /// Makes the file and its name durable. `None` if no row was pushed.
+    pub(crate) fn finish(mut self, origin: SegmentNumber) -> Result<Option<Source>, StorageError> {
+        self.write_slab()?;
+        let summaries = self.directory.extents.iter().map(|sealed| sealed.extent.summary());
+        let (Some(summary), Some(mut parquet)) =
+            (summaries.reduce(Summary::merge), self.parquet.take())
+        else {
+            return Ok(None);
+        };
+        parquet.flush().map_err(|error| write_error(&self.path, error))?;
+        parquet.sync().at(&self.path)?;
+        self.directory.checksums = parquet.inner_mut().begin_tail();
+        let directory = postcard::to_stdvec(&self.directory).expect("a directory is plain data");
+        parquet
+            .write_all(&[&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &directory].concat())
+            .at(&self.path)?;
+        let output = parquet.into_inner().map_err(|error| write_error(&self.path, error))?;
+        let (length, tail_position, tail_checksum) = output.finish().at(&self.path)?;
+        self.store.disk.flush_directory(&self.store.directory).at(&self.store.directory)?;
+        self.path.clear();
+        let location =
+            Location::Sealed(SealedFile { id: self.id, length, tail_position, tail_checksum });
+        Ok(Some(Source { origin, location, summary }))
+    }
+}
+
+/// Removes an unfinished file. Where that fails, the next recovery does it.
+impl Drop for SealedWriter<'_> {
+    fn drop(&mut self) {
+        if !self.directory.slab_ends.is_empty() && !self.path.as_os_str().is_empty() {
+            let _ = self.store.disk.remove(&self.path);
+        }
+    }
+}
+
+fn write_error(path: &std::path::Path, error: ParquetError) -> StorageError {
+    StorageError::Io { path: path.to_owned(), cause: Arc::new(std::io::Error::other(error)) }
+}
+
+fn properties(table: &Table, first_slab: &RecordBatch) -> WriterProperties {
+    let mut builder = WriterProperties::builder()
+        .set_created_by(concat!("stoa version ", env!("CARGO_PKG_VERSION")).into())
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_data_page_size_limit(PAGE_BYTES)
+        .set_data_page_row_count_limit(SLAB_ROWS)
+        .set_dictionary_page_size_limit(PAGE_BYTES / 2);
+    for field in table.schema().fields() {
+        let path = || ColumnPath::from(field.name().as_str());
+        let rises = matches!(field.data_type(), DataType::Timestamp(..))
+            || ["_offset", "_stoa_row"].contains(&&**field.name());
+        if rises {
+            builder = builder
+                .set_column_dictionary_enabled(path(), false)
+                .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);
+        } else if *field.data_type() == DataType::Binary {
+            builder = builder
+                .set_column_dictionary_enabled(path(), false)
+                .set_column_statistics_enabled(path(), EnabledStatistics::None);
+        }
+    }
+    if table.is_topic() && !shrinks(first_slab.column(topic::VALUE)) {
+        builder = builder.set_column_compression("value".into(), Compression::UNCOMPRESSED);
+    }
+    builder.build()
+}
+
+/// Whether compressing these values is worth its time. Encrypted or packed ones do not shrink.
+fn shrinks(values: &dyn Array) -> bool {
+    let bytes = values.as_binary::<i32>().value_data();
+    let Some(sample) = bytes.get(..SAMPLE_BYTES) else { return true };
+    zstd::bulk::compress(sample, 1)
+        .is_ok_and(|packed| packed.len() < SAMPLE_BYTES - SAMPLE_BYTES / 32)
+}
