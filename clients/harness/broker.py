@@ -111,6 +111,8 @@ class Kafka(Broker):
             "broker.session.timeout.ms": 4000,
             "broker.heartbeat.interval.ms": 500,
             "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+            # No retention: it goes by the producer's timestamps, and some tests use old ones.
+            "log.initial.task.delay.ms": 86_400_000,
             # Stoa's defaults.
             "auto.create.topics.enable": "false",
             "group.initial.rebalance.delay.ms": 0,

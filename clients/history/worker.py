@@ -50,7 +50,6 @@ def transact(producer: Producer, topic: str) -> None:
     producer.begin_transaction()
     for value in values:
         producer.produce(topic, key=value, value=value, on_delivery=delivered)
-    producer.flush(_TIMEOUT_S)
     if random.random() < 0.8:
         emit("outcome", outcome="unknown")
         try:
@@ -61,6 +60,9 @@ def transact(producer: Producer, topic: str) -> None:
         else:
             emit("outcome", outcome="committed")
             return
+    else:
+        # Otherwise the records would be dropped before they were sent.
+        producer.flush(_TIMEOUT_S)
     producer.abort_transaction(_TIMEOUT_S)
     emit("outcome", outcome="aborted")
 

@@ -15,7 +15,9 @@ _IGNORED = re.compile(
 _IDS = {"memberId": "member", "leader": "member", "topicId": "topic", "producerId": "producer"}
 _NO_ID = (None, "", -1, "AAAAAAAAAAAAAAAAAAAAAA")
 # Only whether these are set counts.
-_SET_OR_NOT = {"leaderEpoch", "logAppendTimeMs", "transactionStartTimeMs", "sessionId"}
+_BROKERS = {"nodeId", "brokerId", "controllerId", "leaderId"}
+_SET_OR_NOT = {"leaderEpoch", "logAppendTimeMs", "transactionStartTimeMs", "sessionId", *_BROKERS}
+_COUNTED = {"replicaNodes", "isrNodes"}
 # Lists whose order means nothing are keyed by the first of these fields that their items have.
 _KEYS = ("name", "topic", "resourceName", "groupId", "transactionalId", "key", "partitionIndex", "index")
 _ORDERED = {"records", "fetched"}
@@ -46,7 +48,7 @@ class Normaliser:
             return f"{_IDS[field]} {seen.index(value) + 1}"
         if field in _SET_OR_NOT and value > (0 if field == "sessionId" else -1):
             return "set"
-        return value
+        return len(value) if field in _COUNTED else value
 
 
 def _keyed(field: str, items: list[Message]) -> Message:

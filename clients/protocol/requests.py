@@ -1,4 +1,4 @@
-"""The requests that several scenarios make. They return the part of the answer that is about their subject."""
+"""Requests that several scenarios make. Most return only the part of the answer about their subject."""
 
 import base64
 from collections.abc import Mapping

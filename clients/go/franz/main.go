@@ -59,7 +59,9 @@ func consume(job driver.Job) {
 		kgo.OnPartitionsLost(reporter("revoked")),
 		// Setting this callback replaces the default one, which commits.
 		kgo.OnPartitionsRevoked(func(ctx context.Context, client *kgo.Client, revoked map[string][]int32) {
-			driver.Check(client.CommitUncommittedOffsets(ctx))
+			if err := client.CommitUncommittedOffsets(ctx); err != nil {
+				log.Print(err)
+			}
 			reporter("revoked")(ctx, client, revoked)
 		}),
 	}

@@ -25,10 +25,14 @@ def _join(s: Session, member: str = "", version: int = 9, **fields: Any) -> Mess
     return s.call("JoinGroup", version, **_join_request(s, member, **fields))
 
 
+def _sync_request(s: Session, member: str, generation: int) -> Message:
+    sender = {"groupId": s.name, "memberId": member, "generationId": generation}
+    return sender | {"protocolType": "custom", "protocolName": "first"}
+
+
 def _sync(s: Session, member: str, generation: int, shares: Mapping[str, bytes], **fields: Any) -> Message:
     assignments = [{"memberId": owner, "assignment": share} for owner, share in shares.items()]
-    sender = {"groupId": s.name, "memberId": member, "generationId": generation}
-    return s.call("SyncGroup", 5, assignments=assignments, **sender, **fields)
+    return s.call("SyncGroup", 5, assignments=assignments, **_sync_request(s, member, generation) | fields)
 
 
 def _heartbeat(s: Session, member: str, generation: int, **fields: Any) -> Message:
@@ -98,7 +102,7 @@ def a_rebalance(s: Session) -> None:
     create_topic(s)
     find_coordinator(s)
     leader = s.note("the leader joins", _join(s, _join(s)["memberId"]))["memberId"]
-    _sync(s, leader, 1, {leader: b"all"})
+    s.note("it syncs alone", _sync(s, leader, 1, {leader: b"all"}))
     follower = _join(s)["memberId"]
     waiting = s.connect().send("JoinGroup", 9, **_join_request(s, follower))
     wait_for("the rebalance", lambda: _heartbeat(s, leader, 1)["errorCode"] != "NONE", timeout_s=5)
@@ -110,7 +114,7 @@ def a_rebalance(s: Session) -> None:
     rejoined["members"].sort(key=lambda member: member["memberId"] != leader)
     s.note("the leader joins again", rejoined)
     s.note("the follower joins", waiting())
-    waiting = s.connect().send("SyncGroup", 5, groupId=s.name, memberId=follower, generationId=2)
+    waiting = s.connect().send("SyncGroup", 5, **_sync_request(s, follower, 2))
     s.note("the leader syncs", _sync(s, leader, 2, {leader: b"left", follower: b"right"}))
     s.note("the follower syncs", waiting())
     s.note("the follower repeats its join", _join(s, follower))
@@ -124,7 +128,7 @@ def a_rebalance(s: Session) -> None:
 def static_members(s: Session) -> None:
     find_coordinator(s)
     old = s.note("join", _join(s, groupInstanceId="one"))["memberId"]
-    _sync(s, old, 1, {old: b"all"}, groupInstanceId="one")
+    s.note("sync", _sync(s, old, 1, {old: b"all"}, groupInstanceId="one"))
     new = s.note("return at version 9", _join(s, groupInstanceId="one"))["memberId"]
     s.note("it has its assignment", _sync(s, new, 1, {}, groupInstanceId="one"))
     s.note("the old ID's heartbeat", _heartbeat(s, old, 1, groupInstanceId="one"))

@@ -61,8 +61,7 @@ def offset_lookups(s: Session) -> None:
     create_topic(s)
     special = {"latest": LATEST, "earliest": EARLIEST, "the largest timestamp": MAX_TIMESTAMP}
     for label, timestamp in (special | {"time 0": 0}).items():
-        # Kafka has no epoch for a partition that was never written, where Stoa has its shard's.
-        s.note(f"empty: {label}", list_offset(s, timestamp) | {"leaderEpoch": -1})
+        s.note(f"empty: {label}", list_offset(s, timestamp))
 
     start = Event.timestamp
     produce(s, batch([Event(timestamp=start + time) for time in (2, 4)]))

@@ -74,7 +74,9 @@ def idempotence(s: Session) -> None:
     s.note("another producer", init_producer(s, None))
 
     def send(label: str, sequence: int, epoch: int = 0) -> None:
-        s.note(label, produce(s, batch(_TWO, producer=Producer(producer.id, epoch), sequence=sequence)))
+        answer = produce(s, batch(_TWO, producer=Producer(producer.id, epoch), sequence=sequence))
+        # For a duplicate, Kafka puts the producer's own timestamp in logAppendTimeMs.
+        s.note(label, {key: answer[key] for key in ("errorCode", "baseOffset")})
 
     for sequence in range(0, 12, 2):
         send(f"sequence {sequence}", sequence)

@@ -21,7 +21,8 @@ from protocol.session import Session
 
 
 def _start(s: Session) -> Producer:
-    create_topic(s)
+    # Markers are far younger than our events. Kafka would start a segment for them, and a fetch stops there.
+    create_topic(s, 1, {"segment.ms": str(1 << 60)})
     find_coordinator(s, key_type=1)
     return producer_of(s.note("init", init_producer(s, s.name)))
 
@@ -97,7 +98,7 @@ def aborted_transactions(s: Session) -> None:
     s.note("read_uncommitted", fetch(s))
     _add(s, producer)
     s.note("the next transaction", _write(s, producer, 2))
-    _end(s, producer, keep=True)
+    s.note("it commits", _end(s, producer, keep=True))
     for offset in 0, 1:
         s.note(f"read_committed from {offset}", fetch(s, offset, isolationLevel=READ_COMMITTED))
 
@@ -118,7 +119,7 @@ def fencing(s: Session) -> None:
 
 def transactional_ids(s: Session) -> None:
     find_coordinator(s, key_type=1)
-    s.note("describe an unknown one", _describe(s))
+    s.note("describe an unknown one", {"errorCode": _describe(s)["errorCode"]})
     s.note("end an unknown one", _end(s, Producer(1, 0), keep=True))
     s.note("an empty one", init_producer(s, ""))
     s.note("no timeout", init_producer(s, s.name, timeout_ms=0))
@@ -140,5 +141,5 @@ def transactional_offsets(s: Session) -> None:
         s.note(f"{label}: send", s.call("TxnOffsetCommit", 3, topics=offsets(s.name, offset), **sender))
         s.note(f"{label}: pending", committed(s, 0))
         s.note(f"{label}: pending and stable", committed(s, 0, stable=True))
-        _end(s, producer, keep=keep)
+        s.note(f"{label}: end", _end(s, producer, keep=keep))
         s.note(f"{label}: ended", committed(s, 0, stable=True))

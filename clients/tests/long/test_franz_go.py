@@ -26,6 +26,7 @@ EXCEPTIONS = {
     "TestConsumeRegexShareSkipsInternal": NO_SHARE_GROUPS,
     "TestConsumeRegex": NO_OFFSETS_TOPIC,
     "Test848RegexBrokerResolves": NO_OFFSETS_TOPIC,
+    "TestIssueProduceBrokerTooOldFailsRecords": "It skips if Produce 2 is advertised, as librdkafka needs.",
 }
 # These take the longest, so each has a run of its own.
 PIPELINES = ["TestGroupETL", "TestTxnEtl"]
@@ -47,8 +48,8 @@ def integration_tests():
 @pytest.mark.parametrize("part", [*PIPELINES, "the rest"])
 def test_they_pass(part, integration_tests, broker, tmp_path):
     names = {part} if part in PIPELINES else integration_tests - {*PIPELINES}
-    # Kafka runs the exceptions too, but for share groups, which its small setup here lacks.
-    names -= {name for name, why in EXCEPTIONS.items() if isinstance(broker, Stoa) or why == NO_SHARE_GROUPS}
+    # Kafka has __consumer_offsets. Its small setup here has no share groups either.
+    names -= {name for name, why in EXCEPTIONS.items() if isinstance(broker, Stoa) or why != NO_OFFSETS_TOPIC}
     settings = {"KGO_SEEDS": broker.bootstrap, "KGO_TEST_RF": "1", "KGO_TEST_RECORDS": "2000"}
     options = ["-test.v", "-test.timeout=300s", "-test.parallel=8", f"-test.run=^({'|'.join(names)})$"]
     with (tmp_path / "kgo.log").open("w") as log:
