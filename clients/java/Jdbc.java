@@ -5,6 +5,7 @@ import java.sql.PreparedStatement;
 import java.sql.ResultSet;
 import java.sql.SQLException;
 import java.sql.Statement;
+import java.sql.Types;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HexFormat;
@@ -63,11 +64,17 @@ public final class Jdbc {
         int count = names.length > 0 ? names.length : rows.getMetaData().getColumnCount();
         List<String> values = new ArrayList<>();
         for (int column = 0; column < count; column++) {
-          Object value = names.length > 0 ? rows.getObject(names[column]) : rows.getObject(column + 1);
-          values.add(value instanceof byte[] bytes ? HexFormat.of().formatHex(bytes) : String.valueOf(value));
+          values.add(text(rows, names.length > 0 ? rows.findColumn(names[column]) : column + 1));
         }
         System.out.println("row\t" + String.join("\t", values));
       }
     }
+  }
+
+  private static String text(ResultSet rows, int column) throws SQLException {
+    // The driver's getObject is not implemented for a timestamp with a time zone.
+    boolean zoned = rows.getMetaData().getColumnType(column) == Types.TIMESTAMP_WITH_TIMEZONE;
+    Object value = zoned ? rows.getTimestamp(column) : rows.getObject(column);
+    return value instanceof byte[] bytes ? HexFormat.of().formatHex(bytes) : String.valueOf(value);
   }
 }

@@ -39,12 +39,12 @@ class Workers:
 
     def await_commits(self):
         """Every writer must get going again after every fault."""
-        for name in WRITERS:
-            worker = self.current[name]
-            seen = len(worker.lines)
-            wait_for(
-                f"{name} to commit", lambda w=worker, n=seen: w.check() or "committed" in str(w.lines[n:])
-            )
+        goals = {name: self.commits(name) + 10 for name in WRITERS}
+        wait_for("commits", lambda: all(self.commits(name) >= goal for name, goal in goals.items()))
+
+    def commits(self, name):
+        self.current[name].check()
+        return sum('"committed"' in line for line in self.current[name].lines)
 
     def history(self):
         history = History()
