@@ -131,6 +131,9 @@ impl Broker {
             self.process =
                 Process::spawn(&self.command, &self.cores, &self.directory.path().join(LOG))?;
             self.wait_until_serving()?;
+            for topic in &self.topics {
+                Topic::wait_for_leaders(&self.address, &topic.name, topic.partition_count())?;
+            }
         }
         machine::evict(&self.data())
     }

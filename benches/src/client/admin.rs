@@ -35,12 +35,19 @@ impl Topic {
             created => created,
         };
         created.with_context(|| format!("cannot create the topic {name}"))?;
+        Topic::wait_for_leaders(bootstrap, name, partitions as usize)
+    }
 
-        wait_for("the new topic's leaders", || {
+    pub(crate) fn wait_for_leaders(
+        bootstrap: &str,
+        name: &str,
+        partitions: usize,
+    ) -> Result<Topic> {
+        wait_for("the topic's leaders", || {
             match Topic::find(bootstrap, name)
                 .and_then(|topic| topic.offsets(End::Latest).map(|_| topic))
             {
-                Ok(topic) => Ok((topic.partition_count() as i32 >= partitions).then_some(topic)),
+                Ok(topic) => Ok((topic.partition_count() >= partitions).then_some(topic)),
                 Err(error) if error.downcast_ref().is_some_and(ResponseError::is_retriable) => {
                     Ok(None)
                 }

@@ -43,7 +43,6 @@ impl Bench {
         mut turn: impl FnMut(&Site, &mut Broker) -> Result<T>,
     ) -> Result<Turns<T>> {
         let Bench { brokers, site, .. } = self;
-        let mut rounds_done = BTreeMap::<Side, usize>::new();
         let turns = Turns::take(site, sides, |side| {
             let mut broker = match brokers.remove(&side) {
                 Some(broker) => broker,
@@ -56,10 +55,8 @@ impl Bench {
             broker.process.check_running()?;
             let result = result?;
 
-            let done = rounds_done.entry(side).or_default();
-            *done += 1;
-            let wanted_again = topics == Topics::Keep && side != Side::Stoa && *done < site.rounds;
-            if !wanted_again || broker.disk_bytes() > TURN_BYTES_MAX {
+            let keep = topics == Topics::Keep && side != Side::Stoa;
+            if !keep || broker.disk_bytes() > TURN_BYTES_MAX {
                 broker.delete_topics()?;
             }
             broker.process.settle()?;
@@ -74,10 +71,8 @@ impl Bench {
             machine::write_back(site.directory())?;
             Ok(result)
         });
-        if turns.is_err() {
-            // A topic that was kept for a round that never came must not meet the next measure.
-            brokers.retain(|_, broker| broker.topics.is_empty());
-        }
+        // Kept topics must not meet the next measure, and go fastest with their broker.
+        brokers.retain(|_, broker| broker.topics.is_empty());
         turns
     }
 

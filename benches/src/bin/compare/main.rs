@@ -83,7 +83,7 @@ fn run(arguments: &Arguments) -> Result<()> {
         arguments.kafka_version, arguments.warm_up
     );
     println!(
-        "Medians of {} turns of {:?}, with the least and the most.",
+        "Rounds: {}, of {:?} each. A cell has the median, then the least and the most.",
         arguments.rounds, arguments.window
     );
     println!("\n{}", table::HEADER);

@@ -37,18 +37,24 @@ pub(crate) fn start(site: &Site, side: Side) -> Result<Broker> {
         Produce { request_bytes: 0, in_flight: 1, ..Produce::flat_out(share) },
     )?;
     for shape in SHAPES {
-        site.check_interrupt()?;
-        burst(site, &mut broker, shape, share)?;
+        // On a fast machine a burst ends early, at its limit on the disk.
+        let mut left = share;
+        while !left.is_zero() {
+            site.check_interrupt()?;
+            left = left.saturating_sub(burst(site, &mut broker, shape, left)?);
+        }
     }
     broker.process.settle()?;
     broker.process.pin(&[site.broker_core])?;
     Ok(broker)
 }
 
-/// Produces for `duration`, reads some of it back, and deletes it.
-fn burst(site: &Site, broker: &mut Broker, shape: Shape, duration: Duration) -> Result<()> {
+/// Produces for up to `duration`, reads some of it back, and deletes it. Returns how long the load lasted.
+fn burst(site: &Site, broker: &mut Broker, shape: Shape, duration: Duration) -> Result<Duration> {
     let (batches, topic) = (shape.batches(), broker.create_topic(shape.partitions(), &[])?);
-    load::produce(&topic, &batches, Produce { duration, ..site.burst(&batches) })?;
-    load::fetch(&topic, Fetch { connections: 8, decode: false, duration: duration / 4 })?;
-    broker.delete_topics()
+    let produced = load::produce(&topic, &batches, Produce { duration, ..site.burst(&batches) })?;
+    let fetched =
+        load::fetch(&topic, Fetch { connections: 8, decode: false, duration: duration / 4 })?;
+    broker.delete_topics()?;
+    Ok(produced.elapsed + fetched.elapsed)
 }
