@@ -46,6 +46,16 @@ impl StorageError {
         Ok(())
     }
 
+    /// The message without its advice.
+    pub fn cause(&self) -> String {
+        match self {
+            StorageError::Damaged { path, detail } => {
+                format!("{} is damaged: {detail}", path.display())
+            }
+            other => other.to_string(),
+        }
+    }
+
     /// Whether the bytes are wrong or gone, so that reading them again cannot help.
     pub fn is_loss(&self) -> bool {
         match self {

@@ -5,7 +5,6 @@ use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc;
 
@@ -34,7 +33,7 @@ impl Queue {
         std::thread::Builder::new().name("stoa-disk".into()).spawn(move || {
             operations.iter().try_for_each(|operation| report.send(operation.run(&*disk)).ok())
         })?;
-        let ring = ring.map(|ring| AsyncFd::with_interest(ring, Interest::READABLE)).transpose()?;
+        let ring = ring.map(Ring::register).transpose()?;
         Ok(Queue { ring, helper, finish, finished, removals: 0, in_flight: 0 })
     }
 

@@ -10,6 +10,8 @@ use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 
 use io_uring::{IoUring, Probe, opcode, types};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 use super::{Completion, Operation};
 
@@ -33,6 +35,12 @@ impl Ring {
             return Err(io::Error::other("the kernel is older than 5.11"));
         }
         Ok(Ring { ring, in_flight: (0..ENTRIES).map(|_| None).collect() })
+    }
+
+    /// Lets the runtime wake a task when completions arrive.
+    pub(super) fn register(self) -> io::Result<AsyncFd<Ring>> {
+        // SAFETY: the ring owns its descriptor, and nothing replaces or closes it before the drop.
+        Ok(unsafe { AsyncFd::register_with_interest(self, Interest::READABLE) }?)
     }
 
     /// Queues a write or a flush of a real file. Gives any other operation back.

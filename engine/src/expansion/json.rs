@@ -104,7 +104,10 @@ pub fn text(value: &[u8]) -> Result<Cow<'_, str>, Fault> {
     let plain = match value {
         [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => inner,
         [b'"', ..] => {
-            return parser(value).next_str().map(|decoded| decoded.to_owned().into()).map_err(fault);
+            return parser(value)
+                .next_str()
+                .map(|decoded| decoded.to_owned().into())
+                .map_err(fault);
         }
         other => other,
     };

@@ -385,7 +385,9 @@ impl Group {
                 .members
                 .values()
                 .flat_map(|other| other.record.assigned.iter().chain(&other.record.revoking));
-            held.for_each(|at| drop(free.take(at)));
+            for at in held {
+                free.remove(at);
+            }
             self.members.get_mut(id).expect("the caller checked").record.assigned.extend(free);
         }
     }

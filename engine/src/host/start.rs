@@ -94,7 +94,7 @@ impl Running {
         let pool = tokio::runtime::Builder::new_current_thread()
             .thread_name("stoa-read")
             .max_blocking_threads(BLOCKING_THREADS_FOR_EACH_SHARD * shards.len())
-            .on_thread_start(move || drop(sched_setaffinity(None, &allowed).ok()))
+            .on_thread_start(move || sched_setaffinity(None, &allowed).unwrap_or_default())
             .build()
             .at(&directory)?;
         let channels: Vec<_> = shards.iter().map(|shard| ShardHandle::new(shard.id())).collect();

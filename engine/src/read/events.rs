@@ -91,7 +91,7 @@ impl<'a> Events<'a> {
 
     /// The key, the value and the headers.
     #[inline(always)]
-    pub(crate) fn size_bytes(&self, row: usize) -> u64 {
+    pub fn size_bytes(&self, row: usize) -> u64 {
         let headers: usize =
             self.headers(row).map(|(key, value)| key.len() + value.map_or(0, <[u8]>::len)).sum();
         (self.keys.value_length(row) + self.values.value_length(row)) as u64 + headers as u64

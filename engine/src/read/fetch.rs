@@ -44,6 +44,20 @@ impl PartitionReader {
         self.from >= self.until || in_memory && self.table.settings.codec.is_none()
     }
 
+    /// Roughly the bytes that a fetch could return. It is 0 only if there is nothing to read.
+    pub fn size_hint(&self) -> usize {
+        match self.all_recent {
+            _ if self.from >= self.until => 0,
+            true => self
+                .recent
+                .iter()
+                .map(|run| run.entry.event_bytes as usize + HEADER_BYTES)
+                .sum::<usize>()
+                .max(1),
+            false => usize::MAX,
+        }
+    }
+
     pub fn fetch(&self, limits: FetchLimits) -> Result<Vec<u8>, StorageError> {
         if self.from >= self.until {
             return Ok(Vec::new());

@@ -19,7 +19,7 @@ pub use fetch::FetchLimits;
 pub(crate) use files::{Contents, Files, Stretch};
 pub(crate) use partition::RecentRun;
 pub use partition::{PartitionReader, Position};
-pub use scan::{Batches, Scan};
+pub use scan::Scan;
 pub use snapshot::Snapshot;
 pub use zones::{Prune, ZoneColumn, Zones};
 

@@ -48,6 +48,11 @@ impl PartitionReader {
         self.visibility.bounds
     }
 
+    /// Where the reader stops.
+    pub fn end(&self) -> Offset {
+        self.until
+    }
+
     /// The epoch that wrote the first offset to be read, if any wrote here.
     pub fn first_epoch(&self) -> Option<Epoch> {
         (!self.visibility.epochs.is_empty()).then(|| self.visibility.epoch_at(self.from).0)

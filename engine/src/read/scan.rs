@@ -20,7 +20,7 @@ use crate::store::Source;
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: u64 = 4 << 20;
 
-pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, StorageError>> + Send>;
+type Batches = Box<dyn Iterator<Item = Result<RecordBatch, StorageError>> + Send>;
 
 /// Only committed rows are read. One thread alone gets each partition in order.
 pub struct Scan {
@@ -58,8 +58,7 @@ impl Scan {
         Scan { schema, prune, pieces: Mutex::new(pieces) }
     }
 
-    /// The next piece that no other thread has taken. Both this call and the batches block.
-    pub fn next_piece(&self) -> Result<Option<Batches>, StorageError> {
+    fn next_piece(&self) -> Result<Option<Batches>, StorageError> {
         let mut pieces = self.pieces.lock().expect("no holder panics");
         while let Some((snapshot, piece)) = pieces.pop_front() {
             match piece {
@@ -83,9 +82,9 @@ impl Scan {
         Ok(None)
     }
 
-    /// Every batch, on the calling thread.
-    pub fn batches(&self) -> impl Iterator<Item = Result<RecordBatch, StorageError>> {
-        let pieces = std::iter::from_fn(|| self.next_piece().transpose());
+    /// The batches of the pieces that no other thread takes first. The iterator blocks.
+    pub fn batches(self: Arc<Self>) -> impl Iterator<Item = Result<RecordBatch, StorageError>> {
+        let pieces = std::iter::from_fn(move || self.next_piece().transpose());
         pieces.flat_map(|piece| piece.unwrap_or_else(|error| Box::new(std::iter::once(Err(error)))))
     }
 

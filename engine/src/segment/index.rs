@@ -21,7 +21,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn merge(self, other: Summary) -> Summary {
+    pub fn merge(self, other: Summary) -> Summary {
         fn span<T: Ord>(one: (T, T), other: (T, T)) -> (T, T) {
             (one.0.min(other.0), one.1.max(other.1))
         }

@@ -1,0 +1,106 @@
+//! `stoa-tools`: works on a data directory with no server.
+
+mod dump;
+mod export;
+mod inspect;
+mod mapped;
+mod verify;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use stoa_engine::catalog::Table;
+use stoa_engine::offline::DataDirectory;
+
+/// Works on a Stoa data directory with no server. Only `repair --apply` changes it.
+#[derive(Parser)]
+#[command(name = "stoa-tools", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show what a directory, a shard's manifest or one file holds
+    Inspect {
+        /// The data directory, one of its shard directories, or a .segment or .parquet file in one
+        path: PathBuf,
+    },
+    /// Check every checksum and invariant, and name what is damaged
+    Verify { dir: PathBuf },
+    /// Print a topic's committed events
+    Dump(dump::Options),
+    /// Write a table's live rows, sealed or not, as one Parquet file
+    Export(export::Options),
+    /// Show what damage has cost, and with --apply set it aside so that a server starts
+    Repair {
+        dir: PathBuf,
+        /// Turn the damage into gaps in the offsets. Damaged files are kept in each shard's set-aside directory
+        #[arg(long)]
+        apply: bool,
+    },
+}
+
+fn open(path: &Path) -> Result<DataDirectory> {
+    Ok(DataDirectory::open(Arc::new(mapped::MappedDisk), path)?)
+}
+
+/// `name` is a topic's, or `SCHEMA.TABLE`.
+fn find_table(directory: &DataDirectory, view: &str, name: &str) -> Result<Arc<Table>> {
+    let view = directory.catalog().view_named(view)?;
+    let qualified = |table: &&Arc<Table>| {
+        name == format!("{}.{}", table.name.schema, table.name.table)
+            || name == table.name.to_string()
+    };
+    let table = view.topic(name).ok().or_else(|| view.tables().find(qualified));
+    table.cloned().with_context(|| {
+        format!("there is no topic or table named {name:?}; `stoa-tools inspect` lists them")
+    })
+}
+
+fn grid<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result<()> {
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::ASCII_FULL_CONDENSED).set_header(header).add_rows(rows);
+    Ok(writeln!(io::stdout(), "{table}")?)
+}
+
+fn time(time_ms: i64) -> String {
+    let time = chrono::DateTime::from_timestamp_millis(time_ms);
+    time.map_or_else(
+        || time_ms.to_string(),
+        |time| time.to_rfc3339_opts(chrono::SecondsFormat::Millis, true),
+    )
+}
+
+fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Inspect { path } => inspect::run(&path),
+        Command::Verify { dir } => verify::verify(&dir),
+        Command::Dump(options) => dump::run(&options),
+        Command::Export(options) => export::run(&options),
+        Command::Repair { dir, apply } => verify::repair(&dir, apply),
+    };
+    match outcome {
+        // Whoever read the output has seen enough.
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "stoa-tools: {error:#}");
+            ExitCode::FAILURE
+        }
+        Ok(()) => ExitCode::SUCCESS,
+    }
+}

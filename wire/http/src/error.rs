@@ -1,0 +1,116 @@
+//! The one place where errors become HTTP statuses. Every one is sent as `{"error": "..."}`.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use stoa_engine::catalog::CatalogError;
+use stoa_engine::error::StorageError;
+use stoa_engine::groups::GroupError;
+use stoa_engine::host::MaintenanceError;
+use stoa_engine::shard::{AppendError, PartitionError, Unavailable};
+use stoa_sql::SqlError;
+
+#[derive(Debug)]
+pub(crate) struct ApiError {
+    status: StatusCode,
+    pub(crate) message: String,
+}
+
+pub(crate) type Answer = Result<Json<serde_json::Value>, ApiError>;
+
+impl ApiError {
+    pub(crate) fn new(status: StatusCode, message: impl ToString) -> ApiError {
+        ApiError { status, message: message.to_string() }
+    }
+
+    pub(crate) fn invalid(message: impl ToString) -> ApiError {
+        ApiError::new(StatusCode::BAD_REQUEST, message)
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        (self.status, Json(serde_json::json!({ "error": self.message }))).into_response()
+    }
+}
+
+impl From<CatalogError> for ApiError {
+    fn from(error: CatalogError) -> ApiError {
+        use CatalogError::{
+            Exists, NoExpansion, Storage, UnknownSchema, UnknownTable, UnknownTopic, UnknownView,
+        };
+        let status = match error {
+            UnknownView(_) | UnknownTopic(_) | UnknownTable(_) | UnknownSchema(_)
+            | NoExpansion(_) => StatusCode::NOT_FOUND,
+            Exists(_) => StatusCode::CONFLICT,
+            Storage(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        ApiError::new(status, error)
+    }
+}
+
+impl From<GroupError> for ApiError {
+    fn from(error: GroupError) -> ApiError {
+        let status = match error {
+            GroupError::NotFound(_) => StatusCode::NOT_FOUND,
+            GroupError::NotEmpty => StatusCode::CONFLICT,
+            GroupError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        ApiError::new(status, error)
+    }
+}
+
+impl From<AppendError> for ApiError {
+    fn from(error: AppendError) -> ApiError {
+        let status = match error {
+            AppendError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            AppendError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            AppendError::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        ApiError::new(status, error)
+    }
+}
+
+impl From<PartitionError> for ApiError {
+    fn from(error: PartitionError) -> ApiError {
+        ApiError::invalid(error)
+    }
+}
+
+impl From<Unavailable> for ApiError {
+    fn from(error: Unavailable) -> ApiError {
+        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+}
+
+impl From<StorageError> for ApiError {
+    fn from(error: StorageError) -> ApiError {
+        ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error)
+    }
+}
+
+impl From<MaintenanceError> for ApiError {
+    fn from(error: MaintenanceError) -> ApiError {
+        match error {
+            MaintenanceError::Storage(error) => error.into(),
+            _ => ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error),
+        }
+    }
+}
+
+impl From<SqlError> for ApiError {
+    fn from(error: SqlError) -> ApiError {
+        let status = match error {
+            SqlError::Catalog(error) => return error.into(),
+            SqlError::Append(error) => return error.into(),
+            SqlError::Invalid(_) => StatusCode::BAD_REQUEST,
+            SqlError::OutOfMemory(_) | SqlError::TimedOut(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            SqlError::Busy | SqlError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            SqlError::Internal(_) | SqlError::Storage(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        ApiError::new(status, error)
+    }
+}

@@ -1,0 +1,150 @@
+//! What every handler is given, and the few things that several of them do alike.
+
+use std::hash::Hash;
+use std::net::SocketAddr;
+use std::ops::Deref;
+
+use foldhash::HashSet;
+use kafka_protocol::messages::{BrokerId, TopicName};
+use stoa_engine::catalog::{Catalog, Table};
+use stoa_engine::clock::Clock;
+use stoa_engine::groups::{Answer, Client, GroupError};
+use stoa_engine::ids::{PartitionId, Producer, ProducerId, ShardId, TableId, TablePartition};
+use stoa_engine::shard::{Shard, Unavailable};
+
+use crate::broker::Broker;
+use crate::codec::text;
+use crate::refusal::Refusal;
+
+/// With no access control, a client may do all that Kafka's ACLs can name. Each bit is an operation.
+pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub(super) const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
+pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+pub(super) fn operations(asked: bool, all: i32) -> i32 {
+    if asked { all } else { i32::MIN }
+}
+
+pub(super) struct Call<'a> {
+    pub(super) broker: &'a Broker,
+    pub(super) version: i16,
+    pub(super) client_id: &'a [u8],
+    pub(super) peer: SocketAddr,
+}
+
+impl Deref for Call<'_> {
+    type Target = Broker;
+
+    fn deref(&self) -> &Broker {
+        self.broker
+    }
+}
+
+impl Call<'_> {
+    pub(super) fn client(&self) -> Client {
+        let id =
+            String::from_utf8_lossy(&self.client_id[..self.client_id.len().min(1024)]).into_owned();
+        Client { id, host: format!("/{}", self.peer.ip()) }
+    }
+
+    /// A field's value, or its default in a version that cannot carry it.
+    pub(super) fn since<T: Default>(&self, version: i16, value: T) -> T {
+        if self.version >= version { value } else { T::default() }
+    }
+
+    /// Runs a group's operation, and waits until what it did and saw is durable.
+    pub(super) async fn in_group<T>(
+        &self,
+        work: impl FnOnce(&mut Shard) -> Result<T, GroupError>,
+    ) -> Result<T, GroupError> {
+        self.shard.commit(work).await?
+    }
+
+    /// The same, for an operation that may wait for the group's other members.
+    pub(super) async fn with_members<T>(
+        &self,
+        work: impl FnOnce(&mut Shard) -> Answer<T>,
+    ) -> Result<T, GroupError> {
+        // A recovery drops the waiting requests, and their clients try again.
+        let answer = self.shard.with(work).await.map_err(|_| Unavailable(self.id()))?;
+        self.in_group(|_| answer).await
+    }
+
+    /// Tries each item on the catalog, and stores those that succeed as one change.
+    pub(super) async fn change_each<Item: Send + 'static, T: Send + 'static>(
+        &self,
+        items: Vec<Item>,
+        validate_only: bool,
+        change: impl Fn(&mut Catalog, &dyn Clock, &Item) -> Result<T, Refusal> + Send + 'static,
+    ) -> Vec<Result<T, Refusal>> {
+        let (count, engine) = (items.len(), self.engine.clone());
+        let each = move |catalog: &mut Catalog, clock: &dyn Clock| {
+            Ok(items.iter().map(|item| change(catalog, clock, item)).collect())
+        };
+        let outcomes = match validate_only {
+            true => self.engine.offload(move || engine.rehearse(each)).await,
+            false => engine.change_catalog(each).await,
+        };
+        outcomes
+            .map_err(Refusal::from)
+            .unwrap_or_else(|refusal| (0..count).map(|_| Err(refusal.clone())).collect())
+    }
+
+    /// Waits while answers that nobody has read use up their share of memory.
+    pub(super) async fn room_for_a_large_answer(&self) {
+        drop(self.responses.reserve(0).await);
+    }
+}
+
+pub(super) fn broker_id(shard: ShardId) -> BrokerId {
+    BrokerId(shard.0.into())
+}
+
+pub(super) fn producer(id: kafka_protocol::messages::ProducerId, epoch: i16) -> Producer {
+    Producer { id: ProducerId(id.0), epoch }
+}
+
+pub(super) fn topic_name(table: &Table) -> TopicName {
+    TopicName(text(&*table.name.table))
+}
+
+pub(super) fn uuid(table: TableId) -> uuid::Uuid {
+    uuid::Uuid::from_bytes(table.0)
+}
+
+pub(super) fn existing(topic: Option<&Table>, partition: i32) -> Result<TablePartition, Refusal> {
+    let partition = PartitionId(partition);
+    topic
+        .filter(|topic| topic.shard_of(partition).is_some())
+        .map(|topic| topic.at(partition))
+        .ok_or_else(Refusal::unknown_partition)
+}
+
+/// Drops repeats, so that a small request cannot ask for a large answer many times over.
+pub(super) fn distinct<T, K: Eq + Hash>(
+    items: Vec<T>,
+    key: impl Fn(&T) -> K,
+) -> impl Iterator<Item = T> {
+    let mut seen = HashSet::default();
+    items.into_iter().filter(move |item| seen.insert(key(item)))
+}
+
+/// The keys that occur more than once.
+pub(super) fn repeated<K: Eq + Hash + Clone>(keys: impl Iterator<Item = K>) -> HashSet<K> {
+    let mut seen = HashSet::default();
+    keys.filter(|key| !seen.insert(key.clone())).collect()
+}
+
+/// Groups partitions that are in order by their table.
+pub(super) fn partition_numbers<'a>(
+    partitions: impl IntoIterator<Item = &'a TablePartition>,
+) -> impl Iterator<Item = (TableId, Vec<i32>)> {
+    let mut tables: Vec<(TableId, Vec<_>)> = Vec::new();
+    for at in partitions {
+        match tables.last_mut() {
+            Some((table, numbers)) if *table == at.table => numbers.push(at.partition.0),
+            _ => tables.push((at.table, vec![at.partition.0])),
+        }
+    }
+    tables.into_iter()
+}

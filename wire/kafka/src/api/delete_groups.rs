@@ -1,0 +1,22 @@
+//! DeleteGroups.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
+use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
+
+use super::call::{Call, distinct};
+use crate::refusal::{Outcome, Refusal};
+
+pub(super) const VERSIONS: RangeInclusive<i16> = 0..=2;
+pub(super) const SHAPE: &str = "{s}";
+
+pub(super) async fn handle(call: &Call<'_>, request: DeleteGroupsRequest) -> DeleteGroupsResponse {
+    let names: Vec<_> = distinct(request.groups_names, Clone::clone).collect();
+    let outcomes = call.in_group(|shard| Ok(names.iter().map(|name| shard.delete_group(&call.name(name))).collect())).await;
+    let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); names.len()]);
+    let results = names.into_iter().zip(outcomes).map(|(name, outcome)| {
+        DeletableGroupResult::default().with_group_id(name).with_error_code(outcome.map_err(Refusal::from).code())
+    });
+    DeleteGroupsResponse::default().with_results(results.collect())
+}

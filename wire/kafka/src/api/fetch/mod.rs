@@ -1,0 +1,188 @@
+//! Fetch. Its answer is written by hand, so that records go to the socket with no further copy.
+
+mod session;
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use bytes::{BufMut, Bytes};
+use kafka_protocol::messages::FetchRequest;
+use stoa_engine::error::StorageError;
+use stoa_engine::read::{FetchLimits, PartitionReader};
+use stoa_engine::shard::Bounds;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+pub(crate) use session::Session;
+use session::{Found, Key, TopicKey};
+
+use super::Call;
+use crate::codec::{Response, Writer, set_size};
+use crate::refusal::{Outcome, Refusal};
+
+pub(super) const VERSIONS: RangeInclusive<i16> = 4..=17;
+pub(super) const SHAPE: &str =
+    "4@..14 13 8@7.. [s@..12 16@13.. [4 4@9.. 8 4@12.. 8@5.. 4]] [s@..12 16@13.. {4}]@7.. s@11..";
+
+/// Of the records in one answer, unless its first event is larger.
+const MAX_ANSWER_BYTES: usize = 8 << 20;
+/// A larger answer is built off the shard's thread, where it would delay commits.
+const MAX_INLINE_BYTES: usize = 512 << 10;
+/// Smaller records are copied into the frame, which is cheaper than a part of their own.
+const MIN_PART_BYTES: usize = 4 << 10;
+
+struct Answer {
+    key: Key,
+    outcome: Result<(Bounds, Vec<u8>), Refusal>,
+}
+
+pub(super) async fn handle(
+    call: &Call<'_>,
+    kept: &mut Option<Session>,
+    request: FetchRequest,
+    response: Writer,
+) -> Response {
+    let mut session = match Session::resume(call, kept, &request) {
+        Ok(session) => session,
+        Err(code) => return encode(response, call.version, code.code(), 0, false, Vec::new()),
+    };
+    let read_committed = request.isolation_level == 1;
+    let max_bytes = (request.max_bytes.max(0) as usize)
+        .min(MAX_ANSWER_BYTES)
+        .min(call.responses.limit_bytes() / 4);
+    let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes.max(1));
+    let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
+    let (found, ready_bytes) = loop {
+        let found = call.shard.with(|shard| {
+            shard.expect_fetches();
+            session.look(call, shard, read_committed, max_bytes)
+        });
+        let sizes = found.iter().filter_map(|found| Some(reader(found)?.size_hint()));
+        let ready_bytes = sizes.fold(0, usize::saturating_add);
+        if ready_bytes >= min_bytes
+            || found.iter().any(|found| found.outcome.is_err())
+            || Instant::now() >= deadline
+        {
+            break (found, ready_bytes);
+        }
+        // Readers pin files, and must not wait.
+        drop(found);
+        let _ = timeout_at(deadline, session.watch.moved()).await;
+    };
+
+    let _lease = call.responses.reserve(ready_bytes.min(max_bytes)).await;
+    let (answers, damaged) = read(call, found, max_bytes, ready_bytes).await;
+    let got_records =
+        |answer: &Answer| answer.outcome.as_ref().is_ok_and(|(_, records)| !records.is_empty());
+    if damaged && !answers.iter().any(got_records) {
+        // The client will ask again at once, and each failure is logged.
+        sleep_until(deadline).await;
+    }
+    let id = session.id;
+    if id != 0 {
+        let bounds = |answer: &Answer| answer.outcome.as_ref().ok().map(|(bounds, _)| *bounds);
+        session
+            .told(answers.iter().map(|answer| (&answer.key, bounds(answer), got_records(answer))));
+        *kept = Some(session);
+    }
+    encode(response, call.version, 0, id, read_committed, answers)
+}
+
+fn reader(found: &Found) -> Option<&PartitionReader> {
+    found.outcome.as_ref().ok()?.1.as_ref()
+}
+
+/// Returns the answers, and whether a file could not be read.
+async fn read(
+    call: &Call<'_>,
+    found: Vec<Found>,
+    mut left_bytes: usize,
+    ready_bytes: usize,
+) -> (Vec<Answer>, bool) {
+    let inline = ready_bytes.min(left_bytes) <= MAX_INLINE_BYTES
+        && found.iter().filter_map(reader).all(PartitionReader::is_quick);
+    let (mut answers, mut readers) = (Vec::with_capacity(found.len()), Vec::new());
+    for Found { key, max_bytes, outcome } in found {
+        let outcome = outcome.map(|(bounds, reader)| {
+            readers.extend(reader.map(|reader| (answers.len(), max_bytes, reader)));
+            (bounds, Vec::new())
+        });
+        answers.push(Answer { key, outcome });
+    }
+    let (reads_zstd, mut at_least_one) = (call.version >= 10, true);
+    let work = move || -> Vec<(usize, Result<Vec<u8>, StorageError>)> {
+        let fetched = readers.into_iter().map_while(|(at, max_bytes, reader)| {
+            let max_bytes = max_bytes.min(left_bytes);
+            let records = (at_least_one || left_bytes > 0)
+                .then(|| reader.fetch(FetchLimits { max_bytes, at_least_one, reads_zstd }))?;
+            let size_bytes = records.as_ref().map_or(0, Vec::len);
+            // An answer that is too full for this partition is not worth reading the others for.
+            let is_full = records.is_ok() && size_bytes == 0 && max_bytes == left_bytes;
+            left_bytes = if is_full { 0 } else { left_bytes.saturating_sub(size_bytes) };
+            at_least_one &= size_bytes == 0;
+            Some((at, records))
+        });
+        fetched.collect()
+    };
+    let mut damaged = false;
+    for (at, records) in if inline { work() } else { call.engine.offload(work).await } {
+        damaged |= records.is_err();
+        answers[at].outcome =
+            answers[at].outcome.clone().and_then(|(bounds, _)| Ok((bounds, records?)));
+    }
+    (answers, damaged)
+}
+
+fn encode(
+    mut frame: Writer,
+    version: i16,
+    code: i16,
+    session_id: i32,
+    read_committed: bool,
+    mut answers: Vec<Answer>,
+) -> Response {
+    let mut parts = Vec::new();
+    frame.bytes.put_i32(0);
+    if version >= 7 {
+        frame.bytes.put_i16(code);
+        frame.bytes.put_i32(session_id);
+    }
+    let same_topic = |one: &Answer, next: &Answer| one.key.0 == next.key.0;
+    frame.count(Some(answers.chunk_by(same_topic).count()));
+    for topic in answers.chunk_by_mut(same_topic) {
+        match &topic[0].key.0 {
+            TopicKey::Name(name) => frame.string(Some(name.as_bytes())),
+            TopicKey::Id(id) => frame.bytes.put_slice(&id.0),
+        }
+        frame.count(Some(topic.len()));
+        for Answer { key, outcome } in topic {
+            frame.bytes.put_i32(key.1.0);
+            frame.bytes.put_i16(outcome.code());
+            let offsets = outcome.as_ref().map_or([-1; 3], |(bounds, _)| {
+                [bounds.high_watermark.0, bounds.last_stable.0, bounds.start.0]
+            });
+            offsets[..if version >= 5 { 3 } else { 2 }]
+                .iter()
+                .for_each(|offset| frame.bytes.put_i64(*offset));
+            // Aborted rows are never sent, so no transaction needs to be listed.
+            frame.count(read_committed.then_some(0));
+            if version >= 11 {
+                frame.bytes.put_i32(-1);
+            }
+            let records =
+                outcome.as_mut().map(|(_, records)| std::mem::take(records)).unwrap_or_default();
+            frame.count(Some(records.len()));
+            if records.len() < MIN_PART_BYTES {
+                frame.bytes.put_slice(&records);
+            } else {
+                parts.extend([std::mem::take(&mut frame.bytes), records]);
+            }
+            frame.end_struct();
+        }
+        frame.end_struct();
+    }
+    frame.end_struct();
+    parts.push(frame.bytes);
+    let later_bytes = parts[1..].iter().map(Vec::len).sum();
+    set_size(&mut parts[0], later_bytes);
+    parts.into_iter().map(Bytes::from).collect()
+}

@@ -1,0 +1,218 @@
+//! The partitions that a consumer fetches. A fetch session keeps them between requests, so that
+//! each request and each answer names only what changed.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::{FetchRequest, TopicName};
+use stoa_engine::catalog::Table;
+use stoa_engine::host::Watch;
+use stoa_engine::ids::{Epoch, Offset, PartitionId, TableId, TablePartition};
+use stoa_engine::read::PartitionReader;
+use stoa_engine::shard::{Bounds, Shard};
+
+use crate::api::Call;
+use crate::budget::Lease;
+use crate::refusal::Refusal;
+
+/// What a session keeps for each partition, here and in the shard's watchers.
+const PARTITION_BYTES: usize = 320;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum TopicKey {
+    Name(Rc<str>),
+    Id(TableId),
+}
+
+pub(super) type Key = (TopicKey, PartitionId);
+
+struct Entry {
+    offset: Offset,
+    leader_epoch: Epoch,
+    max_bytes: usize,
+    /// What the last answer said.
+    told: Option<Bounds>,
+    watched: Option<TablePartition>,
+}
+
+/// What a look at one partition found.
+pub(super) struct Found {
+    pub(super) key: Key,
+    pub(super) max_bytes: usize,
+    /// With a reader if there is something to read.
+    pub(super) outcome: Result<(Bounds, Option<PartitionReader>), Refusal>,
+}
+
+/// A session belongs to its connection. A client that reconnects is told to begin another.
+pub(crate) struct Session {
+    /// 0 for the partitions of a single request.
+    pub(super) id: i32,
+    next_epoch: i32,
+    entries: HashMap<Key, Entry>,
+    keys: HashMap<TablePartition, Key>,
+    /// The partitions that may have something to tell, in the order of their turns.
+    due: IndexSet<Key, RandomState>,
+    pub(super) watch: Watch,
+    lease: Option<Lease>,
+}
+
+impl Session {
+    /// Takes the request's session out of `kept`, or makes one, and applies the request to it.
+    pub(super) fn resume(
+        call: &Call<'_>,
+        kept: &mut Option<Session>,
+        request: &FetchRequest,
+    ) -> Result<Session, Code> {
+        let same = kept.take_if(|session| session.id == request.session_id);
+        let mut session = match (request.session_epoch, same) {
+            (-1 | 0, _) => Session::new(call),
+            (epoch, Some(session)) if epoch == session.next_epoch => session,
+            (_, Some(session)) => {
+                *kept = Some(session);
+                return Err(Code::InvalidFetchSessionEpoch);
+            }
+            (_, None) => return Err(Code::FetchSessionIdNotFound),
+        };
+        session.update(call.version, request);
+        session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
+        session.lease = None;
+        if request.session_epoch >= 0 {
+            session.lease = call.connections.try_reserve(PARTITION_BYTES * session.entries.len());
+        }
+        match (session.id, &session.lease) {
+            (0, Some(_)) => {
+                session.id = call.last_session_id.get() % i32::MAX + 1;
+                call.last_session_id.set(session.id);
+            }
+            (1.., None) => return Err(Code::FetchSessionIdNotFound),
+            _ => {}
+        }
+        Ok(session)
+    }
+
+    fn new(call: &Call<'_>) -> Session {
+        let (entries, keys, due) = Default::default();
+        Session {
+            id: 0,
+            next_epoch: 0,
+            entries,
+            keys,
+            due,
+            watch: Watch::new(call.shard.clone()),
+            lease: None,
+        }
+    }
+
+    fn update(&mut self, version: i16, request: &FetchRequest) {
+        let topic_key = |name: &TopicName, id: uuid::Uuid| match version {
+            13.. => TopicKey::Id(TableId(id.into_bytes())),
+            _ => TopicKey::Name(name.as_str().into()),
+        };
+        for topic in &request.topics {
+            let topic_key = topic_key(&topic.topic, topic.topic_id);
+            for wanted in &topic.partitions {
+                let key = (topic_key.clone(), PartitionId(wanted.partition));
+                let (told, watched) = self
+                    .entries
+                    .get(&key)
+                    .map_or((None, None), |entry| (entry.told, entry.watched));
+                let (offset, leader_epoch) =
+                    (Offset(wanted.fetch_offset), Epoch(wanted.current_leader_epoch));
+                let max_bytes = wanted.partition_max_bytes.max(0) as usize;
+                self.entries
+                    .insert(key.clone(), Entry { offset, leader_epoch, max_bytes, told, watched });
+                self.due.insert(key);
+            }
+        }
+        for topic in &request.forgotten_topics_data {
+            let topic_key = topic_key(&topic.topic, topic.topic_id);
+            for partition in &topic.partitions {
+                let entry = self.entries.remove(&(topic_key.clone(), PartitionId(*partition)));
+                if let Some(at) = entry.and_then(|entry| entry.watched) {
+                    self.watch.remove(at);
+                    self.keys.remove(&at);
+                }
+            }
+        }
+    }
+
+    /// Looks at every partition that is due, and returns those with something to tell.
+    pub(super) fn look(
+        &mut self,
+        call: &Call<'_>,
+        shard: &Shard,
+        read_committed: bool,
+        limit_bytes: usize,
+    ) -> Vec<Found> {
+        self.due.extend(self.watch.take_moved().filter_map(|at| self.keys.get(&at).cloned()));
+        let (catalog, mut found) = (shard.catalog(), Vec::new());
+        self.due.retain(|key| {
+            let Some(entry) = self.entries.get_mut(key) else { return false };
+            let topic = match &key.0 {
+                TopicKey::Name(name) => {
+                    catalog.view(call.view).and_then(|view| view.topic(name)).map_err(Refusal::from)
+                }
+                TopicKey::Id(id) => {
+                    catalog.topic_with_id(call.view, *id).ok_or_else(Refusal::unknown_topic_id)
+                }
+            };
+            let max_bytes = entry.max_bytes.min(limit_bytes);
+            let outcome = topic
+                .clone()
+                .and_then(|topic| entry.look(shard, topic, key.1, read_committed, max_bytes));
+            let quiet = self.id != 0
+                && matches!(&outcome, Ok((bounds, None)) if Some(*bounds) == entry.told);
+            // A topic of the same name may have taken the place of the one that is watched.
+            if let Some(at) = topic
+                .ok()
+                .map(|topic| topic.at(key.1))
+                .filter(|at| outcome.is_ok() && Some(*at) != entry.watched)
+            {
+                if let Some(before) = entry.watched.replace(at) {
+                    self.watch.remove(before);
+                    self.keys.remove(&before);
+                }
+                self.watch.add(at);
+                self.keys.insert(at, key.clone());
+            }
+            found.extend((!quiet).then(|| Found { key: key.clone(), max_bytes, outcome }));
+            !quiet
+        });
+        found
+    }
+
+    /// Notes what an answer says. Partitions that got records wait behind the others next time.
+    pub(super) fn told<'a>(
+        &mut self,
+        answers: impl Iterator<Item = (&'a Key, Option<Bounds>, bool)>,
+    ) {
+        let (mut waiting, mut served) = (Vec::new(), Vec::new());
+        for (key, bounds, got_records) in answers {
+            self.entries.entry(key.clone()).and_modify(|entry| entry.told = bounds);
+            if got_records { served.push(key.clone()) } else { waiting.push(key.clone()) }
+        }
+        self.due = waiting.into_iter().chain(served).collect();
+    }
+}
+
+impl Entry {
+    fn look(
+        &self,
+        shard: &Shard,
+        topic: &Arc<Table>,
+        partition: PartitionId,
+        read_committed: bool,
+        max_bytes: usize,
+    ) -> Result<(Bounds, Option<PartitionReader>), Refusal> {
+        let bounds = shard.bounds(topic, partition)?;
+        shard.check_epoch(self.leader_epoch)?;
+        if (bounds.end(read_committed)..=bounds.high_watermark).contains(&self.offset) {
+            return Ok((bounds, None));
+        }
+        Ok((bounds, Some(shard.reader(topic, partition, self.offset, read_committed, max_bytes)?)))
+    }
+}

@@ -1,0 +1,54 @@
+//! JoinGroup.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
+use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
+use stoa_engine::groups::{GroupError, JoinRequest, Protocol};
+
+use super::Call;
+use crate::codec::text;
+use crate::refusal::Refusal;
+
+pub(super) const VERSIONS: RangeInclusive<i16> = 0..=9;
+pub(super) const SHAPE: &str = "s 4 4@1.. s s@5.. s [s b] s@8..";
+
+pub(super) async fn handle(call: &Call<'_>, request: JoinGroupRequest) -> JoinGroupResponse {
+    // A copy, or the group would keep the whole request in memory.
+    let protocols = request.protocols.iter().map(|given| Protocol { name: given.name.to_string(), metadata: Bytes::copy_from_slice(&given.metadata) });
+    let join = JoinRequest {
+        member_id: request.member_id.to_string(),
+        instance_id: request.group_instance_id.map(|id| id.to_string()),
+        client: call.client(),
+        session_timeout_ms: request.session_timeout_ms.into(),
+        rebalance_timeout_ms: if request.rebalance_timeout_ms < 0 { request.session_timeout_ms } else { request.rebalance_timeout_ms }.into(),
+        protocol_type: request.protocol_type.to_string(),
+        protocols: protocols.collect(),
+        takes_id_first: call.version >= 4,
+        can_skip_assignment: call.version >= 9,
+    };
+    let joined = match call.with_members(|shard| shard.join_group(&call.name(&request.group_id), join)).await {
+        Ok(joined) => joined,
+        Err(error) => {
+            return JoinGroupResponse::default()
+                .with_member_id(if let GroupError::MemberIdRequired(id) = &error { text(id) } else { request.member_id })
+                .with_protocol_name((call.version < 7).then(Default::default))
+                .with_error_code(Refusal::from(error).code.code());
+        }
+    };
+    let members = joined.members.into_iter().map(|member| {
+        JoinGroupResponseMember::default()
+            .with_member_id(text(member.id))
+            .with_group_instance_id(call.since(5, member.instance_id.map(text)))
+            .with_metadata(member.metadata)
+    });
+    JoinGroupResponse::default()
+        .with_generation_id(joined.generation)
+        .with_protocol_type(Some(text(joined.protocol_type)))
+        .with_protocol_name(Some(text(joined.protocol)))
+        .with_leader(text(joined.leader))
+        .with_skip_assignment(joined.skip_assignment)
+        .with_member_id(text(joined.member_id))
+        .with_members(members.collect())
+}

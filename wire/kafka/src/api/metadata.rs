@@ -1,0 +1,90 @@
+//! Metadata: the brokers, and which of them leads each partition.
+
+use std::sync::Arc;
+use std::ops::RangeInclusive;
+
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::{MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic};
+use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
+use stoa_engine::catalog::{SettingChange, Table, TableName};
+use stoa_engine::ids::TableId;
+
+use super::call::{CLUSTER_OPERATIONS, Call, TOPIC_OPERATIONS, broker_id, distinct, operations, topic_name, uuid};
+use crate::codec::text;
+use crate::refusal::{Outcome, Refusal};
+
+pub(super) const VERSIONS: RangeInclusive<i16> = 0..=13;
+pub(super) const SHAPE: &str = "[16@10.. s] 1@4.. 1@8..10 1@8..";
+
+pub(super) async fn handle(call: &Call<'_>, request: MetadataRequest) -> MetadataResponse {
+    let wanted = request.topics.filter(|topics| call.version > 0 || !topics.is_empty());
+    if request.allow_auto_topic_creation && call.view().settings.auto_create_topics {
+        create_missing(call, wanted.as_deref().unwrap_or_default()).await;
+    }
+    call.room_for_a_large_answer().await;
+    let view = call.view();
+    let allowed = operations(request.include_topic_authorized_operations, TOPIC_OPERATIONS);
+    let topics = match wanted {
+        None => view.topics().map(|topic| describe(call, topic, allowed)).collect(),
+        Some(wanted) => {
+            let found = wanted.into_iter().map(|wanted| (find(call, &wanted), wanted)).collect();
+            let key = |(topic, wanted): &(Result<Arc<Table>, _>, MetadataRequestTopic)| {
+                topic.as_ref().map(|topic| topic.id).map_err(|_| (wanted.name.clone(), wanted.topic_id))
+            };
+            let answers = distinct(found, key).map(|(topic, wanted)| match &topic {
+                Ok(topic) => describe(call, topic, allowed),
+                Err(_) => MetadataResponseTopic::default()
+                    .with_error_code(topic.code())
+                    .with_name(wanted.name.or((call.version < 12).then(Default::default)))
+                    .with_topic_id(wanted.topic_id),
+            });
+            answers.collect()
+        }
+    };
+    let brokers = call.addresses.iter().zip(0..).map(|(address, id)| {
+        MetadataResponseBroker::default().with_node_id(BrokerId(id)).with_host(text(&*address.host)).with_port(address.port.into())
+    });
+    MetadataResponse::default()
+        .with_brokers(brokers.collect())
+        .with_cluster_id(Some(text(&*view.cluster_id)))
+        .with_controller_id(BrokerId(0))
+        .with_topics(topics)
+        .with_cluster_authorized_operations(operations(request.include_cluster_authorized_operations, CLUSTER_OPERATIONS))
+}
+
+fn find(call: &Call<'_>, wanted: &MetadataRequestTopic) -> Result<Arc<Table>, Refusal> {
+    match wanted.name.as_ref().filter(|_| wanted.topic_id.is_nil()) {
+        Some(name) => Ok(TableName::check_topic(name).and_then(|()| call.view().topic(name).cloned())?),
+        None => call.catalog().topic_with_id(call.view, TableId(wanted.topic_id.into_bytes())).cloned().ok_or_else(Refusal::unknown_topic_id),
+    }
+}
+
+/// A topic that cannot be made is then reported as unknown.
+async fn create_missing(call: &Call<'_>, wanted: &[MetadataRequestTopic]) {
+    let names = wanted.iter().filter_map(|topic| topic.name.clone());
+    let missing: Vec<_> = names.filter(|name| TableName::check_topic(name).is_ok() && call.topic(name).is_none()).collect();
+    let view = call.view;
+    if !missing.is_empty() {
+        let created = call.engine.change_catalog(move |catalog, clock| {
+            missing.iter().for_each(|name| drop(catalog.create_topic(view, name, None, &SettingChange::default(), clock)));
+            Ok(())
+        });
+        let _ = created.await.map_err(Refusal::from);
+    }
+}
+
+fn describe(call: &Call<'_>, topic: &Table, allowed: i32) -> MetadataResponseTopic {
+    let partitions = topic.partitions().map(|(partition, shard)| {
+        MetadataResponsePartition::default()
+            .with_partition_index(partition.0)
+            .with_leader_id(broker_id(shard))
+            .with_leader_epoch(call.engine.shard(shard).epoch().0)
+            .with_replica_nodes(vec![broker_id(shard)])
+            .with_isr_nodes(vec![broker_id(shard)])
+    });
+    MetadataResponseTopic::default()
+        .with_name(Some(topic_name(topic)))
+        .with_topic_id(uuid(topic.id))
+        .with_partitions(partitions.collect())
+        .with_topic_authorized_operations(allowed)
+}

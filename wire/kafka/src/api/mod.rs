@@ -1,0 +1,191 @@
+//! Finds a request's handler. Each API's file states its versions and its shape.
+
+mod call;
+mod fetch;
+mod produce;
+
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use kafka_protocol::messages::{ApiKey, FetchRequest};
+use kafka_protocol::protocol::{Decodable, Encodable};
+
+use call::Call;
+pub(crate) use fetch::Session;
+pub(crate) use produce::{Produced, handle as produce};
+
+use crate::broker::Broker;
+use crate::codec::{Fatal, Reader, Response, Writer, set_size};
+use crate::shape::{self, Field};
+
+/// Of any request but a produce. Decoding takes several times as much.
+const MAX_DECODED_BYTES: usize = 16 << 20;
+
+#[derive(Debug)]
+pub(crate) struct Api {
+    pub(crate) key: ApiKey,
+    pub(crate) versions: RangeInclusive<i16>,
+    pub(crate) shape: Vec<Field>,
+}
+
+impl Api {
+    fn new(key: ApiKey, versions: RangeInclusive<i16>, mut notation: &str) -> Api {
+        Api { key, versions, shape: shape::parse(&mut notation) }
+    }
+}
+
+macro_rules! apis {
+    ($($key:ident => $module:ident,)*) => {
+        $(mod $module;)*
+
+        pub(crate) static APIS: LazyLock<Vec<Api>> = LazyLock::new(|| vec![
+            Api::new(ApiKey::Produce, produce::VERSIONS, produce::SHAPE),
+            Api::new(ApiKey::Fetch, fetch::VERSIONS, fetch::SHAPE),
+            $(Api::new(ApiKey::$key, $module::VERSIONS, $module::SHAPE),)*
+        ]);
+
+        async fn handle(call: &Call<'_>, header: &Header<'_>, body: Reader<'_>) -> Result<Response, Fatal> {
+            match header.api.key {
+                $(ApiKey::$key => header.encode(&Box::pin($module::handle(call, header.decode(body)?)).await),)*
+                _ => unreachable!("produce and fetch have paths of their own"),
+            }
+        }
+
+        fn check(header: &Header<'_>, body: Reader<'_>) -> Result<(), Fatal> {
+            fn request_of<'a, Request, Future>(_: fn(&'a Call<'a>, Request) -> Future, _: Request) {}
+            match header.api.key {
+                $(ApiKey::$key => header.decode(body).map(|request| request_of($module::handle, request)),)*
+                ApiKey::Fetch => header.decode::<FetchRequest>(body).map(drop),
+                _ => produce::parse(header, body).map(drop),
+            }
+        }
+    };
+}
+
+apis! {
+    ListOffsets => list_offsets,
+    Metadata => metadata,
+    OffsetCommit => offset_commit,
+    OffsetFetch => offset_fetch,
+    FindCoordinator => find_coordinator,
+    JoinGroup => join_group,
+    Heartbeat => heartbeat,
+    LeaveGroup => leave_group,
+    SyncGroup => sync_group,
+    DescribeGroups => describe_groups,
+    ListGroups => list_groups,
+    ApiVersions => api_versions,
+    CreateTopics => create_topics,
+    DeleteTopics => delete_topics,
+    DeleteRecords => delete_records,
+    InitProducerId => init_producer_id,
+    OffsetForLeaderEpoch => offset_for_leader_epoch,
+    AddPartitionsToTxn => add_partitions_to_txn,
+    AddOffsetsToTxn => add_offsets_to_txn,
+    EndTxn => end_txn,
+    TxnOffsetCommit => txn_offset_commit,
+    DescribeConfigs => describe_configs,
+    AlterConfigs => alter_configs,
+    DescribeLogDirs => describe_log_dirs,
+    CreatePartitions => create_partitions,
+    DeleteGroups => delete_groups,
+    IncrementalAlterConfigs => incremental_alter_configs,
+    ListPartitionReassignments => list_partition_reassignments,
+    OffsetDelete => offset_delete,
+    DescribeCluster => describe_cluster,
+    DescribeProducers => describe_producers,
+    DescribeTransactions => describe_transactions,
+    ListTransactions => list_transactions,
+    ConsumerGroupHeartbeat => consumer_group_heartbeat,
+    ConsumerGroupDescribe => consumer_group_describe,
+}
+
+pub(crate) struct Header<'a> {
+    api: &'static Api,
+    version: i16,
+    correlation_id: i32,
+    client_id: &'a [u8],
+}
+
+impl<'a> Header<'a> {
+    /// Returns the header and the rest of the request.
+    pub(crate) fn read(request: &'a [u8]) -> Result<(Header<'a>, Reader<'a>), Fatal> {
+        let mut reader = Reader::new(request, false);
+        let (key, version, correlation_id) = (reader.i16()?, reader.i16()?, reader.i32()?);
+        let api = APIS
+            .iter()
+            .find(|api| api.key as i16 == key)
+            .ok_or(Fatal::Unsupported { key, version })?;
+        let mut header = Header { api, version, correlation_id, client_id: &[] };
+        if api.versions.contains(&version) {
+            header.client_id = reader.string()?.unwrap_or_default();
+            reader.flexible = api.key.request_header_version(version) >= 2;
+            reader.end_struct()?;
+        } else if api.key != ApiKey::ApiVersions {
+            return Err(Fatal::Unsupported { key, version });
+        }
+        Ok((header, reader))
+    }
+
+    fn decode<T: Decodable>(&self, body: Reader<'_>) -> Result<T, Fatal> {
+        if body.rest.len() > MAX_DECODED_BYTES {
+            return Err(Fatal::Size {
+                size_bytes: body.rest.len() as i64,
+                limit_bytes: MAX_DECODED_BYTES,
+            });
+        }
+        let mut sound = Bytes::from(shape::sanitise(&self.api.shape, self.version, body)?);
+        T::decode(&mut sound, self.version).map_err(|error| Fatal::Malformed(error.to_string()))
+    }
+
+    fn begin_response(&self) -> Writer {
+        Writer::response(
+            self.correlation_id,
+            self.api.key.response_header_version(self.version) >= 1,
+        )
+    }
+
+    fn encode(&self, response: &impl Encodable) -> Result<Response, Fatal> {
+        let mut frame = self.begin_response().bytes;
+        response
+            .encode(&mut frame, self.version)
+            .map_err(|error| Fatal::Unencodable(error.to_string()))?;
+        set_size(&mut frame, 0);
+        Ok(vec![frame.into()])
+    }
+}
+
+pub(crate) fn is_produce(request: &[u8]) -> bool {
+    request.starts_with(&(ApiKey::Produce as i16).to_be_bytes())
+}
+
+/// Answers any request but a produce.
+pub(crate) async fn dispatch(
+    broker: &Broker,
+    peer: SocketAddr,
+    session: &mut Option<Session>,
+    header: &Header<'_>,
+    body: Reader<'_>,
+) -> Result<Response, Fatal> {
+    let call = Call { broker, version: header.version, client_id: header.client_id, peer };
+    match header.api.key {
+        ApiKey::Fetch => {
+            Ok(fetch::handle(&call, session, header.decode(body)?, header.begin_response()).await)
+        }
+        // Every client can read version 0, and asks again with a version from the list.
+        _ if !header.api.versions.contains(&header.version) => {
+            Header { version: 0, ..*header }.encode(&api_versions::unsupported())
+        }
+        _ => handle(&call, header, body).await,
+    }
+}
+
+/// Whether a request, without its size, is one that a broker would act on. It is here for fuzzing.
+#[doc(hidden)]
+pub fn decodes(request: &[u8]) -> bool {
+    Header::read(request).is_ok_and(|(header, body)| {
+        header.api.versions.contains(&header.version) && check(&header, body).is_ok()
+    })
+}

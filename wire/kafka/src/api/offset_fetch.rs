@@ -1,0 +1,95 @@
+//! OffsetFetch. Version 8 asks for several groups at once, and older ones are answered through it.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
+use kafka_protocol::messages::offset_fetch_response::{OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions};
+use kafka_protocol::messages::offset_fetch_response::{OffsetFetchResponseTopic, OffsetFetchResponseTopics};
+use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
+use stoa_engine::groups::{Caller, FetchedOffsets};
+use stoa_engine::catalog::Catalog;
+use stoa_engine::ids::{PartitionId, TablePartition, ViewId};
+
+use super::call::{Call, distinct, partition_numbers, topic_name};
+use crate::codec::text;
+use crate::refusal::{Outcome, Refusal};
+
+pub(super) const VERSIONS: RangeInclusive<i16> = 1..=9;
+pub(super) const SHAPE: &str = "s@..7 [s {4}]@..7 [s s@9.. 4@9.. [s {4}]]@8.. 1@7..";
+
+pub(super) async fn handle(call: &Call<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
+    call.room_for_a_large_answer().await;
+    if call.version >= 8 {
+        let mut groups = Vec::new();
+        for group in distinct(request.groups, |group| group.group_id.clone()) {
+            groups.push(fetch(call, &group, request.require_stable).await);
+        }
+        return OffsetFetchResponse::default().with_groups(groups);
+    }
+    let wanted = request.topics.map(|topics| {
+        let topics = topics.into_iter();
+        topics.map(|topic| OffsetFetchRequestTopics::default().with_name(topic.name).with_partition_indexes(topic.partition_indexes)).collect()
+    });
+    let group = OffsetFetchRequestGroup::default().with_group_id(request.group_id).with_topics(wanted);
+    let mut answer = fetch(call, &group, request.require_stable).await;
+    // Version 1 has no code for the group, so each partition carries it.
+    if call.version == 1 && answer.error_code != 0 {
+        answer.topics = describe(&call.catalog(), call.view, &group, &FetchedOffsets::default(), false);
+    }
+    let topics = answer.topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.into_iter().map(|partition| {
+            OffsetFetchResponsePartition::default()
+                .with_partition_index(partition.partition_index)
+                .with_committed_offset(partition.committed_offset)
+                .with_committed_leader_epoch(partition.committed_leader_epoch)
+                .with_metadata(partition.metadata)
+                .with_error_code(partition.error_code.max(answer.error_code))
+        });
+        OffsetFetchResponseTopic::default().with_name(topic.name).with_partitions(partitions.collect())
+    });
+    OffsetFetchResponse::default().with_topics(topics.collect()).with_error_code(answer.error_code)
+}
+
+async fn fetch(call: &Call<'_>, group: &OffsetFetchRequestGroup, require_stable: bool) -> OffsetFetchResponseGroup {
+    let caller = Caller { member_id: group.member_id.as_deref().unwrap_or_default(), instance_id: None, generation: group.member_epoch };
+    let outcome = call.in_group(|shard| {
+        let fetched = shard.fetch_offsets(&call.name(&group.group_id), caller)?;
+        Ok(describe(shard.catalog(), call.view, group, &fetched, require_stable))
+    });
+    let outcome = outcome.await.map_err(Refusal::from);
+    OffsetFetchResponseGroup::default().with_group_id(group.group_id.clone()).with_error_code(outcome.code()).with_topics(outcome.unwrap_or_default())
+}
+
+fn describe(
+    catalog: &Catalog,
+    view: ViewId,
+    group: &OffsetFetchRequestGroup,
+    fetched: &FetchedOffsets<'_>,
+    require_stable: bool,
+) -> Vec<OffsetFetchResponseTopics> {
+    let committed = |at: &TablePartition| fetched.committed?.get(at);
+    let wanted: Vec<_> = match &group.topics {
+        Some(topics) => topics.iter().map(|topic| (topic.name.clone(), topic.partition_indexes.clone())).collect(),
+        None => {
+            let all = partition_numbers(fetched.committed.into_iter().flat_map(|offsets| offsets.keys()));
+            all.filter_map(|(table, partitions)| Some((topic_name(catalog.table(table)?), partitions))).collect()
+        }
+    };
+    let topics = wanted.into_iter().map(|(name, partitions)| {
+        let topic = catalog.view(view).and_then(|view| view.topic(&name)).ok();
+        let partitions = distinct(partitions, |partition| *partition).map(|partition| {
+            let at = topic.map(|topic| topic.at(PartitionId(partition)));
+            let unstable = require_stable && at.is_some_and(|at| fetched.unstable.contains(&at));
+            let found = at.as_ref().and_then(committed).filter(|_| !unstable);
+            OffsetFetchResponsePartitions::default()
+                .with_partition_index(partition)
+                .with_committed_offset(found.map_or(-1, |found| found.offset.0))
+                .with_committed_leader_epoch(found.map_or(-1, |found| found.epoch.0))
+                .with_metadata(Some(found.map(|found| text(&*found.metadata)).unwrap_or_default()))
+                .with_error_code(if unstable { Code::UnstableOffsetCommit.code() } else { 0 })
+        });
+        OffsetFetchResponseTopics::default().with_partitions(partitions.collect()).with_name(name)
+    });
+    topics.collect()
+}

@@ -1,0 +1,194 @@
+//! Produce. It is read by hand, so that batches go from the socket's buffer to the segment's with
+//! no copy between.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use bytes::BufMut;
+use kafka_protocol::ResponseError as Code;
+use stoa_engine::batch::{Batch, Codec};
+use stoa_engine::catalog::{Catalog, Table};
+use stoa_engine::ids::{PartitionId, TableId, ViewId};
+use stoa_engine::shard::{AppendError, Appended, RequestBudget, Shard, Ticket};
+
+use super::Header;
+use crate::broker::Broker;
+use crate::codec::{Fatal, Reader, Writer, malformed, set_size};
+use crate::refusal::{Outcome, Refusal};
+
+/// librdkafka compresses only for a broker that lists version 0. Versions 0 to 2 carry message
+/// formats that Stoa does not read, and close the connection.
+pub(super) const VERSIONS: RangeInclusive<i16> = 0..=13;
+pub(super) const SHAPE: &str = "s 2 4 [s@..12 16@13.. [4 b]]";
+const FIRST_SERVED: i16 = 3;
+
+pub(super) struct Request<'a> {
+    acks: i16,
+    topics: Vec<Topic<'a>>,
+}
+
+struct Topic<'a> {
+    /// From version 13, the ID.
+    name: &'a [u8],
+    batches: Vec<(PartitionId, &'a [u8])>,
+}
+
+/// An answer that must wait for its commit.
+pub(crate) struct Produced {
+    pub(crate) ticket: Ticket,
+    frame: Vec<u8>,
+    /// Where each accepted batch's error code is, with its base offset after it.
+    accepted: Vec<usize>,
+}
+
+impl Produced {
+    pub(crate) fn size_bytes(&self) -> usize {
+        self.frame.len()
+    }
+
+    /// Returns whether the commit's fate is known, and makes the answer say it.
+    pub(crate) fn settle(&mut self, shard: &Shard) -> bool {
+        let outcome = shard.outcome(self.ticket);
+        for at in self.accepted.iter().filter(|_| matches!(outcome, Some(Err(_)))) {
+            let mut fields = &mut self.frame[*at..];
+            fields.put_i16(Code::KafkaStorageError.code());
+            fields.put_i64(-1);
+        }
+        outcome.is_some()
+    }
+
+    pub(crate) fn frame(&self) -> &[u8] {
+        &self.frame
+    }
+}
+
+/// Reads the whole request first, so that a malformed one stores nothing.
+pub(super) fn parse<'a>(header: &Header<'_>, mut body: Reader<'a>) -> Result<Request<'a>, Fatal> {
+    if header.version < FIRST_SERVED {
+        return Err(Fatal::Unsupported { key: 0, version: header.version });
+    }
+    let (_transactional_id, acks, _timeout_ms) = (body.string()?, body.i16()?, body.i32()?);
+    let mut topics = Vec::new();
+    for _ in 0..body.count()?.unwrap_or(0) {
+        let name = if header.version >= 13 {
+            body.take(16)?
+        } else {
+            body.string()?.ok_or_else(|| malformed("a topic is null"))?
+        };
+        let count = body.count()?.unwrap_or(0);
+        let mut batches = Vec::with_capacity(count.min(256));
+        for _ in 0..count {
+            batches.push((PartitionId(body.i32()?), body.bytes()?.unwrap_or_default()));
+            body.end_struct()?;
+        }
+        body.end_struct()?;
+        topics.push(Topic { name, batches });
+    }
+    body.end_struct()?;
+    Ok(Request { acks, topics })
+}
+
+/// `None` if the client wants no answer.
+pub(crate) fn handle(
+    broker: &Broker,
+    header: &Header<'_>,
+    body: Reader<'_>,
+) -> Result<Option<Produced>, Fatal> {
+    let (request, version) = (parse(header, body)?, header.version);
+    let (mut response, mut accepted, mut refused) = (header.begin_response(), Vec::new(), None);
+    // One call, so one commit.
+    let ticket = broker.shard.with(|shard| {
+        let (catalog, mut budget) = (shard.catalog().clone(), shard.begin_request());
+        response.count(Some(request.topics.len()));
+        for Topic { name, batches } in &request.topics {
+            if version >= 13 {
+                response.bytes.put_slice(name)
+            } else {
+                response.string(Some(name))
+            }
+            response.count(Some(batches.len()));
+            let topic = match request.acks {
+                -1..=1 => find_topic(&catalog, broker.view, name, version),
+                _ => Err(Refusal::new(Code::InvalidRequiredAcks, "acks is 0, 1 or -1")),
+            };
+            for (partition, bytes) in batches {
+                let outcome = topic.clone().and_then(|topic| {
+                    append(shard, topic, *partition, bytes, version, &mut budget)
+                });
+                response.bytes.put_i32(partition.0);
+                accepted.extend(outcome.is_ok().then_some(response.bytes.len()));
+                write_outcome(
+                    &mut response,
+                    version,
+                    &outcome,
+                    topic.as_ref().is_ok_and(|topic| topic.settings.log_append_time),
+                );
+                refused = refused.take().or(outcome.err());
+            }
+            response.end_struct();
+        }
+        shard.ticket()
+    });
+    if request.acks == 0 {
+        return refused.map_or(Ok(None), |refusal| Err(Fatal::Unacknowledged(refusal.message)));
+    }
+    response.bytes.put_i32(0);
+    response.end_struct();
+    set_size(&mut response.bytes, 0);
+    Ok(Some(Produced { ticket, frame: response.bytes, accepted }))
+}
+
+fn find_topic<'a>(
+    catalog: &'a Catalog,
+    view: ViewId,
+    name: &[u8],
+    version: i16,
+) -> Result<&'a Arc<Table>, Refusal> {
+    match name.try_into() {
+        Ok(id) if version >= 13 => {
+            catalog.topic_with_id(view, TableId(id)).ok_or_else(Refusal::unknown_topic_id)
+        }
+        _ => Ok(catalog.view(view)?.topic(&String::from_utf8_lossy(name))?),
+    }
+}
+
+fn append(
+    shard: &mut Shard,
+    topic: &Table,
+    partition: PartitionId,
+    bytes: &[u8],
+    version: i16,
+    budget: &mut RequestBudget,
+) -> Result<Appended, Refusal> {
+    topic.shard_of(partition).ok_or_else(Refusal::unknown_partition)?;
+    let batch = Batch::produced(bytes).map_err(AppendError::from)?;
+    if batch.codec() == Codec::Zstd && version < 7 {
+        return Err(Refusal::new(
+            Code::UnsupportedCompressionType,
+            "zstd needs Produce version 7 or later",
+        ));
+    }
+    Ok(shard.append(topic, partition, &batch, budget)?)
+}
+
+fn write_outcome(
+    response: &mut Writer,
+    version: i16,
+    outcome: &Result<Appended, Refusal>,
+    log_append_time: bool,
+) {
+    let appended = outcome.as_ref().ok();
+    response.bytes.put_i16(outcome.code());
+    response.bytes.put_i64(appended.map_or(-1, |appended| appended.first.0));
+    response
+        .bytes
+        .put_i64(appended.filter(|_| log_append_time).map_or(-1, |appended| appended.broker_ms));
+    if version >= 5 {
+        response.bytes.put_i64(appended.map_or(-1, |appended| appended.log_start.0));
+    }
+    if version >= 8 {
+        response.count(Some(0));
+        response.string(outcome.as_ref().err().map(|refusal| refusal.message.as_bytes()));
+    }
+    response.end_struct();
+}

@@ -1,0 +1,58 @@
+//! A share of memory that the tasks of one thread borrow from.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use tokio::sync::Notify;
+
+#[derive(Clone)]
+pub(crate) struct Budget(Rc<Account>);
+
+struct Account {
+    limit_bytes: usize,
+    used_bytes: Cell<usize>,
+    returned: Notify,
+}
+
+/// Gives its bytes back when it is dropped.
+pub(crate) struct Lease {
+    budget: Budget,
+    bytes: usize,
+}
+
+impl Budget {
+    pub(crate) fn new(limit_bytes: usize) -> Budget {
+        Budget(Rc::new(Account { limit_bytes, used_bytes: Cell::new(0), returned: Notify::new() }))
+    }
+
+    pub(crate) fn limit_bytes(&self) -> usize {
+        self.0.limit_bytes
+    }
+
+    /// Accounts for memory that is in use already, even past the limit.
+    pub(crate) fn charge(&self, bytes: usize) -> Lease {
+        self.0.used_bytes.update(|used| used + bytes);
+        Lease { budget: self.clone(), bytes }
+    }
+
+    pub(crate) fn try_reserve(&self, bytes: usize) -> Option<Lease> {
+        (self.0.used_bytes.get() + bytes <= self.0.limit_bytes).then(|| self.charge(bytes))
+    }
+
+    /// `bytes` must be within the limit.
+    pub(crate) async fn reserve(&self, bytes: usize) -> Lease {
+        loop {
+            match self.try_reserve(bytes) {
+                Some(lease) => return lease,
+                None => self.0.returned.notified().await,
+            }
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.budget.0.used_bytes.update(|used| used - self.bytes);
+        self.budget.0.returned.notify_waiters();
+    }
+}

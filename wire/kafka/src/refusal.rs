@@ -1,0 +1,184 @@
+//! The one place where the engine's errors become Kafka's codes.
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::protocol::StrBytes;
+use stoa_engine::batch::BatchError;
+use stoa_engine::catalog::CatalogError;
+use stoa_engine::error::StorageError;
+use stoa_engine::groups::GroupError;
+use stoa_engine::shard::{AppendError, PartitionError, Unavailable};
+use stoa_engine::transactions::TransactionError;
+
+use crate::codec::text;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub(crate) code: Code,
+    pub(crate) message: String,
+}
+
+impl Refusal {
+    pub(crate) fn new(code: Code, message: impl ToString) -> Refusal {
+        let mut message = message.to_string();
+        // It may quote a client, and must fit a Kafka string.
+        message.truncate(message.floor_char_boundary(2000));
+        Refusal { code, message }
+    }
+
+    pub(crate) fn invalid(message: &str) -> Refusal {
+        Refusal::new(Code::InvalidRequest, message)
+    }
+
+    pub(crate) fn unknown_partition() -> Refusal {
+        PartitionError::Unknown.into()
+    }
+
+    pub(crate) fn unknown_topic_id() -> Refusal {
+        Refusal::new(Code::UnknownTopicId, "there is no topic with this ID")
+    }
+
+    /// Versions from before `PRODUCER_FENCED` get the code that it replaced.
+    pub(crate) fn of_transaction(error: TransactionError, knows_fenced: bool) -> Refusal {
+        let code = match &error {
+            TransactionError::Group(error) => return error.clone().into(),
+            TransactionError::NotCoordinator => Code::NotCoordinator,
+            // The outcome is unknown, so the code must be one that clients retry.
+            TransactionError::Unavailable(_) => Code::CoordinatorNotAvailable,
+            TransactionError::InvalidId => Code::InvalidRequest,
+            TransactionError::InvalidTimeout => Code::InvalidTransactionTimeout,
+            TransactionError::NotFound => Code::TransactionalIdNotFound,
+            TransactionError::WrongProducer => Code::InvalidProducerIdMapping,
+            TransactionError::Fenced | TransactionError::TimedOut if knows_fenced => {
+                Code::ProducerFenced
+            }
+            TransactionError::Fenced | TransactionError::TimedOut => Code::InvalidProducerEpoch,
+            TransactionError::Concurrent => Code::ConcurrentTransactions,
+            TransactionError::InvalidState(_) => Code::InvalidTxnState,
+        };
+        Refusal::new(code, error)
+    }
+}
+
+/// A result, as the fields of an answer.
+pub(crate) trait Outcome {
+    fn code(&self) -> i16;
+    fn message(&self) -> Option<StrBytes>;
+}
+
+impl<T> Outcome for Result<T, Refusal> {
+    fn code(&self) -> i16 {
+        self.as_ref().err().map_or(0, |refusal| refusal.code.code())
+    }
+
+    fn message(&self) -> Option<StrBytes> {
+        self.as_ref().err().map(|refusal| text(&*refusal.message))
+    }
+}
+
+impl From<PartitionError> for Refusal {
+    fn from(error: PartitionError) -> Refusal {
+        let code = match error {
+            PartitionError::Unknown => Code::UnknownTopicOrPartition,
+            PartitionError::NotLeader => Code::NotLeaderOrFollower,
+            PartitionError::OldEpoch => Code::FencedLeaderEpoch,
+            PartitionError::FutureEpoch => Code::UnknownLeaderEpoch,
+            PartitionError::OutOfRange(_) => Code::OffsetOutOfRange,
+            PartitionError::CompactOnly => Code::PolicyViolation,
+        };
+        Refusal::new(code, error)
+    }
+}
+
+impl From<AppendError> for Refusal {
+    fn from(error: AppendError) -> Refusal {
+        let code = match &error {
+            AppendError::Partition(error) => return (*error).into(),
+            AppendError::Batch(BatchError::Corrupt(_) | BatchError::Undecodable(_)) => {
+                Code::CorruptMessage
+            }
+            AppendError::Batch(_) | AppendError::MissingKey { .. } => Code::InvalidRecord,
+            AppendError::Unavailable(_) | AppendError::DiskFull => Code::KafkaStorageError,
+            AppendError::TooLarge { .. } => Code::MessageTooLarge,
+            AppendError::TimestampOutOfRange { .. } | AppendError::ClaimsLogAppendTime => {
+                Code::InvalidTimestamp
+            }
+            AppendError::OutOfSequence { .. } => Code::OutOfOrderSequenceNumber,
+            AppendError::OldProducerEpoch => Code::InvalidProducerEpoch,
+            AppendError::NotInTransaction | AppendError::OutsideTransaction => {
+                Code::InvalidTxnState
+            }
+        };
+        Refusal::new(code, error)
+    }
+}
+
+impl From<Unavailable> for Refusal {
+    fn from(error: Unavailable) -> Refusal {
+        Refusal::new(Code::KafkaStorageError, error)
+    }
+}
+
+/// The answers to reads have no room for a message, so the log names the file.
+impl From<StorageError> for Refusal {
+    fn from(error: StorageError) -> Refusal {
+        tracing::error!(%error, "a client's request failed");
+        Refusal::new(Code::KafkaStorageError, error)
+    }
+}
+
+impl From<CatalogError> for Refusal {
+    fn from(error: CatalogError) -> Refusal {
+        let code = match &error {
+            CatalogError::Storage(error) => return error.clone().into(),
+            CatalogError::UnknownTopic(_) | CatalogError::UnknownTable(_) => {
+                Code::UnknownTopicOrPartition
+            }
+            CatalogError::Exists(_) => Code::TopicAlreadyExists,
+            CatalogError::InvalidName { .. } => Code::InvalidTopicException,
+            CatalogError::InvalidPartitions(_) | CatalogError::NoPartitionCount => {
+                Code::InvalidPartitions
+            }
+            CatalogError::InvalidSetting(_) => Code::InvalidConfig,
+            CatalogError::Limit { .. } | CatalogError::Refused(_) => Code::PolicyViolation,
+            CatalogError::UnknownView(_)
+            | CatalogError::UnknownSchema(_)
+            | CatalogError::NoExpansion(_) => Code::InvalidRequest,
+        };
+        Refusal::new(code, error)
+    }
+}
+
+impl From<GroupError> for Refusal {
+    fn from(error: GroupError) -> Refusal {
+        let code = match error {
+            GroupError::NotCoordinator => Code::NotCoordinator,
+            GroupError::Unavailable(_) => Code::CoordinatorNotAvailable,
+            GroupError::InvalidName => Code::InvalidGroupId,
+            GroupError::NotFound(_) => Code::GroupIdNotFound,
+            GroupError::NotEmpty => Code::NonEmptyGroup,
+            GroupError::Subscribed => Code::GroupSubscribedToTopic,
+            GroupError::TooManyGroups(_) => {
+                // Most of the group APIs have no room for a message.
+                tracing::warn!(%error, "refused a new group");
+                Code::PolicyViolation
+            }
+            GroupError::Full => Code::GroupMaxSizeReached,
+            GroupError::UnknownMember => Code::UnknownMemberId,
+            GroupError::MemberIdRequired(_) => Code::MemberIdRequired,
+            GroupError::FencedInstance => Code::FencedInstanceId,
+            GroupError::UnreleasedInstance => Code::UnreleasedInstanceId,
+            GroupError::IllegalGeneration => Code::IllegalGeneration,
+            GroupError::Rebalancing => Code::RebalanceInProgress,
+            GroupError::InconsistentProtocol | GroupError::OtherProtocol => {
+                Code::InconsistentGroupProtocol
+            }
+            GroupError::InvalidSessionTimeout => Code::InvalidSessionTimeout,
+            GroupError::FencedEpoch => Code::FencedMemberEpoch,
+            GroupError::StaleEpoch => Code::StaleMemberEpoch,
+            GroupError::UnknownAssignor(_) => Code::UnsupportedAssignor,
+            GroupError::InvalidPattern(_) => Code::InvalidRegularExpression,
+            GroupError::InvalidRequest(_) => Code::InvalidRequest,
+        };
+        Refusal::new(code, error)
+    }
+}

@@ -1,0 +1,243 @@
+//! Turns the text of one statement into a query's plan, or into a change to make.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::catalog::{CatalogProviderList, MemoryCatalogProviderList};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{ScalarValue, TableReference, plan_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use stoa_engine::catalog::{DEFAULT_SCHEMA, TableName, View};
+use stoa_engine::host::Engine;
+
+use crate::catalog::ViewCatalog;
+use crate::error::SqlError;
+use crate::update::Update;
+
+pub(crate) const MAX_TEXT_BYTES: usize = 4 << 20;
+/// Plans are walked by recursion, so their depth has a limit. This counts the tokens of one
+/// expression and of those around it.
+const MAX_CHAIN_TOKENS: usize = 4000;
+/// UNION, JOIN and the like, in one statement.
+const MAX_COMBINATIONS: usize = 500;
+
+/// Splits text into tokens, numbers its `?` parameters, and checks the limits.
+pub(crate) fn tokenise(text: &str, unescape: bool) -> Result<Vec<Token>, SqlError> {
+    if text.len() > MAX_TEXT_BYTES {
+        return Err(SqlError::Invalid(format!(
+            "a statement has at most {} MiB",
+            MAX_TEXT_BYTES >> 20
+        )));
+    }
+    let mut tokens = Tokenizer::new(&GenericDialect, text)
+        .with_unescape(unescape)
+        .tokenize()
+        .map_err(SqlError::invalid)?;
+    // The chain's length where each open bracket began.
+    let (mut open, mut chain, mut combinations, mut parameters) = (Vec::new(), 0, 0, 0);
+    // For each open bracket, whether it holds a struct's fields.
+    let (mut of_struct, mut after_struct) = (Vec::new(), false);
+    for token in tokens.iter_mut().filter(|token| !matches!(token, Token::Whitespace(_))) {
+        chain += 1;
+        let keyword = if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword };
+        match token {
+            Token::LParen | Token::LBracket | Token::LBrace => {
+                open.push(chain);
+                of_struct.push(after_struct && *token == Token::LParen);
+            }
+            Token::RParen | Token::RBracket | Token::RBrace => chain = open.pop().unwrap_or(chain),
+            Token::Comma => chain = open.last().copied().unwrap_or(0),
+            Token::Placeholder(name) if name == "?" => {
+                parameters += 1;
+                *name = format!("${parameters}");
+            }
+            _ => {
+                combinations += usize::from(matches!(
+                    keyword,
+                    Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT | Keyword::JOIN
+                ))
+            }
+        }
+        // A list of columns may spell a struct with round brackets, which the parser does not know.
+        let closes = matches!(token, Token::RParen | Token::RBracket | Token::RBrace)
+            && of_struct.pop() == Some(true);
+        if unescape && (closes || after_struct && *token == Token::LParen) {
+            *token = if closes { Token::Gt } else { Token::Lt };
+        }
+        after_struct = keyword == Keyword::STRUCT;
+        if chain > MAX_CHAIN_TOKENS || combinations > MAX_COMBINATIONS {
+            let limits = format!(
+                "{MAX_CHAIN_TOKENS} tokens in an expression, and {MAX_COMBINATIONS} unions and joins"
+            );
+            return Err(SqlError::Invalid(format!(
+                "the statement is too deep; the limits are {limits}"
+            )));
+        }
+    }
+    Ok(tokens)
+}
+
+/// The statements that end in a semicolon, and the text after them if it is more than comments.
+pub fn split_statements(script: &str) -> (Vec<String>, Option<String>) {
+    let Ok(tokens) = Tokenizer::new(&GenericDialect, script).with_unescape(false).tokenize() else {
+        return (Vec::new(), Some(script.to_owned()));
+    };
+    let text = |tokens: &[Token]| {
+        tokens
+            .iter()
+            .any(|token| !matches!(token, Token::Whitespace(_)))
+            .then(|| tokens.iter().map(Token::to_string).collect())
+    };
+    let mut parts: Vec<_> = tokens.split(|token| *token == Token::SemiColon).map(text).collect();
+    let rest = parts.pop().flatten();
+    (parts.into_iter().flatten().collect(), rest)
+}
+
+fn parse(text: &str) -> Result<Statement, SqlError> {
+    let tokens = tokenise(text, false)?;
+    let numbered = tokens
+        .iter()
+        .any(|token| matches!(token, Token::Placeholder(_)))
+        .then(|| tokens.iter().map(Token::to_string).collect::<String>());
+    let mut statements =
+        DFParser::parse_sql_with_dialect(numbered.as_deref().unwrap_or(text), &GenericDialect)?;
+    statements
+        .pop_front()
+        .filter(|_| statements.is_empty())
+        .ok_or_else(|| SqlError::invalid("give exactly one statement"))
+}
+
+pub(crate) enum Action {
+    Query(LogicalPlan),
+    Update(Update),
+}
+
+pub(crate) struct Planned {
+    pub(crate) state: SessionState,
+    pub(crate) view: Arc<View>,
+    pub(crate) action: Action,
+}
+
+pub(crate) fn table_name(view: &View, reference: &TableReference) -> Result<TableName, SqlError> {
+    match reference.catalog() {
+        Some(catalog) if catalog != view.name => {
+            Err(SqlError::Invalid(format!("the only catalog here is {:?}", view.name)))
+        }
+        _ => Ok(TableName::new(reference.schema().unwrap_or(DEFAULT_SCHEMA), reference.table())),
+    }
+}
+
+impl Planned {
+    /// Without `to_run`, no snapshot is taken, and the plan only tells its columns and parameters.
+    pub(crate) async fn new(
+        engine: &Engine,
+        mut state: SessionState,
+        view: &str,
+        text: &str,
+        to_run: bool,
+    ) -> Result<Planned, SqlError> {
+        let (statement, view) = (parse(text)?, engine.catalog().view_named(view)?.clone());
+        let names = state
+            .resolve_table_references(&statement)?
+            .into_iter()
+            .filter_map(|reference| table_name(&view, &reference).ok());
+        let names: Vec<_> = names.collect();
+        let tables: Vec<_> = names
+            .iter()
+            .filter_map(|name| view.table(name).ok().cloned())
+            .filter(|_| to_run)
+            .collect();
+        let snapshots: HashMap<_, _> =
+            tables.iter().map(|table| table.id).zip(engine.snapshots(&tables).await?).collect();
+
+        let catalogs = MemoryCatalogProviderList::new();
+        catalogs.register_catalog(
+            view.name.clone(),
+            Arc::new(ViewCatalog { view: view.clone(), snapshots: Arc::new(snapshots) }),
+        );
+        state.register_catalog_list(Arc::new(catalogs));
+        state.config_mut().options_mut().catalog.default_catalog = view.name.clone();
+        state.mark_start_execution();
+
+        if let Some(update) = Update::from_statement(&view, &statement)? {
+            return Ok(Planned { state, view, action: Action::Update(update) });
+        }
+        let plan = state
+            .statement_to_plan(statement)
+            .await
+            .map_err(|error| with_hint(error.into(), &view, &names))?;
+        let action = Update::from_plan(&view, &plan)?.map_or(Action::Query(plan), Action::Update);
+        let planned = Planned { state, view, action };
+        planned.plan().map_or(Ok(()), check_reads_only)?;
+        Ok(planned)
+    }
+
+    fn plan(&self) -> Option<&LogicalPlan> {
+        match &self.action {
+            Action::Query(plan) => Some(plan),
+            Action::Update(update) => update.rows.as_ref(),
+        }
+    }
+
+    /// In the order of their numbers. A parameter whose type cannot be told is text.
+    pub(crate) fn parameters(&self) -> Result<Schema, SqlError> {
+        let types =
+            self.plan().map(LogicalPlan::get_parameter_types).transpose()?.unwrap_or_default();
+        let mut fields: Vec<_> = types
+            .into_iter()
+            .map(|(name, kind)| Field::new(name, kind.unwrap_or(DataType::Utf8), true))
+            .collect();
+        fields.sort_by(|one, other| {
+            (one.name().len(), one.name()).cmp(&(other.name().len(), other.name()))
+        });
+        Ok(Schema::new(fields))
+    }
+}
+
+pub(crate) fn bind(plan: LogicalPlan, values: &[ScalarValue]) -> Result<LogicalPlan, SqlError> {
+    if values.is_empty() {
+        return Ok(plan);
+    }
+    let types = plan.get_parameter_types()?;
+    let typed =
+        values.iter().zip(1..).map(|(value, number)| match types.get(&format!("${number}")) {
+            // A cast between numbers could round, and DataFusion compares them as they are.
+            Some(Some(kind)) if !(kind.is_numeric() && value.data_type().is_numeric()) => {
+                value.cast_to(kind)
+            }
+            _ => Ok(value.clone()),
+        });
+    Ok(plan.with_param_values(typed.collect::<Result<Vec<_>, _>>()?)?)
+}
+
+/// What is left for DataFusion to run may not touch a file, a setting or a table.
+fn check_reads_only(plan: &LogicalPlan) -> Result<(), SqlError> {
+    plan.apply_with_subqueries(|node| match node {
+        LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) => plan_err!(
+            "this statement is not supported. Stoa runs queries, INSERT, and CREATE and DROP of schemas and tables; \
+             SQL cannot read or write files"
+        ),
+        _ => Ok(TreeNodeRecursion::Continue),
+    })?;
+    Ok(())
+}
+
+/// A missing table is often a topic without its schema, or without its quotes.
+fn with_hint(error: SqlError, view: &View, names: &[TableName]) -> SqlError {
+    let mut missing = names.iter().filter(|name| view.table(name).is_err());
+    let similar = missing.find_map(|name| {
+        view.tables().find(|table| table.name.table.eq_ignore_ascii_case(&name.table))
+    });
+    match (error, similar) {
+        (SqlError::Invalid(message), Some(table)) if message.contains("not found") => {
+            SqlError::Invalid(format!("{message}; did you mean {}?", table.name))
+        }
+        (error, _) => error,
+    }
+}
