@@ -1,0 +1,161 @@
+//! Idempotent and transactional producers, with the clock in hand.
+
+use super::bench::{Bench, VIEW, batch};
+use crate::batch::{Codec, Sequence};
+use crate::clock::{DAY_MS, MINUTE_MS};
+use crate::groups::{Caller, Committed};
+use crate::ids::{Epoch, Offset, PartitionId, Producer, ProducerId, ViewName};
+use crate::shard::AppendError;
+use crate::transactions::{Additions, TransactionError};
+
+fn id() -> ViewName {
+    ViewName::new(VIEW, "writer")
+}
+
+fn send(bench: &Bench, producer: Producer, first: i32, transactional: bool, value: &str) -> Result<i64, AppendError> {
+    let outcome = bench.append("t", 0, &batch(Codec::None, Some(Sequence { producer, first, transactional }), &[("k", Some(value))]));
+    bench.settle();
+    outcome
+}
+
+fn setup(settings: &[(&str, &str)]) -> (Bench, Producer) {
+    let bench = Bench::new();
+    bench.create("t", 1, settings);
+    let producer = bench.shard().init_transactional(&id(), MINUTE_MS, None).unwrap().unwrap();
+    (bench, producer)
+}
+
+fn begin(bench: &Bench, producer: Producer) {
+    let added = Additions { partitions: vec![bench.topic("t").at(PartitionId(0))], group: Some(ViewName::new(VIEW, "g")) };
+    let shard = &mut *bench.shard();
+    shard.add_to_transaction(&id(), producer, &added).unwrap();
+    shard.enlist(producer, &added);
+}
+
+/// What the host does for every transaction that is decided or overdue.
+fn finish_all(bench: &Bench) {
+    let shard = &mut *bench.shard();
+    for id in shard.unfinished_transactions() {
+        shard.mark(&shard.decision(&id).unwrap());
+        shard.complete_transaction(&id);
+    }
+    shard.run_until_settled().unwrap();
+}
+
+fn end(bench: &Bench, producer: Producer, commit: bool) {
+    bench.shard().decide(&id(), producer, commit).unwrap();
+    finish_all(bench);
+}
+
+#[test]
+fn any_of_the_last_five_batches_is_stored_once_also_after_a_crash() {
+    let (mut bench, _) = setup(&[]);
+    let producer = Producer { id: ProducerId(5), epoch: 3 };
+    (0..6).for_each(|sequence| assert_eq!(send(&bench, producer, sequence, false, "v"), Ok(sequence.into())));
+    bench.maintain("t");
+    bench.disk.cut_power();
+    bench.restart().unwrap();
+    (1..6).for_each(|sequence| assert_eq!(send(&bench, producer, sequence, false, "v"), Ok(sequence.into())));
+    for received in [0, 7] {
+        assert_eq!(send(&bench, producer, received, false, "v"), Err(AppendError::OutOfSequence { expected: 6, received }));
+    }
+    assert_eq!(send(&bench, Producer { epoch: 2, ..producer }, 6, false, "v"), Err(AppendError::OldProducerEpoch));
+    assert_eq!(send(&bench, Producer { epoch: 4, ..producer }, 6, false, "v"), Err(AppendError::OutOfSequence { expected: 0, received: 6 }));
+    assert_eq!(bench.offsets("t").len(), 6);
+}
+
+#[test]
+fn idle_producers_and_transactional_ids_are_forgotten() {
+    let (bench, producer) = setup(&[]);
+    send(&bench, producer, 0, false, "v").unwrap();
+    bench.advance(7 * DAY_MS + 1);
+    let topic = bench.topic("t");
+    assert!(bench.shard().producers(&topic, PartitionId(0)).unwrap().is_empty());
+    assert_eq!(bench.shard().transaction(&id()).unwrap_err(), TransactionError::NotFound);
+    assert_eq!(send(&bench, producer, 7, false, "v"), Ok(1));
+}
+
+#[test]
+fn an_open_transaction_holds_consumers_back_but_not_queries_or_later_segments() {
+    let (bench, producer) = setup(&[]);
+    bench.produce("t", &[("before", None)]);
+    begin(&bench, producer);
+    send(&bench, producer, 0, true, "open").unwrap();
+    bench.maintain("t");
+    bench.produce("t", &[("after", None)]);
+    bench.maintain("t");
+    assert_eq!((bench.offsets("t"), bench.scan(&bench.topic("t")).unwrap().num_rows()), (vec![0], 2));
+    assert_eq!(bench.files(".parquet").len(), 1);
+    end(&bench, producer, true);
+    assert_eq!(bench.offsets("t"), [0, 1, 2]);
+}
+
+#[test]
+fn an_aborted_value_never_supersedes_a_committed_one_and_is_then_forgotten() {
+    let (bench, producer) = setup(&[("cleanup.policy", "compact")]);
+    for (sequence, commit) in [(0, true), (1, false)] {
+        begin(&bench, producer);
+        send(&bench, producer, sequence, true, &commit.to_string()).unwrap();
+        end(&bench, producer, commit);
+    }
+    bench.maintain("t");
+    assert_eq!(bench.consume_by("t", 0, 100).unwrap(), [(0, "k".into(), Some("true".into()))]);
+    let at = bench.topic("t").at(PartitionId(0));
+    assert!(bench.shard().state.partition(at).unwrap().aborted.is_empty());
+}
+
+#[test]
+fn a_partition_takes_transactional_rows_only_while_it_is_in_the_transaction() {
+    let (bench, producer) = setup(&[]);
+    assert_eq!(send(&bench, producer, 0, true, "v"), Err(AppendError::NotInTransaction));
+    begin(&bench, producer);
+    end(&bench, producer, true);
+    assert_eq!(send(&bench, producer, 0, true, "v"), Err(AppendError::NotInTransaction));
+}
+
+#[test]
+fn a_new_producer_aborts_and_fences_the_old_one() {
+    let (bench, old) = setup(&[]);
+    begin(&bench, old);
+    send(&bench, old, 0, true, "v").unwrap();
+    assert_eq!(bench.shard().init_transactional(&id(), MINUTE_MS, None), Ok(None));
+    finish_all(&bench);
+    assert!(bench.shard().init_transactional(&id(), MINUTE_MS, None).unwrap().unwrap().epoch > old.epoch);
+    assert_eq!(send(&bench, old, 1, true, "v"), Err(AppendError::OldProducerEpoch));
+    assert_eq!(bench.shard().decide(&id(), old, true), Err(TransactionError::Fenced));
+    assert_eq!(bench.shard().init_transactional(&id(), MINUTE_MS, Some(old)), Err(TransactionError::Fenced));
+    assert_eq!(bench.offsets("t"), [0; 0]);
+}
+
+#[test]
+fn offsets_of_a_dead_producer_are_unstable_until_the_timeout_and_then_gone() {
+    let (bench, producer) = setup(&[]);
+    let (group, at) = (ViewName::new(VIEW, "g"), bench.topic("t").at(PartitionId(0)));
+    let offsets = |offset| [(at, Committed { offset: Offset(offset), epoch: Epoch(-1), metadata: String::new() })].into();
+    let fetch = || bench.shard().fetch_offsets(&group, Caller::OUTSIDER).map(|found| (found.committed.unwrap()[&at].offset.0, found.unstable.len()));
+    bench.shard().commit_offsets(&group, Caller::OUTSIDER, offsets(1)).unwrap();
+    begin(&bench, producer);
+    bench.shard().commit_offsets_in_transaction(&group, Caller::OUTSIDER, producer, offsets(2)).unwrap();
+    bench.advance(MINUTE_MS);
+    finish_all(&bench);
+    assert_eq!(fetch(), Ok((1, 1)));
+    bench.advance(1);
+    finish_all(&bench);
+    assert_eq!(fetch(), Ok((1, 0)));
+    assert_eq!(bench.shard().decide(&id(), producer, true), Err(TransactionError::TimedOut));
+    assert!(bench.shard().init_transactional(&id(), MINUTE_MS, Some(producer)).unwrap().is_some(), "it can begin again");
+}
+
+#[test]
+fn a_decision_outlives_a_crash_before_its_markers() {
+    let (mut bench, producer) = setup(&[]);
+    begin(&bench, producer);
+    send(&bench, producer, 0, true, "v").unwrap();
+    bench.shard().decide(&id(), producer, true).unwrap();
+    bench.settle();
+    bench.disk.cut_power();
+    bench.restart().unwrap();
+    finish_all(&bench);
+    assert_eq!(bench.offsets("t"), [0]);
+    assert_eq!(bench.shard().decide(&id(), producer, true), Ok(()), "a repeated EndTxn succeeds");
+}
