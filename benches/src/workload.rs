@@ -79,6 +79,43 @@ impl Workload {
     }
 }
 
+impl Batches {
+    /// One event for each of the keys, in batches of 10,000.
+    pub fn of_keys(keys: std::ops::Range<u64>) -> Batches {
+        const EVENTS: u64 = 10_000;
+        let batch = |first: u64| {
+            let mut builder = BatchBuilder::default();
+            for (number, offset) in (first..first + EVENTS).zip((0..).map(Offset)) {
+                let key = format!("key-{number}");
+                builder.push(
+                    Event {
+                        offset,
+                        timestamp_ms: 0,
+                        key: Some(key.as_bytes()),
+                        value: Some(b"value"),
+                    },
+                    iter::empty(),
+                );
+            }
+            builder.finish()
+        };
+        Batches {
+            workload: Workload::random(5, 0),
+            events_per_batch: EVENTS,
+            pool: keys.step_by(EVENTS as usize).map(batch).collect(),
+        }
+    }
+}
+
+/// A batch of events with these values.
+pub fn batch_of(codec: Codec, values: &[Vec<u8>]) -> Vec<u8> {
+    let mut builder = BatchBuilder::new(codec);
+    for (value, offset) in values.iter().zip((0..).map(Offset)) {
+        builder.push(Event { offset, value: Some(value), ..Event::default() }, iter::empty());
+    }
+    builder.finish()
+}
+
 struct Source {
     workload: Workload,
     random: fastrand::Rng,

@@ -123,14 +123,26 @@ impl Broker {
         self.stoa.as_ref().map_or(Ok(()), |stoa| stoa.maintain(topic))
     }
 
+    /// `kill -9`, and a start on the same directory.
+    pub fn crash(&mut self) -> Result<()> {
+        self.process.kill()?;
+        machine::evict(&self.data())?;
+        self.start_again()
+    }
+
+    fn start_again(&mut self) -> Result<()> {
+        self.started = Instant::now();
+        self.process =
+            Process::spawn(&self.command, &self.cores, &self.directory.path().join(LOG))?;
+        self.wait_until_serving()
+    }
+
     /// Makes the next reads come from the disk. Kafka caches events in the page cache alone, and
     /// keeps its compiled code. Stoa has caches of its own, so it is restarted.
     pub fn drop_caches(&mut self) -> Result<()> {
         if self.stoa.is_some() {
             self.process.stop()?;
-            self.process =
-                Process::spawn(&self.command, &self.cores, &self.directory.path().join(LOG))?;
-            self.wait_until_serving()?;
+            self.start_again()?;
             for topic in &self.topics {
                 Topic::wait_for_leaders(&self.address, &topic.name, topic.partition_count())?;
             }

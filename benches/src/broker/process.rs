@@ -71,6 +71,11 @@ impl Process {
         wait_for("the broker to stop", || Ok(self.child.try_wait()?.map(drop)))
     }
 
+    pub(super) fn kill(&mut self) -> Result<()> {
+        self.signal(Signal::KILL)?;
+        Ok(self.child.wait().map(drop)?)
+    }
+
     fn path(&self, file: &str) -> String {
         format!("/proc/{}/{file}", self.child.id())
     }

@@ -56,7 +56,8 @@ impl Stoa {
         self.get("/ready").is_ok()
     }
 
-    fn run(&self, arguments: &[&str]) -> Result<String> {
+    /// Runs a `stoa` command against the server, and returns what it prints.
+    pub fn run(&self, arguments: &[&str]) -> Result<String> {
         output(
             Command::new(&self.binary)
                 .args(arguments)

@@ -50,6 +50,11 @@ impl Codec {
         scratch: &'a mut Vec<u8>,
         limit_bytes: usize,
     ) -> Result<&'a [u8], BatchError> {
+        if self == Codec::Lz4
+            && let Some(size) = decompress_plain_lz4(input, scratch, limit_bytes)
+        {
+            return Ok(&scratch[..size]);
+        }
         scratch.clear();
         // One byte past the limit tells a batch that is too large from one that just fits.
         let at_most = limit_bytes.saturating_add(1);
@@ -96,6 +101,26 @@ impl Codec {
         };
         result.expect("compressing into memory cannot fail");
     }
+}
+
+/// Expands the kind of LZ4 frame that clients write, in place and with no buffer to set up:
+/// independent blocks of up to 64 KiB, and no optional field. `None` leaves anything else, and every
+/// error, to the general decoder. `output` keeps its length, so that it need not be zeroed again.
+fn decompress_plain_lz4(input: &[u8], output: &mut Vec<u8>, limit_bytes: usize) -> Option<usize> {
+    const HEADER: &[u8] = b"\x04\x22\x4d\x18\x60\x40\x82";
+    const BLOCK_BYTES: usize = 64 << 10;
+    let (mut rest, mut size) = (input.strip_prefix(HEADER)?, 0);
+    while rest != [0; 4] {
+        // A block that is stored as it is has the top bit set, and so is too long here.
+        let length = u32::from_le_bytes(*rest.split_off(..4)?.first_chunk()?) as usize;
+        let block = rest
+            .split_off(..length)
+            .filter(|_| (1..=BLOCK_BYTES).contains(&length) && size <= limit_bytes)?;
+        output.resize(output.len().max(size + BLOCK_BYTES), 0);
+        size +=
+            lz4_flex::block::decompress_into(block, &mut output[size..size + BLOCK_BYTES]).ok()?;
+    }
+    (size <= limit_bytes).then_some(size)
 }
 
 /// Returns the expanded size, or a size over the limit without expanding that far.

@@ -49,22 +49,25 @@ impl<'a> Records<'a> {
         self.bytes.len()
     }
 
+    /// The next record, and how many headers it says that it has.
+    #[inline(always)]
+    fn fields(&mut self) -> Option<(Record<'a>, i64)> {
+        let mut record = varint::read_bytes(&mut self.bytes)??;
+        let _attributes = record.split_off_first()?;
+        let timestamp_ms = self.base_timestamp_ms.wrapping_add(varint::read(&mut record)?);
+        let offset_delta = varint::read(&mut record)?;
+        let key = varint::read_bytes(&mut record)?;
+        let value = varint::read_bytes(&mut record)?;
+        let header_count = varint::read(&mut record)?;
+        Some((
+            Record { offset_delta, timestamp_ms, key, value, headers: Headers(record) },
+            header_count,
+        ))
+    }
+
     #[inline(always)]
     fn read(&mut self) -> Result<Record<'a>, BatchError> {
-        let mut fields = || {
-            let mut record = varint::read_bytes(&mut self.bytes)??;
-            let _attributes = record.split_off_first()?;
-            let timestamp_ms = self.base_timestamp_ms.wrapping_add(varint::read(&mut record)?);
-            let offset_delta = varint::read(&mut record)?;
-            let key = varint::read_bytes(&mut record)?;
-            let value = varint::read_bytes(&mut record)?;
-            let header_count = varint::read(&mut record)?;
-            Some((
-                Record { offset_delta, timestamp_ms, key, value, headers: Headers(record) },
-                header_count,
-            ))
-        };
-        let (record, header_count) = fields().ok_or(MALFORMED)?;
+        let (record, header_count) = self.fields().ok_or(MALFORMED)?;
         if header_count != 0 || !record.headers.is_empty() {
             check_headers(record.headers, header_count)?;
         }

@@ -14,7 +14,8 @@ fn random_events(random: &mut fastrand::Rng) -> Vec<Owned> {
         _ => Some((0..random.usize(..400)).map(|_| random.u8(..4)).collect()),
     };
     let event = |_| {
-        let headers = (0..random.usize(..3)).map(|_| (vec![b'a' + random.u8(..2)], bytes(random))).collect();
+        let headers =
+            (0..random.usize(..3)).map(|_| (vec![b'a' + random.u8(..2)], bytes(random))).collect();
         (random.i64(-1..1 << 50), bytes(random), bytes(random), headers)
     };
     (0..20).map(event).collect()
@@ -23,7 +24,12 @@ fn random_events(random: &mut fastrand::Rng) -> Vec<Owned> {
 fn build(codec: Codec, events: &[Owned]) -> Vec<u8> {
     let mut builder = BatchBuilder::new(codec);
     for ((timestamp_ms, key, value, headers), offset) in events.iter().zip(0..) {
-        let event = Event { offset: Offset(offset), timestamp_ms: *timestamp_ms, key: key.as_deref(), value: value.as_deref() };
+        let event = Event {
+            offset: Offset(offset),
+            timestamp_ms: *timestamp_ms,
+            key: key.as_deref(),
+            value: value.as_deref(),
+        };
         builder.push(event, headers.iter().map(|(key, value)| (&key[..], value.as_deref())));
     }
     builder.finish()
@@ -31,10 +37,19 @@ fn build(codec: Codec, events: &[Owned]) -> Vec<u8> {
 
 fn read(bytes: &[u8], limit_bytes: usize) -> Result<Vec<Owned>, BatchError> {
     let own = |record: Record<'_>| {
-        let headers = record.headers.map(|(key, value)| (key.to_vec(), value.map(<[u8]>::to_vec))).collect();
-        (record.timestamp_ms, record.key.map(<[u8]>::to_vec), record.value.map(<[u8]>::to_vec), headers)
+        let headers =
+            record.headers.map(|(key, value)| (key.to_vec(), value.map(<[u8]>::to_vec))).collect();
+        (
+            record.timestamp_ms,
+            record.key.map(<[u8]>::to_vec),
+            record.value.map(<[u8]>::to_vec),
+            headers,
+        )
     };
-    Batch::produced(bytes)?.records(&mut Vec::new(), limit_bytes)?.map(|record| record.map(own)).collect()
+    Batch::produced(bytes)?
+        .records(&mut Vec::new(), limit_bytes)?
+        .map(|record| record.map(own))
+        .collect()
 }
 
 #[test]
@@ -49,17 +64,31 @@ fn every_codec_keeps_nulls_empties_and_repeated_headers() {
 #[test]
 fn another_decoder_reads_the_same_records() {
     let events = random_events(&mut fastrand::Rng::with_seed(2));
-    let theirs = RecordBatchDecoder::decode(&mut Bytes::from(build(Codec::None, &events))).unwrap().records;
-    let theirs = theirs.iter().map(|record| (record.timestamp, record.key.as_deref(), record.value.as_deref()));
-    assert!(theirs.eq(events.iter().map(|(timestamp_ms, key, value, _)| (*timestamp_ms, key.as_deref(), value.as_deref()))));
+    let theirs =
+        RecordBatchDecoder::decode(&mut Bytes::from(build(Codec::None, &events))).unwrap().records;
+    let theirs = theirs
+        .iter()
+        .map(|record| (record.timestamp, record.key.as_deref(), record.value.as_deref()));
+    assert!(theirs.eq(events.iter().map(|(timestamp_ms, key, value, _)| (
+        *timestamp_ms,
+        key.as_deref(),
+        value.as_deref()
+    ))));
 }
 
 #[test]
 fn snappy_is_read_raw_and_written_with_big_endian_versions() {
     let events = random_events(&mut fastrand::Rng::with_seed(3));
-    assert_eq!(build(Codec::Snappy, &events)[HEADER_BYTES..][..16], *b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01");
+    assert_eq!(
+        build(Codec::Snappy, &events)[HEADER_BYTES..][..16],
+        *b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01"
+    );
     let plain = build(Codec::None, &events);
-    let mut raw = [&plain[..HEADER_BYTES], &snap::raw::Encoder::new().compress_vec(&plain[HEADER_BYTES..]).unwrap()].concat();
+    let mut raw = [
+        &plain[..HEADER_BYTES],
+        &snap::raw::Encoder::new().compress_vec(&plain[HEADER_BYTES..]).unwrap(),
+    ]
+    .concat();
     let length = (raw.len() - header::LEADER_EPOCH) as i32;
     set(&mut raw, header::LENGTH, length.to_be_bytes());
     set(&mut raw, header::ATTRIBUTES, [0, Codec::Snappy as u8]);
@@ -70,7 +99,11 @@ fn snappy_is_read_raw_and_written_with_big_endian_versions() {
 #[test]
 fn lz4_is_written_in_independent_blocks() {
     const INDEPENDENT: u8 = 0x20;
-    assert_ne!(build(Codec::Lz4, &[(0, None, Some(vec![0; 200_000]), Vec::new())])[HEADER_BYTES + 4] & INDEPENDENT, 0);
+    assert_ne!(
+        build(Codec::Lz4, &[(0, None, Some(vec![0; 200_000]), Vec::new())])[HEADER_BYTES + 4]
+            & INDEPENDENT,
+        0
+    );
 }
 
 #[test]
@@ -91,8 +124,11 @@ fn a_batch_that_no_producer_may_send_is_invalid() {
         bytes
     };
     let (control, base_offset) = (changed(header::ATTRIBUTES + 1, 1 << 5), changed(7, 1));
-    let (no_records, wrong_delta) = (changed(header::RECORD_COUNT + 3, 0), changed(header::LAST_OFFSET_DELTA + 3, 30));
-    for bytes in [sound.repeat(2), control, base_offset, no_records, wrong_delta, sound[..100].to_vec()] {
+    let (no_records, wrong_delta) =
+        (changed(header::RECORD_COUNT + 3, 0), changed(header::LAST_OFFSET_DELTA + 3, 30));
+    for bytes in
+        [sound.repeat(2), control, base_offset, no_records, wrong_delta, sound[..100].to_vec()]
+    {
         assert!(matches!(read(&bytes, 1 << 20), Err(BatchError::Invalid(_))));
     }
 }

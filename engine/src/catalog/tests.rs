@@ -3,9 +3,16 @@ use crate::clock::SimulatedClock;
 
 const VIEW: ViewId = ViewId(0);
 
-fn create(catalog: &mut Catalog, name: &str, partitions: Option<i32>, settings: &[(&str, &str)]) -> Result<Arc<Table>, String> {
+fn create(
+    catalog: &mut Catalog,
+    name: &str,
+    partitions: Option<i32>,
+    settings: &[(&str, &str)],
+) -> Result<Arc<Table>, String> {
     let clock = SimulatedClock::default();
-    catalog.create_topic(VIEW, name, partitions, &settings.iter().copied().collect(), &clock).map_err(|error| error.to_string())
+    catalog
+        .create_topic(VIEW, name, partitions, &settings.iter().copied().collect(), &clock)
+        .map_err(|error| error.to_string())
 }
 
 fn catalog(shards: u16) -> Catalog {
@@ -15,8 +22,17 @@ fn catalog(shards: u16) -> Catalog {
 #[test]
 fn a_new_partition_goes_to_the_shard_with_the_fewest() {
     let mut catalog = catalog(3);
-    let mut shards = |name, count| create(&mut catalog, name, Some(count), &[]).unwrap().partitions().map(|(_, shard)| shard.0).collect::<Vec<_>>();
-    assert_eq!([shards("a", 2), shards("b", 3), shards("c", 1)], [vec![0, 1], vec![2, 0, 1], vec![2]]);
+    let mut shards = |name, count| {
+        create(&mut catalog, name, Some(count), &[])
+            .unwrap()
+            .partitions()
+            .map(|(_, shard)| shard.0)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        [shards("a", 2), shards("b", 3), shards("c", 1)],
+        [vec![0, 1], vec![2, 0, 1], vec![2]]
+    );
 }
 
 #[test]
@@ -29,7 +45,12 @@ fn each_refusal_says_what_to_change() {
         ("t", Some(1), &[("retension.ms", "1")], "the nearest is retention.ms"),
         ("t", Some(1), &[("cleanup.policy", "shrink")], "compact and delete"),
         ("t", Some(1), &[("max.message.bytes", "67108865")], "to 67108864"),
-        ("t", Some(1), &[("min.compaction.lag.ms", "2"), ("max.compaction.lag.ms", "1")], "cannot be more than"),
+        (
+            "t",
+            Some(1),
+            &[("min.compaction.lag.ms", "2"), ("max.compaction.lag.ms", "1")],
+            "cannot be more than",
+        ),
     ];
     for (name, partitions, settings, advice) in cases {
         let message = create(&mut catalog(1), name, partitions, settings).unwrap_err();
@@ -39,9 +60,20 @@ fn each_refusal_says_what_to_change() {
 
 #[test]
 fn compact_alone_expires_nothing_and_kafkas_other_settings_are_kept() {
-    let topic = create(&mut catalog(1), "t", Some(1), &[("cleanup.policy", "compact"), ("segment.ms", " 5 ")]).unwrap();
+    let topic = create(
+        &mut catalog(1),
+        "t",
+        Some(1),
+        &[("cleanup.policy", "compact"), ("segment.ms", " 5 ")],
+    )
+    .unwrap();
     assert_eq!(topic.settings.retention_ms, None);
-    assert!(topic.settings.all().any(|(setting, given)| (setting.name, given) == ("segment.ms", Some("5"))));
+    assert!(
+        topic
+            .settings
+            .all()
+            .any(|(setting, given)| (setting.name, given) == ("segment.ms", Some("5")))
+    );
 }
 
 #[test]

@@ -17,6 +17,13 @@ pub(crate) enum Operation {
         file: Arc<dyn File>,
         length: u64,
     },
+    /// Grows the file from `from` to `length` by writing zeros. Flushing what is then written there
+    /// changes nothing in the file system's own records, and so takes less time.
+    Zero {
+        file: Arc<dyn File>,
+        from: u64,
+        length: u64,
+    },
     /// `commit` tells the shard, on completion, which commit the bytes belong to.
     Write {
         file: Arc<dyn File>,
@@ -53,6 +60,12 @@ impl Operation {
                 })
             }
             Operation::Allocate { file, length } => file.allocate(*length).map(|()| None),
+            Operation::Zero { file, from, length } => {
+                let mut zeros = AlignedBuffer::default();
+                zeros.extend(&[0]);
+                zeros.pad_to((length - from) as usize);
+                file.write(*from, &zeros).map(|()| None)
+            }
             Operation::Write { file, position, buffer, .. } => {
                 file.write(*position, buffer).map(|()| None)
             }

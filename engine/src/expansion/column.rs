@@ -119,8 +119,9 @@ impl Nested {
                 // Of repeated keys the last wins, in the first one's place.
                 let (mut entries, mut places) = (Vec::<(String, &[u8])>::new(), HashMap::default());
                 let outcome = json::members(value, |key, value| {
-                    let at = *places.entry(key.to_owned()).or_insert(entries.len());
-                    entries.extend((at == entries.len()).then(|| (key.to_owned(), &b""[..])));
+                    let key = String::from_utf8_lossy(key);
+                    let at = *places.entry(key.to_string()).or_insert(entries.len());
+                    entries.extend((at == entries.len()).then(|| (key.into_owned(), &b""[..])));
                     entries[at].1 = value.unwrap_or(b"null");
                 });
                 for (key, value) in &entries {

@@ -91,6 +91,7 @@ impl Seen {
                 drop(json::elements(value, |item| items.add(item, depth + 1)))
             }
             (Seen::Object(fields), b'{') => drop(json::members(value, |name, value| {
+                let name = &*String::from_utf8_lossy(name);
                 let room = if depth == 0 { MAX_COLUMNS / 2 } else { MAX_STRUCT_FIELDS + 1 };
                 let at = fields.iter().position(|(known, _)| known == name).unwrap_or(fields.len());
                 fields.extend(

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use jiter::{Jiter, JiterError};
 
+use super::plain;
+
 /// Why some text is not JSON.
 pub type Fault = String;
 
@@ -31,39 +33,32 @@ fn fault(error: JiterError) -> Fault {
 #[inline]
 pub fn members<'a>(
     mut text: &'a [u8],
-    mut visit: impl FnMut(&str, Result<&'a [u8], Fault>),
+    mut visit: impl FnMut(&[u8], Result<&'a [u8], Fault>),
 ) -> Result<(), Fault> {
-    let mut jiter = parser(text);
-    let mut name = String::new();
-    let mut next = jiter.next_object().map_err(fault)?;
-    while let Some(found) = next {
-        // A name without escapes is part of the text, and needs no copy.
-        let offset = found.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
-        let borrowed =
-            text.get(offset..).and_then(|rest| rest.get(..found.len())).map(as_checked_text);
-        if borrowed.is_none() {
-            name.clear();
-            name.push_str(found);
+    let (mut separator, mut name) = (b'{', Vec::new());
+    loop {
+        while let Some((name, value, rest)) = plain::member(text, separator) {
+            visit(name, Ok(value));
+            (text, separator) = (rest, b',');
         }
+        if separator == b',' && text == b"}" {
+            return Ok(());
+        }
+        let mut jiter = parser(text);
+        let next = if separator == b'{' { jiter.next_object() } else { jiter.next_key() };
+        let Some(found) = next.map_err(fault)? else { return jiter.finish().map_err(fault) };
+        found.as_bytes().clone_into(&mut name);
         let peek = jiter.peek().map_err(fault)?;
         let start = jiter.current_index();
-        match jiter.known_skip(peek) {
-            Ok(()) => visit(borrowed.unwrap_or(&name), Ok(&text[start..jiter.current_index()])),
-            Err(error) => {
-                visit(borrowed.unwrap_or(&name), Err(fault(error)));
-                let Some(length) = length_of_bad_value(&text[start..]) else { return Ok(()) };
-                text = &text[start + length..];
-                jiter = parser(text);
-            }
-        }
-        next = jiter.next_key().map_err(fault)?;
+        let value =
+            jiter.known_skip(peek).map(|()| &text[start..jiter.current_index()]).map_err(fault);
+        let length = value
+            .as_ref()
+            .map_or_else(|_| length_of_bad_value(&text[start..]), |value| Some(value.len()));
+        visit(&name, value);
+        let Some(length) = length else { return Ok(()) };
+        (text, separator) = (&text[start + length..], b',');
     }
-    jiter.finish().map_err(fault)
-}
-
-#[inline(always)]
-fn as_checked_text(bytes: &[u8]) -> &str {
-    std::str::from_utf8(bytes).expect("jiter checked this name")
 }
 
 /// Where a value that does not parse seems to end, so that the members after it are still read.

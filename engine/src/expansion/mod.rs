@@ -8,6 +8,7 @@ mod infer;
 pub mod json;
 mod numbers;
 mod object;
+mod plain;
 mod report;
 mod scalar;
 #[cfg(test)]

@@ -14,7 +14,7 @@ use crate::ids::FieldId;
 #[derive(Debug, Default)]
 pub(super) struct Object {
     fields: Vec<Field>,
-    by_name: HashMap<String, usize>,
+    by_name: HashMap<Vec<u8>, usize>,
     /// `None` where two declared names differ only in case.
     by_lower_case: HashMap<String, Option<usize>>,
     /// The members that matched no name exactly: each name's place in `names`, and its value.
@@ -50,7 +50,7 @@ enum Found {
 impl Object {
     pub(super) fn add(&mut self, path: &[String], kind: &ColumnType, id: Option<FieldId>) {
         let (name, rest) = path.split_first().expect("a path has a name");
-        let at = *self.by_name.entry(name.clone()).or_insert(self.fields.len());
+        let at = *self.by_name.entry(name.clone().into_bytes()).or_insert(self.fields.len());
         if at == self.fields.len() {
             let target = if rest.is_empty() {
                 Target::Column(Column::new(kind), id)
@@ -126,16 +126,17 @@ impl Object {
             let found = value
                 .map(|value| Found::At(value.as_ptr().addr() - text.as_ptr().addr(), value.len()));
             let found = found.unwrap_or_else(|fault| {
-                report.error(&path.join(name), fault);
+                report.error(&path.join(&String::from_utf8_lossy(name)), fault);
                 Found::Unreadable
             });
             // Producers keep to one order, which is often the declared one.
-            let in_order = self.fields.get(expected).is_some_and(|field| field.name == name);
+            let in_order =
+                self.fields.get(expected).is_some_and(|field| field.name.as_bytes() == name);
             match if in_order { Some(expected) } else { self.by_name.get(name).copied() } {
                 Some(at) => (self.fields[at].found, expected) = (found, at + 1),
                 None => {
                     self.strangers.push((self.names.len()..self.names.len() + name.len(), found));
-                    self.names.push_str(name);
+                    self.names.push_str(&String::from_utf8_lossy(name));
                 }
             }
         });

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayData, ArrayRef, BinaryBuilder, BooleanBuilder, NullBufferBuilder, StringBuilder,
-    make_array,
+    ArrayData, ArrayRef, BinaryBuilder, BooleanBuilder, NullBufferBuilder, StringArray, make_array,
 };
 use arrow::buffer::MutableBuffer;
 
 use super::numbers::{self, OUT_OF_RANGE};
-use super::{json, times};
+use super::{json, plain, times};
 use crate::catalog::ColumnType;
 
 /// Completes a sentence that begins with the value.
@@ -18,9 +17,15 @@ pub(super) type Refusal = &'static str;
 #[derive(Debug)]
 pub(super) enum Scalar {
     Boolean(BooleanBuilder),
-    String(StringBuilder),
+    /// Its bytes are UTF-8.
+    String(BinaryBuilder),
     Binary(BinaryBuilder),
-    Fixed { kind: ColumnType, width: usize, values: MutableBuffer, validity: NullBufferBuilder },
+    Fixed {
+        kind: ColumnType,
+        width: usize,
+        values: MutableBuffer,
+        validity: NullBufferBuilder,
+    },
 }
 
 impl Scalar {
@@ -34,15 +39,14 @@ impl Scalar {
             },
             (ColumnType::Boolean, _) => Scalar::Boolean(BooleanBuilder::new()),
             (ColumnType::Binary, _) => Scalar::Binary(BinaryBuilder::new()),
-            _ => Scalar::String(StringBuilder::new()),
+            _ => Scalar::String(BinaryBuilder::new()),
         }
     }
 
     pub(super) fn push_null(&mut self) {
         match self {
             Scalar::Boolean(builder) => builder.append_null(),
-            Scalar::String(builder) => builder.append_null(),
-            Scalar::Binary(builder) => builder.append_null(),
+            Scalar::String(builder) | Scalar::Binary(builder) => builder.append_null(),
             Scalar::Fixed { width, values, validity, .. } => {
                 values.extend_zeros(*width);
                 validity.append_null();
@@ -55,8 +59,12 @@ impl Scalar {
     pub(super) fn push(&mut self, value: &[u8]) -> Result<(), Refusal> {
         let text = || json::text(value).map_err(|_| "is not valid text");
         match self {
-            Scalar::String(builder) => builder.append_value(text()?),
-            Scalar::Binary(builder) => builder.append_value(text()?.as_bytes()),
+            Scalar::String(builder) | Scalar::Binary(builder) => match value {
+                [b'"', inner @ ..] if plain::length(inner) + 1 == inner.len() => {
+                    builder.append_value(&inner[..inner.len() - 1])
+                }
+                _ => builder.append_value(text()?.as_bytes()),
+            },
             Scalar::Boolean(builder) => builder.append_value(match text()?.trim_ascii() {
                 word if word.eq_ignore_ascii_case("true") => true,
                 word if word.eq_ignore_ascii_case("false") => false,
@@ -76,7 +84,9 @@ impl Scalar {
     pub(super) fn finish(&mut self) -> ArrayRef {
         match self {
             Scalar::Boolean(builder) => Arc::new(builder.finish()),
-            Scalar::String(builder) => Arc::new(builder.finish()),
+            Scalar::String(builder) => Arc::new(
+                StringArray::try_from_binary(builder.finish()).expect("each value was text"),
+            ),
             Scalar::Binary(builder) => Arc::new(builder.finish()),
             Scalar::Fixed { kind, values, validity, .. } => {
                 let values = std::mem::replace(values, MutableBuffer::new(values.len()));

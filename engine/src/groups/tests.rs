@@ -25,7 +25,10 @@ fn request(member_id: &str) -> JoinRequest {
         session_timeout_ms: SESSION_MS,
         rebalance_timeout_ms: MINUTE_MS,
         protocol_type: "connect".into(),
-        protocols: vec![Protocol { name: "p".into(), metadata: Bytes::from_static(b"\xff not a consumer's") }],
+        protocols: vec![Protocol {
+            name: "p".into(),
+            metadata: Bytes::from_static(b"\xff not a consumer's"),
+        }],
         ..JoinRequest::default()
     }
 }
@@ -44,8 +47,13 @@ fn caller(joined: &Joined) -> Caller<'_> {
 
 /// A leader gives each member its own ID as its share.
 fn sync(bench: &Bench, joined: &Joined) -> Answer<Synced> {
-    let assignments = joined.members.iter().map(|member| (member.id.clone(), member.id.clone().into())).collect();
-    bench.shard().sync_group(&group(), caller(joined), SyncRequest { assignments, ..SyncRequest::default() })
+    let assignments =
+        joined.members.iter().map(|member| (member.id.clone(), member.id.clone().into())).collect();
+    bench.shard().sync_group(
+        &group(),
+        caller(joined),
+        SyncRequest { assignments, ..SyncRequest::default() },
+    )
 }
 
 fn stable(bench: &Bench, request: JoinRequest) -> Joined {
@@ -59,7 +67,10 @@ fn heartbeat(bench: &Bench, joined: &Joined) -> Result<(), GroupError> {
 }
 
 fn commit(bench: &Bench, group: &ViewName, caller: Caller<'_>) -> Result<(), GroupError> {
-    let offsets = [(bench.topic("t").at(PartitionId(0)), Committed { offset: Offset(5), epoch: Epoch(-1), metadata: "m".into() })];
+    let offsets = [(
+        bench.topic("t").at(PartitionId(0)),
+        Committed { offset: Offset(5), epoch: Epoch(-1), metadata: "m".into() },
+    )];
     bench.shard().commit_offsets(group, caller, offsets.into())
 }
 
@@ -73,8 +84,13 @@ fn a_new_member_starts_a_rebalance_that_fences_the_old_generation() {
     let old = stable(&bench, request(""));
     let second = join(&bench, request(""));
     assert_eq!(heartbeat(&bench, &old), Err(GroupError::Rebalancing));
-    assert_eq!(commit(&bench, &group(), caller(&old)), Ok(()), "a member commits before it rejoins");
-    let (leader, second) = (now(join(&bench, request(&old.member_id))).unwrap(), now(second).unwrap());
+    assert_eq!(
+        commit(&bench, &group(), caller(&old)),
+        Ok(()),
+        "a member commits before it rejoins"
+    );
+    let (leader, second) =
+        (now(join(&bench, request(&old.member_id))).unwrap(), now(second).unwrap());
     assert_eq!((leader.generation, leader.members.len(), second.members.len()), (2, 2, 0));
     assert_eq!(leader.members[0].metadata, request("").protocols[0].metadata);
 
@@ -103,7 +119,10 @@ fn a_waiting_member_outlives_its_session_and_one_that_never_rejoins_is_dropped()
 #[test]
 fn an_id_that_never_returns_expires_and_the_rebalance_completes() {
     let bench = setup();
-    assert!(matches!(now(join(&bench, JoinRequest { takes_id_first: true, ..request("") })), Err(GroupError::MemberIdRequired(_))));
+    assert!(matches!(
+        now(join(&bench, JoinRequest { takes_id_first: true, ..request("") })),
+        Err(GroupError::MemberIdRequired(_))
+    ));
     let mut waiting = join(&bench, request(""));
     assert!(waiting.try_recv().is_err());
     bench.advance(SESSION_MS);
@@ -113,11 +132,21 @@ fn an_id_that_never_returns_expires_and_the_rebalance_completes() {
 #[test]
 fn a_returning_static_leader_fences_its_old_id_and_causes_no_rebalance() {
     let bench = setup();
-    let static_request = |can_skip_assignment| JoinRequest { instance_id: Some("i".into()), can_skip_assignment, ..request("") };
+    let static_request = |can_skip_assignment| JoinRequest {
+        instance_id: Some("i".into()),
+        can_skip_assignment,
+        ..request("")
+    };
     let first = stable(&bench, static_request(true));
     let second = now(join(&bench, static_request(true))).unwrap();
-    assert_eq!((second.generation, second.skip_assignment, &second.leader), (1, true, &second.member_id));
-    assert_eq!(bench.shard().heartbeat(&group(), Caller { instance_id: Some("i"), ..caller(&first) }), Err(GroupError::FencedInstance));
+    assert_eq!(
+        (second.generation, second.skip_assignment, &second.leader),
+        (1, true, &second.member_id)
+    );
+    assert_eq!(
+        bench.shard().heartbeat(&group(), Caller { instance_id: Some("i"), ..caller(&first) }),
+        Err(GroupError::FencedInstance)
+    );
     let third = now(join(&bench, static_request(false))).unwrap();
     assert_eq!((third.generation, &third.leader), (1, &second.member_id));
     assert_eq!(now(sync(&bench, &third)).unwrap().assignment, first.member_id);
@@ -126,7 +155,14 @@ fn a_returning_static_leader_fences_its_old_id_and_causes_no_rebalance() {
 #[test]
 fn the_initial_delay_gathers_members_into_one_generation() {
     let bench = setup();
-    bench.change(|catalog, _| catalog.configure_view(VIEW, &[("group.initial.rebalance.delay.ms", "3000")].into_iter().collect())).unwrap();
+    bench
+        .change(|catalog, _| {
+            catalog.configure_view(
+                VIEW,
+                &[("group.initial.rebalance.delay.ms", "3000")].into_iter().collect(),
+            )
+        })
+        .unwrap();
     let first = join(&bench, request(""));
     bench.advance(2000);
     let second = join(&bench, request(""));
@@ -176,7 +212,11 @@ fn offsets_go_with_their_topic() {
 #[test]
 fn one_group_more_than_max_groups_is_refused() {
     let bench = setup();
-    bench.change(|catalog, _| catalog.configure_view(VIEW, &[("max.groups", "1")].into_iter().collect())).unwrap();
+    bench
+        .change(|catalog, _| {
+            catalog.configure_view(VIEW, &[("max.groups", "1")].into_iter().collect())
+        })
+        .unwrap();
     let other = ViewName::new(VIEW, "other");
     commit(&bench, &other, Caller::OUTSIDER).unwrap();
     assert_eq!(now(join(&bench, request(""))).unwrap_err(), GroupError::TooManyGroups(1));
@@ -184,9 +224,21 @@ fn one_group_more_than_max_groups_is_refused() {
     assert!(now(join(&bench, request(""))).is_ok());
 }
 
-fn beat(bench: &Bench, member_id: &str, epoch: i32, owned: &Assignment) -> Result<(i32, Assignment), GroupError> {
+fn beat(
+    bench: &Bench,
+    member_id: &str,
+    epoch: i32,
+    owned: &Assignment,
+) -> Result<(i32, Assignment), GroupError> {
     let (pattern, owned_now) = (Some("t.*".into()), Some(owned.clone()));
-    let request = BeatRequest { member_id: member_id.into(), epoch, rebalance_timeout_ms: Some(MINUTE_MS), pattern, owned: owned_now, ..Default::default() };
+    let request = BeatRequest {
+        member_id: member_id.into(),
+        epoch,
+        rebalance_timeout_ms: Some(MINUTE_MS),
+        pattern,
+        owned: owned_now,
+        ..Default::default()
+    };
     let beat = bench.shard().consumer_heartbeat(&group(), request)?;
     Ok((beat.epoch, beat.assignment.unwrap_or_else(|| owned.clone())))
 }
@@ -233,15 +285,34 @@ fn an_empty_group_changes_protocol_and_keeps_its_offsets() {
 fn uniform_shares_are_whole_even_and_sticky() {
     let mut random = fastrand::Rng::with_seed(3);
     for _ in 0..200 {
-        let (members, counts) = (random.usize(1..9), [random.usize(1..30), random.usize(1..30), random.usize(1..4)]);
-        let topics = |members| -> Subscribers { counts.iter().zip(0..).map(|(count, id)| (TableId([id; 16]), (*count, (0..members).collect()))).collect() };
+        let (members, counts) =
+            (random.usize(1..9), [random.usize(1..30), random.usize(1..30), random.usize(1..4)]);
+        let topics = |members| -> Subscribers {
+            counts
+                .iter()
+                .zip(0..)
+                .map(|(count, id)| (TableId([id; 16]), (*count, (0..members).collect())))
+                .collect()
+        };
         let nothing = Assignment::new();
         let before = assignors::uniform(&topics(members), &vec![&nothing; members]);
-        let after = assignors::uniform(&topics(members + 1), &before.iter().chain([&nothing]).collect::<Vec<_>>());
+        let after = assignors::uniform(
+            &topics(members + 1),
+            &before.iter().chain([&nothing]).collect::<Vec<_>>(),
+        );
         let (sizes, total) = (after.iter().map(Assignment::len), counts.iter().sum::<usize>());
-        assert_eq!((after.iter().flatten().collect::<std::collections::BTreeSet<_>>().len(), sizes.clone().sum()), (total, total));
+        assert_eq!(
+            (
+                after.iter().flatten().collect::<std::collections::BTreeSet<_>>().len(),
+                sizes.clone().sum()
+            ),
+            (total, total)
+        );
         assert!(sizes.clone().max().unwrap() - sizes.min().unwrap() <= 1);
-        assert!(before.iter().zip(&after).all(|(before, after)| after.is_subset(before)), "only the new member gains");
+        assert!(
+            before.iter().zip(&after).all(|(before, after)| after.is_subset(before)),
+            "only the new member gains"
+        );
     }
 }
 
@@ -249,5 +320,8 @@ fn uniform_shares_are_whole_even_and_sticky() {
 fn range_shares_line_up_across_equal_topics() {
     let topics: Subscribers = [0, 1].map(|id| (TableId([id; 16]), (5, vec![0, 1]))).into();
     let numbers = |share: &Assignment| share.iter().map(|at| at.partition.0).collect::<Vec<_>>();
-    assert_eq!(assignors::range(&topics, 2).iter().map(numbers).collect::<Vec<_>>(), [vec![0, 1, 2, 0, 1, 2], vec![3, 4, 3, 4]]);
+    assert_eq!(
+        assignors::range(&topics, 2).iter().map(numbers).collect::<Vec<_>>(),
+        [vec![0, 1, 2, 0, 1, 2], vec![3, 4, 3, 4]]
+    );
 }

@@ -13,8 +13,11 @@ use crate::maintenance::{Effort, Maintainer, MaintenanceError, Scrubber, ShardAc
 
 /// This often, files are rewritten however few of their rows are gone.
 const THOROUGH_EVERY_MS: i64 = 6 * HOUR_MS;
-/// Sealing gains one step of priority for each closed segment that waits beyond these.
-const CALM_BACKLOG: usize = 16;
+/// Segments that close this soon after one another are a burst, which needs all of the disk.
+const BURST_MS: i64 = 1500;
+/// Sealing waits for a burst to end while no more closed segments wait than these, and gains one
+/// step of priority for each beyond them.
+const CALM_BACKLOG: usize = 64;
 const LOWEST_PRIORITY: i32 = 19;
 
 pub(super) enum Request {
@@ -28,6 +31,8 @@ pub(super) struct Background {
     scrubber: Scrubber,
     passed_ms: i64,
     thorough_ms: Option<i64>,
+    /// The newest closed segment, and when it was first seen.
+    newest: (SegmentNumber, i64),
     /// What could not be sealed. It is tried again after the next pass.
     postponed: HashSet<(SegmentNumber, TableId)>,
 }
@@ -61,6 +66,7 @@ impl Background {
             scrubber: Scrubber::default(),
             passed_ms: clock.steady_ms(),
             thorough_ms: None,
+            newest: Default::default(),
             postponed: HashSet::new(),
         };
         while let Ok(interval_ms) = ShardAccess::call(&background.maintainer.shard, |shard| {
@@ -70,9 +76,13 @@ impl Background {
                 at_priority(LOWEST_PRIORITY, || background.pass(clock.steady_ms()));
                 background.passed_ms = clock.steady_ms();
             }
-            let busy = background.seal_oldest() | background.backfill();
-            let wait_ms =
-                if busy { 0 } else { background.passed_ms + interval_ms - clock.steady_ms() };
+            let (sealing_ms, backfilling) =
+                (background.seal_oldest(clock.steady_ms()), background.backfill());
+            let wait_ms = if backfilling {
+                0
+            } else {
+                sealing_ms.min(background.passed_ms + interval_ms - clock.steady_ms())
+            };
             match requests.recv_timeout(Duration::from_millis(wait_ms.max(0) as u64)) {
                 Ok(Request::Now(table, reply)) => {
                     let outcome =
@@ -103,14 +113,26 @@ impl Background {
         self.postponed.clear();
     }
 
-    /// Returns whether there may be more to seal.
-    fn seal_oldest(&mut self) -> bool {
+    /// Returns how long to wait before looking again.
+    fn seal_oldest(&mut self, now_ms: i64) -> i64 {
         let mut waiting = self.maintainer.unsealed().unwrap_or_default();
         waiting.retain(|rows| !self.postponed.contains(rows));
         let mut segments = waiting.chunk_by(|one, next| one.0 == next.0);
-        let Some(oldest) = segments.next() else { return false };
-        let urgency =
-            segments.count().saturating_sub(CALM_BACKLOG).min(LOWEST_PRIORITY as usize) as i32;
+        let (Some(oldest), Some(&(newest, _))) = (segments.next(), waiting.last()) else {
+            return i64::MAX;
+        };
+        if newest > self.newest.0 {
+            self.newest = (newest, now_ms);
+        }
+        let (backlog, store) = (segments.count(), &self.maintainer.context.store);
+        let has_room = store
+            .disk
+            .space(&store.directory)
+            .is_ok_and(|space| space.free_bytes > space.total_bytes / 8);
+        if now_ms - self.newest.1 < BURST_MS && backlog < CALM_BACKLOG && has_room {
+            return self.newest.1 + BURST_MS - now_ms;
+        }
+        let urgency = backlog.saturating_sub(CALM_BACKLOG).min(LOWEST_PRIORITY as usize) as i32;
         let sealed = at_priority(LOWEST_PRIORITY - urgency, || {
             for &(segment, table) in oldest {
                 if noted(self.maintainer.seal(table, segment)) != Some(true) {
@@ -118,7 +140,7 @@ impl Background {
                 }
             }
         });
-        sealed.is_some()
+        if sealed.is_some() { 0 } else { BURST_MS }
     }
 
     /// Returns whether there may be more to expand.

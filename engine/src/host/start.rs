@@ -64,7 +64,10 @@ impl Running {
         let directory = config.directory.clone();
         let (disk, uring, lock) = match config.disk.clone() {
             Some(disk) => (disk, false, None),
-            None => open_os_disk(&directory, config.io)?,
+            None => {
+                let (disk, uring, lock) = open_os_disk(&directory, config.io)?;
+                (Arc::new(disk) as _, uring, Some(lock))
+            }
         };
         let allowed = sched_getaffinity(None).map_err(io::Error::from).at(&directory)?;
         let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).collect();
@@ -247,7 +250,7 @@ impl Drop for Running {
 fn open_os_disk(
     directory: &Path,
     io: IoMode,
-) -> Result<(Arc<dyn Disk>, bool, Option<DirectoryLock>), StorageError> {
+) -> Result<(OsDisk, bool, DirectoryLock), StorageError> {
     OsDisk::CACHED.create_directory(directory).at(directory)?;
     let lock = DirectoryLock::acquire(directory)?;
     let direct = probe_direct_io(directory);
@@ -268,7 +271,7 @@ fn open_os_disk(
         (Ok(_), Ok(())) => {}
     }
     let uring = uring.unwrap_or(false) && (direct.is_ok() || io == IoMode::Uring);
-    Ok((Arc::new(if direct.is_ok() { OsDisk::DIRECT } else { OsDisk::CACHED }), uring, Some(lock)))
+    Ok((if direct.is_ok() { OsDisk::DIRECT } else { OsDisk::CACHED }, uring, lock))
 }
 
 fn load_catalog(

@@ -43,12 +43,11 @@ struct Keys<'a> {
     slab: Option<(u32, RecordBatch)>,
 }
 
+/// A row's place in its slab, key, offset and time.
+type Row<'a> = (usize, Option<&'a [u8]>, Offset, i64);
+
 impl Keys<'_> {
-    /// Each row's place in its slab, key, offset and time.
-    fn of(
-        &mut self,
-        sealed: &SealedExtent,
-    ) -> Result<impl Iterator<Item = (usize, Option<&[u8]>, Offset, i64)>, StorageError> {
+    fn of(&mut self, sealed: &SealedExtent) -> Result<impl Iterator<Item = Row<'_>>, StorageError> {
         if self.slab.as_ref().is_none_or(|(number, _)| *number != sealed.slab) {
             let schema = self.table.project(&[field::KEY, field::OFFSET, field::TIME]);
             self.slab =

@@ -37,7 +37,7 @@ enum Piece {
 }
 
 impl Scan {
-    /// `schema` is any selection of the table's stored fields.
+    /// `schema` is any selection of the table's stored fields. A string may be asked for as views.
     pub fn new(
         snapshots: &[Arc<Snapshot>],
         schema: SchemaRef,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Field, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
@@ -127,7 +127,7 @@ impl Footer {
         let checked = self.open(store, Access::Cached)?;
         let failure = checked.failure.clone();
         let reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(checked, self.parquet.clone())
+            ParquetRecordBatchReaderBuilder::new_with_metadata(checked, self.typed_as(schema)?)
                 .with_projection(ProjectionMask::roots(self.parquet.parquet_schema(), roots))
                 .with_row_groups(vec![number])
                 .with_row_selection(RowSelection::from_consecutive_ranges(inside, group.len()))
@@ -136,6 +136,22 @@ impl Footer {
                 .build();
         let reader = reader.map_err(|error| StorageError::damaged(&self.path, error))?;
         Ok(Rows { footer: self.clone(), reader, schema: schema.clone(), columns, failure })
+    }
+
+    /// A reader may ask for a string column as views, which need no copy of the strings.
+    fn typed_as(&self, wanted: &SchemaRef) -> Result<ArrowReaderMetadata, StorageError> {
+        let views = wanted.fields().iter().filter(|field| *field.data_type() == DataType::Utf8View);
+        let positions: Vec<_> = views.filter_map(|field| self.position_of(field)).collect();
+        if positions.is_empty() {
+            return Ok(self.parquet.clone());
+        }
+        let mut fields = self.parquet.schema().fields().to_vec();
+        positions
+            .into_iter()
+            .for_each(|at| Arc::make_mut(&mut fields[at]).set_data_type(DataType::Utf8View));
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+        ArrowReaderMetadata::try_new(self.parquet.metadata().clone(), options)
+            .map_err(|error| StorageError::damaged(&self.path, error))
     }
 
     pub(crate) fn read_slab(

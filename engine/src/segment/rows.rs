@@ -9,7 +9,8 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::TimestampMillisecondArray;
 use arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{ArrowNativeType, Field, SchemaRef};
+use arrow::compute::cast;
+use arrow::datatypes::{ArrowNativeType, DataType, Field, SchemaRef};
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -190,6 +191,9 @@ impl RowsBlock {
                 Arc::new(times.with_data_type(field.data_type().clone()))
             }
             id => match self.directory.columns.iter().find(|column| Some(column.field) == id) {
+                Some(column) if *field.data_type() == DataType::Utf8View => {
+                    cast(&column.decode(&self.body, &DataType::Utf8)?, field.data_type())?
+                }
                 Some(column) => column.decode(&self.body, field.data_type())?,
                 None => absent_column(field, self.row_count()),
             },

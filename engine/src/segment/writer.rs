@@ -23,6 +23,8 @@ use crate::ids::SegmentNumber;
 use crate::store::Store;
 
 const MAX_WRITES_IN_FLIGHT: usize = 8;
+/// Commits up to this size wait mostly for the flush, so the space ahead of them is zeroed.
+const SMALL_COMMIT_BYTES: u64 = 2 * SECTOR_BYTES as u64;
 
 /// How far a shard's commits are durable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -70,6 +72,7 @@ pub(crate) struct Writer {
     /// The commit in flight, and whether its flush has been issued.
     committing: Option<(Progress, bool)>,
     durable: Progress,
+    last_commit_bytes: u64,
     manifest_sector: AlignedBuffer,
 }
 
@@ -85,6 +88,7 @@ impl Writer {
             writing_bytes: 0,
             committing: None,
             durable: Progress::default(),
+            last_commit_bytes: u64::MAX,
             manifest_sector: AlignedBuffer::default(),
         };
         writer.plan_file(false);
@@ -140,6 +144,7 @@ impl Writer {
             length: manifest.length,
         };
         self.committing = Some((progress, false));
+        self.last_commit_bytes = manifest.length.abs_diff(self.durable.length);
         let mut buffer = std::mem::take(&mut self.manifest_sector);
         buffer.reserve(SECTOR_BYTES);
         manifest.encode(segment, &mut buffer);
@@ -156,12 +161,12 @@ impl Writer {
     /// Commits with an index, and moves on to the next segment, which needs a checkpoint first.
     /// Returns the closed segment's index, where that is, and the segment's length.
     pub(crate) fn roll(&mut self) -> (SegmentIndex, Place, u64) {
-        let was_full = self.is_full();
+        let was_busy = self.is_full() && self.last_commit_bytes > SMALL_COMMIT_BYTES;
         let place = self.appender.write_index();
         self.commit();
         let (SegmentId { number, .. }, length) = (self.appender.segment(), self.appender.length());
         let index = self.appender.switch_to(self.store.segment_id(SegmentNumber(number.0 + 1)));
-        self.plan_file(was_full);
+        self.plan_file(was_busy);
         (index, place, length)
     }
 
@@ -218,6 +223,9 @@ impl Writer {
                 self.appender.chunks.iter().filter(|chunk| chunk.segment.number == target.number);
             let needed =
                 chunks.map(|chunk| chunk.position + chunk.buffer.len() as u64).max().unwrap_or(0);
+            let step_bytes = (self.segment_bytes / 64).next_multiple_of(SECTOR_BYTES as u64);
+            let is_low = self.last_commit_bytes <= SMALL_COMMIT_BYTES
+                && self.appender.length() + step_bytes / 4 > target.allocated_bytes;
             let operation = match &target.file {
                 None => Operation::Create {
                     path: self.store.segment_path(target.number),
@@ -232,6 +240,13 @@ impl Writer {
                     Operation::Allocate {
                         file: file.clone(),
                         length: length.next_multiple_of(SECTOR_BYTES as u64),
+                    }
+                }
+                Some(file) if is_low && target.number == self.appender.segment().number => {
+                    Operation::Zero {
+                        file: file.clone(),
+                        from: target.allocated_bytes,
+                        length: target.allocated_bytes + step_bytes,
                     }
                 }
                 Some(_) => return None,
@@ -250,18 +265,22 @@ impl Writer {
             }
             (
                 Operation::Allocate { file, .. }
+                | Operation::Zero { file, .. }
                 | Operation::Write { file, .. }
                 | Operation::Flush { file },
                 Some(own),
             ) => Arc::ptr_eq(file, own),
             _ => false,
         });
-        let target = &mut self.files[position.expect("the operation is this writer's")];
+        // A segment can close while space ahead of it is still being zeroed.
+        let Some(target) = position.map(|position| &mut self.files[position]) else {
+            return Ok(false);
+        };
         let created = result
             .map_err(|cause| StorageError::io(&self.store.segment_path(target.number), cause))?;
         match operation {
             Operation::Create { .. } => (target.file, target.busy) = (created, false),
-            Operation::Allocate { length, .. } => {
+            Operation::Allocate { length, .. } | Operation::Zero { length, .. } => {
                 (target.allocated_bytes, target.busy) = (length, false)
             }
             Operation::Write { position, buffer, commit, .. } => {

@@ -18,6 +18,8 @@ pub(crate) struct Producers(Vec<ProducerEntry>);
 pub(crate) struct ProducerEntry {
     pub(crate) producer: Producer,
     pub(crate) active_ms: i64,
+    /// The producer's own time of its last batch.
+    pub(crate) timestamp_ms: i64,
     /// Oldest first, all of this epoch.
     batches: Vec<Remembered>,
 }
@@ -83,7 +85,15 @@ impl Producers {
     pub(super) fn touch(&mut self, producer: Producer, now_ms: i64) -> &mut ProducerEntry {
         let at = self.find(producer.id).unwrap_or_else(|at| {
             self.0.reserve_exact(usize::from(self.0.is_empty()));
-            self.0.insert(at, ProducerEntry { producer, active_ms: now_ms, batches: Vec::new() });
+            self.0.insert(
+                at,
+                ProducerEntry {
+                    producer,
+                    active_ms: now_ms,
+                    timestamp_ms: now_ms,
+                    batches: Vec::new(),
+                },
+            );
             at
         });
         let entry = &mut self.0[at];
@@ -97,7 +107,9 @@ impl Producers {
     pub(super) fn record(&mut self, run: &Run) {
         // An expansion's rows name their transaction, but have no sequence number.
         let Some(sequence) = run.sequence.filter(|sequence| sequence.first >= 0) else { return };
-        let batches = &mut self.touch(sequence.producer, run.broker_ms).batches;
+        let ProducerEntry { batches, timestamp_ms, .. } =
+            self.touch(sequence.producer, run.broker_ms);
+        *timestamp_ms = run.max_producer_ms;
         if batches.len() == REMEMBERED_BATCHES {
             batches.remove(0);
         }

@@ -28,7 +28,7 @@ pub enum PartitionError {
 pub struct ProducerStatus {
     pub producer: Producer,
     pub last_sequence: Option<i32>,
-    pub active_ms: i64,
+    pub timestamp_ms: i64,
     pub transaction_start: Option<Offset>,
 }
 
@@ -102,7 +102,7 @@ impl Shard {
         let statuses = state.producers.entries().iter().map(|entry| ProducerStatus {
             producer: entry.producer,
             last_sequence: entry.last_sequence(),
-            active_ms: entry.active_ms,
+            timestamp_ms: entry.timestamp_ms,
             transaction_start: state
                 .open
                 .iter()

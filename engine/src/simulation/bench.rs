@@ -32,20 +32,39 @@ pub(crate) struct Bench {
     pub(crate) maintainer: Maintainer<RefCell<Shard>>,
 }
 
-pub(crate) fn batch(codec: Codec, sequence: Option<Sequence>, events: &[(&str, Option<&str>)]) -> Vec<u8> {
+pub(crate) fn batch(
+    codec: Codec,
+    sequence: Option<Sequence>,
+    events: &[(&str, Option<&str>)],
+) -> Vec<u8> {
     let mut builder = BatchBuilder::new(codec);
     builder.sequence = sequence;
     for ((key, value), offset) in events.iter().zip(0..) {
-        let event = Event { offset: Offset(offset), timestamp_ms: offset, key: Some(key.as_bytes()), value: value.map(str::as_bytes) };
+        let event = Event {
+            offset: Offset(offset),
+            timestamp_ms: offset,
+            key: Some(key.as_bytes()),
+            value: value.map(str::as_bytes),
+        };
         builder.push(event, std::iter::empty());
     }
     builder.finish()
 }
 
-fn open(disk: &SimulatedDisk, clock: &Arc<SimulatedClock>, memory: MemoryPlan, catalog: Catalog, mode: Mode) -> Result<Maintainer<RefCell<Shard>>, StorageError> {
+fn open(
+    disk: &SimulatedDisk,
+    clock: &Arc<SimulatedClock>,
+    memory: MemoryPlan,
+    catalog: Catalog,
+    mode: Mode,
+) -> Result<Maintainer<RefCell<Shard>>, StorageError> {
     let store = Store::new(Arc::new(disk.clone()), Path::new(DIRECTORY), ShardId(0), memory.cache);
-    let context = ShardContext { store, clock: clock.clone(), memory, group_counts: Arc::default() };
-    Ok(Maintainer { shard: RefCell::new(Shard::open(context.clone(), Arc::new(catalog), mode)?), context })
+    let context =
+        ShardContext { store, clock: clock.clone(), memory, group_counts: Arc::default() };
+    Ok(Maintainer {
+        shard: RefCell::new(Shard::open(context.clone(), Arc::new(catalog), mode)?),
+        context,
+    })
 }
 
 impl Bench {
@@ -56,7 +75,10 @@ impl Bench {
     /// `segment_bytes` is also the memory for compaction's keys.
     pub(crate) fn on(disk: SimulatedDisk, segment_bytes: usize) -> Bench {
         let clock = Arc::new(SimulatedClock::default());
-        let (catalog, memory) = (Catalog::new(1, &*clock), MemoryPlan { segment: segment_bytes, ..MemoryPlan::default() });
+        let (catalog, memory) = (
+            Catalog::new(1, &*clock),
+            MemoryPlan { segment: segment_bytes, ..MemoryPlan::default() },
+        );
         let maintainer = open(&disk, &clock, memory, catalog.clone(), Mode::Create).unwrap();
         catalog.store(&disk, Path::new(DIRECTORY)).unwrap();
         Bench { disk, clock, maintainer }
@@ -69,9 +91,11 @@ impl Bench {
     /// Opens the shard again from what the disk shows.
     pub(crate) fn restart(&mut self) -> Result<(), StorageError> {
         let directory = Path::new(DIRECTORY);
-        crate::disk::Disk::flush_directory(&self.disk, directory).map_err(|error| StorageError::io(directory, error))?;
+        crate::disk::Disk::flush_directory(&self.disk, directory)
+            .map_err(|error| StorageError::io(directory, error))?;
         let catalog = Catalog::load(&self.disk, &directory.join(FILE_NAME))?;
-        self.maintainer = open(&self.disk, &self.clock, self.maintainer.context.memory, catalog, Mode::Recover)?;
+        self.maintainer =
+            open(&self.disk, &self.clock, self.maintainer.context.memory, catalog, Mode::Recover)?;
         Ok(())
     }
 
@@ -84,7 +108,10 @@ impl Bench {
         self.shard().tick();
     }
 
-    pub(crate) fn change<T>(&self, change: impl FnOnce(&mut Catalog, &dyn Clock) -> Result<T, CatalogError>) -> Result<T, CatalogError> {
+    pub(crate) fn change<T>(
+        &self,
+        change: impl FnOnce(&mut Catalog, &dyn Clock) -> Result<T, CatalogError>,
+    ) -> Result<T, CatalogError> {
         let mut next = self.shard().catalog().successor();
         let result = change(&mut next, &*self.clock)?;
         next.store(&self.disk, Path::new(DIRECTORY))?;
@@ -93,7 +120,16 @@ impl Bench {
     }
 
     pub(crate) fn create(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
-        self.change(|catalog, clock| catalog.create_topic(VIEW, name, Some(partitions), &settings.iter().copied().collect(), clock)).unwrap();
+        self.change(|catalog, clock| {
+            catalog.create_topic(
+                VIEW,
+                name,
+                Some(partitions),
+                &settings.iter().copied().collect(),
+                clock,
+            )
+        })
+        .unwrap();
     }
 
     pub(crate) fn find(&self, name: &TableName) -> Option<Arc<Table>> {
@@ -104,10 +140,18 @@ impl Bench {
         self.find(&TableName::topic(name)).unwrap()
     }
 
-    pub(crate) fn append(&self, topic: &str, partition: i32, batch: &[u8]) -> Result<i64, AppendError> {
+    pub(crate) fn append(
+        &self,
+        topic: &str,
+        partition: i32,
+        batch: &[u8],
+    ) -> Result<i64, AppendError> {
         let (topic, shard) = (self.topic(topic), &mut *self.shard());
         let mut budget = shard.begin_request();
-        Ok(shard.append(&topic, PartitionId(partition), &Batch::produced(batch)?, &mut budget)?.first.0)
+        Ok(shard
+            .append(&topic, PartitionId(partition), &Batch::produced(batch)?, &mut budget)?
+            .first
+            .0)
     }
 
     /// Appends to partition 0, and commits.
@@ -121,14 +165,28 @@ impl Bench {
         self.maintainer.maintain_now(self.topic(topic).id).unwrap();
     }
 
-    pub(crate) fn fetch(&self, topic: &str, partition: i32, from: i64, max_bytes: usize) -> Result<Vec<u8>, StorageError> {
+    pub(crate) fn fetch(
+        &self,
+        topic: &str,
+        partition: i32,
+        from: i64,
+        max_bytes: usize,
+    ) -> Result<Vec<u8>, StorageError> {
         let topic = self.topic(topic);
-        let reader = self.shard().reader(&topic, PartitionId(partition), Offset(from), true, max_bytes).unwrap();
+        let reader = self
+            .shard()
+            .reader(&topic, PartitionId(partition), Offset(from), true, max_bytes)
+            .unwrap();
         reader.fetch(FetchLimits { max_bytes, at_least_one: true, reads_zstd: true })
     }
 
     /// What a `read_committed` consumer gets, in fetches of `max_bytes`.
-    pub(crate) fn consume_by(&self, topic: &str, partition: i32, max_bytes: usize) -> Result<Vec<Row>, StorageError> {
+    pub(crate) fn consume_by(
+        &self,
+        topic: &str,
+        partition: i32,
+        max_bytes: usize,
+    ) -> Result<Vec<Row>, StorageError> {
         let table = self.topic(topic);
         let bounds = self.shard().bounds(&table, PartitionId(partition)).unwrap();
         let (mut position, mut rows) = (bounds.start, Vec::new());
@@ -138,9 +196,17 @@ impl Bench {
             assert!(!rest.is_empty(), "the consumer is stuck at {position}");
             while !rest.is_empty() {
                 let batch = Batch::read(&mut rest).unwrap();
-                for record in batch.records(&mut Vec::new(), usize::MAX).unwrap().map(Result::unwrap) {
-                    let (offset, text) = (batch.base_offset() + record.offset_delta, |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap());
-                    rows.extend((offset >= position).then(|| (offset.0, text(record.key.unwrap()), record.value.map(text))));
+                for record in
+                    batch.records(&mut Vec::new(), usize::MAX).unwrap().map(Result::unwrap)
+                {
+                    let (offset, text) =
+                        (batch.base_offset() + record.offset_delta, |bytes: &[u8]| {
+                            String::from_utf8(bytes.to_vec()).unwrap()
+                        });
+                    rows.extend(
+                        (offset >= position)
+                            .then(|| (offset.0, text(record.key.unwrap()), record.value.map(text))),
+                    );
                 }
                 assert!(batch.end_offset() > position, "a batch must move the consumer on");
                 position = batch.end_offset();
@@ -156,14 +222,26 @@ impl Bench {
 
     pub(crate) fn scan(&self, table: &Arc<Table>) -> Result<RecordBatch, StorageError> {
         let snapshot = Arc::new(self.shard().snapshot(table));
-        let batches = Arc::new(Scan::new(std::slice::from_ref(&snapshot), table.schema().clone(), None)).batches();
-        let rows = concat_batches(table.schema(), &batches.collect::<Result<Vec<_>, _>>()?).unwrap();
-        assert!(snapshot.known_rows().is_none_or(|known| known == rows.num_rows() as u64), "the manifest's count is wrong");
+        let batches =
+            Arc::new(Scan::new(std::slice::from_ref(&snapshot), table.schema().clone(), None))
+                .batches();
+        let rows =
+            concat_batches(table.schema(), &batches.collect::<Result<Vec<_>, _>>()?).unwrap();
+        assert!(
+            snapshot.known_rows().is_none_or(|known| known == rows.num_rows() as u64),
+            "the manifest's count is wrong"
+        );
         Ok(rows)
     }
 
     pub(crate) fn files(&self, suffix: &str) -> Vec<std::path::PathBuf> {
-        let in_use = |path: &std::path::PathBuf| path.parent() == Some(&self.maintainer.context.store.directory);
-        self.disk.paths().into_iter().filter(|path| path.to_string_lossy().ends_with(suffix) && in_use(path)).collect()
+        let in_use = |path: &std::path::PathBuf| {
+            path.parent() == Some(&self.maintainer.context.store.directory)
+        };
+        self.disk
+            .paths()
+            .into_iter()
+            .filter(|path| path.to_string_lossy().ends_with(suffix) && in_use(path))
+            .collect()
     }
 }

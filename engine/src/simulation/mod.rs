@@ -18,7 +18,8 @@ use crate::disk::SimulatedDisk;
 const OPERATIONS: usize = 45;
 
 fn seeds(default: u64) -> std::ops::Range<u64> {
-    let number = |name| std::env::var(name).ok().map(|text: String| text.parse::<u64>().expect("a number"));
+    let number =
+        |name| std::env::var(name).ok().map(|text: String| text.parse::<u64>().expect("a number"));
     number("STOA_SEED").map_or(0..number("STOA_SEEDS").unwrap_or(default), |seed| seed..seed + 1)
 }
 
@@ -27,8 +28,11 @@ fn crash_everywhere(seed: u64, disk: impl Fn() -> SimulatedDisk) -> Result<(), S
     for step in 0.. {
         let mut run = Run::new(seed, disk());
         run.bench.disk.fail_after(step);
-        let crashed = run.work(OPERATIONS).map_err(|fault| format!("seed {seed}, before step {step}: {fault}"))?;
-        run.crash_and_recover(step).map_err(|fault| format!("seed {seed}, crash at step {step}: {fault}"))?;
+        let crashed = run
+            .work(OPERATIONS)
+            .map_err(|fault| format!("seed {seed}, before step {step}: {fault}"))?;
+        run.crash_and_recover(step)
+            .map_err(|fault| format!("seed {seed}, crash at step {step}: {fault}"))?;
         if !crashed {
             break;
         }

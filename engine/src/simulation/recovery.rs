@@ -35,7 +35,9 @@ pub(super) fn spoil(bench: &Bench, path: &Path, text: &str) {
 }
 
 fn findings(bench: &Bench) -> Vec<String> {
-    let findings = DataDirectory::open(Arc::new(bench.disk.clone()), Path::new(DIRECTORY)).unwrap().verify(|_, _| {});
+    let findings = DataDirectory::open(Arc::new(bench.disk.clone()), Path::new(DIRECTORY))
+        .unwrap()
+        .verify(|_, _| {});
     findings.into_iter().map(|finding| format!("{} {:?}", finding.error, finding.lost)).collect()
 }
 
@@ -53,7 +55,8 @@ fn a_commit_that_verifies_is_served_under_a_new_epoch() {
     assert_eq!(bench.offsets("t"), [0, 1, 2]);
     assert_eq!(bench.produce("t", &[("k", None)]), 3);
     let topic = bench.topic("t");
-    let ends = [0, 1, 2].map(|epoch| bench.shard().end_of_epoch(&topic, PartitionId(0), Epoch(epoch)).unwrap());
+    let ends = [0, 1, 2]
+        .map(|epoch| bench.shard().end_of_epoch(&topic, PartitionId(0), Epoch(epoch)).unwrap());
     assert_eq!(ends, [Some((Epoch(0), Offset(3))), Some((Epoch(1), Offset(4))), None]);
 }
 
@@ -94,7 +97,11 @@ fn damage_to_acknowledged_data_is_named_and_never_truncated() {
     spoil(&bench, &segment, "second-value");
     let paths = bench.disk.paths();
     let message = bench.restart().unwrap_err().to_string();
-    for part in [&*segment.to_string_lossy(), "kafka_topics.t partition 0 offsets 1 to 1", "stoa-tools repair"] {
+    for part in [
+        &*segment.to_string_lossy(),
+        "kafka_topics.t partition 0 offsets 1 to 1",
+        "stoa-tools repair",
+    ] {
         assert!(message.contains(part), "{message}");
     }
     assert_eq!(bench.disk.paths(), paths);
@@ -154,7 +161,13 @@ fn a_catalog_older_than_the_shard_has_seen_is_refused() {
     bench.create("later", 1, &[]);
     bench.settle();
     old.store(&bench.disk, Path::new(DIRECTORY)).unwrap();
-    assert!(bench.restart().unwrap_err().to_string().contains("older than one that this shard has seen"));
+    assert!(
+        bench
+            .restart()
+            .unwrap_err()
+            .to_string()
+            .contains("older than one that this shard has seen")
+    );
 }
 
 #[test]
@@ -174,7 +187,10 @@ fn after_a_failed_flush_nothing_is_acknowledged_until_recovery() {
     assert!(bench.shard().run_until_settled().is_err());
     bench.disk.heal();
     assert!(matches!(bench.shard().outcome(ticket), Some(Err(_))));
-    assert!(matches!(bench.append("t", 0, &batch(Codec::None, None, &[("k", None)])), Err(AppendError::Unavailable(_))));
+    assert!(matches!(
+        bench.append("t", 0, &batch(Codec::None, None, &[("k", None)])),
+        Err(AppendError::Unavailable(_))
+    ));
 
     // The page cache still shows the commit. If recovery serves it, it must also outlive a power cut.
     bench.restart().unwrap();

@@ -24,7 +24,17 @@ fn a_consumer_sees_no_difference_after_sealing_from_any_offset() {
     bench.create("t", 3, &[]);
     let value = "v".repeat(3000);
     for (round, codec) in (0..400).zip(Codec::ALL.into_iter().cycle()) {
-        bench.append("t", round % 3, &batch(codec, None, &[(&round.to_string(), Some(&value)), ("", Some("")), ("null", None)])).unwrap();
+        bench
+            .append(
+                "t",
+                round % 3,
+                &batch(
+                    codec,
+                    None,
+                    &[(&round.to_string(), Some(&value)), ("", Some("")), ("null", None)],
+                ),
+            )
+            .unwrap();
         bench.settle();
     }
     let all = || [0, 1, 2].map(|partition| bench.consume_by("t", partition, 20_000).unwrap());
@@ -54,7 +64,8 @@ fn retention_counts_from_the_brokers_time_and_keeps_the_newest_event() {
     bench.clock.advance(30 * DAY_MS);
     bench.maintain("t");
     assert_eq!(bench.offsets("t"), [5]);
-    let stored_rows = bench.maintainer.survey(bench.topic("t").id).unwrap().snapshot.summary().unwrap().rows;
+    let stored_rows =
+        bench.maintainer.survey(bench.topic("t").id).unwrap().snapshot.summary().unwrap().rows;
     assert_eq!(stored_rows, 1, "expired events have left the disk");
 }
 
@@ -68,7 +79,10 @@ fn segments_expire_without_being_sealed() {
     bench.produce("t", &[("a", Some("new"))]);
     bench.maintainer.tidy(bench.topic("t").id, Effort::Routine).unwrap();
     bench.settle();
-    assert_eq!((bench.offsets("t"), bench.files(".segment").len(), bench.files(".parquet").len()), (vec![1], 1, 0));
+    assert_eq!(
+        (bench.offsets("t"), bench.files(".segment").len(), bench.files(".parquet").len()),
+        (vec![1], 1, 0)
+    );
 }
 
 #[test]
@@ -87,8 +101,14 @@ fn deleted_records_are_gone_even_from_inside_a_compressed_batch() {
     bench.append("t", 0, &batch(Codec::Zstd, None, &[("k", Some("v")); 4])).unwrap();
     bench.settle();
     let topic = bench.topic("t");
-    assert_eq!(bench.shard().delete_records(&topic, PartitionId(0), Some(Offset(2))), Ok(Offset(2)));
-    assert_eq!(Batch::read(&mut &bench.fetch("t", 0, 2, 1000).unwrap()[..]).unwrap().base_offset(), Offset(2));
+    assert_eq!(
+        bench.shard().delete_records(&topic, PartitionId(0), Some(Offset(2))),
+        Ok(Offset(2))
+    );
+    assert_eq!(
+        Batch::read(&mut &bench.fetch("t", 0, 2, 1000).unwrap()[..]).unwrap().base_offset(),
+        Offset(2)
+    );
     assert_eq!(bench.scan(&topic).unwrap().num_rows(), 2);
 }
 
@@ -124,7 +144,11 @@ fn a_tombstone_stays_for_its_time_after_the_first_compaction_that_reaches_it() {
 
     let bytes = bench.fetch("t", 0, 3, 1000).unwrap();
     let gap = Batch::read(&mut &bytes[..]).unwrap();
-    assert_eq!((gap.record_count(), gap.end_offset()), (0, Offset(4)), "a consumer can still reach the end");
+    assert_eq!(
+        (gap.record_count(), gap.end_offset()),
+        (0, Offset(4)),
+        "a consumer can still reach the end"
+    );
 }
 
 #[test]

@@ -12,8 +12,22 @@ fn id() -> ViewName {
     ViewName::new(VIEW, "writer")
 }
 
-fn send(bench: &Bench, producer: Producer, first: i32, transactional: bool, value: &str) -> Result<i64, AppendError> {
-    let outcome = bench.append("t", 0, &batch(Codec::None, Some(Sequence { producer, first, transactional }), &[("k", Some(value))]));
+fn send(
+    bench: &Bench,
+    producer: Producer,
+    first: i32,
+    transactional: bool,
+    value: &str,
+) -> Result<i64, AppendError> {
+    let outcome = bench.append(
+        "t",
+        0,
+        &batch(
+            Codec::None,
+            Some(Sequence { producer, first, transactional }),
+            &[("k", Some(value))],
+        ),
+    );
     bench.settle();
     outcome
 }
@@ -26,7 +40,10 @@ fn setup(settings: &[(&str, &str)]) -> (Bench, Producer) {
 }
 
 fn begin(bench: &Bench, producer: Producer) {
-    let added = Additions { partitions: vec![bench.topic("t").at(PartitionId(0))], group: Some(ViewName::new(VIEW, "g")) };
+    let added = Additions {
+        partitions: vec![bench.topic("t").at(PartitionId(0))],
+        group: Some(ViewName::new(VIEW, "g")),
+    };
     let shard = &mut *bench.shard();
     shard.add_to_transaction(&id(), producer, &added).unwrap();
     shard.enlist(producer, &added);
@@ -51,16 +68,29 @@ fn end(bench: &Bench, producer: Producer, commit: bool) {
 fn any_of_the_last_five_batches_is_stored_once_also_after_a_crash() {
     let (mut bench, _) = setup(&[]);
     let producer = Producer { id: ProducerId(5), epoch: 3 };
-    (0..6).for_each(|sequence| assert_eq!(send(&bench, producer, sequence, false, "v"), Ok(sequence.into())));
+    (0..6).for_each(|sequence| {
+        assert_eq!(send(&bench, producer, sequence, false, "v"), Ok(sequence.into()))
+    });
     bench.maintain("t");
     bench.disk.cut_power();
     bench.restart().unwrap();
-    (1..6).for_each(|sequence| assert_eq!(send(&bench, producer, sequence, false, "v"), Ok(sequence.into())));
+    (1..6).for_each(|sequence| {
+        assert_eq!(send(&bench, producer, sequence, false, "v"), Ok(sequence.into()))
+    });
     for received in [0, 7] {
-        assert_eq!(send(&bench, producer, received, false, "v"), Err(AppendError::OutOfSequence { expected: 6, received }));
+        assert_eq!(
+            send(&bench, producer, received, false, "v"),
+            Err(AppendError::OutOfSequence { expected: 6, received })
+        );
     }
-    assert_eq!(send(&bench, Producer { epoch: 2, ..producer }, 6, false, "v"), Err(AppendError::OldProducerEpoch));
-    assert_eq!(send(&bench, Producer { epoch: 4, ..producer }, 6, false, "v"), Err(AppendError::OutOfSequence { expected: 0, received: 6 }));
+    assert_eq!(
+        send(&bench, Producer { epoch: 2, ..producer }, 6, false, "v"),
+        Err(AppendError::OldProducerEpoch)
+    );
+    assert_eq!(
+        send(&bench, Producer { epoch: 4, ..producer }, 6, false, "v"),
+        Err(AppendError::OutOfSequence { expected: 0, received: 6 })
+    );
     assert_eq!(bench.offsets("t").len(), 6);
 }
 
@@ -84,7 +114,10 @@ fn an_open_transaction_holds_consumers_back_but_not_queries_or_later_segments() 
     bench.maintain("t");
     bench.produce("t", &[("after", None)]);
     bench.maintain("t");
-    assert_eq!((bench.offsets("t"), bench.scan(&bench.topic("t")).unwrap().num_rows()), (vec![0], 2));
+    assert_eq!(
+        (bench.offsets("t"), bench.scan(&bench.topic("t")).unwrap().num_rows()),
+        (vec![0], 2)
+    );
     assert_eq!(bench.files(".parquet").len(), 1);
     end(&bench, producer, true);
     assert_eq!(bench.offsets("t"), [0, 1, 2]);
@@ -120,10 +153,16 @@ fn a_new_producer_aborts_and_fences_the_old_one() {
     send(&bench, old, 0, true, "v").unwrap();
     assert_eq!(bench.shard().init_transactional(&id(), MINUTE_MS, None), Ok(None));
     finish_all(&bench);
-    assert!(bench.shard().init_transactional(&id(), MINUTE_MS, None).unwrap().unwrap().epoch > old.epoch);
+    assert!(
+        bench.shard().init_transactional(&id(), MINUTE_MS, None).unwrap().unwrap().epoch
+            > old.epoch
+    );
     assert_eq!(send(&bench, old, 1, true, "v"), Err(AppendError::OldProducerEpoch));
     assert_eq!(bench.shard().decide(&id(), old, true), Err(TransactionError::Fenced));
-    assert_eq!(bench.shard().init_transactional(&id(), MINUTE_MS, Some(old)), Err(TransactionError::Fenced));
+    assert_eq!(
+        bench.shard().init_transactional(&id(), MINUTE_MS, Some(old)),
+        Err(TransactionError::Fenced)
+    );
     assert_eq!(bench.offsets("t"), [0; 0]);
 }
 
@@ -131,11 +170,22 @@ fn a_new_producer_aborts_and_fences_the_old_one() {
 fn offsets_of_a_dead_producer_are_unstable_until_the_timeout_and_then_gone() {
     let (bench, producer) = setup(&[]);
     let (group, at) = (ViewName::new(VIEW, "g"), bench.topic("t").at(PartitionId(0)));
-    let offsets = |offset| [(at, Committed { offset: Offset(offset), epoch: Epoch(-1), metadata: String::new() })].into();
-    let fetch = || bench.shard().fetch_offsets(&group, Caller::OUTSIDER).map(|found| (found.committed.unwrap()[&at].offset.0, found.unstable.len()));
+    let offsets = |offset| {
+        [(at, Committed { offset: Offset(offset), epoch: Epoch(-1), metadata: String::new() })]
+            .into()
+    };
+    let fetch = || {
+        bench
+            .shard()
+            .fetch_offsets(&group, Caller::OUTSIDER)
+            .map(|found| (found.committed.unwrap()[&at].offset.0, found.unstable.len()))
+    };
     bench.shard().commit_offsets(&group, Caller::OUTSIDER, offsets(1)).unwrap();
     begin(&bench, producer);
-    bench.shard().commit_offsets_in_transaction(&group, Caller::OUTSIDER, producer, offsets(2)).unwrap();
+    bench
+        .shard()
+        .commit_offsets_in_transaction(&group, Caller::OUTSIDER, producer, offsets(2))
+        .unwrap();
     bench.advance(MINUTE_MS);
     finish_all(&bench);
     assert_eq!(fetch(), Ok((1, 1)));
@@ -143,7 +193,10 @@ fn offsets_of_a_dead_producer_are_unstable_until_the_timeout_and_then_gone() {
     finish_all(&bench);
     assert_eq!(fetch(), Ok((1, 0)));
     assert_eq!(bench.shard().decide(&id(), producer, true), Err(TransactionError::TimedOut));
-    assert!(bench.shard().init_transactional(&id(), MINUTE_MS, Some(producer)).unwrap().is_some(), "it can begin again");
+    assert!(
+        bench.shard().init_transactional(&id(), MINUTE_MS, Some(producer)).unwrap().is_some(),
+        "it can begin again"
+    );
 }
 
 #[test]

@@ -7,7 +7,10 @@
 use std::collections::VecDeque;
 
 use super::bench::{Bench, VIEW, batch};
-use super::model::{COMPACTED, EXPIRING, Fate, GROUP, Model, PARTITIONS, PLAIN, TOPICS, Written, require, stored_serial};
+use super::model::{
+    COMPACTED, EXPIRING, Fate, GROUP, Model, PARTITIONS, PLAIN, TOPICS, Written, require,
+    stored_serial,
+};
 use crate::batch::{Codec, Sequence};
 use crate::catalog::{ColumnType, Declared, ExpansionRequest, TableName};
 use crate::clock::{Clock, HOUR_MS};
@@ -37,7 +40,13 @@ impl Run {
         bench.create(EXPIRING, PARTITIONS, &[("retention.ms", "86400000")]);
         bench.settle();
         let history = [(bench.shard().ticket(), Model::default())].into();
-        Run { bench, random: fastrand::Rng::with_seed(seed), model: Model::default(), history, in_flight: Vec::new() }
+        Run {
+            bench,
+            random: fastrand::Rng::with_seed(seed),
+            model: Model::default(),
+            history,
+            in_flight: Vec::new(),
+        }
     }
 
     /// Returns whether the disk failed before the operations were done.
@@ -69,9 +78,14 @@ impl Run {
             if self.in_flight.is_empty() {
                 break;
             }
-            shard.complete(self.in_flight.swap_remove(self.random.usize(..self.in_flight.len())).run(&self.bench.disk));
+            shard.complete(
+                self.in_flight
+                    .swap_remove(self.random.usize(..self.in_flight.len()))
+                    .run(&self.bench.disk),
+            );
         }
-        while self.history.get(1).is_some_and(|(ticket, _)| shard.outcome(*ticket) == Some(Ok(()))) {
+        while self.history.get(1).is_some_and(|(ticket, _)| shard.outcome(*ticket) == Some(Ok(())))
+        {
             self.history.pop_front();
         }
     }
@@ -79,8 +93,14 @@ impl Run {
     fn record(&mut self) {
         self.model.serial += 1;
         let (at, shard) = (self.bench.topic(PLAIN).at(PartitionId(0)), &mut *self.bench.shard());
-        let serial = Committed { offset: Offset(self.model.serial), epoch: Epoch(-1), metadata: String::new() };
-        shard.commit_offsets(&ViewName::new(VIEW, GROUP), Caller::OUTSIDER, [(at, serial)].into()).unwrap();
+        let serial = Committed {
+            offset: Offset(self.model.serial),
+            epoch: Epoch(-1),
+            metadata: String::new(),
+        };
+        shard
+            .commit_offsets(&ViewName::new(VIEW, GROUP), Caller::OUTSIDER, [(at, serial)].into())
+            .unwrap();
         self.history.push_back((shard.ticket(), self.model.clone()));
     }
 
@@ -88,27 +108,46 @@ impl Run {
     fn produce(&mut self) {
         let transactional = self.random.u8(..4) == 0;
         for _ in 0..self.random.usize(1..4) {
-            let (topic, partition) = (TOPICS[self.random.usize(..TOPICS.len())], self.random.i32(..).rem_euclid(PARTITIONS));
+            let (topic, partition) = (
+                TOPICS[self.random.usize(..TOPICS.len())],
+                self.random.i32(..).rem_euclid(PARTITIONS),
+            );
             let log = self.model.logs.entry((topic, partition)).or_default();
             let events: Vec<_> = (0..self.random.usize(1..5))
                 .map(|_| {
                     let padding = "x".repeat(if self.random.u8(..8) == 0 { 9000 } else { 10 });
-                    let value = format!(r#"{{"n": {}, "padding": "{padding}"}}"#, self.random.u32(..));
-                    (format!("key {}", self.random.u8(..6)), (self.random.u8(..6) > 0).then_some(value))
+                    let value =
+                        format!(r#"{{"n": {}, "padding": "{padding}"}}"#, self.random.u32(..));
+                    (
+                        format!("key {}", self.random.u8(..6)),
+                        (self.random.u8(..6) > 0).then_some(value),
+                    )
                 })
                 .collect();
             let sequence = transactional.then(|| {
-                let (partitions, first) = (vec![self.bench.topic(topic).at(PartitionId(partition))], self.bench.next_sequence(topic, partition));
+                let (partitions, first) = (
+                    vec![self.bench.topic(topic).at(PartitionId(partition))],
+                    self.bench.next_sequence(topic, partition),
+                );
                 self.bench.shard().enlist(TRANSACTIONAL, &Additions { partitions, group: None });
                 log.enlisted = true;
                 Sequence { producer: TRANSACTIONAL, first, transactional }
             });
-            let borrowed: Vec<_> = events.iter().map(|(key, value)| (key.as_str(), value.as_deref())).collect();
-            let codec = [Codec::None, Codec::None, Codec::Lz4, Codec::Snappy][self.random.usize(..4)];
-            assert_eq!(self.bench.append(topic, partition, &batch(codec, sequence, &borrowed)), Ok(log.next));
+            let borrowed: Vec<_> =
+                events.iter().map(|(key, value)| (key.as_str(), value.as_deref())).collect();
+            let codec =
+                [Codec::None, Codec::None, Codec::Lz4, Codec::Snappy][self.random.usize(..4)];
+            assert_eq!(
+                self.bench.append(topic, partition, &batch(codec, sequence, &borrowed)),
+                Ok(log.next)
+            );
             for (key, value) in events {
                 let fate = if transactional { Fate::Open } else { Fate::Committed };
-                log.events.push(Written { row: (log.next, key, value), time_ms: self.bench.clock.wall_ms(), fate });
+                log.events.push(Written {
+                    row: (log.next, key, value),
+                    time_ms: self.bench.clock.wall_ms(),
+                    fate,
+                });
                 log.next += 1;
             }
         }
@@ -117,37 +156,63 @@ impl Run {
 
     fn end_transaction(&mut self) {
         let commit = self.random.bool();
-        self.bench.shard().mark(&Decision { producer: TRANSACTIONAL, commit, shards: Default::default() });
+        self.bench.shard().mark(&Decision {
+            producer: TRANSACTIONAL,
+            commit,
+            shards: Default::default(),
+        });
         self.model.end_transaction(if commit { Fate::Committed } else { Fate::Aborted });
         self.record();
     }
 
     /// It fails if the expansion exists, or if the disk does. The model covers both outcomes.
     fn expand(&mut self) {
-        let (into, columns) = (TableName::new("public", "expanded"), vec![Declared::new("n", ColumnType::Int64)]);
-        let request = ExpansionRequest { into, columns, delimiter: None, copy_source: false, backfill: true };
-        let _ = self.bench.change(|catalog, clock| catalog.create_expansion(VIEW, PLAIN, &request, clock));
+        let (into, columns) =
+            (TableName::new("public", "expanded"), vec![Declared::new("n", ColumnType::Int64)]);
+        let request =
+            ExpansionRequest { into, columns, delimiter: None, copy_source: false, backfill: true };
+        let _ = self
+            .bench
+            .change(|catalog, clock| catalog.create_expansion(VIEW, PLAIN, &request, clock));
     }
 
     /// One job, while commits are on their way.
     fn maintain(&mut self) -> Result<(), String> {
         let tables: Vec<_> = self.bench.shard().catalog().tables().map(|table| table.id).collect();
-        let (table, plain, maintainer) = (tables[self.random.usize(..tables.len())], self.bench.topic(PLAIN).id, &self.bench.maintainer);
+        let (table, plain, maintainer) = (
+            tables[self.random.usize(..tables.len())],
+            self.bench.topic(PLAIN).id,
+            &self.bench.maintainer,
+        );
         let outcome = match self.random.u8(..8) {
-            0..=1 => Ok(self.bench.shard().close_active_segment()),
-            2..=4 => maintainer.unsealed().unwrap().into_iter().try_for_each(|(segment, table)| maintainer.seal(table, segment).map(drop)),
+            0..=1 => {
+                self.bench.shard().close_active_segment();
+                Ok(())
+            }
+            2..=4 => maintainer
+                .unsealed()
+                .unwrap()
+                .into_iter()
+                .try_for_each(|(segment, table)| maintainer.seal(table, segment).map(drop)),
             5 => maintainer.backfill(plain).map(drop),
-            _ => maintainer.tidy(table, if self.random.bool() { Effort::Thorough } else { Effort::Routine }),
+            _ => maintainer
+                .tidy(table, if self.random.bool() { Effort::Thorough } else { Effort::Routine }),
         };
         match outcome {
-            Err(error @ MaintenanceError::Storage(_)) if !self.bench.disk.has_failed() => Err(error.to_string()),
+            Err(error @ MaintenanceError::Storage(_)) if !self.bench.disk.has_failed() => {
+                Err(error.to_string())
+            }
             _ => Ok(()),
         }
     }
 
     fn compare(&mut self) -> Result<(), String> {
         self.drive(usize::MAX);
-        if self.bench.disk.has_failed() { Ok(()) } else { self.model.check(&self.bench, 1 << self.random.u8(..16)) }
+        if self.bench.disk.has_failed() {
+            Ok(())
+        } else {
+            self.model.check(&self.bench, 1 << self.random.u8(..16))
+        }
     }
 
     /// The process dies, with or without the power, and so may the recoveries after it.
@@ -156,7 +221,10 @@ impl Run {
         let disk = self.bench.disk.clone();
         disk.heal();
         // What was handed to the kernel may still happen.
-        self.in_flight.drain(..).filter(|_| random.bool()).for_each(|operation| drop(operation.run(&disk)));
+        self.in_flight
+            .drain(..)
+            .filter(|_| random.bool())
+            .for_each(|operation| drop(operation.run(&disk)));
         let epoch = self.bench.shard().epoch();
         for attempts_left in (0..3).rev() {
             if random.bool() {
@@ -173,8 +241,11 @@ impl Run {
         }
         require!(self.bench.shard().epoch() > epoch, "the epoch did not rise");
         let serial = stored_serial(&self.bench);
-        let survivor = self.history.drain(..).map(|(_, model)| model).find(|model| model.serial == serial);
-        self.model = survivor.ok_or(format!("it went back to operation {serial}, and later ones were acknowledged"))?;
+        let survivor =
+            self.history.drain(..).map(|(_, model)| model).find(|model| model.serial == serial);
+        self.model = survivor.ok_or(format!(
+            "it went back to operation {serial}, and later ones were acknowledged"
+        ))?;
         self.history.push_back((self.bench.shard().ticket(), self.model.clone()));
         self.model.check(&self.bench, 4096)
     }

@@ -86,8 +86,9 @@ pub(crate) async fn delete(scope: Scope) -> Answer {
     Ok(Json(json!({ "deleted": scope.name })))
 }
 
-/// A topic's expansion target is maintained with it.
-pub(crate) async fn maintain(scope: Scope) -> Answer {
+/// A topic's expansion target is maintained with it. The body means nothing, but one that is left
+/// unread resets the connection under a long answer.
+pub(crate) async fn maintain(scope: Scope, _: bytes::Bytes) -> Answer {
     let table = scope.table()?;
     scope.engine.maintain(table.id).await?;
     if let Some(rule) = &table.expansion {

@@ -15,6 +15,7 @@ use stoa_engine::ids::TableId;
 
 use crate::prune::Filter;
 use crate::scan::ScanExec;
+use crate::views::with_views;
 
 /// A table's columns as SQL shows them, without the storage's field IDs.
 pub(crate) fn visible_schema(table: &Table) -> SchemaRef {
@@ -60,8 +61,12 @@ impl SchemaProvider for ViewSchema {
         let table = self.catalog.view.table(&TableName::new(&self.name, name)).ok();
         Ok(table.map(|table| {
             let snapshot = self.catalog.snapshots.get(&table.id).cloned();
-            Arc::new(StoredTable { schema: visible_schema(table), table: table.clone(), snapshot })
-                as _
+            let schema = if snapshot.is_some() {
+                with_views(&visible_schema(table))
+            } else {
+                visible_schema(table)
+            };
+            Arc::new(StoredTable { schema, table: table.clone(), snapshot }) as _
         }))
     }
 
@@ -108,7 +113,7 @@ impl TableProvider for StoredTable {
         let columns =
             projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[usize]>::to_vec);
         let (shown, stored) =
-            (self.schema.project(&columns)?, self.table.schema().project(&columns)?);
+            (self.schema.project(&columns)?, with_views(self.table.schema()).project(&columns)?);
         let filter = Filter::new(state, &self.table, &self.schema, filters);
         Ok(Arc::new(ScanExec::new(
             self.table.name.clone(),

@@ -127,7 +127,7 @@ fn follow<'a>(value: &'a [u8], step: &Step<'_>) -> Option<&'a [u8]> {
     let (mut found, mut position) = (None, 0);
     let _ = match step {
         Step::Name(wanted) => json::members(value, |name, value| {
-            found = if name == *wanted { value.ok() } else { found }
+            found = if name == wanted.as_bytes() { value.ok() } else { found }
         }),
         Step::Index(wanted) => json::elements(value, |value| {
             found = if position == *wanted { Some(value) } else { found };

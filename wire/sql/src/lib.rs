@@ -14,6 +14,7 @@ mod run;
 mod scan;
 mod statement;
 mod update;
+mod views;
 
 pub use columns::{parse_columns, parse_table_name};
 pub use error::SqlError;

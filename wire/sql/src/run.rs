@@ -26,7 +26,7 @@ use tokio::task::JoinSet;
 
 use crate::error::SqlError;
 use crate::statement::{Action, Planned, bind};
-use crate::{functions, guards, update};
+use crate::{functions, guards, update, views};
 
 /// More wait for their turn, up to [`MAX_WAITING`].
 const MAX_RUNNING: usize = 16;
@@ -130,10 +130,12 @@ impl Sql {
                     }
                     Action::Query(plan) => {
                         let mut stream = start(&state, bind(plan, &sets[0])?).await?;
-                        let _ = announce.send((stream.schema(), false));
+                        let schema = views::result_schema(&stream.schema());
+                        let _ = announce.send((schema.clone(), false));
                         while let Some(batch) = stream.try_next().await?
-                            && output.send(batch).await.is_ok()
-                        {}
+                            && output.send(views::result_batch(&batch, &schema)?).await.is_ok()
+                        {
+                        }
                     }
                     Action::Update(update) => {
                         let (mut rows, mut left_bytes) =
@@ -171,7 +173,7 @@ impl Sql {
                         planned.state.config_options(),
                         |_, _| {},
                     );
-                    Some(analysed.as_ref().unwrap_or(plan).schema().inner().clone())
+                    Some(views::result_schema(analysed.as_ref().unwrap_or(plan).schema().inner()))
                 }
                 Action::Update(_) => None,
             };
@@ -217,7 +219,7 @@ fn outcome<T>(
 }
 
 pub(crate) fn count_batch(count: i64) -> RecordBatch {
-    let schema = Schema::new(vec![Field::new("count", DataType::Int64, false)]);
+    let schema = Schema::new(vec![Field::new("count", DataType::Int64, true)]);
     RecordBatch::try_new(schema.into(), vec![Arc::new(Int64Array::from(vec![count]))])
         .expect("the column has that type")
 }
@@ -242,9 +244,11 @@ fn template(engine: &Engine) -> SessionState {
     let mut config = SessionConfig::new()
         .with_information_schema(true)
         .with_create_default_catalog_and_schema(false);
-    // Tables hold plain strings, and every Arrow client reads those.
+    // A parameter that is cast to VARCHAR must have a type that every Arrow client knows.
     config.options_mut().sql_parser.map_string_types_to_utf8view = false;
-    config.options_mut().optimizer.expand_views_at_output = true;
+    // A scan spreads its own work, and a sort has nowhere to spill to.
+    config.options_mut().optimizer.enable_round_robin_repartition = false;
+    config.options_mut().execution.sort_spill_reservation_bytes = 0;
     let scalars = SessionStateDefaults::default_scalar_functions()
         .into_iter()
         .filter_map(guards::guard)

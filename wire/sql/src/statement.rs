@@ -10,6 +10,7 @@ use datafusion::common::{ScalarValue, TableReference, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
@@ -143,6 +144,7 @@ impl Planned {
         to_run: bool,
     ) -> Result<Planned, SqlError> {
         let (statement, view) = (parse(text)?, engine.catalog().view_named(view)?.clone());
+        let describes = matches!(&statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::ExplainTable { .. }));
         let names = state
             .resolve_table_references(&statement)?
             .into_iter()
@@ -151,7 +153,7 @@ impl Planned {
         let tables: Vec<_> = names
             .iter()
             .filter_map(|name| view.table(name).ok().cloned())
-            .filter(|_| to_run)
+            .filter(|_| to_run && !describes)
             .collect();
         let snapshots: HashMap<_, _> =
             tables.iter().map(|table| table.id).zip(engine.snapshots(&tables).await?).collect();

@@ -15,6 +15,11 @@ pub(super) const VERSIONS: RangeInclusive<i16> = 0..=1;
 pub(super) const SHAPE: &str = "s s 4 s s 4 {s} s@1.. s [16 {4}]";
 
 pub(super) async fn handle(call: &Call<'_>, request: ConsumerGroupHeartbeatRequest) -> ConsumerGroupHeartbeatResponse {
+    // From version 1, a member chooses its own ID.
+    if request.member_id.is_empty() && (call.version >= 1 || request.member_epoch != 0) {
+        let refused: Result<(), _> = Err(Refusal::invalid("the member ID is empty"));
+        return ConsumerGroupHeartbeatResponse::default().with_error_code(refused.code()).with_error_message(refused.message());
+    }
     let owned = request.topic_partitions.map(|topics| {
         let partitions = topics.iter().flat_map(|topic| topic.partitions.iter().map(|partition| (topic.topic_id, *partition)));
         partitions.map(|(id, partition)| TablePartition { table: TableId(id.into_bytes()), partition: PartitionId(partition) }).collect()

@@ -25,7 +25,7 @@ pub(super) async fn handle(call: &Call<'_>, request: DescribeProducersRequest) -
                     .with_producer_id(status.producer.id.0.into())
                     .with_producer_epoch(status.producer.epoch.into())
                     .with_last_sequence(status.last_sequence.unwrap_or(-1))
-                    .with_last_timestamp(status.active_ms)
+                    .with_last_timestamp(status.timestamp_ms)
                     .with_coordinator_epoch(-1)
                     .with_current_txn_start_offset(status.transaction_start.map_or(-1, |start| start.0))
             });

@@ -52,6 +52,8 @@ pub(crate) struct Session {
     /// 0 for the partitions of a single request.
     pub(super) id: i32,
     next_epoch: i32,
+    /// Whether its topics are known by ID. Its answers are written in that form.
+    by_id: bool,
     entries: HashMap<Key, Entry>,
     keys: HashMap<TablePartition, Key>,
     /// The partitions that may have something to tell, in the order of their turns.
@@ -70,6 +72,9 @@ impl Session {
         let same = kept.take_if(|session| session.id == request.session_id);
         let mut session = match (request.session_epoch, same) {
             (-1 | 0, _) => Session::new(call),
+            (_, Some(session)) if session.by_id != (call.version >= 13) => {
+                return Err(Code::FetchSessionTopicIdError);
+            }
             (epoch, Some(session)) if epoch == session.next_epoch => session,
             (_, Some(session)) => {
                 *kept = Some(session);
@@ -99,6 +104,7 @@ impl Session {
         Session {
             id: 0,
             next_epoch: 0,
+            by_id: call.version >= 13,
             entries,
             keys,
             due,

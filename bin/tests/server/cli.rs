@@ -1,0 +1,80 @@
+use serde_json::json;
+
+use crate::harness::Server;
+
+#[test]
+fn lines_go_in_and_come_out_byte_for_byte_and_in_order() {
+    let server = Server::with(&["--shards", "2"]);
+    server.run("topic create t --partitions 4");
+    let mut lines = b"not \xff text\n\n".to_vec();
+    (0..30_000).for_each(|number| lines.extend(format!("{number:0100}\n").bytes()));
+    assert!(server.output(&["produce", "t"], &lines).status.success());
+    assert!(server.output(&["consume", "t"], b"").stdout == lines);
+    assert_eq!(server.run("consume t --from 2 --count 1"), format!("{:0100}\n", 0));
+}
+
+/// The partitions are those that Kafka's Java client picks.
+#[test]
+fn a_key_goes_where_kafkas_client_would_put_it() {
+    let server = Server::start();
+    server.run("topic create t --partitions 1000");
+    server.pipe(&["produce", "t", "--key-separator", ":"], "a:\nabcd:\nlonger key:\n");
+    assert_eq!(
+        server.sql("SELECT _partition FROM kafka_topics.t ORDER BY key"),
+        ["524", "100", "490"]
+    );
+}
+
+#[test]
+fn a_groups_lag_follows_its_reset_offsets() {
+    let server = Server::with(&["--shards", "2"]);
+    server.run("topic create t --partitions 2");
+    server.pipe(&["produce", "t", "--partition", "1"], "a\nb\nc\n");
+    let lags = ["earliest", "2", "latest", "2000-01-01T00:00:00Z"]
+        .map(|to| server.json(&format!("group reset a/b%?c --topic t --to {to}"))["lag"].clone());
+    assert_eq!(lags, [3, 1, 0, 3]);
+    assert_eq!(
+        server.json("group list"),
+        json!([{ "name": "a/b%?c", "protocol": "classic", "state": "Empty", "member_count": 0 }])
+    );
+    assert!(server.run("group describe a/b%?c").contains("lag 3"));
+    server.run("group delete a/b%?c");
+    assert!(server.failure(&["group", "describe", "a/b%?c"]).contains("no group named"));
+}
+
+#[test]
+fn a_failure_is_one_clear_line() {
+    let server = Server::start();
+    server.run("topic create t --partitions 1");
+    let cases: [(&[&str], &str); 8] = [
+        (&["topic", "create", "t", "--partitions", "1"], "already exists"),
+        (&["topic", "describe", "../groups"], "no topic named"),
+        (&["topic", "set", "t", "retention.ms=soon"], "whole number"),
+        (&["topic", "list", "--view", "other"], "no view named"),
+        (&["produce", "missing"], "no topic named"),
+        (&["sql", "SELECT * FROM t"], "did you mean kafka_topics.t"),
+        (&["expansion", "create", "t", "--into", "e", "--infer"], "give the columns"),
+        (&["expansion", "create", "t", "--into", "e", "--columns", "id"], "are written like"),
+    ];
+    for (arguments, advice) in cases {
+        let message = server.failure(arguments);
+        assert!(message.contains(advice), "{message}");
+    }
+}
+
+#[test]
+fn ready_answers_and_web_pages_are_refused() {
+    let server = Server::start();
+    let agent: ureq::Agent =
+        ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+    assert_eq!(agent.get(format!("{}/ready", server.url)).call().unwrap().status(), 200);
+    assert_eq!(
+        agent
+            .get(format!("{}/api/v1/topics", server.url))
+            .header("origin", "http://page.example")
+            .call()
+            .unwrap()
+            .status(),
+        403
+    );
+}

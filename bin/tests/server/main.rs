@@ -1,0 +1,11 @@
+//! Starts the real binary on a real disk, and drives it as users do.
+
+mod admin;
+mod cli;
+mod connections;
+mod durability;
+mod fetching;
+mod harness;
+mod producing;
+mod raw;
+mod sql;

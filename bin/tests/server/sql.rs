@@ -1,0 +1,168 @@
+use crate::harness::Server;
+use crate::raw::{Raw, batch};
+
+fn expand(server: &Server, columns: &str, options: &[&str]) {
+    server.pipe(
+        &[&["expansion", "create", "t", "--into", "shop.e", "--columns", columns], options]
+            .concat(),
+        "",
+    );
+}
+
+#[test]
+fn a_query_sees_every_event_that_was_acknowledged_before_it() {
+    let server = Server::start();
+    let mut client = Raw::with_topic(&server, "--partitions 1");
+    expand(&server, "n INT", &[]);
+    for n in 1..=20 {
+        client.produce(0, &batch(&format!(r#"{{"n": {n}, "l": [0, {{"x": "deep"}}]}}"#)));
+        let query = "SELECT count(*), max(json_get(value, 'l[1].x')), (SELECT max(n) FROM shop.e) FROM kafka_topics.t";
+        assert_eq!(server.sql(query), [format!("{n},deep,{n}")]);
+        if n % 7 == 0 {
+            server.run("topic maintain t");
+        }
+    }
+}
+
+#[test]
+fn ordinary_tables_keep_every_type_through_sealing_and_a_crash() {
+    let mut server = Server::with(&["--shards", "2"]);
+    let create = "CREATE SCHEMA s; CREATE TABLE s.a (b BOOLEAN, d DECIMAL(5, 2), at TIMESTAMP(3), day DATE, l INT[], r STRUCT<x VARCHAR>, m MAP(VARCHAR, INT))";
+    let insert = "INSERT INTO s.a VALUES (true, 1.5, '2026-03-04T10:00:00Z', '2026-03-04', [1, NULL], {x: 'y'}, MAP {'k': 1}); INSERT INTO s.a (b) VALUES (false)";
+    server.pipe(&["sql"], &format!("{create}; {insert}; CREATE TABLE copy AS SELECT * FROM s.a;"));
+    let expected = [
+        "false,,,,,,",
+        r#"true,1.50,2026-03-04T10:00:00Z,2026-03-04,"[1,null]","{""x"":""y""}","{""k"":1}""#,
+    ];
+    assert_eq!(server.sql("SELECT * FROM copy ORDER BY b"), expected);
+    server.run("table maintain s.a");
+    server.crash();
+    assert_eq!(server.sql("SELECT * FROM s.a ORDER BY b"), expected);
+    assert!(server.failure(&["sql", "DROP SCHEMA s"]).contains("CASCADE"));
+    server.sql("DROP SCHEMA s CASCADE; DROP TABLE IF EXISTS s.a");
+    assert_eq!(
+        server.sql(
+            "SELECT table_name FROM information_schema.tables WHERE table_type = 'BASE TABLE'"
+        ),
+        ["copy"]
+    );
+}
+
+#[test]
+fn sql_deletes_a_topic_but_cannot_make_or_write_one_or_touch_a_file() {
+    let server = Server::start();
+    server.run("topic create Orders.v1 --partitions 1");
+    let file = server.directory.join("out.csv").display().to_string();
+    let refused = [
+        "CREATE TABLE kafka_topics.x (a INT)".to_owned(),
+        "INSERT INTO kafka_topics.\"Orders.v1\" SELECT * FROM kafka_topics.\"Orders.v1\""
+            .to_owned(),
+        format!("COPY (SELECT 1) TO '{file}'"),
+        format!("EXPLAIN ANALYZE COPY (SELECT 1) TO '{file}'"),
+        format!("CREATE EXTERNAL TABLE x STORED AS CSV LOCATION '{file}'"),
+        format!("SELECT * FROM '{}'", server.directory.join("catalog").display()),
+        "SET datafusion.execution.batch_size = 1".to_owned(),
+    ];
+    refused
+        .iter()
+        .for_each(|statement| assert!(server.failure(&["sql", statement]).starts_with("stoa: ")));
+    assert!(!std::path::Path::new(&file).exists());
+    server.sql("DROP TABLE kafka_topics.\"Orders.v1\"");
+    assert_eq!(server.json("topic list"), serde_json::json!([]));
+}
+
+#[test]
+fn a_huge_query_gets_an_error_and_producers_carry_on() {
+    let server = Server::with(&["--shards", "1", "--memory", "64MiB"]);
+    let mut client = Raw::with_topic(&server, "--partitions 1");
+    let cases = [
+        (
+            "SELECT value FROM generate_series(1, 10000000000) ORDER BY value % 1000".to_owned(),
+            "more memory",
+        ),
+        ("SELECT repeat('xy', 1000000000)".to_owned(), "more memory"),
+        (format!("SELECT 1{}", "+1".repeat(50_000)), "too deep"),
+    ];
+    for (query, advice) in cases {
+        let message = server.failure(&["sql", &query]);
+        assert!(message.contains(advice), "{message}");
+        assert_eq!(client.produce(0, &batch("v")).0, 0);
+    }
+    assert_eq!(server.sql(&format!("SELECT 1{} AS n", "+1".repeat(150))), ["151"]);
+}
+
+#[test]
+fn an_endless_query_is_stopped() {
+    let server = Server::with(&["--shards", "1", "--query-timeout", "1"]);
+    assert!(
+        server
+            .failure(&["sql", "SELECT sum(value % 7) FROM generate_series(1, 1000000000000000)"])
+            .contains("--query-timeout")
+    );
+}
+
+#[test]
+fn filters_skip_files_and_pages() {
+    let server = Server::start();
+    server.sql("CREATE TABLE n (n BIGINT)");
+    for first in [0, 100_000] {
+        server.sql(&format!(
+            "INSERT INTO n SELECT value FROM generate_series({first}, {first} + 99999) ORDER BY 1"
+        ));
+        server.run("table maintain n");
+    }
+    assert_eq!(server.sql("SELECT count(*), min(n) FROM n WHERE n >= 199990"), ["10,199990"]);
+    let plan = server.sql("EXPLAIN ANALYZE SELECT * FROM n WHERE n >= 199990").join("\n");
+    let read = plan.split("ScanExec").nth(1).unwrap().split("output_rows=").nth(1).unwrap();
+    assert!(read.starts_with("1.70 K"), "only the last page is read: {plan}");
+    assert!(
+        !server.sql("EXPLAIN SELECT count(*) FROM n").join("\n").contains("ScanExec"),
+        "the manifest has the count"
+    );
+}
+
+#[test]
+fn an_expansion_changes_live_and_its_table_outlasts_it() {
+    let server = Server::with(&["--shards", "2"]);
+    server.run("topic create t --partitions 3");
+    let produce = |line: &str| server.pipe(&["produce", "t"], line);
+    produce(r#"{"id": 0, "userName": "before"}"#);
+    expand(
+        &server,
+        "id BIGINT, o STRUCT(a INT, b STRUCT(c DATE))",
+        &["--flatten", "--delimiter", "_"],
+    );
+    produce(r#"{"id": 1, "o": {"a": 1.5, "b": {"c": "2026-03-04"}}, "userName": "x"}"#);
+    assert_eq!(
+        server.sql("SELECT id, o_a, o_b_c, _excess[1], _error, _value IS NULL FROM shop.e"),
+        ["1,,2026-03-04,userName,o.a: 1.5 is not a whole number,false"]
+    );
+    server.run("topic maintain t");
+
+    server.pipe(&["expansion", "add-columns", "t", "userName VARCHAR"], "");
+    server.run("expansion drop-columns t o_a,o_b_c");
+    produce(r#"{"id": 2, "userName": "y"}"#);
+    server.run("expansion drop t");
+    produce(r#"{"id": 3}"#);
+    server.run("topic delete t");
+    assert_eq!(server.sql("SELECT id, \"userName\" FROM shop.e ORDER BY id"), ["1,", "2,y"]);
+    assert!(server.failure(&["sql", "SELECT o_a FROM shop.e"]).contains("o_a"));
+}
+
+#[test]
+fn inferred_columns_are_backfilled_from_sealed_and_unsealed_events() {
+    let server = Server::with(&["--shards", "2"]);
+    server.run("topic create t --partitions 3");
+    let lines: String =
+        (0..3000).map(|n| format!("{n}|{{\"n\": {n}, \"at\": \"2026-03-04 10:00\"}}\n")).collect();
+    for step in [
+        "topic maintain t",
+        "expansion create t --into e --infer --backfill --copy-source",
+        "expansion show t",
+    ] {
+        server.pipe(&["produce", "t", "--key-separator", "|"], &lines);
+        server.run(step);
+    }
+    let query = "SELECT count(*), count(DISTINCT _partition * 10000 + _offset), sum(n), min(at), count(_value), count(_error) FROM e";
+    assert_eq!(server.sql(query), ["9000,9000,13495500,2026-03-04T10:00:00Z,9000,0"]);
+}
