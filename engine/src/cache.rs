@@ -17,7 +17,9 @@ use crate::store::FileId;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
     Rows(SegmentNumber, u64),
-    Index(SegmentNumber),
+    /// With the length: a recovery closes a segment before its last commit, while readers of the
+    /// failed shard may still know it whole.
+    Index(SegmentNumber, u64),
     Footer(FileId),
     Page(FileId, usize),
 }

@@ -196,7 +196,7 @@ impl Store {
 
     pub(crate) fn index(&self, segment: ClosedSegment) -> Result<Arc<SegmentIndex>, StorageError> {
         let number = segment.number;
-        self.cache.get_or_load(Key::Index(number), || match segment.index {
+        self.cache.get_or_load(Key::Index(number, segment.length), || match segment.index {
             IndexSource::Stored(place) => {
                 let index = self
                     .read_block(number, place)?

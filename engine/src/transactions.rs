@@ -108,6 +108,15 @@ use TransactionState::{
 };
 
 impl Transaction {
+    pub(crate) fn decision(&self) -> Option<Decision> {
+        let (producer, commit) = (self.producer, self.state == PrepareCommit);
+        matches!(self.state, PrepareCommit | PrepareAbort).then(|| Decision {
+            producer,
+            commit,
+            shards: self.shards.clone(),
+        })
+    }
+
     fn is_open(&self) -> bool {
         matches!(self.state, Ongoing | PrepareCommit | PrepareAbort)
     }
@@ -296,16 +305,7 @@ impl Shard {
     }
 
     pub(crate) fn decision(&self, id: &ViewName) -> Option<Decision> {
-        let record = self
-            .state
-            .transactions
-            .get(id)
-            .filter(|record| matches!(record.state, PrepareCommit | PrepareAbort))?;
-        Some(Decision {
-            producer: record.producer,
-            commit: record.state == PrepareCommit,
-            shards: record.shards.clone(),
-        })
+        self.state.transactions.get(id)?.decision()
     }
 
     /// Ends this shard's part of the transaction. A second marker does nothing.

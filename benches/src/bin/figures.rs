@@ -45,8 +45,8 @@ enum Figure {
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let (binary, cores) = (arguments.stoa.map_or_else(build_stoa, Ok)?, machine::cores()?);
-    machine::pin(None, &cores[cores.len() - 1..])?;
     println!("{}", machine::describe()?);
+    machine::pin(None, &cores[cores.len() - 1..])?;
     for figure in
         if arguments.figures.is_empty() { Figure::value_variants() } else { &arguments.figures }
     {
@@ -124,12 +124,13 @@ fn expansion(broker: &mut Broker, stoa: &Stoa) -> Result<()> {
         "--columns",
         JsonEvents::COLUMNS,
     ])?;
-    let report = send(&topic, &batches, 5_000_000)?;
+    let (cpu_seconds, report) = (broker.process.cpu_seconds()?, send(&topic, &batches, 5_000_000)?);
+    let per_cpu_second = report.events as f64 / (broker.process.cpu_seconds()? - cpu_seconds);
     let counts =
         stoa.run(&["sql", "--format", "csv", "SELECT count(amount), count(_error) FROM expanded"])?;
     ensure!(counts.trim().ends_with(&format!("\n{},0", report.events)), "the table has {counts}");
     println!(
-        "Expanding 200-byte JSON into 8 columns: {:.0} events a second, acknowledged",
+        "Expanding 200-byte JSON into 8 columns: {:.0} events a second, and {per_cpu_second:.0} for each second of CPU",
         report.events_per_second()
     );
     Ok(())

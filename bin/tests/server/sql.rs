@@ -75,13 +75,21 @@ fn sql_deletes_a_topic_but_cannot_make_or_write_one_or_touch_a_file() {
 fn a_huge_query_gets_an_error_and_producers_carry_on() {
     let server = Server::with(&["--shards", "1", "--memory", "64MiB"]);
     let mut client = Raw::with_topic(&server, "--partitions 1");
+    let doublings: String = (0..40)
+        .map(|n| format!(", t{} AS (SELECT * FROM t{n} UNION ALL SELECT * FROM t{n})", n + 1))
+        .collect();
     let cases = [
         (
             "SELECT value FROM generate_series(1, 10000000000) ORDER BY value % 1000".to_owned(),
             "more memory",
         ),
         ("SELECT repeat('xy', 1000000000)".to_owned(), "more memory"),
+        (
+            "SELECT replace(repeat('a', 1000000), 'a', repeat('b', 1000000))".to_owned(),
+            "more memory",
+        ),
         (format!("SELECT 1{}", "+1".repeat(50_000)), "too deep"),
+        (format!("WITH t0 AS (SELECT 1){doublings} SELECT * FROM t40"), "too deep"),
     ];
     for (query, advice) in cases {
         let message = server.failure(&["sql", &query]);
@@ -165,4 +173,11 @@ fn inferred_columns_are_backfilled_from_sealed_and_unsealed_events() {
     }
     let query = "SELECT count(*), count(DISTINCT _partition * 10000 + _offset), sum(n), min(at), count(_value), count(_error) FROM e";
     assert_eq!(server.sql(query), ["9000,9000,13495500,2026-03-04T10:00:00Z,9000,0"]);
+}
+
+#[test]
+fn a_script_is_split_without_changing_its_text() {
+    let server = Server::start();
+    let script = "SELECT 'é;\n' = concat('é;', chr(10)) AS a; -- a comment; with a semicolon\nSELECT E'C:\\\\new' AS b, replace('aXa', 'a', 'b') AS c";
+    assert_eq!(server.pipe(&["sql", "--format", "csv"], script), "a\ntrue\nb,c\nC:\\new,bXb\n");
 }

@@ -178,7 +178,7 @@ impl View {
 
     pub fn topic(&self, name: &str) -> Result<&Arc<Table>, CatalogError> {
         let topic = self.schemas.get(TOPICS_SCHEMA).and_then(|topics| topics.get(name));
-        topic.ok_or_else(|| CatalogError::UnknownTopic(name.to_owned()))
+        topic.ok_or_else(|| CatalogError::UnknownTopic(name.chars().take(250).collect()))
     }
 
     fn table_mut(&mut self, name: &TableName) -> Result<&mut Table, CatalogError> {

@@ -140,7 +140,11 @@ impl Catalog {
             ));
         }
         let view = self.view_mut(view)?;
-        let settings = view.table(name)?.settings.changed(change, &view.settings)?;
+        let mut settings = view.table(name)?.settings.changed(change, &view.settings)?;
+        // An ordinary table's default is not a topic's.
+        if !name.is_topic() && settings.all().all(|(_, given)| given.is_none()) {
+            settings = TopicSettings::keep_everything();
+        }
         view.table_mut(name)?.settings = settings;
         Ok(())
     }

@@ -83,3 +83,24 @@ fn creating_topics_on_demand_needs_a_partition_count() {
     catalog.configure_view(VIEW, &[enable, ("num.partitions", "3")].into_iter().collect()).unwrap();
     assert_eq!(create(&mut catalog, "t", None, &[]).unwrap().partition_count(), 3);
 }
+
+#[test]
+fn an_ordinary_tables_retention_returns_to_none() {
+    let (mut catalog, name) = (catalog(1), TableName::new(DEFAULT_SCHEMA, "t"));
+    catalog
+        .create_table(
+            VIEW,
+            &name,
+            &[Declared::new("a", ColumnType::Int32)],
+            &SimulatedClock::default(),
+        )
+        .unwrap();
+    catalog
+        .configure_table(
+            VIEW,
+            &name,
+            &SettingChange { values: vec![("retention.ms".into(), None)], replace: false },
+        )
+        .unwrap();
+    assert_eq!(catalog.view(VIEW).unwrap().table(&name).unwrap().settings.retention_ms, None);
+}

@@ -26,6 +26,8 @@ pub(super) struct Nested {
     /// For a list or a map: a zero, then where each row's items end.
     offsets: Vec<i32>,
     contents: Contents,
+    /// How many values one item takes.
+    item_cells: usize,
 }
 
 #[derive(Debug)]
@@ -35,8 +37,17 @@ enum Contents {
     Struct(Object),
 }
 
+fn cells(kind: &ColumnType) -> usize {
+    match kind {
+        ColumnType::Struct(fields) => fields.iter().map(|field| cells(&field.kind)).sum(),
+        _ => 1,
+    }
+}
+
 impl Column {
     pub(super) fn new(kind: &ColumnType) -> Column {
+        let item_cells =
+            if let ColumnType::List(item) | ColumnType::Map(item) = kind { cells(item) } else { 0 };
         let contents = match kind {
             ColumnType::List(item) => Contents::List(Column::new(item)),
             ColumnType::Map(value) => Contents::Map(StringBuilder::new(), Column::new(value)),
@@ -54,6 +65,7 @@ impl Column {
             validity: NullBufferBuilder::new(0),
             offsets: vec![0],
             contents,
+            item_cells,
         }))
     }
 
@@ -112,8 +124,10 @@ impl Nested {
         let mut count = 0;
         let outcome = match (&mut self.contents, value[0]) {
             (Contents::List(items), b'[') => json::elements(value, |item| {
-                items.push(item, path, report);
-                count += 1;
+                if report.admit_item(path, self.item_cells) {
+                    items.push(item, path, report);
+                    count += 1;
+                }
             }),
             (Contents::Map(keys, values), b'{') => {
                 // Of repeated keys the last wins, in the first one's place.
@@ -124,6 +138,7 @@ impl Nested {
                     entries.extend((at == entries.len()).then(|| (key.into_owned(), &b""[..])));
                     entries[at].1 = value.unwrap_or(b"null");
                 });
+                entries.retain(|_| report.admit_item(path, self.item_cells));
                 for (key, value) in &entries {
                     keys.append_value(key);
                     values.push(value, &path.join(key), report);

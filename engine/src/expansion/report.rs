@@ -9,6 +9,8 @@ use arrow::array::{ArrayRef, ListBuilder, StringBuilder};
 const MAX_NAMES: usize = 256;
 /// The most faults that a row's `_error` spells out.
 const MAX_ERRORS: usize = 8;
+/// The most values in the lists and maps of one row, counting each field of a struct.
+const MAX_ITEM_CELLS: usize = 2_000_000;
 /// Names and values from events are cut to this in a report.
 const MAX_QUOTED_CHARACTERS: usize = 200;
 
@@ -74,6 +76,7 @@ pub(super) struct Report {
     pub(super) excess: Names,
     errors: StringBuilder,
     error_count: usize,
+    item_cells: usize,
 }
 
 impl Report {
@@ -89,7 +92,19 @@ impl Report {
         }
     }
 
-    /// Returns whether the row has an error, and roughly the bytes of its report.
+    /// Whether the row has room for one more item, which takes `cells` values even if it is null.
+    pub(super) fn admit_item(&mut self, path: &Path<'_>, cells: usize) -> bool {
+        if (self.item_cells..self.item_cells + cells).contains(&MAX_ITEM_CELLS) {
+            self.error(
+                path,
+                format_args!("a row keeps only {MAX_ITEM_CELLS} values in its lists and maps"),
+            );
+        }
+        self.item_cells = (self.item_cells + cells).min(MAX_ITEM_CELLS + 1);
+        self.item_cells <= MAX_ITEM_CELLS
+    }
+
+    /// Returns whether the row has an error, and roughly the bytes of its report and its items.
     pub(super) fn end_row(&mut self) -> (bool, usize) {
         let count = std::mem::take(&mut self.error_count);
         match count {
@@ -97,7 +112,13 @@ impl Report {
             1..=MAX_ERRORS => self.errors.append_value(""),
             _ => self.errors.append_value(format!("; and {} more", count - MAX_ERRORS)),
         }
-        (count > 0, self.missing.end_row() + self.excess.end_row() + 64 * count.min(MAX_ERRORS))
+        (
+            count > 0,
+            8 * std::mem::take(&mut self.item_cells)
+                + self.missing.end_row()
+                + self.excess.end_row()
+                + 64 * count.min(MAX_ERRORS),
+        )
     }
 
     /// `_missing`, `_excess` and `_error`.

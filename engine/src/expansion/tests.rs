@@ -290,3 +290,24 @@ fn inference_widens_to_what_holds_every_sample() {
         ]
     );
 }
+
+#[test]
+fn a_small_value_cannot_fill_a_wide_list_without_limit() {
+    let wide = ColumnType::Struct(
+        (0..1000).map(|field| Declared::new(&format!("f{field}"), ColumnType::Int8)).collect(),
+    );
+    let mut expander = expander(&[("l", ColumnType::List(Box::new(wide)))], false);
+    let value = format!(r#"{{"l": [{}null]}}"#, "null,".repeat(50_000));
+    expander.push(
+        Origin { partition: PartitionId(0), offset: Offset(0), broker_ms: 0 },
+        value.as_bytes(),
+    );
+    let row = expander.finish();
+    assert_eq!(
+        (
+            arrow::array::AsArray::as_list::<i32>(&row["l"]).value_length(0),
+            row["_error"].is_valid(0)
+        ),
+        (2000, true)
+    );
+}

@@ -86,12 +86,11 @@ impl Shard {
         Ok(())
     }
 
-    fn check_room(&self, added_bytes: usize) -> Result<(), GroupError> {
-        if self.groups.member_bytes + added_bytes > self.context.memory.groups {
-            Err(GroupError::Full)
-        } else {
-            Ok(())
-        }
+    /// Members that are in a group get more room than new ones, so that a full shard keeps working.
+    fn check_room(&self, added_bytes: usize, is_new: bool) -> Result<(), GroupError> {
+        let limit_bytes = self.context.memory.groups * if is_new { 1 } else { 2 };
+        let fits = self.groups.member_bytes + added_bytes <= limit_bytes;
+        if fits || added_bytes == 0 && !is_new { Ok(()) } else { Err(GroupError::Full) }
     }
 
     fn fresh_member_id(&self) -> String {
@@ -113,6 +112,7 @@ impl Shard {
             }
             self.check_room(
                 request.protocols.iter().map(|protocol| protocol.metadata.len()).sum(),
+                request.member_id.is_empty(),
             )?;
             if request.member_id.is_empty() {
                 if request.protocols.is_empty() || request.protocol_type.is_empty() {
@@ -154,6 +154,7 @@ impl Shard {
         answered(|waiter| {
             self.check_room(
                 request.assignments.iter().map(|(_, assignment)| assignment.len()).sum(),
+                false,
             )?;
             self.with_classic(group, |group, now_ms| {
                 group.sync(caller, request, waiter.take().expect("not answered yet"), now_ms);
@@ -208,7 +209,10 @@ impl Shard {
         }
         self.check_coordinator(group)?;
         request.check()?;
-        self.check_room(request.topics.iter().flatten().map(|topic| 48 + topic.len()).sum())?;
+        self.check_room(
+            request.topics.iter().flatten().map(|topic| 48 + topic.len()).sum(),
+            request.epoch == 0,
+        )?;
         if request.epoch == 0 {
             self.open_for(group, Live::Consumer(consumer::Group::default()))?;
             if request.member_id.is_empty() {

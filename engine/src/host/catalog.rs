@@ -18,16 +18,19 @@ impl Engine {
     }
 
     /// Makes all of a change or none. It returns once the change is durable and every shard has it,
-    /// and goes on to that point even if the caller stops waiting.
+    /// and once begun goes on to that point even if the caller stops waiting.
     pub async fn change_catalog<T: Send + 'static>(
         &self,
         change: impl FnOnce(&mut Catalog, &dyn Clock) -> Result<T, CatalogError> + Send + 'static,
     ) -> Result<T, CatalogError> {
-        let engine = self.clone();
+        let (engine, mut committed_drops) =
+            (self.clone(), self.0.committed_drops.clone().lock_owned().await);
         self.offload(move || {
-            let mut committed_drops = engine.0.committed_drops.lock().expect("no holder panics");
             let mut next = engine.catalog().successor();
             let result = change(&mut next, &*engine.0.clock)?;
+            if next.views().map(Arc::as_ptr).eq(engine.catalog().views().map(Arc::as_ptr)) {
+                return Ok(result);
+            }
             next.dropped.retain(|table| !committed_drops.contains(table));
             next.store(&*engine.0.disk, &engine.0.directory)?;
 

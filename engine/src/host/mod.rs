@@ -24,7 +24,7 @@ pub use watch::Watch;
 use crate::catalog::Catalog;
 use crate::clock::Clock;
 use crate::disk::{Disk, Space};
-use crate::ids::{ShardId, TableId};
+use crate::ids::{ProducerId, ShardId, TableId};
 pub use crate::maintenance::MaintenanceError;
 use crate::memory::MemoryPlan;
 
@@ -39,10 +39,12 @@ struct Shared {
     shards: Vec<ShardHandle>,
     catalog: RwLock<Arc<Catalog>>,
     /// Held by the catalog's one writer. It lists the drops that every shard has committed.
-    committed_drops: Mutex<Vec<TableId>>,
+    committed_drops: Arc<tokio::sync::Mutex<Vec<TableId>>>,
     transactions: transactions::Locks,
     /// Shared while a transaction's markers go out, and held alone while a query takes snapshots.
     marker_gate: tokio::sync::RwLock<()>,
+    /// The producers whose decided transaction has its marker on some shards only.
+    partly_marked: Mutex<std::collections::HashSet<ProducerId>>,
     /// Has the threads for work that blocks.
     pool: tokio::runtime::Handle,
 }

@@ -10,7 +10,7 @@ use crate::catalog::{Declared, Table};
 use crate::expansion;
 use crate::ids::{Offset, ShardId, TableId};
 use crate::read::Snapshot;
-use crate::shard::{AppendError, TableStatus, Unavailable};
+use crate::shard::{AppendError, Shard, TableStatus, Unavailable};
 
 /// Inference looks at about this many of a topic's newest events, and at no more bytes than this.
 const SAMPLE_EVENTS: usize = 2000;
@@ -27,7 +27,15 @@ impl Engine {
         tables: &[Arc<Table>],
     ) -> Result<Vec<TableSnapshot>, Unavailable> {
         let mut snapshots = vec![TableSnapshot::new(); tables.len()];
-        let _no_markers = self.0.marker_gate.write().await;
+        let mut no_markers = self.0.marker_gate.write().await;
+        while !tables.is_empty() && !self.partly_marked().is_empty() {
+            if let Some(failed) = self.shards().iter().find(|shard| !shard.is_available()) {
+                return Err(Unavailable(failed.id()));
+            }
+            drop(no_markers);
+            tokio::time::sleep(Shard::TICK).await;
+            no_markers = self.0.marker_gate.write().await;
+        }
         for shard in self.shards().iter().filter(|_| !tables.is_empty()) {
             let tables = tables.to_vec();
             let parts = shard

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, RwLock};
 use std::thread::{Builder, JoinHandle};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -107,10 +107,11 @@ impl Running {
             clock,
             memory,
             shards: channels.iter().map(|(handle, ..)| handle.clone()).collect(),
-            committed_drops: Mutex::new(catalog.dropped.clone()),
+            committed_drops: Arc::new(catalog.dropped.clone().into()),
             catalog: RwLock::new(catalog),
             transactions: Default::default(),
             marker_gate: Default::default(),
+            partly_marked: Default::default(),
             pool: pool.handle().clone(),
         }));
         let mut running = Running {

@@ -1,14 +1,14 @@
 //! Carries a transaction's steps from its coordinator to the other shards, in the order that
 //! [`crate::transactions`] requires.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use tokio::sync::OwnedMutexGuard;
 
 use super::{Engine, LocalShard};
-use crate::ids::{Producer, ViewName};
+use crate::ids::{Producer, ProducerId, ViewName};
 use crate::shard::{Shard, Unavailable};
 use crate::transactions::{Additions, TransactionError};
 
@@ -94,6 +94,10 @@ impl Engine {
         Ok(self.finish(coordinator, id).await?)
     }
 
+    pub(super) fn partly_marked(&self) -> MutexGuard<'_, HashSet<ProducerId>> {
+        self.0.partly_marked.lock().expect("no holder panics")
+    }
+
     /// Sends the markers of a decided transaction. The caller holds the ID's lock.
     async fn finish(&self, coordinator: &LocalShard, id: &ViewName) -> Result<(), Unavailable> {
         let Some(decision) = coordinator.commit(|shard| shard.decision(id)).await? else {
@@ -101,17 +105,23 @@ impl Engine {
         };
         let mut tickets = Vec::new();
         let no_snapshots = self.0.marker_gate.read().await;
+        // If this fails or is dropped half way, the entry stays until a sweep has finished the job.
+        self.partly_marked().insert(decision.producer.id);
         for shard in decision.shards.iter().map(|id| self.shard(*id)) {
             let decision = decision.clone();
             let mark = move |shard: &mut Shard| {
                 shard.mark(&decision);
-                shard.ticket()
+                shard.check_available().map(|()| shard.ticket())
             };
-            tickets.push((shard, shard.call(mark).await?));
+            tickets.push((shard, shard.call(mark).await??));
         }
+        self.partly_marked().remove(&decision.producer.id);
         drop(no_snapshots);
         for (shard, ticket) in tickets {
-            shard.durable(ticket).await?;
+            if let Err(error) = shard.durable(ticket).await {
+                self.partly_marked().insert(decision.producer.id);
+                return Err(error);
+            }
         }
         coordinator.with(|shard| shard.complete_transaction(id));
         Ok(())

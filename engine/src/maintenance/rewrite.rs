@@ -8,6 +8,9 @@ use crate::sealed::{SealedExtent, SealedWriter};
 use crate::shard::Edit;
 use crate::store::Source;
 
+/// A slab that is read stays in memory until its last survivor is written, and they may be few.
+const MAX_HELD_SLABS: usize = 32;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unreadable {
     Fail,
@@ -39,6 +42,7 @@ impl<A: ShardAccess> Maintainer<A> {
         let mut writer = SealedWriter::new(store, table, self.new_file_id(table.id)?);
         // Each file is read from its start to its end, so one slab of each is enough.
         let mut slabs: Vec<Option<(u32, Option<RecordBatch>)>> = vec![None; sources.len()];
+        let mut loaded = 0;
         for (file, stretch) in stretches {
             let Stretch::Sealed(footer, sealed) = stretch else {
                 unreachable!("only sealed files are rewritten")
@@ -48,6 +52,10 @@ impl<A: ShardAccess> Maintainer<A> {
                 continue;
             }
             if slabs[file].as_ref().is_none_or(|(number, _)| *number != sealed.slab) {
+                loaded += 1;
+                if loaded % MAX_HELD_SLABS == 0 {
+                    writer.write_slab()?;
+                }
                 slabs[file] = match footer.read_slab(store, table.schema(), sealed.slab) {
                     Err(error) if unreadable == Unreadable::Omit && error.is_loss() => {
                         Some((sealed.slab, None))

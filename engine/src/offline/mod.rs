@@ -67,7 +67,18 @@ impl DataDirectory {
         };
         let stores = (0..catalog.shards)
             .map(|shard| Store::new(disk.clone(), path, ShardId(shard), CACHE_BYTES));
-        let shards = stores.map(|store| StoppedShard::read(store, &catalog)).collect();
+        let mut shards: Vec<_> = stores.map(|store| StoppedShard::read(store, &catalog)).collect();
+        // A server would first send the markers that a crash left unwritten.
+        let transactions =
+            shards.iter().flatten().flat_map(|shard| shard.state.transactions.values());
+        let decisions: Vec<_> =
+            transactions.filter_map(|transaction| transaction.decision()).collect();
+        for shard in shards.iter_mut().flatten() {
+            decisions
+                .iter()
+                .for_each(|decision| shard.state.assume_marker(decision.producer, decision.commit));
+            shard.state.reveal();
+        }
         Ok(DataDirectory {
             disk,
             path: path.to_owned(),
@@ -106,10 +117,9 @@ impl StoppedShard {
         let Replay { mut state, index, length, torn, damage, .. } = replay;
         let source = if damage.is_some() { IndexSource::Salvaged } else { IndexSource::Rebuilt };
         state.close_segment(ClosedSegment { number, length, index: source }, &index);
-        state.reveal();
         // The server may have stopped between storing a drop and telling this shard.
         state.tables.retain(|table, _| !catalog.dropped.contains(table));
-        store.cache.insert(Key::Index(number), Arc::new(index));
+        store.cache.insert(Key::Index(number, length), Arc::new(index));
         let damage = damage.map(|damage| StorageError::damaged(&path, damage.describe(catalog)));
         Ok(StoppedShard {
             store,

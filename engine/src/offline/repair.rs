@@ -104,7 +104,7 @@ fn salvage(
                 if error.is_loss() { Ok(Default::default()) } else { Err(error) }
             })?;
             let summary = index.tables.get(&table).and_then(|rows| rows.summary());
-            store.cache.insert(Key::Index(segment.number), Arc::new(index));
+            store.cache.insert(Key::Index(segment.number, segment.length), Arc::new(index));
             summary.map(|summary| Source {
                 location: Location::Segment(segment),
                 summary,

@@ -11,6 +11,8 @@ use crate::segment::RunEntry;
 
 /// The size of a rebuilt batch, before compression.
 const BATCH_BYTES: usize = 128 << 10;
+/// Room for an answer is made once, because growing it would copy it.
+const MAX_RESERVED_BYTES: usize = 2 << 20;
 /// A record's lengths and deltas take no more than this in a batch.
 const RECORD_OVERHEAD_BYTES: usize = 32;
 /// An unsealed block mixes partitions. A fetch that has something stops after reading this much
@@ -65,6 +67,9 @@ impl PartitionReader {
         let codec =
             self.table.settings.codec.filter(|codec| limits.reads_zstd || *codec != Codec::Zstd);
         let mut builder = BatchBuilder::new(codec.unwrap_or_default());
+        builder.reserve(
+            limits.max_bytes.min(self.size_hint().saturating_mul(2)).min(MAX_RESERVED_BYTES),
+        );
         builder.log_append_time = self.table.settings.log_append_time;
         let mut fetch = Fetch {
             reader: self,
@@ -82,7 +87,11 @@ impl PartitionReader {
             fetch.builder.epoch = self.visibility.epoch_at(self.until + -1).0;
             fetch.builder.push_gap(self.from, self.until);
         }
-        Ok(fetch.builder.finish())
+        let mut records = fetch.builder.finish();
+        if records.len() < records.capacity() / 4 {
+            records.shrink_to_fit();
+        }
+        Ok(records)
     }
 }
 
@@ -117,11 +126,6 @@ impl Fetch<'_> {
         let (batch, rows) = stretch.events(store)?;
         let events = Events::new(&batch);
         let rows = events.within(rows, reader.from..reader.until);
-        let wanted_bytes =
-            stretch.extent().event_bytes as usize + RECORD_OVERHEAD_BYTES * rows.len();
-        self.builder.reserve(
-            wanted_bytes.min(self.limits.max_bytes.saturating_sub(self.builder.size_bytes())),
-        );
         Ok(rows.into_iter().try_for_each(|row| self.rebuild(&events, row)))
     }
 

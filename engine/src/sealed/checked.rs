@@ -11,6 +11,8 @@ use super::{Footer, RANGE_BYTES};
 use crate::disk::File;
 use crate::error::{At, StorageError};
 
+const DIRECT_BYTES: usize = 120 << 10;
+
 /// A sealed file's verified tail, which is all that reading its metadata touches.
 pub(super) struct Tail {
     pub(super) position: u64,
@@ -42,6 +44,8 @@ impl ChunkReader for Tail {
 pub(super) struct Checked {
     pub(super) footer: Arc<Footer>,
     pub(super) file: Arc<dyn File>,
+    /// The same file past the page cache, for large pages that will be read only once.
+    pub(super) direct: Option<Arc<dyn File>>,
     /// Parquet turns errors into text, so the first is kept here.
     pub(super) failure: Arc<OnceLock<StorageError>>,
 }
@@ -52,8 +56,8 @@ impl Checked {
         let end = start.checked_add(length as u64).filter(|end| *end <= self.len());
         let end = end.ok_or_else(|| StorageError::damaged(path, "a page lies outside it"))?;
         let from = start / unit * unit;
-        let bytes = self
-            .file
+        let file = self.direct.as_ref().filter(|_| length >= DIRECT_BYTES).unwrap_or(&self.file);
+        let bytes = file
             .read(from, (end.next_multiple_of(unit).min(self.len()) - from) as usize)
             .at(path)?;
         for (range, number) in bytes.chunks(RANGE_BYTES).zip(from / unit..) {

@@ -88,7 +88,7 @@ impl Footer {
 
     fn open(self: &Arc<Self>, store: &Store, access: Access) -> Result<Checked, StorageError> {
         let file = store.disk.open(&self.path, access).at(&self.path)?;
-        Ok(Checked { footer: self.clone(), file, failure: Arc::default() })
+        Ok(Checked { footer: self.clone(), file, direct: None, failure: Arc::default() })
     }
 
     /// Where the file has a table's column. It lacks those that were added after it was written.
@@ -124,7 +124,11 @@ impl Footer {
         roots.sort_unstable();
         roots.dedup();
         let columns = stored.iter().map(|root| roots.binary_search(&(*root)?).ok()).collect();
-        let checked = self.open(store, Access::Cached)?;
+        let mut checked = self.open(store, Access::Cached)?;
+        // Whoever wants all the rows at once keeps them, in a cache of its own or in a new file.
+        if rows.len() == 1 && rows[0].len() == batch_rows {
+            checked.direct = Some(store.disk.open(&self.path, Access::Direct).at(&self.path)?);
+        }
         let failure = checked.failure.clone();
         let reader =
             ParquetRecordBatchReaderBuilder::new_with_metadata(checked, self.typed_as(schema)?)

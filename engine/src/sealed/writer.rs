@@ -25,7 +25,7 @@ use crate::store::{FileId, Location, SealedFile, Source, Store};
 
 const SLAB_BYTES: u64 = 1 << 20;
 const SLAB_ROWS: usize = 16 << 10;
-const PAGE_BYTES: usize = 256 << 10;
+const PAGE_BYTES: usize = 128 << 10;
 /// The Parquet writer holds a row group in memory, compressed.
 const ROW_GROUP_BYTES: usize = 8 << 20;
 const ROW_GROUP_ROWS: usize = 256 << 10;
@@ -130,7 +130,8 @@ impl<'a> SealedWriter<'a> {
         extents.last_mut().expect("there is one now")
     }
 
-    fn write_slab(&mut self) -> Result<(), StorageError> {
+    /// Ends the open slab, which lets go of the batches that its rows came from.
+    pub(crate) fn write_slab(&mut self) -> Result<(), StorageError> {
         if self.slab.is_empty() {
             return Ok(());
         }
@@ -209,7 +210,7 @@ fn properties(table: &Table, first_slab: &RecordBatch) -> WriterProperties {
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_data_page_size_limit(PAGE_BYTES)
         .set_data_page_row_count_limit(SLAB_ROWS)
-        .set_dictionary_page_size_limit(PAGE_BYTES / 2);
+        .set_dictionary_page_size_limit(2 * PAGE_BYTES);
     for field in table.schema().fields() {
         let path = || ColumnPath::from(field.name().as_str());
         let rises = matches!(field.data_type(), DataType::Timestamp(..))

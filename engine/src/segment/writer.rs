@@ -72,6 +72,9 @@ pub(crate) struct Writer {
     /// The commit in flight, and whether its flush has been issued.
     committing: Option<(Progress, bool)>,
     durable: Progress,
+    /// Where the checkpoint ends. It does not count towards the size, or a large state would fill
+    /// every segment at once.
+    pub(crate) checkpoint_end: u64,
     last_commit_bytes: u64,
     manifest_sector: AlignedBuffer,
 }
@@ -88,6 +91,7 @@ impl Writer {
             writing_bytes: 0,
             committing: None,
             durable: Progress::default(),
+            checkpoint_end: 0,
             last_commit_bytes: u64::MAX,
             manifest_sector: AlignedBuffer::default(),
         };
@@ -129,7 +133,7 @@ impl Writer {
 
     /// Whether the segment, or its index in memory, has reached its size.
     pub(crate) fn is_full(&self) -> bool {
-        self.appender.length() >= self.segment_bytes
+        self.appender.length() >= self.checkpoint_end + self.segment_bytes
             || self.appender.index().size_bytes() as u64 >= self.segment_bytes / 4
     }
 

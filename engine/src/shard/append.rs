@@ -46,7 +46,7 @@ pub struct Appended {
     pub log_start: Offset,
 }
 
-/// What one request may still decompress, so that it cannot hold its shard for long.
+/// What one request may still decompress and expand, so that it cannot hold its shard for long.
 #[derive(Debug)]
 pub struct RequestBudget {
     bytes: usize,
@@ -93,7 +93,13 @@ impl Shard {
             }
             self.check_transaction(at, sequence)?;
         }
-        self.upkeep.claim_space(size_bytes)?;
+        // A row takes room in every column, however little its event holds.
+        let row_bytes = topic.expansion.as_ref().map_or(0, |rule| 32 + 8 * rule.mappings.len());
+        let rows_bytes = row_bytes.saturating_mul(run.rows as usize);
+        let limit_bytes = request.bytes;
+        request.bytes =
+            limit_bytes.checked_sub(rows_bytes).ok_or(BatchError::ExpandsTooFar { limit_bytes })?;
+        self.upkeep.claim_space(size_bytes + rows_bytes)?;
 
         let mut scratch = std::mem::take(&mut self.scratch);
         let result = self.store_batch(topic, run, batch, &mut scratch, request);

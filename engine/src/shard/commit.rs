@@ -24,7 +24,7 @@ pub(super) struct Commits {
     pub(super) unsettled: bool,
     pub(super) roll_wanted: bool,
     /// A closed segment whose last commit, and so whose index, is not yet durable.
-    pub(super) closing: Option<(SegmentNumber, Arc<SegmentIndex>)>,
+    pub(super) closing: Option<(ClosedSegment, Arc<SegmentIndex>)>,
     /// Readers hold a clone of this while they use the files that are live now.
     pub(super) pin: Arc<()>,
     retired: VecDeque<Retired>,
@@ -127,7 +127,7 @@ impl Shard {
         self.state.close_segment(segment, &index);
         self.write_checkpoint();
         self.retire_unused(vec![Location::Segment(segment)]);
-        self.commits.closing = Some((number, Arc::new(index)));
+        self.commits.closing = Some((segment, Arc::new(index)));
         self.commits.roll_wanted = false;
     }
 
@@ -137,6 +137,7 @@ impl Shard {
         self.writer.appender.block(BlockKind::Checkpoint, &bytes);
         self.writer.appender.end_chunk();
         self.writer.appender.block(BlockKind::Checkpoint, &bytes);
+        self.writer.checkpoint_end = self.writer.appender.length();
         self.commits.unsettled = true;
         self.upkeep.segment_started();
     }
@@ -201,8 +202,8 @@ impl Shard {
                 self.commits.advanced.push(at);
             }
         }
-        if let Some((number, index)) = self.commits.closing.take() {
-            self.context.store.cache.insert(Key::Index(number), index);
+        if let Some((segment, index)) = self.commits.closing.take() {
+            self.context.store.cache.insert(Key::Index(segment.number, segment.length), index);
         }
         self.upkeep.committed(self.context.clock.steady_ms());
     }

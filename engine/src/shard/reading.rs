@@ -122,7 +122,7 @@ impl Shard {
                 .get(&table.id)
                 .map(|state| state.sources.clone())
                 .unwrap_or_default(),
-            closing: self.commits.closing.clone(),
+            closing: self.commits.closing.clone().map(|(segment, index)| (segment.number, index)),
             _pin: self.pin(),
         }
     }

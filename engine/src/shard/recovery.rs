@@ -44,7 +44,7 @@ impl Shard {
         }
         // Segment numbers must have no gaps after a power cut, whatever a dead process left cached.
         disk.flush_directory(directory).at(directory)?;
-        let names = disk.list(directory).at(directory)?;
+        let mut names = disk.list(directory).at(directory)?;
         let mut replay = Replay::read(&store, &names)?;
         check(replay.as_ref(), &store, &catalog, mode)?;
 
@@ -52,8 +52,8 @@ impl Shard {
         if let Some(replay) = &mut replay {
             state = close_old_segment(replay, &store)?;
         }
-        let newest =
-            names.iter().filter_map(|name| Store::segment_number(name)).max().unwrap_or_default();
+        let newest = replay.as_ref().map_or(SegmentNumber(0), |replay| replay.number);
+        remove_unfinished(&store, &mut names, newest)?;
         let segment_bytes = segment_bytes(
             context.memory.segment,
             disk.space(directory).at(directory)?,
@@ -84,7 +84,7 @@ impl Shard {
             shard.skip_lost_offsets(replay);
         }
         shard.state.reveal();
-        shard.retire_orphans(&names);
+        shard.retire_orphans(&names, mode)?;
         shard.install(catalog);
         shard.load_groups();
         shard.run_until_settled()?;
@@ -119,19 +119,44 @@ impl Shard {
     }
 
     /// Files that the state does not name were replaced, or belong to work that never committed.
-    fn retire_orphans(&mut self, names: &[String]) {
+    fn retire_orphans(&mut self, names: &[String], mode: Mode) -> Result<(), StorageError> {
         let store = &self.context.store;
         let live: BTreeSet<_> =
             self.state.sources().map(|(_, source)| store.path(source.location)).collect();
         let ours = names
             .iter()
             .filter(|name| name.ends_with(SEALED_SUFFIX) || Store::segment_number(name).is_some());
-        self.retire(
-            ours.map(|name| store.directory.join(name))
-                .filter(|path| !live.contains(path))
-                .collect(),
-        );
+        let orphans: Vec<_> = ours
+            .map(|name| store.directory.join(name))
+            .filter(|path| !live.contains(path))
+            .collect();
+        // Damage may have taken the edit that named one, and then it is the only copy of its rows.
+        for orphan in orphans.iter().filter(|_| mode == Mode::Repair) {
+            store.set_aside(orphan, 0..u64::MAX, "")?;
+        }
+        self.retire(orphans);
+        Ok(())
     }
+}
+
+/// Removes the segments after `newest`, in which nothing was ever committed. Without this, every
+/// attempt on a failing disk would leave one more.
+fn remove_unfinished(
+    store: &Store,
+    names: &mut Vec<String>,
+    newest: SegmentNumber,
+) -> Result<(), StorageError> {
+    let mut unfinished: Vec<_> =
+        names.extract_if(.., |name| Store::segment_number(name) > Some(newest)).collect();
+    unfinished.sort();
+    // The last goes first, so that a crash leaves no gap in the numbers.
+    unfinished.iter().rev().map(|name| store.directory.join(name)).try_for_each(|path| {
+        store
+            .disk
+            .remove(&path)
+            .and_then(|()| store.disk.flush_directory(&store.directory))
+            .at(&path)
+    })
 }
 
 fn check(
@@ -169,6 +194,8 @@ fn close_old_segment(replay: &mut Replay, store: &Store) -> Result<State, Storag
     }
     let mut state = std::mem::take(&mut replay.state);
     state.close_segment(ClosedSegment { number, length: replay.length, index }, &replay.index);
-    store.cache.insert(Key::Index(number), Arc::new(std::mem::take(&mut replay.index)));
+    store
+        .cache
+        .insert(Key::Index(number, replay.length), Arc::new(std::mem::take(&mut replay.index)));
     Ok(state)
 }

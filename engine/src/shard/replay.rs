@@ -16,7 +16,7 @@ use super::{Change, State};
 use crate::catalog::Catalog;
 use crate::disk::{Access, File};
 use crate::error::{At, StorageError};
-use crate::ids::{Offset, SegmentNumber, TablePartition};
+use crate::ids::{Offset, Producer, SegmentNumber, TablePartition};
 use crate::segment::{
     Block, BlockKind, Blocks, Found, HEAD_BYTES, Manifest, RowsBlock, SegmentIndex, Slot,
 };
@@ -67,6 +67,20 @@ impl Replay {
             }
         }
         Ok(None)
+    }
+
+    /// Damage may have taken a marker. Left open, an aborted transaction would commit with its
+    /// producer's next one.
+    fn abort_open_transactions(&mut self, path: &Path) -> Result<(), StorageError> {
+        self.absorb_last_commit(path)?;
+        let open: Vec<_> = self
+            .state
+            .enlisted
+            .iter()
+            .map(|(id, open)| Producer { id: *id, epoch: open.epoch })
+            .collect();
+        open.into_iter().for_each(|producer| self.state.assume_marker(producer, false));
+        Ok(())
     }
 
     /// Moves the last commit into the state and the index.
@@ -216,6 +230,9 @@ impl Segment<'_> {
                 Found::Block(block) => block,
                 Found::Damage(range) => {
                     survey.damage.push(range);
+                    if let Some(replay) = replay.as_mut().filter(|replay| replay.damage.is_some()) {
+                        replay.abort_open_transactions(&self.path)?;
+                    }
                     continue;
                 }
             };
@@ -269,7 +286,7 @@ impl Damage {
             text += &format!("; and {} more ranges", self.gaps.len() - NAMED_GAPS);
         }
         if self.touches_blocks() {
-            text += "; a partition with no later write may have lost its last events, and a group its last commit";
+            text += "; a partition with no later write may have lost its last events, a group its last commit, and a transaction that was open there is aborted";
         }
         text
     }

@@ -240,6 +240,11 @@ impl State {
         }
     }
 
+    /// Ends a transaction in a state that was read from the disk, as if its marker were there.
+    pub(crate) fn assume_marker(&mut self, producer: Producer, commit: bool) {
+        self.end_transaction(producer, commit, 0, &mut Effects::default());
+    }
+
     /// Makes a segment a source of each table that has rows in it.
     pub(crate) fn close_segment(&mut self, segment: ClosedSegment, index: &SegmentIndex) {
         for (id, rows) in &index.tables {
@@ -259,7 +264,8 @@ impl State {
     }
 
     pub(super) fn uses_segment(&self, number: SegmentNumber) -> bool {
-        self.tables.values().any(|table| {
+        // Tables are sealed in order, so the last is the likeliest.
+        self.tables.values().rev().any(|table| {
             let found = table.sources.binary_search_by_key(&number, |source| source.origin);
             found.is_ok_and(|at| matches!(table.sources[at].location, Location::Segment(_)))
         })

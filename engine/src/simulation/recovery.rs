@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::bench::{Bench, DIRECTORY, batch};
 use crate::batch::Codec;
-use crate::disk::{Access, Disk, SECTOR_BYTES};
+use crate::disk::{Access, Disk, SECTOR_BYTES, SimulatedDisk};
 use crate::error::StorageError;
 use crate::ids::{Epoch, Offset, PartitionId, SegmentNumber};
 use crate::offline::{DataDirectory, repair};
-use crate::shard::AppendError;
-use crate::shard::recovery::REPAIR_GAP;
+use crate::shard::recovery::{Mode, REPAIR_GAP};
+use crate::shard::{AppendError, Shard};
 
 /// Three commits of one event each. No empty commit follows the last.
 fn three_commits() -> (Bench, PathBuf) {
@@ -41,7 +41,7 @@ fn findings(bench: &Bench) -> Vec<String> {
     findings.into_iter().map(|finding| format!("{} {:?}", finding.error, finding.lost)).collect()
 }
 
-fn repair_and_restart(bench: &mut Bench) {
+pub(super) fn repair_and_restart(bench: &mut Bench) {
     repair(Arc::new(bench.disk.clone()), Path::new(DIRECTORY)).unwrap();
     assert_eq!(findings(bench), [""; 0]);
     bench.restart().unwrap();
@@ -198,4 +198,63 @@ fn after_a_failed_flush_nothing_is_acknowledged_until_recovery() {
     bench.disk.cut_power();
     bench.restart().unwrap();
     assert_eq!(bench.offsets("t"), served);
+}
+
+#[test]
+fn a_state_larger_than_a_segment_neither_rolls_for_ever_nor_stops_a_restart() {
+    let mut bench = Bench::on(SimulatedDisk::new(0), 16 << 10);
+    bench.create("t", 3000, &[]);
+    (0..3000).for_each(|partition| {
+        assert_eq!(bench.append("t", partition, &batch(Codec::None, None, &[("k", None)])), Ok(0))
+    });
+    bench.settle();
+    bench.restart().unwrap();
+    assert_eq!(bench.offsets("t"), [0]);
+}
+
+#[test]
+fn a_failed_shard_serves_every_acknowledged_row_while_recoveries_fail_and_leave_nothing_behind() {
+    let (mut bench, _) = three_commits();
+    bench.append("t", 0, &batch(Codec::None, None, &[("k", None)])).unwrap();
+    bench.shard().close_active_segment();
+    while bench.offsets("t").len() < 4 {
+        let shard = &mut *bench.shard();
+        let operation = shard.next_operation().unwrap();
+        shard.complete(operation.run(&bench.disk));
+    }
+    bench.disk.fail_after(0);
+    assert!(bench.shard().run_until_settled().is_err());
+    for _ in 0..5 {
+        // Enough to make the next segment, and not to write to it.
+        bench.disk.fail_after(6);
+        let (context, catalog) =
+            (bench.maintainer.context.clone(), bench.shard().catalog().clone());
+        assert!(Shard::open(context, catalog, Mode::Recover).is_err());
+        assert_eq!((bench.offsets("t").len(), bench.files(".segment").len()), (4, 2));
+    }
+    bench.disk.heal();
+    bench.restart().unwrap();
+    assert_eq!(bench.offsets("t").len(), 4);
+}
+
+#[test]
+fn a_repair_keeps_a_sealed_file_whose_edit_was_lost() {
+    let (mut bench, _) = three_commits();
+    bench.maintain("t");
+    bench.produce("t", &[("k", None)]);
+    let (sealed, segment) = (bench.files(".parquet").remove(0), bench.files(".segment").remove(0));
+    bench.disk.tamper(&segment, |bytes| {
+        let edit = bytes
+            .windows(5)
+            .position(|window| window.starts_with(b"BLK\x03") && window[4] > 0)
+            .unwrap();
+        bytes[edit] ^= 1;
+    });
+    repair_and_restart(&mut bench);
+    assert!(
+        bench
+            .disk
+            .paths()
+            .contains(&sealed.with_file_name("set-aside").join(sealed.file_name().unwrap()))
+    );
 }

@@ -212,3 +212,24 @@ fn a_decision_outlives_a_crash_before_its_markers() {
     assert_eq!(bench.offsets("t"), [0]);
     assert_eq!(bench.shard().decide(&id(), producer, true), Ok(()), "a repeated EndTxn succeeds");
 }
+
+#[test]
+fn a_repair_never_commits_a_transaction_whose_abort_marker_was_lost() {
+    let (mut bench, producer) = setup(&[]);
+    begin(&bench, producer);
+    send(&bench, producer, 0, true, "aborted").unwrap();
+    let (segment, marker) = (
+        bench.files(".segment").remove(0),
+        bench.shard().snapshot(&bench.topic("t")).active.1[0].place.end(),
+    );
+    end(&bench, producer, false);
+    begin(&bench, producer);
+    send(&bench, producer, 1, true, "committed").unwrap();
+    end(&bench, producer, true);
+    // The commit after the row's is empty, and the next one ends the transaction.
+    bench.disk.tamper(&segment, |bytes| {
+        bytes[marker.next_multiple_of(4096) as usize..][..2 * 4096].fill(0xee)
+    });
+    super::recovery::repair_and_restart(&mut bench);
+    assert_eq!(bench.consume_by("t", 0, 100).unwrap(), [(2, "k".into(), Some("committed".into()))]);
+}

@@ -1,6 +1,7 @@
 //! Producing and reading events without a Kafka client.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -8,7 +9,8 @@ use std::time::{Duration, Instant, SystemTime};
 use axum::Json;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use serde::Deserialize;
+use serde::de::{Error as _, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use stoa_engine::batch::{Batch, BatchBuilder, Event};
 use stoa_engine::catalog::Table;
@@ -21,6 +23,8 @@ use crate::request::{Body, Scope};
 
 /// Of the events in one answer, unless the first is larger.
 const MAX_READ_BYTES: usize = 4 << 20;
+/// In one request to produce.
+const MAX_EVENTS: usize = 100_000;
 const MAX_WAIT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(25);
 /// What a record's lengths and deltas take at most, and a batch's header.
@@ -56,6 +60,7 @@ impl Encoding {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Produce {
+    #[serde(deserialize_with = "limited")]
     events: Vec<NewEvent>,
     #[serde(default)]
     encoding: Encoding,
@@ -67,6 +72,30 @@ struct NewEvent {
     key: Option<String>,
     value: Option<String>,
     partition: Option<PartitionId>,
+}
+
+/// An empty event takes three bytes of JSON and far more memory, so they are counted as they are read.
+fn limited<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<NewEvent>, D::Error> {
+    struct Limited;
+    impl<'de> Visitor<'de> for Limited {
+        type Value = Vec<NewEvent>;
+
+        fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            write!(formatter, "a list of at most {MAX_EVENTS} events")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<NewEvent>, A::Error> {
+            let events: Vec<_> = std::iter::from_fn(|| list.next_element().transpose())
+                .take(MAX_EVENTS + 1)
+                .collect::<Result<_, _>>()?;
+            if events.len() > MAX_EVENTS {
+                Err(A::Error::invalid_length(events.len(), &self))
+            } else {
+                Ok(events)
+            }
+        }
+    }
+    input.deserialize_seq(Limited)
 }
 
 /// The hash of Kafka's Java client, so that a key goes to the same partition either way.
@@ -178,13 +207,18 @@ pub(crate) async fn read(scope: Scope, Body(body): Body<Read>) -> Answer {
         return Err(ApiError::invalid(format!("the topic has no partition {partition}")));
     }
     let deadline = Instant::now() + Duration::from_millis(body.wait_ms).min(MAX_WAIT);
-    let readers = loop {
+    let mut readers = loop {
         let readers = open(&scope, &topic, &mut next).await?;
         if !readers.is_empty() || Instant::now() >= deadline {
             break readers;
         }
         tokio::time::sleep(POLL).await;
     };
+    // A client that follows the topic may never get to the end of a busy partition, so they take turns.
+    if body.wait_ms > 0 && !readers.is_empty() {
+        let first = RandomState::new().hash_one(()) as usize % readers.len();
+        readers.rotate_left(first);
+    }
     let answer = scope.engine.offload(move || {
         let (mut events, mut size_bytes, more) = (Vec::new(), 0, !readers.is_empty());
         for (partition, reader) in readers {

@@ -23,13 +23,16 @@ use stoa_sql::Sql;
 
 use error::ApiError;
 
+const MAX_BODY_BYTES: usize = 8 << 20;
 /// Room for the largest event in Base64.
-const MAX_BODY_BYTES: usize = 96 << 20;
+const MAX_EVENTS_BODY_BYTES: usize = 96 << 20;
 
 #[derive(Clone)]
 struct Server {
     engine: Engine,
     sql: Sql,
+    /// Turns for reading a large body.
+    large_bodies: std::sync::Arc<tokio::sync::Semaphore>,
 }
 
 /// Serves until the future is dropped.
@@ -43,7 +46,11 @@ pub async fn serve(listener: std::net::TcpListener, engine: Engine, sql: Sql) ->
             get(tables::describe).patch(tables::configure).delete(tables::delete),
         )
         .route("/topics/{name}/maintain", post(tables::maintain))
-        .route("/topics/{name}/events", post(events::produce))
+        .route(
+            "/topics/{name}/events",
+            post(events::produce)
+                .layer(DefaultBodyLimit::max(MAX_EVENTS_BODY_BYTES.min(engine.memory().requests))),
+        )
         .route("/topics/{name}/read", post(events::read))
         .route(
             "/topics/{name}/expansion",
@@ -58,7 +65,7 @@ pub async fn serve(listener: std::net::TcpListener, engine: Engine, sql: Sql) ->
         .route("/groups/{name}", get(groups::describe).delete(groups::delete))
         .route("/groups/{name}/reset", post(groups::reset))
         .route("/sql", post(sql::execute))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES.min(engine.memory().requests)));
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     let router = Router::new()
         .route("/ready", get(ready))
         .nest("/api/v1", api)
@@ -68,7 +75,11 @@ pub async fn serve(listener: std::net::TcpListener, engine: Engine, sql: Sql) ->
         )
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
         .layer(middleware::from_fn(refuse_pages))
-        .with_state(Server { engine, sql });
+        .with_state(Server {
+            engine,
+            sql,
+            large_bodies: tokio::sync::Semaphore::new(request::MAX_LARGE_BODIES).into(),
+        });
     listener.set_nonblocking(true)?;
     // Without this, a small answer can wait 40 ms for the client's acknowledgement.
     let listener = tokio::net::TcpListener::from_std(listener)?

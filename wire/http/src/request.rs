@@ -6,6 +6,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -17,6 +18,11 @@ use stoa_engine::host::Engine;
 use crate::Server;
 use crate::error::ApiError;
 
+/// How many bodies of more than [`LARGE_BODY_BYTES`] are read at a time.
+pub(crate) const MAX_LARGE_BODIES: usize = 2;
+const LARGE_BODY_BYTES: usize = 64 << 10;
+const BODY_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
+
 /// A JSON body, whose faults are answered like any other.
 pub(crate) struct Body<T>(pub(crate) T);
 
@@ -24,9 +30,20 @@ impl<T: DeserializeOwned> FromRequest<Server> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, server: &Server) -> Result<Body<T>, ApiError> {
-        let Json(body) = Json::from_request(request, server)
-            .await
-            .map_err(|fault| ApiError::new(fault.status(), fault.body_text()))?;
+        let length = request
+            .headers()
+            .get(header::CONTENT_LENGTH)
+            .and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
+        let _turn = if length.is_some_and(|length| length < LARGE_BODY_BYTES) {
+            None
+        } else {
+            server.large_bodies.acquire().await.ok()
+        };
+        let read = tokio::time::timeout(BODY_TIMEOUT, Json::from_request(request, server)).await;
+        let read = read.map_err(|_| {
+            ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive")
+        })?;
+        let Json(body) = read.map_err(|fault| ApiError::new(fault.status(), fault.body_text()))?;
         Ok(Body(body))
     }
 }

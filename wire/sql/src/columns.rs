@@ -15,7 +15,8 @@ use crate::statement;
 /// Reads a list such as `id BIGINT, at TIMESTAMP`. The names are those of JSON fields, so they keep
 /// their case without quotes.
 pub fn parse_columns(text: &str) -> Result<Vec<Declared>, SqlError> {
-    let mut parser = Parser::new(&GenericDialect).with_tokens(statement::tokenise(text, true)?);
+    let mut parser =
+        Parser::new(&GenericDialect).with_tokens_with_locations(statement::tokenise(text, true)?);
     let columns = parser.parse_comma_separated(|parser| {
         Ok((parser.parse_identifier()?, parser.parse_data_type()?))
     });
@@ -28,7 +29,8 @@ pub fn parse_columns(text: &str) -> Result<Vec<Declared>, SqlError> {
 
 /// Reads `schema.table` or `table` as a query would.
 pub fn parse_table_name(text: &str) -> Result<TableName, SqlError> {
-    let mut parser = Parser::new(&GenericDialect).with_tokens(statement::tokenise(text, true)?);
+    let mut parser =
+        Parser::new(&GenericDialect).with_tokens_with_locations(statement::tokenise(text, true)?);
     match parser.parse_multipart_identifier().as_deref() {
         Ok([table]) => Ok(TableName::new(DEFAULT_SCHEMA, &folded(table))),
         Ok([schema, table]) => Ok(TableName::new(&folded(schema), &folded(table))),

@@ -125,7 +125,7 @@ fn parse_path(path: &str) -> Option<Vec<Step<'_>>> {
 /// What is not JSON has no fields, so it gives null.
 fn follow<'a>(value: &'a [u8], step: &Step<'_>) -> Option<&'a [u8]> {
     let (mut found, mut position) = (None, 0);
-    let _ = match step {
+    let outcome = match step {
         Step::Name(wanted) => json::members(value, |name, value| {
             found = if name == wanted.as_bytes() { value.ok() } else { found }
         }),
@@ -134,7 +134,7 @@ fn follow<'a>(value: &'a [u8], step: &Step<'_>) -> Option<&'a [u8]> {
             position += 1;
         }),
     };
-    found
+    outcome.ok().and(found)
 }
 
 fn json_get(values: &ArrayRef, paths: &StringArray) -> Result<StringArray> {

@@ -9,11 +9,11 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{ScalarValue, TableReference, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 use stoa_engine::catalog::{DEFAULT_SCHEMA, TableName, View};
 use stoa_engine::host::Engine;
 
@@ -28,8 +28,11 @@ const MAX_CHAIN_TOKENS: usize = 4000;
 /// UNION, JOIN and the like, in one statement.
 const MAX_COMBINATIONS: usize = 500;
 
+/// With each use of a WITH query counted in full.
+const MAX_PLAN_NODES: usize = 5000;
+
 /// Splits text into tokens, numbers its `?` parameters, and checks the limits.
-pub(crate) fn tokenise(text: &str, unescape: bool) -> Result<Vec<Token>, SqlError> {
+pub(crate) fn tokenise(text: &str, of_columns: bool) -> Result<Vec<TokenWithSpan>, SqlError> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(SqlError::Invalid(format!(
             "a statement has at most {} MiB",
@@ -37,14 +40,17 @@ pub(crate) fn tokenise(text: &str, unescape: bool) -> Result<Vec<Token>, SqlErro
         )));
     }
     let mut tokens = Tokenizer::new(&GenericDialect, text)
-        .with_unescape(unescape)
-        .tokenize()
+        .tokenize_with_location()
         .map_err(SqlError::invalid)?;
     // The chain's length where each open bracket began.
     let (mut open, mut chain, mut combinations, mut parameters) = (Vec::new(), 0, 0, 0);
     // For each open bracket, whether it holds a struct's fields.
     let (mut of_struct, mut after_struct) = (Vec::new(), false);
-    for token in tokens.iter_mut().filter(|token| !matches!(token, Token::Whitespace(_))) {
+    for token in tokens
+        .iter_mut()
+        .map(|spanned| &mut spanned.token)
+        .filter(|token| !matches!(token, Token::Whitespace(_)))
+    {
         chain += 1;
         let keyword = if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword };
         match token {
@@ -68,7 +74,7 @@ pub(crate) fn tokenise(text: &str, unescape: bool) -> Result<Vec<Token>, SqlErro
         // A list of columns may spell a struct with round brackets, which the parser does not know.
         let closes = matches!(token, Token::RParen | Token::RBracket | Token::RBrace)
             && of_struct.pop() == Some(true);
-        if unescape && (closes || after_struct && *token == Token::LParen) {
+        if of_columns && (closes || after_struct && *token == Token::LParen) {
             *token = if closes { Token::Gt } else { Token::Lt };
         }
         after_struct = keyword == Keyword::STRUCT;
@@ -86,28 +92,36 @@ pub(crate) fn tokenise(text: &str, unescape: bool) -> Result<Vec<Token>, SqlErro
 
 /// The statements that end in a semicolon, and the text after them if it is more than comments.
 pub fn split_statements(script: &str) -> (Vec<String>, Option<String>) {
-    let Ok(tokens) = Tokenizer::new(&GenericDialect, script).with_unescape(false).tokenize() else {
+    let Ok(tokens) = Tokenizer::new(&GenericDialect, script).tokenize_with_location() else {
         return (Vec::new(), Some(script.to_owned()));
     };
-    let text = |tokens: &[Token]| {
-        tokens
-            .iter()
-            .any(|token| !matches!(token, Token::Whitespace(_)))
-            .then(|| tokens.iter().map(Token::to_string).collect())
-    };
-    let mut parts: Vec<_> = tokens.split(|token| *token == Token::SemiColon).map(text).collect();
-    let rest = parts.pop().flatten();
-    (parts.into_iter().flatten().collect(), rest)
+    // Tokens know their line and column, and cannot be written back as they were.
+    let (mut letters, mut at) = (script.chars(), Location::new(1, 1));
+    let (mut statements, mut has_words) = (Vec::new(), false);
+    for TokenWithSpan { token, span } in tokens {
+        if token != Token::SemiColon {
+            has_words |= !matches!(token, Token::Whitespace(_));
+            continue;
+        }
+        let mut statement = String::new();
+        while at < span.end
+            && let Some(letter) = letters.next()
+        {
+            at = if letter == '\n' {
+                Location::new(at.line + 1, 1)
+            } else {
+                Location::new(at.line, at.column + 1)
+            };
+            statement.push(letter);
+        }
+        statements.extend(std::mem::take(&mut has_words).then_some(statement));
+    }
+    (statements, has_words.then(|| letters.as_str().to_owned()))
 }
 
 fn parse(text: &str) -> Result<Statement, SqlError> {
-    let tokens = tokenise(text, false)?;
-    let numbered = tokens
-        .iter()
-        .any(|token| matches!(token, Token::Placeholder(_)))
-        .then(|| tokens.iter().map(Token::to_string).collect::<String>());
     let mut statements =
-        DFParser::parse_sql_with_dialect(numbered.as_deref().unwrap_or(text), &GenericDialect)?;
+        DFParserBuilder::new(tokenise(text, false)?).build()?.parse_statements()?;
     statements
         .pop_front()
         .filter(|_| statements.is_empty())
@@ -220,7 +234,9 @@ pub(crate) fn bind(plan: LogicalPlan, values: &[ScalarValue]) -> Result<LogicalP
 
 /// What is left for DataFusion to run may not touch a file, a setting or a table.
 fn check_reads_only(plan: &LogicalPlan) -> Result<(), SqlError> {
+    let mut nodes = 0..MAX_PLAN_NODES;
     plan.apply_with_subqueries(|node| match node {
+_ if nodes.next().is_none() => plan_err!("the statement is too deep; its plan has more than {MAX_PLAN_NODES} steps"),
         LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) => plan_err!(
             "this statement is not supported. Stoa runs queries, INSERT, and CREATE and DROP of schemas and tables; \
              SQL cannot read or write files"

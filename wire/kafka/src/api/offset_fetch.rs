@@ -76,9 +76,12 @@ fn describe(
             all.filter_map(|(table, partitions)| Some((topic_name(catalog.table(table)?), partitions))).collect()
         }
     };
-    let topics = wanted.into_iter().map(|(name, partitions)| {
+    // Each offset is told once, however often it is asked for.
+let mut told = foldhash::HashSet::default();
+let topics = wanted.into_iter().map(|(name, mut partitions)| {
         let topic = catalog.view(view).and_then(|view| view.topic(&name)).ok();
-        let partitions = distinct(partitions, |partition| *partition).map(|partition| {
+        partitions.retain(|partition| topic.is_none_or(|topic| told.insert((topic.id, *partition))));
+let partitions = partitions.into_iter().map(|partition| {
             let at = topic.map(|topic| topic.at(PartitionId(partition)));
             let unstable = require_stable && at.is_some_and(|at| fetched.unstable.contains(&at));
             let found = at.as_ref().and_then(committed).filter(|_| !unstable);

@@ -148,7 +148,11 @@ fn find_topic<'a>(
         Ok(id) if version >= 13 => {
             catalog.topic_with_id(view, TableId(id)).ok_or_else(Refusal::unknown_topic_id)
         }
-        _ => Ok(catalog.view(view)?.topic(&String::from_utf8_lossy(name))?),
+        // The refusal is repeated for each partition, so it does not quote the name.
+        _ => catalog
+            .view(view)?
+            .topic(&String::from_utf8_lossy(name))
+            .map_err(|_| Refusal::unknown_partition()),
     }
 }
 

@@ -19,6 +19,8 @@ use crate::api::Call;
 use crate::budget::Lease;
 use crate::refusal::Refusal;
 
+/// Longer than any topic's. A name is hashed once for each of its partitions.
+const MAX_NAME_BYTES: usize = 512;
 /// What a session keeps for each partition, here and in the shard's watchers.
 const PARTITION_BYTES: usize = 320;
 
@@ -69,6 +71,14 @@ impl Session {
         kept: &mut Option<Session>,
         request: &FetchRequest,
     ) -> Result<Session, Code> {
+        let mut names = request
+            .topics
+            .iter()
+            .map(|topic| &topic.topic)
+            .chain(request.forgotten_topics_data.iter().map(|topic| &topic.topic));
+        if names.any(|name| name.len() > MAX_NAME_BYTES) {
+            return Err(Code::InvalidRequest);
+        }
         let same = kept.take_if(|session| session.id == request.session_id);
         let mut session = match (request.session_epoch, same) {
             (-1 | 0, _) => Session::new(call),
@@ -159,9 +169,10 @@ impl Session {
         self.due.retain(|key| {
             let Some(entry) = self.entries.get_mut(key) else { return false };
             let topic = match &key.0 {
-                TopicKey::Name(name) => {
-                    catalog.view(call.view).and_then(|view| view.topic(name)).map_err(Refusal::from)
-                }
+                TopicKey::Name(name) => catalog
+                    .view(call.view)
+                    .and_then(|view| view.topic(name))
+                    .map_err(|_| Refusal::unknown_partition()),
                 TopicKey::Id(id) => {
                     catalog.topic_with_id(call.view, *id).ok_or_else(Refusal::unknown_topic_id)
                 }
