@@ -218,10 +218,9 @@ fn a_repair_never_commits_a_transaction_whose_abort_marker_was_lost() {
     let (mut bench, producer) = setup(&[]);
     begin(&bench, producer);
     send(&bench, producer, 0, true, "aborted").unwrap();
-    let (segment, marker) = (
-        bench.files(".segment").remove(0),
-        bench.shard().snapshot(&bench.topic("t")).active.1[0].place.end(),
-    );
+    let topic = bench.topic("t");
+    let (segment, marker) =
+        (bench.files(".segment").remove(0), bench.shard().snapshot(&topic).active.1[0].place.end());
     end(&bench, producer, false);
     begin(&bench, producer);
     send(&bench, producer, 1, true, "committed").unwrap();

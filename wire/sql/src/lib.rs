@@ -10,6 +10,7 @@ mod flight;
 mod functions;
 mod guards;
 mod prune;
+mod reuse;
 mod run;
 mod scan;
 mod statement;

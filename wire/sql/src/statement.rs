@@ -28,8 +28,8 @@ const MAX_CHAIN_TOKENS: usize = 4000;
 /// UNION, JOIN and the like, in one statement.
 const MAX_COMBINATIONS: usize = 500;
 
-/// With each use of a WITH query counted in full.
-const MAX_PLAN_NODES: usize = 5000;
+pub(crate) const UNSUPPORTED: &str = "this statement is not supported. Stoa runs queries, INSERT, and CREATE and DROP of \
+    schemas and tables; SQL cannot read or write files";
 
 /// Splits text into tokens, numbers its `?` parameters, and checks the limits.
 pub(crate) fn tokenise(text: &str, of_columns: bool) -> Result<Vec<TokenWithSpan>, SqlError> {
@@ -158,6 +158,7 @@ impl Planned {
         to_run: bool,
     ) -> Result<Planned, SqlError> {
         let (statement, view) = (parse(text)?, engine.catalog().view_named(view)?.clone());
+        crate::reuse::check(&statement)?;
         let describes = matches!(&statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::ExplainTable { .. }));
         let names = state
             .resolve_table_references(&statement)?
@@ -234,13 +235,11 @@ pub(crate) fn bind(plan: LogicalPlan, values: &[ScalarValue]) -> Result<LogicalP
 
 /// What is left for DataFusion to run may not touch a file, a setting or a table.
 fn check_reads_only(plan: &LogicalPlan) -> Result<(), SqlError> {
-    let mut nodes = 0..MAX_PLAN_NODES;
     plan.apply_with_subqueries(|node| match node {
-_ if nodes.next().is_none() => plan_err!("the statement is too deep; its plan has more than {MAX_PLAN_NODES} steps"),
-        LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) => plan_err!(
-            "this statement is not supported. Stoa runs queries, INSERT, and CREATE and DROP of schemas and tables; \
-             SQL cannot read or write files"
-        ),
+        LogicalPlan::Ddl(_)
+        | LogicalPlan::Dml(_)
+        | LogicalPlan::Copy(_)
+        | LogicalPlan::Statement(_) => plan_err!("{UNSUPPORTED}"),
         _ => Ok(TreeNodeRecursion::Continue),
     })?;
     Ok(())
