@@ -181,3 +181,12 @@ fn a_script_is_split_without_changing_its_text() {
     let script = "SELECT 'é;\n' = concat('é;', chr(10)) AS a; -- a comment; with a semicolon\nSELECT E'C:\\\\new' AS b, replace('aXa', 'a', 'b') AS c";
     assert_eq!(server.pipe(&["sql", "--format", "csv"], script), "a\ntrue\nb,c\nC:\\new,bXb\n");
 }
+
+#[test]
+fn json_output_tells_nan_from_null() {
+    let query = "SELECT 'NaN'::double AS a, ['-inf'::real, 0.1::real, NULL] AS b";
+    assert_eq!(
+        Server::start().pipe(&["sql", query, "--format", "json"], ""),
+        "{\"a\":\"NaN\",\"b\":[\"-Infinity\",0.1,null]}\n"
+    );
+}

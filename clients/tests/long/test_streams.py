@@ -78,7 +78,7 @@ def test_counts_are_exact_through_crashes_and_a_restore(broker, cluster, process
     changelog = f"{app.name}-counts-changelog"
     if isinstance(broker, Stoa):
         broker.maintain(changelog)
-        assert sorted(record.key for record in cluster.records(changelog)) == sorted(WORDS)
+        assert sorted(message.key().decode() for message in cluster.read(changelog)) == sorted(WORDS)
     survivors = len(cluster.read(changelog))
 
     app.start()

@@ -2,7 +2,7 @@
 
 use super::header::{self, HEADER_BYTES, set};
 use super::{Codec, NO_TIMESTAMP, Sequence, varint};
-use crate::ids::{Epoch, Offset};
+use crate::ids::{Epoch, Offset, Producer, ProducerId};
 
 /// What one record holds, besides its headers.
 #[derive(Clone, Copy, Debug, Default)]
@@ -116,6 +116,26 @@ impl BatchBuilder {
         let mut open = Self::open(&mut self.output, base_offset, NO_TIMESTAMP);
         open.last_offset = end + -1;
         self.write_header(&open, Codec::None, false);
+    }
+
+    /// Adds a commit marker of no producer in particular, which moves a consumer past `offset`.
+    pub(crate) fn push_marker(&mut self, offset: Offset) {
+        // Version 0 and the type "commit"; version 0 and the coordinator's epoch.
+        let (key, value) = ([0, 0, 0, 1], [0; 6]);
+        let sequence = Sequence {
+            producer: Producer { id: ProducerId(0), epoch: 0 },
+            first: -1,
+            transactional: true,
+        };
+        let mut marker =
+            BatchBuilder { epoch: self.epoch, sequence: Some(sequence), ..BatchBuilder::default() };
+        marker.push(
+            Event { offset, timestamp_ms: NO_TIMESTAMP, key: Some(&key), value: Some(&value) },
+            std::iter::empty(),
+        );
+        let batch = self.push_whole(&marker.finish());
+        batch[header::ATTRIBUTES + 1] |= header::CONTROL as u8;
+        header::set_checksum(batch);
     }
 
     /// Adds a whole batch, and lends its copy for changes to the header.

@@ -24,7 +24,7 @@ pub(super) const RECORD_COUNT: usize = 57;
 const CODEC_BITS: u16 = 0b111;
 pub(super) const LOG_APPEND_TIME: u16 = 1 << 3;
 pub(super) const TRANSACTIONAL: u16 = 1 << 4;
-const CONTROL: u16 = 1 << 5;
+pub(super) const CONTROL: u16 = 1 << 5;
 
 /// Where a batch stands among those of an idempotent producer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,7 +84,7 @@ impl<'a> Batch<'a> {
         let sequence = batch.sequence();
         let fault = if !input.is_empty() {
             "a partition takes one batch in each request"
-        } else if batch.attributes() & CONTROL != 0 {
+        } else if batch.is_control() {
             "clients cannot write control batches"
         } else if batch.base_offset() != Offset(0) {
             "its base offset is not 0"
@@ -105,6 +105,11 @@ impl<'a> Batch<'a> {
 
     fn attributes(&self) -> u16 {
         u16::from_be_bytes(field(self.bytes, ATTRIBUTES))
+    }
+
+    /// Whether it holds a transaction's marker, and no event.
+    pub fn is_control(&self) -> bool {
+        self.attributes() & CONTROL != 0
     }
 
     pub fn bytes(&self) -> &'a [u8] {

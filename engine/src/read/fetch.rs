@@ -85,7 +85,12 @@ impl PartitionReader {
         if fetch.builder.size_bytes() == 0 && outcome? && fetch.fits(0) {
             // Markers, aborted rows or removed ones end the log. The consumer must get past them.
             fetch.builder.epoch = self.visibility.epoch_at(self.until + -1).0;
-            fetch.builder.push_gap(self.from, self.until);
+            // librdkafka takes an answer without records for one that did not fit, and fails after
+            // ten. That is harmless once, and not after every transaction.
+            match self.visibility.has_markers {
+                true => fetch.builder.push_marker(self.until + -1),
+                false => fetch.builder.push_gap(self.from, self.until),
+            }
         }
         let mut records = fetch.builder.finish();
         if records.len() < records.capacity() / 4 {

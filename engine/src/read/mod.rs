@@ -61,6 +61,7 @@ pub(crate) struct Visibility {
     pub(crate) aborted: Aborted,
     /// Each open transaction's producer and first offset.
     open: Vec<(ProducerId, Offset)>,
+    has_markers: bool,
     epochs: Arc<Vec<(Epoch, Offset)>>,
 }
 
@@ -70,6 +71,7 @@ impl Visibility {
             bounds: partition.bounds(),
             aborted: partition.aborted.clone(),
             open: partition.open.iter().map(|open| (open.producer, open.first)).collect(),
+            has_markers: partition.has_markers,
             epochs: partition.epochs.clone(),
         }
     }

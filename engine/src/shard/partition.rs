@@ -28,6 +28,8 @@ pub(crate) struct Partition {
     pub(crate) producers: Producers,
     pub(crate) open: Vec<OpenTransaction>,
     pub(crate) aborted: Aborted,
+    /// Whether a transaction has ever ended here.
+    pub(crate) has_markers: bool,
     pub(crate) compaction: Compaction,
     /// Events that came before the topic's expansion, and are still to be expanded.
     pub(crate) backfill: std::ops::Range<Offset>,
@@ -137,6 +139,7 @@ impl Partition {
     /// Ends a transaction. Its marker takes an offset, as in Kafka, but is no row.
     pub(super) fn end_transaction(&mut self, producer: Producer, commit: bool, epoch: Epoch) {
         let marker = self.next;
+        self.has_markers = true;
         self.advance(marker, marker + 1, epoch);
         let Some(at) = self.open.iter().position(|open| open.producer == producer.id) else {
             return;

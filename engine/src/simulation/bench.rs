@@ -196,8 +196,11 @@ impl Bench {
             assert!(!rest.is_empty(), "the consumer is stuck at {position}");
             while !rest.is_empty() {
                 let batch = Batch::read(&mut rest).unwrap();
-                for record in
-                    batch.records(&mut Vec::new(), usize::MAX).unwrap().map(Result::unwrap)
+                for record in batch
+                    .records(&mut Vec::new(), usize::MAX)
+                    .unwrap()
+                    .map(Result::unwrap)
+                    .filter(|_| !batch.is_control())
                 {
                     let (offset, text) =
                         (batch.base_offset() + record.offset_delta, |bytes: &[u8]| {

@@ -232,3 +232,17 @@ fn a_repair_never_commits_a_transaction_whose_abort_marker_was_lost() {
     super::recovery::repair_and_restart(&mut bench);
     assert_eq!(bench.consume_by("t", 0, 100).unwrap(), [(2, "k".into(), Some("committed".into()))]);
 }
+
+#[test]
+fn a_log_that_ends_in_a_transaction_ends_in_a_marker_for_consumers() {
+    let (bench, producer) = setup(&[]);
+    begin(&bench, producer);
+    send(&bench, producer, 0, true, "v").unwrap();
+    end(&bench, producer, false);
+    let bytes = bench.fetch("t", 0, 0, 1).unwrap();
+    let marker = crate::batch::Batch::read(&mut &bytes[..]).unwrap();
+    assert_eq!(
+        (marker.is_control(), marker.record_count(), marker.end_offset()),
+        (true, 1, Offset(2))
+    );
+}

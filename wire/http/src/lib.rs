@@ -3,6 +3,7 @@
 mod error;
 mod events;
 mod expansions;
+mod floats;
 mod groups;
 mod request;
 mod sql;

@@ -16,6 +16,7 @@ use stoa_sql::SqlError;
 
 use crate::Server;
 use crate::error::ApiError;
+use crate::floats::NamedFloats;
 use crate::request::{Body, Scope};
 
 /// The status waits for this much of the result, so that most failures get one of their own.
@@ -90,6 +91,7 @@ impl Encoder {
             (Encoder::Json, Some(batch)) => {
                 arrow::json::WriterBuilder::new()
                     .with_explicit_nulls(true)
+                    .with_encoder_factory(Arc::new(NamedFloats))
                     .build::<_, LineDelimited>(&mut bytes)
                     .write(batch)?;
             }
@@ -114,7 +116,9 @@ impl Encoder {
 
 /// CSV has no lists or structs, so they become JSON text.
 fn flat(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
-    let options = EncoderOptions::default().with_explicit_nulls(true);
+    let options = EncoderOptions::default()
+        .with_explicit_nulls(true)
+        .with_encoder_factory(Arc::new(NamedFloats));
     let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(|(field, column)| {
         if !field.data_type().is_nested() {
             return Ok((field.clone(), column.clone()));
