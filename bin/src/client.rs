@@ -1,37 +1,92 @@
 //! The commands' way to the server: its REST API.
 
 use std::io::Read;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
 use clap::Args;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 use ureq::http::{Method, Request};
+use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
 #[derive(Args)]
 #[command(next_help_heading = "Finding the server")]
 pub(crate) struct Options {
     /// The server's HTTP address
-    #[arg(long, global = true, env = "STOA_URL", default_value = "http://127.0.0.1:9080")]
+    #[arg(
+        long,
+        global = true,
+        env = "STOA_URL",
+        hide_env_values = true,
+        default_value = "http://127.0.0.1:9080"
+    )]
     url: String,
     /// The view to work in
-    #[arg(long, global = true, value_name = "NAME", default_value = "default")]
+    #[arg(long, global = true, env = "STOA_VIEW", value_name = "NAME", default_value = "default")]
     view: String,
+    /// Who to log in as. The password comes from STOA_PASSWORD, or is asked for
+    #[arg(long, global = true, env = "STOA_USER", value_name = "NAME")]
+    user: Option<String>,
+    /// PEM certificates to trust for https, in place of the system's
+    #[arg(long, global = true, env = "STOA_CA_CERT", value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
 }
 
 pub(crate) struct Client {
     agent: ureq::Agent,
     url: String,
     view: String,
+    authorization: Option<String>,
+}
+
+fn password_of(user: &str) -> Result<String> {
+    std::env::var("STOA_PASSWORD").or_else(|_| {
+        rpassword::prompt_password(format!("Password for {user}: "))
+            .map_err(|_| anyhow!("give the password of {user:?} in STOA_PASSWORD"))
+    })
+}
+
+fn trusted(path: &Path) -> Result<RootCerts> {
+    let mut certificates = Vec::new();
+    for item in ureq::tls::parse_pem(&std::fs::read(path)?) {
+        if let PemItem::Certificate(certificate) = item? {
+            certificates.push(certificate);
+        }
+    }
+    ensure!(!certificates.is_empty(), "it holds no PEM certificate");
+    Ok(certificates.into())
 }
 
 impl Client {
-    pub(crate) fn new(Options { url, view }: Options) -> Client {
-        let url = if url.contains("://") { url } else { format!("http://{url}") };
+    pub(crate) fn new(Options { url, view, user, ca_cert }: Options) -> Result<Client> {
+        let (scheme, rest) = url.split_once("://").unwrap_or(("http", &url));
+        // A password is taken out of the address, which messages quote.
+        let (in_url, address) =
+            rest.rsplit_once('@').map_or((None, rest), |(login, address)| (Some(login), address));
+        let in_url = in_url.map(|login| percent_decode_str(login).decode_utf8_lossy().into_owned());
+        let login = match user.or(in_url) {
+            Some(user) if !user.contains(':') => Some(format!("{user}:{}", password_of(&user)?)),
+            pair => pair,
+        };
+        let roots = ca_cert
+            .map(|path| trusted(&path).with_context(|| format!("--ca-cert {}", path.display())));
+        let tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(crate::serve::cryptography().into())
+            .root_certs(roots.transpose()?.unwrap_or(RootCerts::PlatformVerifier));
         // A proxy that is set for the internet is rarely the way to one's own broker.
-        let agent =
-            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
-        Client { agent, url: url.trim_end_matches('/').to_owned(), view }
+        let config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .tls_config(tls.build());
+        Ok(Client {
+            agent: config.build().into(),
+            url: format!("{scheme}://{}", address.trim_end_matches('/')),
+            view,
+            authorization: login.map(|pair| format!("Basic {}", BASE64_STANDARD.encode(pair))),
+        })
     }
 
     /// The body of a successful answer. Each part of `path` is escaped.
@@ -49,6 +104,10 @@ impl Client {
             path.join("/"),
             escape(&self.view)
         ));
+        let request = self
+            .authorization
+            .iter()
+            .fold(request, |request, value| request.header("authorization", value));
         let response = match body {
             Value::Null => request.body(()).map(|request| self.agent.run(request)),
             _ => request
@@ -68,11 +127,13 @@ impl Client {
         if status.is_success() {
             return Ok(body);
         }
+        let advice =
+            if status == 401 && self.authorization.is_none() { " (see --user)" } else { "" };
         let answer: Value =
             serde_json::from_reader(std::io::BufReader::new(body)).unwrap_or_default();
         Err(answer["error"].as_str().map_or_else(
             || anyhow!("{} answered {status}", self.url),
-            |message| anyhow!("{message}"),
+            |message| anyhow!("{message}{advice}"),
         ))
     }
 

@@ -1,6 +1,5 @@
 //! `stoa`: the server, and the commands that talk to it.
 
-mod addresses;
 mod client;
 mod commands;
 mod output;
@@ -8,10 +7,10 @@ mod serve;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use client::Client;
-use commands::{events, expansion, group, sql, table, topic, view};
+use commands::{acl, events, expansion, group, sql, table, topic, user, view};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -37,7 +36,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run the server
-    Serve(serve::Options),
+    Serve(Box<serve::Options>),
     /// Run a SQL statement, or open a shell
     Sql(sql::Options),
     /// Create, list, describe, change and delete topics
@@ -52,25 +51,36 @@ enum Command {
     Expansion(expansion::Options),
     /// Describe, maintain and set the retention of ordinary tables
     Table(table::Options),
-    /// List views and change their settings
+    /// Create, list, change and delete views, each a Kafka cluster and a database of its own
     View(view::Options),
+    /// Manage users, their passwords and their S3 keys
+    User(user::Options),
+    /// Say what each user may do
+    Acl(acl::Options),
+}
+
+fn run(matches: &ArgMatches) -> anyhow::Result<()> {
+    let Arguments { command, server } = Arguments::from_arg_matches(matches)?;
+    let client = || Client::new(server);
+    match command {
+        Command::Serve(options) => {
+            serve::run(*options, matches.subcommand().expect("it is serve").1)
+        }
+        Command::Sql(options) => sql::run(&client()?, options),
+        Command::Topic(options) => topic::run(&client()?, options),
+        Command::Produce(options) => events::produce(&client()?, &options),
+        Command::Consume(options) => events::consume(&client()?, &options),
+        Command::Group(options) => group::run(&client()?, options),
+        Command::Expansion(options) => expansion::run(&client()?, options),
+        Command::Table(options) => table::run(&client()?, options),
+        Command::View(options) => view::run(&client()?, options),
+        Command::User(options) => user::run(&client()?, options),
+        Command::Acl(options) => acl::run(&client()?, options),
+    }
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, server } = Arguments::parse();
-    let client = || Client::new(server);
-    let outcome = match command {
-        Command::Serve(options) => serve::run(options),
-        Command::Sql(options) => sql::run(&client(), options),
-        Command::Topic(options) => topic::run(&client(), options),
-        Command::Produce(options) => events::produce(&client(), &options),
-        Command::Consume(options) => events::consume(&client(), &options),
-        Command::Group(options) => group::run(&client(), options),
-        Command::Expansion(options) => expansion::run(&client(), options),
-        Command::Table(options) => table::run(&client(), options),
-        Command::View(options) => view::run(&client(), options),
-    };
-    match outcome {
+    match run(&Arguments::command().get_matches()) {
         Err(error) if !output::is_closed_pipe(&error) => {
             output::complain(&error);
             ExitCode::FAILURE

@@ -56,6 +56,7 @@ pub(crate) fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => printable(text),
+        Value::Array(values) => values.iter().map(cell).collect::<Vec<_>>().join("\n"),
         other => other.to_string(),
     }
 }

@@ -57,6 +57,10 @@ class Broker(ABC):
         if self._process:
             self._process.kill()
 
+    def signal(self, number: int) -> None:
+        assert self._process
+        os.kill(self._process.pid, number)
+
     def crash_and_restart(self) -> None:
         """Sends SIGKILL, and starts it again on the same ports and data."""
         assert self.running, "the broker had already died"
@@ -69,23 +73,28 @@ class Stoa(Broker):
         super().__init__(directory)
         self.shards = shards
         self.http_address = f"127.0.0.1:{self.port + shards}"
+        self.s3_address = f"127.0.0.1:{self.port + shards + 1}"
+        self.spare_port = self.port + shards + 2
         self.url = f"http://{self.http_address}"
         self._binary = os.environ["STOA_BIN"]
 
     def _command(self) -> list[str]:
-        addresses = ["--listen", self.bootstrap, "--http", self.http_address]
+        addresses = ["--listen", self.bootstrap, "--http", self.http_address, "--s3", self.s3_address]
         return [self._binary, "serve", "--data-dir", str(self.data), *addresses, "--shards", str(self.shards)]
 
     def _probe(self) -> None:
         http.open(f"{self.url}/ready", timeout=5).close()
 
+    def cli(self, *arguments: str, stdin: str = "") -> str:
+        """Runs a `stoa` command, and returns what it printed."""
+        return run([self._binary, *arguments, "--url", self.url], stdin).stdout
+
     def maintain(self, topic: str) -> None:
         """Seals, expires and compacts the topic."""
-        run([self._binary, "topic", "maintain", topic, "--url", self.url])
+        self.cli("topic", "maintain", topic)
 
     def sql(self, query: str) -> list[dict[str, Any]]:
-        output = run([self._binary, "sql", "--format", "json", query, "--url", self.url]).stdout
-        return [json.loads(line) for line in output.splitlines()]
+        return [json.loads(line) for line in self.cli("sql", "--format", "json", query).splitlines()]
 
 
 class Kafka(Broker):

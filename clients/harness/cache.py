@@ -10,6 +10,7 @@ CACHE = Path(os.environ["STOA_CLIENTS_CACHE"])
 _JVM_OPTIONS = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m")
 
 _TOOLS = {
+    "acls": "AclCommand",
     "topics": "TopicCommand",
     "configs": "ConfigCommand",
     "consumer-groups": "consumer.group.ConsumerGroupCommand",

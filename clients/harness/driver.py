@@ -1,8 +1,9 @@
 """One way to drive every client library.
 
 Each library has a small program, its driver, that is run as `DRIVER COMMAND JOB`. JOB is a JSON object
-with `bootstrap`, and with `settings` for the libraries that take Kafka's property names. A driver changes
-no default beyond what the job needs. It prints one JSON event a line, and ends when its input closes.
+with `bootstrap`, and with `settings` in Kafka's property names, of which franz-go and kafkajs take those
+of a login. A driver changes no default beyond what the job needs. It prints one JSON event a line, and ends
+when its input closes.
 
 produce  JOB has `topic` and perhaps `transactional_id`. Each input line has `records` and `commit`, and is
          one transaction if there is an ID. Event: `produced`, once they are acknowledged.
@@ -89,8 +90,11 @@ class Admin:
 class Client:
     """One library, pointed at one broker."""
 
-    def __init__(self, name: str, bootstrap: str, processes: Processes) -> None:
+    def __init__(
+        self, name: str, bootstrap: str, processes: Processes, settings: Mapping[str, str] | None = None
+    ) -> None:
         self.name = name
+        self._settings = dict(settings or {})
         self._bootstrap = bootstrap
         self._processes = processes
 
@@ -111,7 +115,7 @@ class Client:
         report_end: bool = False,
     ) -> Member:
         job = {"topic": topic, "group": group, "read_committed": read_committed, "report_end": report_end}
-        return Member(self._start("consume", settings=settings or {}, **job))
+        return Member(self._start("consume", settings={**self._settings, **(settings or {})}, **job))
 
     def admin(self) -> Admin:
         return Admin(self._start("admin"))
@@ -125,5 +129,5 @@ class Client:
         assert counts == [len(records) for records, _ in rounds]
 
     def _start(self, command: str, **job: object) -> Process:
-        argument = json.dumps({"bootstrap": self._bootstrap, "settings": {}, **job})
+        argument = json.dumps({"bootstrap": self._bootstrap, "settings": self._settings, **job})
         return self._processes.start(f"{self.name}-{command}", [*DRIVERS[self.name], command, argument])

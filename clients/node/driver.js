@@ -1,10 +1,12 @@
 // The driver of kafkajs. The commands are described in harness/driver.py.
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import kafkajs from "kafkajs";
 
 /**
- * @typedef {{bootstrap: string, topic: string, group: string, transactional_id?: string}} Job
+ * @typedef {{bootstrap: string, topic: string, group: string, transactional_id?: string,
+ *   settings: Record<string, string>}} Job
  * @typedef {{partition: number, key: string?, value: string?, headers: [string, string][]}} Written
  * @typedef {{do: string, name: string, topic: string, partitions: number, key: string, value: string}} Step
  */
@@ -113,6 +115,15 @@ async function perform(client, step) {
 const job = JSON.parse(process.argv[3]);
 /** @type {Record<string, typeof produce>} */
 const commands = { produce, consume, admin };
-// The default logger writes to standard output, which is the tests'.
-const kafka = new kafkajs.Kafka({ brokers: [job.bootstrap], logCreator: () => (entry) => console.error(entry.log) });
+const { "sasl.username": username, "sasl.password": password, "sasl.mechanism": mechanism } = job.settings;
+const login = username && {
+  ssl: { ca: readFileSync(job.settings["ssl.ca.location"]) },
+  sasl: /** @type {kafkajs.SASLOptions} */ ({ mechanism: mechanism.toLowerCase(), username, password }),
+};
+const kafka = new kafkajs.Kafka({
+  brokers: [job.bootstrap],
+  // The default logger writes to standard output, which is the tests'.
+  logCreator: () => (entry) => console.error(entry.log),
+  ...login,
+});
 await commands[process.argv[2]](kafka, job);

@@ -12,8 +12,12 @@ pub const DAY_MS: i64 = 24 * HOUR_MS;
 pub trait Clock: Debug + Send + Sync {
     /// Milliseconds since 1970, for what is stored. It can step in either direction.
     fn wall_ms(&self) -> i64;
-    /// Milliseconds since an arbitrary moment, for timeouts. It never steps.
-    fn steady_ms(&self) -> i64;
+    /// Microseconds since an arbitrary moment. It never steps.
+    fn steady_us(&self) -> i64;
+    /// The same in milliseconds, for timeouts.
+    fn steady_ms(&self) -> i64 {
+        self.steady_us() / 1000
+    }
     /// Sixteen bytes that no other call returns.
     fn unique_id(&self) -> [u8; 16];
 }
@@ -37,8 +41,8 @@ impl Clock for SystemClock {
         since_1970.map_or(0, |time| time.as_millis() as i64)
     }
 
-    fn steady_ms(&self) -> i64 {
-        self.started.elapsed().as_millis() as i64
+    fn steady_us(&self) -> i64 {
+        self.started.elapsed().as_micros() as i64
     }
 
     fn unique_id(&self) -> [u8; 16] {
@@ -66,8 +70,8 @@ impl Clock for SimulatedClock {
         Self::START_MS + self.steady_ms()
     }
 
-    fn steady_ms(&self) -> i64 {
-        self.elapsed_ms.load(Ordering::Relaxed)
+    fn steady_us(&self) -> i64 {
+        1000 * self.elapsed_ms.load(Ordering::Relaxed)
     }
 
     fn unique_id(&self) -> [u8; 16] {

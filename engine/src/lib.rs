@@ -3,6 +3,7 @@
 //! It knows no request and no query. [`host::Engine`] runs it, and [`offline::DataDirectory`] reads
 //! its files with no server. `DESIGN.md` says how the modules fit together.
 
+pub mod access;
 pub mod batch;
 mod cache;
 pub mod catalog;
@@ -15,6 +16,7 @@ pub mod host;
 pub mod ids;
 mod maintenance;
 pub mod memory;
+pub mod metrics;
 pub mod offline;
 pub mod read;
 mod sealed;

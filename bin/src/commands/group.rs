@@ -45,7 +45,7 @@ enum Command {
 pub(crate) fn run(client: &Client, Options { command, output }: Options) -> Result<()> {
     match command {
         Command::List => output.print(&client.get(&["groups"])?, |groups| {
-            output::list(groups, &["name", "protocol", "state", "member_count"])
+            output::list(groups, &["name", "protocol", "state", "member_count", "lag"])
         }),
         Command::Describe { name } => output.print(&client.get(&["groups", &name])?, describe),
         Command::Delete { name } => output.print(&client.delete(&["groups", &name])?, |answer| {

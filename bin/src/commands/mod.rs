@@ -1,11 +1,13 @@
 //! The commands that talk to a running server, one file for each.
 
+pub(crate) mod acl;
 pub(crate) mod events;
 pub(crate) mod expansion;
 pub(crate) mod group;
 pub(crate) mod sql;
 pub(crate) mod table;
 pub(crate) mod topic;
+pub(crate) mod user;
 pub(crate) mod view;
 
 use clap::Args;

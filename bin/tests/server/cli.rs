@@ -35,7 +35,7 @@ fn a_groups_lag_follows_its_reset_offsets() {
     assert_eq!(lags, [3, 1, 0, 3]);
     assert_eq!(
         server.json("group list"),
-        json!([{ "name": "a/b%?c", "protocol": "classic", "state": "Empty", "member_count": 0 }])
+        json!([{ "name": "a/b%?c", "protocol": "classic", "state": "Empty", "member_count": 0, "lag": 3 }])
     );
     assert!(server.run("group describe a/b%?c").contains("lag 3"));
     server.run("group delete a/b%?c");
@@ -60,21 +60,4 @@ fn a_failure_is_one_clear_line() {
         let message = server.failure(arguments);
         assert!(message.contains(advice), "{message}");
     }
-}
-
-#[test]
-fn ready_answers_and_web_pages_are_refused() {
-    let server = Server::start();
-    let agent: ureq::Agent =
-        ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
-    assert_eq!(agent.get(format!("{}/ready", server.url)).call().unwrap().status(), 200);
-    assert_eq!(
-        agent
-            .get(format!("{}/api/v1/topics", server.url))
-            .header("origin", "http://page.example")
-            .call()
-            .unwrap()
-            .status(),
-        403
-    );
 }

@@ -16,6 +16,8 @@ pub(crate) struct Server {
     /// One for each shard.
     pub(crate) brokers: Vec<String>,
     pub(crate) url: String,
+    /// Who the commands log in as.
+    pub(crate) user: Option<&'static str>,
     options: Vec<String>,
     _temporary: Option<TempDir>,
 }
@@ -28,7 +30,41 @@ pub(crate) fn serve(directory: &std::path::Path) -> Command {
     command
 }
 
+pub(crate) fn password(user: &str) -> String {
+    format!("secret of: {user}")
+}
+
 impl Server {
+    /// It requires a login, and the commands log in as the admin `root`.
+    pub(crate) fn secured() -> Server {
+        let mut server = Server::with(&["--shards", "1", "--require-auth"]);
+        server.create_user("root --admin");
+        server.user = Some("root");
+        server
+    }
+
+    /// `line` is a name, and then flags.
+    pub(crate) fn create_user(&self, line: &str) {
+        let words: Vec<_> = ["user", "create"].into_iter().chain(line.split(' ')).collect();
+        self.pipe(&words, &(password(words[2]) + "\r\n"));
+    }
+
+    /// The status and the text of the answer to a request like `GET /ready`.
+    pub(crate) fn http(&self, line: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
+        let (method, path) = line.split_once(' ').unwrap();
+        let request =
+            ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let headers = headers.iter().chain(&[("content-type", "application/json")]);
+        let request = headers.fold(request, |request, (name, value)| request.header(*name, *value));
+        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build();
+        let response = match body {
+            "" => config.new_agent().run(request.body(()).unwrap()),
+            _ => config.new_agent().run(request.body(body).unwrap()),
+        };
+        let mut response = response.unwrap();
+        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+
     pub(crate) fn start() -> Server {
         Server::with(&["--shards", "1"])
     }
@@ -51,14 +87,24 @@ impl Server {
             .collect();
         let value = |line: usize| lines[line].split_whitespace().nth(1).unwrap().to_owned();
         let brokers = value(1).split(',').map(str::to_owned).collect();
-        Server { process, directory, brokers, url: value(2), options, _temporary: temporary }
+        Server {
+            process,
+            directory,
+            brokers,
+            url: value(2),
+            user: None,
+            options,
+            _temporary: temporary,
+        }
     }
 
     /// `kill -9`, and a start on the same directory.
     pub(crate) fn crash(&mut self) {
         self.process.kill().unwrap();
         self.process.wait().unwrap();
+        let user = self.user;
         *self = Server::spawn(self.directory.clone(), self.options.clone(), self._temporary.take());
+        self.user = user;
     }
 
     pub(crate) fn output(&self, arguments: &[&str], input: &[u8]) -> Output {
@@ -66,6 +112,11 @@ impl Server {
         command
             .args(arguments)
             .env("STOA_URL", &self.url)
+            .envs(
+                self.user.into_iter().flat_map(|user| {
+                    [("STOA_USER", user.into()), ("STOA_PASSWORD", password(user))]
+                }),
+            )
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());

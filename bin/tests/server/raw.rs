@@ -9,13 +9,14 @@ use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{
-    FetchRequest, ProduceRequest, RequestHeader, ResponseHeader, TopicName,
+    FetchRequest, ProduceRequest, RequestHeader, ResponseHeader, SaslAuthenticateRequest,
+    SaslHandshakeRequest, TopicName,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 use stoa_engine::batch::{Batch, BatchBuilder, Codec, Event};
 use stoa_engine::ids::Offset;
 
-use crate::harness::Server;
+use crate::harness::{Server, password};
 
 pub(crate) struct Raw(pub(crate) TcpStream);
 
@@ -99,6 +100,16 @@ impl Raw {
     pub(crate) fn with_topic(server: &Server, options: &str) -> Raw {
         server.run(&format!("topic create t {options}"));
         Raw::connect(&server.brokers[0])
+    }
+
+    /// With PLAIN. `None` if the login is refused.
+    pub(crate) fn log_in(address: &str, user: &str) -> Option<Raw> {
+        let mut client = Raw::connect(address);
+        client.call(1, &SaslHandshakeRequest::default().with_mechanism(text("PLAIN")));
+        let message = format!("\0{user}\0{}", password(user));
+        let answer =
+            client.call(2, &SaslAuthenticateRequest::default().with_auth_bytes(message.into()));
+        (answer.error_code == 0).then_some(client)
     }
 
     pub(crate) fn send_frame(&mut self, request: &[u8]) -> io::Result<()> {

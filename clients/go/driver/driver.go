@@ -16,6 +16,7 @@ type Job struct {
 	Bootstrap       string
 	Topic           string
 	Group           string
+	Settings        map[string]string
 	TransactionalID string `json:"transactional_id"`
 	ReadCommitted   bool   `json:"read_committed"`
 }

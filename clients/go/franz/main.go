@@ -3,10 +3,16 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"log"
+	"os"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"stoa/clients/driver"
 )
@@ -14,6 +20,17 @@ import (
 func main() { driver.Main(produce, consume, admin) }
 
 func connect(job driver.Job, options ...kgo.Opt) *kgo.Client {
+	if user := job.Settings["sasl.username"]; user != "" {
+		password, roots := job.Settings["sasl.password"], x509.NewCertPool()
+		roots.AppendCertsFromPEM(driver.Must(os.ReadFile(job.Settings["ssl.ca.location"])))
+		mechanisms := map[string]sasl.Mechanism{
+			"PLAIN":         plain.Auth{User: user, Pass: password}.AsMechanism(),
+			"SCRAM-SHA-256": scram.Auth{User: user, Pass: password}.AsSha256Mechanism(),
+			"SCRAM-SHA-512": scram.Auth{User: user, Pass: password}.AsSha512Mechanism(),
+		}
+		login := kgo.SASL(mechanisms[job.Settings["sasl.mechanism"]])
+		options = append(options, login, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
+	}
 	return driver.Must(kgo.NewClient(append(options, kgo.SeedBrokers(job.Bootstrap))...))
 }
 

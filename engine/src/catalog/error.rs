@@ -1,4 +1,5 @@
 use super::{MAX_PARTITIONS, TableName};
+use crate::access::Denied;
 use crate::error::StorageError;
 
 /// Why a change to the catalog, or a look-up in it, was refused.
@@ -12,6 +13,10 @@ pub enum CatalogError {
     UnknownTable(TableName),
     #[error("there is no schema named {0:?}")]
     UnknownSchema(String),
+    #[error("there is no user named {0:?}")]
+    UnknownUser(String),
+    #[error("the user has no access key {0:?}")]
+    UnknownAccessKey(String),
     #[error("topic {0:?} has no expansion")]
     NoExpansion(String),
     #[error("{0} already exists")]
@@ -30,6 +35,8 @@ pub enum CatalogError {
     Limit { what: &'static str, limit: usize },
     #[error(transparent)]
     Storage(#[from] StorageError),
+    #[error(transparent)]
+    Denied(#[from] Denied),
 }
 
 impl CatalogError {
@@ -41,7 +48,7 @@ impl CatalogError {
     }
 
     /// Names come from clients, so only their start is kept for the message.
-    pub(super) fn invalid_name(name: &str, rule: &'static str) -> CatalogError {
+    pub(crate) fn invalid_name(name: &str, rule: &'static str) -> CatalogError {
         CatalogError::InvalidName { name: name.chars().take(300).collect(), rule }
     }
 }

@@ -100,6 +100,8 @@ impl Catalog {
         let created = self.version;
         let view_mut = self.view_mut(view)?;
         let table = view_mut.table_mut(&into)?;
+        table.made_by_expansion |= current.table(&into).is_err();
+        table.expanded_from.insert(topic.to_owned());
         for column in provenance_columns() {
             ensure_column(table, table.columns().len(), column)?;
         }

@@ -1,4 +1,4 @@
-//! The catalog: views, their tables, settings and expansions.
+//! The catalog: views, with their tables, settings, expansions and users.
 //!
 //! A [`Catalog`] is an immutable snapshot. One writer derives the next from the last, stores it,
 //! and hands it to every shard.
@@ -12,6 +12,7 @@ mod table;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod views;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -28,7 +29,9 @@ pub(crate) use file::{COPY_NAME, FILE_NAME};
 pub use settings::{Definition, SettingChange, TopicSettings, ValueKind, ViewSettings};
 pub use table::{Table, TableName, field, topic};
 pub use tables::{MAX_PARTITIONS, MAX_TABLES, MAX_VIEW_PARTITIONS};
+pub use views::Endpoint;
 
+use crate::access::{Acls, User};
 use crate::clock::Clock;
 use crate::ids::{CatalogVersion, Offset, TableId, TablePartition, ViewId};
 
@@ -43,6 +46,8 @@ pub struct Catalog {
     pub version: CatalogVersion,
     pub shards: u16,
     views: BTreeMap<ViewId, Arc<View>>,
+    /// The newest that there has been.
+    last_view: ViewId,
     /// Shards collect a table's data only on its appearance here, never on its absence from a
     /// view. An entry stays until every shard has committed the drop.
     pub(crate) dropped: Vec<TableId>,
@@ -57,23 +62,20 @@ pub struct View {
     pub name: String,
     pub cluster_id: String,
     pub settings: ViewSettings,
+    /// Empty for the default view, whose addresses are given at each start.
+    pub endpoints: Vec<Endpoint>,
+    pub acls: Arc<Acls>,
+    users: BTreeMap<String, Arc<User>>,
     schemas: BTreeMap<String, BTreeMap<String, Arc<Table>>>,
 }
 
 impl Catalog {
     pub(crate) fn new(shards: u16, clock: &dyn Clock) -> Catalog {
-        let view = View {
-            id: ViewId(0),
-            name: DEFAULT_VIEW.to_owned(),
-            cluster_id: TableId(clock.unique_id()).to_string()[..22].to_owned(),
-            settings: ViewSettings::default(),
-            schemas: [TOPICS_SCHEMA, DEFAULT_SCHEMA]
-                .map(|name| (name.to_owned(), BTreeMap::new()))
-                .into(),
-        };
+        let view = View::new(ViewId(0), DEFAULT_VIEW, clock);
         Catalog {
             version: CatalogVersion(0),
             shards,
+            last_view: view.id,
             views: [(view.id, Arc::new(view))].into(),
             dropped: Vec::new(),
             by_id: OnceLock::new(),

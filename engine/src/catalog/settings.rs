@@ -140,11 +140,32 @@ fn find<'a>(known: &'a [Definition], name: &str) -> Result<&'a Definition, Catal
 }
 
 impl Definition {
+    /// A time or a size can be written with a unit, as in `6h` or `512MiB`.
+    fn number(&self, text: &str) -> Option<i64> {
+        let duration = || humantime::parse_duration(text).ok();
+        let whole = |unit_ns: u128| {
+            duration()
+                .map(|time| time.as_nanos())
+                .filter(|ns| ns % unit_ns == 0)
+                .map(|ns| ns / unit_ns)
+        };
+        let with_unit = match self.name.rsplit('.').next() {
+            _ if !text.ends_with(char::is_alphabetic) => return text.parse().ok(),
+            Some("ms") => whole(1_000_000),
+            Some("minutes") => whole(60_000_000_000),
+            Some("bytes") => {
+                text.parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64().into())
+            }
+            _ => None,
+        };
+        with_unit?.try_into().ok()
+    }
+
     /// Checks a value, and writes it as Kafka reports it.
     fn normalise(&self, given: &str) -> Result<String, CatalogError> {
         let value = given.trim();
         let number =
-            |min: i64, max: i64| value.parse().ok().filter(|number| (min..=max).contains(number));
+            |min: i64, max: i64| self.number(value).filter(|number| (min..=max).contains(number));
         let (accepted, wanted) = match self.kind {
             _ if value.len() > MAX_VALUE_BYTES => {
                 (None, format!("at most {MAX_VALUE_BYTES} bytes"))

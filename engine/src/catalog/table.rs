@@ -1,5 +1,6 @@
 //! A table's definition. A topic is a table whose columns are fixed.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
 
@@ -84,6 +85,11 @@ impl TableName {
     pub fn is_topic(&self) -> bool {
         self.schema == TOPICS_SCHEMA
     }
+
+    /// How the spelling of each of a schema's tables begins.
+    pub fn prefix_of(schema: &str) -> String {
+        format!("{}.", fmt::from_fn(|formatter| write_identifier(formatter, schema)))
+    }
 }
 
 /// The SQL spelling.
@@ -103,6 +109,9 @@ pub struct Table {
     pub settings: TopicSettings,
     /// The rule that parses this topic's values into another table.
     pub expansion: Option<Expansion>,
+    /// Every topic that has been expanded into this table. Reading it takes the right to read them.
+    pub(crate) expanded_from: BTreeSet<String>,
+    pub(crate) made_by_expansion: bool,
     /// The shard of each partition.
     placement: Arc<[ShardId]>,
     /// Empty for a topic.
@@ -121,7 +130,19 @@ impl Table {
         settings: TopicSettings,
     ) -> Table {
         let (columns, next_field, schema) = (Vec::new(), field::FIRST_DECLARED, OnceLock::new());
-        Table { id, view, name, settings, expansion: None, placement, columns, next_field, schema }
+        Table {
+            id,
+            view,
+            name,
+            settings,
+            expansion: None,
+            expanded_from: BTreeSet::new(),
+            made_by_expansion: false,
+            placement,
+            columns,
+            next_field,
+            schema,
+        }
     }
 
     pub fn is_topic(&self) -> bool {

@@ -31,7 +31,9 @@ impl OsDisk {
         access: Access,
     ) -> io::Result<Arc<dyn File>> {
         let direct = self.direct_io && access == Access::Direct;
-        let file = options.custom_flags(if direct { libc::O_DIRECT } else { 0 }).open(path)?;
+        // Another account must not read around the ACLs, nor find the secrets in the catalog.
+        let file =
+            options.mode(0o600).custom_flags(if direct { libc::O_DIRECT } else { 0 }).open(path)?;
         Ok(Arc::new(OsFile { file, direct }))
     }
 }

@@ -13,6 +13,7 @@ use super::{
     CONSUMER_PROTOCOL, Caller, Client, GroupChange, GroupDescription, GroupError, GroupKind,
 };
 use super::{GroupState, MAX_MEMBERS, MemberDescription};
+use crate::access::Principal;
 use crate::catalog::View;
 use crate::ids::CatalogVersion;
 
@@ -33,6 +34,8 @@ pub struct BeatRequest {
     pub epoch: i32,
     pub instance_id: Option<String>,
     pub client: Client,
+    /// A pattern matches only the topics that it may know of.
+    pub principal: Principal,
     pub rebalance_timeout_ms: Option<i64>,
     pub topics: Option<Vec<String>>,
     pub pattern: Option<String>,
@@ -52,6 +55,7 @@ pub struct Beat {
 pub(crate) struct MemberRecord {
     instance_id: Option<String>,
     client: Client,
+    principal: Principal,
     epoch: i32,
     previous_epoch: i32,
     rebalance_timeout_ms: i64,
@@ -225,7 +229,7 @@ impl Group {
 
         let before = member.record.clone();
         let record = &mut member.record;
-        record.client = request.client;
+        (record.client, record.principal) = (request.client, request.principal);
         record.rebalance_timeout_ms =
             request.rebalance_timeout_ms.unwrap_or(before.rebalance_timeout_ms);
         record.prefers_range =
@@ -236,8 +240,8 @@ impl Group {
         if let Some(pattern) = request.pattern {
             record.pattern = pattern;
         }
-        if (&record.topics, &record.pattern, record.prefers_range)
-            != (&before.topics, &before.pattern, before.prefers_range)
+        if (&record.topics, &record.pattern, record.prefers_range, &record.principal)
+            != (&before.topics, &before.pattern, before.prefers_range, &before.principal)
         {
             self.targets_for = None;
         }
@@ -336,12 +340,9 @@ impl Group {
                     }
                     _ => Vec::new(),
                 });
-            for topic in record
-                .topics
-                .iter()
-                .filter_map(|name| view.topic(name).ok())
-                .chain(matched.iter().copied())
-            {
+            for topic in record.topics.iter().filter_map(|name| view.topic(name).ok()).chain(
+                matched.iter().copied().filter(|topic| view.rights(&record.principal).sees(topic)),
+            ) {
                 let (_, subscribers) =
                     topics.entry(topic.id).or_insert((topic.partition_count(), Vec::new()));
                 subscribers.extend((subscribers.last() != Some(&position)).then_some(position));

@@ -237,6 +237,7 @@ fn beat(
         rebalance_timeout_ms: Some(MINUTE_MS),
         pattern,
         owned: owned_now,
+        principal: crate::access::Principal::anonymous(group().view, [127, 0, 0, 1].into(), false),
         ..Default::default()
     };
     let beat = bench.shard().consumer_heartbeat(&group(), request)?;

@@ -7,6 +7,8 @@ mod background;
 mod catalog;
 mod handle;
 mod local;
+mod login;
+mod monitoring;
 mod queries;
 mod start;
 mod transactions;
@@ -45,6 +47,7 @@ struct Shared {
     marker_gate: tokio::sync::RwLock<()>,
     /// The producers whose decided transaction has its marker on some shards only.
     partly_marked: Mutex<std::collections::HashSet<ProducerId>>,
+    password_checks: Arc<tokio::sync::Semaphore>,
     /// Has the threads for work that blocks.
     pool: tokio::runtime::Handle,
 }

@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::background::{Background, Request};
 use super::handle::Call;
+use super::login::PASSWORD_CHECKS_AT_A_TIME;
 use super::{Engine, LocalShard, ShardHandle, Shared};
 use crate::catalog::{Catalog, FILE_NAME};
 use crate::clock::{Clock, SystemClock};
@@ -112,6 +113,7 @@ impl Running {
             transactions: Default::default(),
             marker_gate: Default::default(),
             partly_marked: Default::default(),
+            password_checks: Arc::new(tokio::sync::Semaphore::new(PASSWORD_CHECKS_AT_A_TIME)),
             pool: pool.handle().clone(),
         }));
         let mut running = Running {

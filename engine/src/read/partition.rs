@@ -7,7 +7,7 @@ use super::{Events, Extent, Files, Stretch, Visibility};
 use crate::batch::NO_TIMESTAMP;
 use crate::catalog::Table;
 use crate::error::StorageError;
-use crate::ids::{Epoch, Offset, PartitionId, SegmentNumber};
+use crate::ids::{Epoch, Offset, PartitionId, SegmentNumber, TableId};
 use crate::segment::{RowsBlock, RunEntry};
 use crate::shard::Bounds;
 use crate::store::Source;
@@ -44,6 +44,10 @@ pub struct Position {
 pub(crate) type Step = Result<ControlFlow<()>, StorageError>;
 
 impl PartitionReader {
+    pub fn topic(&self) -> TableId {
+        self.table.id
+    }
+
     pub fn bounds(&self) -> Bounds {
         self.visibility.bounds
     }

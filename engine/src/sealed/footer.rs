@@ -1,11 +1,12 @@
 //! Opens a sealed file, and reads any of its rows and columns.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
@@ -18,7 +19,7 @@ use parquet::file::metadata::PageIndexPolicy;
 use super::checked::{Checked, Tail};
 use super::{Directory, MAGIC, RANGE_BYTES};
 use crate::cache::Key;
-use crate::disk::Access;
+use crate::disk::{Access, File};
 use crate::error::{At, StorageError};
 use crate::ids::FieldId;
 use crate::segment::absent_column;
@@ -50,23 +51,34 @@ impl Store {
     }
 }
 
+pub(super) fn read_tail(
+    opened: &dyn File,
+    path: &Path,
+    file: SealedFile,
+) -> Result<Bytes, StorageError> {
+    let length = opened.length().at(path)?;
+    if length != file.length {
+        return Err(StorageError::damaged(
+            path,
+            format!("it has {length} bytes, not {}", file.length),
+        ));
+    }
+    let bytes = opened.read(file.tail_position, (length - file.tail_position) as usize).at(path)?;
+    if crc32c::crc32c(&bytes) != file.tail_checksum {
+        return Err(StorageError::damaged(path, "its footer does not verify"));
+    }
+    Ok(bytes)
+}
+
 impl Footer {
     fn load(store: &Store, file: SealedFile) -> Result<Footer, StorageError> {
         let path = store.sealed_path(file.id);
         let opened = store.disk.open(&path, Access::Direct).at(&path)?;
-        let length = opened.length().at(&path)?;
-        if length != file.length {
-            return Err(StorageError::damaged(
-                &path,
-                format!("it has {length} bytes, not {}", file.length),
-            ));
-        }
-        let bytes =
-            opened.read(file.tail_position, (length - file.tail_position) as usize).at(&path)?;
-        let sound =
-            bytes.strip_prefix(MAGIC).filter(|_| crc32c::crc32c(&bytes) == file.tail_checksum);
-        let Some((version, rest)) = sound.and_then(|rest| rest.split_first_chunk()) else {
-            return Err(StorageError::damaged(&path, "its footer does not verify"));
+        let bytes = read_tail(&*opened, &path, file)?;
+        let Some((version, rest)) =
+            bytes.strip_prefix(MAGIC).and_then(|rest| rest.split_first_chunk())
+        else {
+            return Err(StorageError::damaged(&path, "it has no directory"));
         };
         StorageError::check_version(&path, u32::from_le_bytes(*version))?;
         let directory =
@@ -86,7 +98,11 @@ impl Footer {
             + self.parquet.metadata().memory_size()
     }
 
-    fn open(self: &Arc<Self>, store: &Store, access: Access) -> Result<Checked, StorageError> {
+    pub(super) fn open(
+        self: &Arc<Self>,
+        store: &Store,
+        access: Access,
+    ) -> Result<Checked, StorageError> {
         let file = store.disk.open(&self.path, access).at(&self.path)?;
         Ok(Checked { footer: self.clone(), file, direct: None, failure: Arc::default() })
     }

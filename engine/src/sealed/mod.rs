@@ -11,11 +11,13 @@
 mod checked;
 mod footer;
 mod output;
+mod published;
 mod writer;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use footer::Footer;
+pub use published::{Download, Published};
 pub(crate) use writer::SealedWriter;
 
 use crate::read::Extent;

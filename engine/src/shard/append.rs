@@ -178,6 +178,9 @@ impl Shard {
     /// Applies a run that is in the open commit.
     pub(super) fn accept(&mut self, table: TableId, run: &Run) {
         self.state.append(table, run);
+        let metrics = self.metrics.table(table);
+        metrics.written_rows += u64::from(run.rows);
+        metrics.written_bytes += u64::from(run.event_bytes);
         self.commits
             .open
             .advanced

@@ -20,6 +20,7 @@ use crate::store::{ClosedSegment, IndexSource, Location};
 pub(super) struct Commits {
     pub(super) open: Effects,
     in_flight: Effects,
+    began_us: i64,
     /// Whether the newest change is covered by one manifest slot at most.
     pub(super) unsettled: bool,
     pub(super) roll_wanted: bool,
@@ -109,6 +110,7 @@ impl Shard {
     }
 
     fn begin_commit(&mut self) {
+        self.commits.began_us = self.context.clock.steady_us();
         self.write_expanded_rows();
         let released = std::mem::take(&mut self.commits.open.released);
         self.retire_unused(released);
@@ -205,7 +207,9 @@ impl Shard {
         if let Some((segment, index)) = self.commits.closing.take() {
             self.context.store.cache.insert(Key::Index(segment.number, segment.length), index);
         }
-        self.upkeep.committed(self.context.clock.steady_ms());
+        let now_us = self.context.clock.steady_us();
+        self.metrics.commits.record(now_us.abs_diff(self.commits.began_us));
+        self.upkeep.committed(now_us / 1000);
     }
 
     pub(crate) fn take_advanced(&mut self) -> impl Iterator<Item = TablePartition> {

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 
 use super::{AppendError, Change, EditError, Shard};
 use crate::batch::{Records, Sequence};
-use crate::catalog::Table;
+use crate::catalog::{Table, provenance};
 use crate::expansion::{Expander, Origin};
 use crate::ids::{CatalogVersion, Offset, PartitionId, TableId, TablePartition};
 use crate::segment::Run;
@@ -83,6 +83,7 @@ impl Shard {
         for topic in self.expansions.unwritten.drain(..) {
             let gathered = self.expansions.by_topic.get_mut(&topic).expect("it gathered rows");
             let columns = gathered.expander.finish();
+            self.metrics.table(topic).expansion_errors += count_errors(&columns);
             self.writer.appender.columns(
                 gathered.target,
                 std::mem::take(&mut gathered.runs),
@@ -143,7 +144,12 @@ impl Shard {
             return Err(EditError::Stale);
         };
         self.insert(rule.target, std::slice::from_ref(rows))?;
+        self.metrics.table(at.table).expansion_errors += count_errors(rows);
         self.change(Change::Backfilled { at, until: events.end });
         Ok(())
     }
+}
+
+fn count_errors(expanded: &RecordBatch) -> u64 {
+    (expanded.num_rows() - expanded[provenance::ERROR].null_count()) as u64
 }

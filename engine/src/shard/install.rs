@@ -18,6 +18,7 @@ impl Shard {
         }
         for table in &catalog.dropped {
             self.change(Change::DropTable(*table));
+            self.metrics.tables.remove(table);
             // Its space comes back when the segments that it shares with others are sealed.
             if self.writer.appender.index().tables.contains_key(table) {
                 self.close_active_segment();

@@ -14,6 +14,7 @@ mod producers;
 mod reading;
 pub(crate) mod recovery;
 mod replay;
+mod report;
 mod state;
 mod upkeep;
 
@@ -23,8 +24,9 @@ pub use append::{AppendError, Appended, RequestBudget};
 pub(crate) use edits::EditError;
 pub use partition::Bounds;
 pub(crate) use partition::{Aborted, Compaction, Partition};
-pub use reading::{PartitionError, ProducerStatus, TableStatus};
+pub use reading::{PartitionError, ProducerStatus};
 pub(crate) use replay::Replay;
+pub use report::TableStatus;
 pub(crate) use state::{Change, Cleaned, Edit, State};
 
 use crate::catalog::Catalog;
@@ -33,6 +35,7 @@ use crate::error::StorageError;
 use crate::groups::{GroupCounts, Groups};
 use crate::ids::{Epoch, ProducerId, ShardId};
 use crate::memory::MemoryPlan;
+use crate::metrics::ShardMetrics;
 use crate::segment::{BlockKind, Writer};
 use crate::store::Store;
 
@@ -67,6 +70,7 @@ pub struct Shard {
     commits: commit::Commits,
     expansions: expand::Expansions,
     upkeep: upkeep::Upkeep,
+    metrics: ShardMetrics,
     /// What the scrub has found.
     damage: foldhash::HashMap<crate::store::FileId, String>,
     /// Holds one decompressed batch.

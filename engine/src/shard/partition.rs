@@ -98,6 +98,11 @@ pub struct Bounds {
 }
 
 impl Bounds {
+    /// How many offsets a group that has committed `offset` has still to read.
+    pub fn lag(&self, offset: Offset) -> i64 {
+        (self.high_watermark - self.start.max(offset)).max(0)
+    }
+
     pub fn end(&self, read_committed: bool) -> Offset {
         if read_committed { self.last_stable } else { self.high_watermark }
     }

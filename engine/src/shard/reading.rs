@@ -6,7 +6,6 @@ use super::{Bounds, Partition, Shard};
 use crate::catalog::Table;
 use crate::ids::{Epoch, Offset, PartitionId, Producer, TablePartition};
 use crate::read::{Files, PartitionReader, RecentRun, Snapshot, Visibility};
-use crate::store::Location;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PartitionError {
@@ -30,20 +29,6 @@ pub struct ProducerStatus {
     pub last_sequence: Option<i32>,
     pub timestamp_ms: i64,
     pub transaction_start: Option<Offset>,
-}
-
-/// One shard's part of a table.
-#[derive(Clone, Debug, Default)]
-pub struct TableStatus {
-    pub partitions: Vec<(PartitionId, Bounds)>,
-    pub sealed_files: usize,
-    pub sealed_bytes: u64,
-    /// The events in segments, uncompressed.
-    pub unsealed_bytes: u64,
-    /// How many offsets a backfill has still to go through.
-    pub backfill_remaining: u64,
-    /// What the scrub found wrong with sealed files.
-    pub damage: Vec<String>,
 }
 
 impl Shard {
@@ -195,33 +180,5 @@ impl Shard {
             (segment, blocks.collect()),
             durable,
         )
-    }
-
-    pub fn status(&self, table: &Table) -> TableStatus {
-        let bounds = |partition| (partition, self.bounds(table, partition).unwrap_or_default());
-        let mut status = TableStatus {
-            partitions: table.partitions_on(self.id()).map(bounds).collect(),
-            ..TableStatus::default()
-        };
-        let active =
-            self.writer.appender.index().tables.get(&table.id).and_then(|index| index.summary());
-        status.unsealed_bytes = active.map_or(0, |summary| summary.event_bytes);
-        let Some(state) = self.state.tables.get(&table.id) else { return status };
-        for source in state.sources.iter() {
-            match source.location {
-                Location::Segment(_) => status.unsealed_bytes += source.summary.event_bytes,
-                Location::Sealed(file) => {
-                    status.sealed_files += 1;
-                    status.sealed_bytes += file.length;
-                    status.damage.extend(self.damage.get(&file.id).cloned());
-                }
-            }
-        }
-        let remaining = state
-            .partitions
-            .values()
-            .map(|partition| partition.backfill.end - partition.backfill.start);
-        status.backfill_remaining = remaining.sum::<i64>() as u64;
-        status
     }
 }

@@ -68,6 +68,7 @@ impl Shard {
             commits: Default::default(),
             expansions: Default::default(),
             upkeep: Default::default(),
+            metrics: Default::default(),
             damage: Default::default(),
             scratch: Vec::new(),
             serial: 0,

@@ -1,91 +1,103 @@
-//! Stoa's HTTP port: `/ready`, the REST API under `/api/v1`, and Arrow Flight SQL.
+//! Stoa's HTTP port and its S3 port.
+//!
+//! The HTTP port has the REST API under `/api/v1`, Arrow Flight SQL, `/metrics`, `/ready` and the
+//! console. A request passes `pages`, which keeps other sites out, and then `login`.
 
-mod error;
-mod events;
-mod expansions;
-mod floats;
-mod groups;
-mod request;
-mod sql;
-mod tables;
-mod views;
+mod api;
+mod connections;
+mod console;
+mod login;
+mod metrics;
+mod pages;
+mod s3;
 
 use std::io;
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use async_trait::async_trait;
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, Request, State};
-use axum::http::{StatusCode, header};
-use axum::middleware::{self, Next};
-use axum::response::Response;
-use axum::routing::{get, patch, post};
-use axum::serve::ListenerExt;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
+use axum::routing::get;
 use stoa_engine::host::Engine;
+use stoa_engine::ids::ViewId;
+use stoa_engine::metrics::Traffic;
 use stoa_sql::Sql;
+use tokio::sync::Semaphore;
+use tokio_rustls::TlsAcceptor;
 
-use error::ApiError;
+use api::ApiError;
 
-const MAX_BODY_BYTES: usize = 8 << 20;
-/// Room for the largest event in Base64.
-const MAX_EVENTS_BODY_BYTES: usize = 96 << 20;
+const FLIGHT_PATH: &str = "/arrow.flight.protocol.FlightService/";
 
-#[derive(Clone)]
-struct Server {
-    engine: Engine,
-    sql: Sql,
-    /// Turns for reading a large body.
-    large_bodies: std::sync::Arc<tokio::sync::Semaphore>,
+/// The server's Kafka ports, which this crate does not own.
+#[async_trait]
+pub trait KafkaPorts: Send + Sync + 'static {
+    /// Opens and closes ports until the view has those that the catalog gives it.
+    async fn follow_catalog(&self, view: ViewId) -> Result<(), String>;
+
+    /// Each open listener's advertised addresses, with commas between its shards'.
+    fn addresses(&self, view: ViewId) -> Vec<String>;
+
+    fn traffic(&self) -> Traffic;
 }
 
-/// Serves until the future is dropped.
-pub async fn serve(listener: std::net::TcpListener, engine: Engine, sql: Sql) -> io::Result<()> {
-    let api = Router::new()
-        .route("/views", get(views::list))
-        .route("/views/{name}", patch(views::configure))
-        .route("/topics", get(tables::list_topics).post(tables::create_topic))
-        .route(
-            "/topics/{name}",
-            get(tables::describe).patch(tables::configure).delete(tables::delete),
-        )
-        .route("/topics/{name}/maintain", post(tables::maintain))
-        .route(
-            "/topics/{name}/events",
-            post(events::produce)
-                .layer(DefaultBodyLimit::max(MAX_EVENTS_BODY_BYTES.min(engine.memory().requests))),
-        )
-        .route("/topics/{name}/read", post(events::read))
-        .route(
-            "/topics/{name}/expansion",
-            get(expansions::show)
-                .post(expansions::create)
-                .patch(expansions::change)
-                .delete(expansions::delete),
-        )
-        .route("/tables/{schema}/{name}", get(tables::describe).patch(tables::configure))
-        .route("/tables/{schema}/{name}/maintain", post(tables::maintain))
-        .route("/groups", get(groups::list))
-        .route("/groups/{name}", get(groups::describe).delete(groups::delete))
-        .route("/groups/{name}/reset", post(groups::reset))
-        .route("/sql", post(sql::execute))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
-    let router = Router::new()
-        .route("/ready", get(ready))
-        .nest("/api/v1", api)
-        .route_service(
-            "/arrow.flight.protocol.FlightService/{method}",
-            stoa_sql::flight_service(sql.clone()),
-        )
-        .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
-        .layer(middleware::from_fn(refuse_pages))
-        .with_state(Server {
-            engine,
-            sql,
-            large_bodies: tokio::sync::Semaphore::new(request::MAX_LARGE_BODIES).into(),
-        });
-    listener.set_nonblocking(true)?;
-    // Without this, a small answer can wait 40 ms for the client's acknowledgement.
-    let listener = tokio::net::TcpListener::from_std(listener)?
-        .tap_io(|socket| socket.set_nodelay(true).unwrap_or_default());
-    axum::serve(listener, router).await
+/// Who is let in.
+pub struct Access {
+    pub tls: Option<TlsAcceptor>,
+    pub login_required: bool,
+    /// Public names of this server, beside those that no stranger can register.
+    pub hosts: Vec<String>,
+}
+
+/// What the HTTP port and the S3 port share.
+#[derive(Clone)]
+pub struct Server {
+    engine: Engine,
+    sql: Sql,
+    kafka: Arc<dyn KafkaPorts>,
+    access: Arc<Access>,
+    /// Turns for reading a large body.
+    large_bodies: Arc<Semaphore>,
+    traffic: Arc<Mutex<Traffic>>,
+}
+
+impl Server {
+    pub fn new(engine: Engine, sql: Sql, kafka: Arc<dyn KafkaPorts>, access: Access) -> Server {
+        let large_bodies = Semaphore::new(api::MAX_LARGE_BODIES).into();
+        Server { engine, sql, kafka, access: access.into(), large_bodies, traffic: Arc::default() }
+    }
+
+    /// Serves until the future is dropped.
+    pub async fn serve_http(self, listener: TcpListener) -> io::Result<()> {
+        let (api, description) = api::routes(&self);
+        let flight = stoa_sql::flight_service(self.sql.clone());
+        let router = api
+            .route("/metrics", get(metrics::scrape))
+            .route_service(&format!("{FLIGHT_PATH}{{method}}"), flight)
+            .layer(from_fn_with_state(self.clone(), login::identify))
+            .merge(description)
+            .merge(console::routes())
+            .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
+            .layer(from_fn_with_state(self.clone(), pages::refuse_other_sites))
+            .route("/ready", get(ready))
+            .with_state(self.clone());
+        connections::serve(self, listener, router, "rest").await
+    }
+
+    /// Serves until the future is dropped.
+    pub async fn serve_s3(self, listener: TcpListener) -> io::Result<()> {
+        let router = Router::new()
+            .fallback(s3::handler(&self))
+            .layer(from_fn_with_state(self.clone(), pages::refuse_other_sites));
+        connections::serve(self, listener, router, "s3").await
+    }
+
+    fn traffic(&self) -> MutexGuard<'_, Traffic> {
+        self.traffic.lock().expect("no holder panics")
+    }
 }
 
 async fn ready(State(server): State<Server>) -> (StatusCode, &'static str) {
@@ -93,12 +105,4 @@ async fn ready(State(server): State<Server>) -> (StatusCode, &'static str) {
         true => (StatusCode::OK, "ready\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "a shard is recovering from a disk failure\n"),
     }
-}
-
-/// A browser names the page that sends a request. No page has any business here.
-async fn refuse_pages(request: Request, next: Next) -> Result<Response, ApiError> {
-    if request.headers().contains_key(header::ORIGIN) {
-        return Err(ApiError::new(StatusCode::FORBIDDEN, "requests from web pages are refused"));
-    }
-    Ok(next.run(request).await)
 }

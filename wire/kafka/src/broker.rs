@@ -1,123 +1,99 @@
 //! One view's listener on one shard.
 
-use std::cell::Cell;
-use std::fmt;
-use std::io;
-use std::rc::Rc;
-use std::sync::Arc;
-use std::time::Duration;
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+use std::sync::{Arc, MutexGuard};
 
+use foldhash::HashMap;
+use stoa_engine::access::{Operation, Principal, Resource};
 use stoa_engine::catalog::{Catalog, Table, View};
 use stoa_engine::host::{Engine, LocalShard};
-use stoa_engine::ids::{ShardId, ViewId, ViewName};
-use tokio::net::TcpListener;
+use stoa_engine::ids::{ShardId, TableId, ViewId};
+use stoa_engine::metrics::Traffic;
 
-use crate::budget::Budget;
-use crate::connection::{CONNECTION_BYTES, Connection};
+use crate::budget::{Budget, Lease};
+use crate::frames::SMALL_BYTES;
+use crate::refusal::Refusal;
+use crate::{Address, Kafka};
 
-/// How long to wait after the kernel refused a connection, as it does with no descriptors left.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// What an idle connection costs: its buffer, its task and its queue.
+const CONNECTION_BYTES: usize = SMALL_BYTES + (6 << 10);
+/// What TLS adds to that.
+const TLS_BYTES: usize = 24 << 10;
 
-/// Where clients are told to find a broker.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address {
-    pub host: String,
-    pub port: u16,
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Address { host, port } = self;
-        if host.contains(':') {
-            write!(formatter, "[{host}]:{port}")
-        } else {
-            write!(formatter, "{host}:{port}")
-        }
-    }
-}
-
-/// A view's sockets, one for each shard, and the addresses that lead to them.
-#[derive(Debug)]
-pub struct Listener {
-    pub view: ViewId,
-    pub sockets: Vec<(std::net::TcpListener, Address)>,
-}
-
-impl Listener {
-    /// Returns once every shard accepts connections. They go on until the engine stops.
-    pub async fn start(self, engine: &Engine) -> io::Result<()> {
-        let addresses: Arc<[Address]> =
-            self.sockets.iter().map(|(_, address)| address.clone()).collect();
-        for (handle, (socket, _)) in engine.shards().iter().zip(self.sockets) {
-            let (engine, addresses, view) = (engine.clone(), addresses.clone(), self.view);
-            socket.set_nonblocking(true)?;
-            let started = handle.run(move |shard| async move {
-                let socket = TcpListener::from_std(socket)?;
-                tokio::task::spawn_local(
-                    Broker::new(engine, shard, view, addresses).accept(socket),
-                );
-                Ok(())
-            });
-            started.await.unwrap_or_else(|error| Err(io::Error::other(error)))?;
-        }
-        Ok(())
-    }
-}
-
-pub(crate) struct Broker {
-    pub(crate) engine: Engine,
-    pub(crate) shard: LocalShard,
-    pub(crate) view: ViewId,
-    /// Of every shard.
-    pub(crate) addresses: Arc<[Address]>,
+/// A shard's memory for clients, which all its listeners borrow from.
+pub(crate) struct Budgets {
     pub(crate) requests: Budget,
     pub(crate) responses: Budget,
     /// Connections and their fetch sessions.
     pub(crate) connections: Budget,
+}
+
+thread_local! {
+    static BUDGETS: RefCell<HashMap<ShardId, Weak<Budgets>>> = RefCell::default();
+}
+
+pub(crate) struct Broker {
+    pub(crate) kafka: Kafka,
+    pub(crate) engine: Engine,
+    pub(crate) id: ShardId,
+    pub(crate) shard: LocalShard,
+    pub(crate) view: ViewId,
+    /// Stands in for the view between its deletion and the closing of its ports.
+    emptied: Arc<View>,
+    /// Of every shard.
+    pub(crate) addresses: Arc<[Address]>,
+    pub(crate) budgets: Rc<Budgets>,
     pub(crate) last_session_id: Cell<i32>,
 }
 
+/// One connection's place at a broker.
+pub(crate) struct Seat {
+    pub(crate) broker: Rc<Broker>,
+    _lease: Lease,
+}
+
 impl Broker {
-    fn new(
-        engine: Engine,
+    pub(crate) fn new(
+        kafka: Kafka,
         shard: LocalShard,
-        view: ViewId,
+        emptied: Arc<View>,
         addresses: Arc<[Address]>,
     ) -> Rc<Broker> {
-        let memory = engine.memory();
-        let [requests, responses, connections] =
-            [memory.requests, memory.responses, memory.connections].map(Budget::new);
+        let (id, engine) = (shard.with(|shard| shard.id()), kafka.engine.clone());
+        let budgets = BUDGETS.with_borrow_mut(|all| {
+            let memory = engine.memory();
+            let [requests, responses, connections] =
+                [memory.requests, memory.responses, memory.connections].map(Budget::new);
+            let shared = all.get(&id).and_then(Weak::upgrade);
+            let budgets =
+                shared.unwrap_or_else(|| Rc::new(Budgets { requests, responses, connections }));
+            all.insert(id, Rc::downgrade(&budgets));
+            budgets
+        });
         Rc::new(Broker {
+            kafka,
             engine,
+            id,
             shard,
-            view,
+            view: emptied.id,
+            emptied,
             addresses,
-            requests,
-            responses,
-            connections,
+            budgets,
             last_session_id: Cell::new(0),
         })
     }
 
-    async fn accept(self: Rc<Self>, listener: TcpListener) {
-        loop {
-            match (listener.accept().await, self.connections.try_reserve(CONNECTION_BYTES)) {
-                (Ok((socket, peer)), Some(lease)) => drop(tokio::task::spawn_local(
-                    Connection::serve(self.clone(), socket, peer, lease),
-                )),
-                (Ok((_, peer)), None) => {
-                    tracing::warn!(%peer, "refused a connection; more need a larger --memory")
-                }
-                (Err(error), _) => {
-                    tracing::warn!(%error, "could not accept a connection");
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                }
-            }
-        }
+    /// `None` if there is no room for another connection.
+    pub(crate) fn admit(self: &Rc<Self>) -> Option<Seat> {
+        let bytes = CONNECTION_BYTES + self.kafka.tls.as_ref().map_or(0, |_| TLS_BYTES);
+        let lease = self.budgets.connections.try_reserve(bytes)?;
+        self.traffic().connections += 1;
+        Some(Seat { broker: self.clone(), _lease: lease })
     }
 
-    pub(crate) fn id(&self) -> ShardId {
-        self.shard.with(|shard| shard.id())
+    pub(crate) fn traffic(&self) -> MutexGuard<'_, Traffic> {
+        self.kafka.traffic_of(self.id)
     }
 
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
@@ -125,15 +101,42 @@ impl Broker {
     }
 
     pub(crate) fn view(&self) -> Arc<View> {
-        self.catalog().view(self.view).expect("a view outlives its listeners").clone()
+        self.view_in(&self.catalog()).clone()
     }
 
-    pub(crate) fn topic(&self, name: &str) -> Option<Arc<Table>> {
-        self.view().topic(name).ok().cloned()
+    /// A refusal does not tell whether the topic exists, nor quote its name for each partition.
+    pub(crate) fn permitted_topic<'a>(
+        &'a self,
+        catalog: &'a Catalog,
+        principal: &Principal,
+        operation: Operation,
+        name: &str,
+    ) -> Result<&'a Arc<Table>, Refusal> {
+        let view = self.view_in(catalog);
+        if !view.rights(principal).may(operation, Resource::Topic, name) {
+            return Err(Refusal::topic_denied());
+        }
+        view.topic(name).map_err(|_| Refusal::unknown_partition())
     }
 
-    /// A group's name or a transactional ID.
-    pub(crate) fn name(&self, name: &str) -> ViewName {
-        ViewName::new(self.view, name)
+    pub(crate) fn permitted_topic_with_id<'a>(
+        &'a self,
+        catalog: &'a Catalog,
+        principal: &Principal,
+        operation: Operation,
+        id: TableId,
+    ) -> Result<&'a Arc<Table>, Refusal> {
+        let topic = catalog.topic_with_id(self.view, id).ok_or_else(Refusal::unknown_topic_id)?;
+        self.permitted_topic(catalog, principal, operation, &topic.name.table)
+    }
+
+    pub(crate) fn view_in<'a>(&'a self, catalog: &'a Catalog) -> &'a Arc<View> {
+        catalog.view(self.view).unwrap_or(&self.emptied)
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.broker.traffic().connections -= 1;
     }
 }

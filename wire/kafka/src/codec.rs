@@ -16,6 +16,10 @@ pub(crate) enum Fatal {
     Size { size_bytes: i64, limit_bytes: usize },
     #[error("the client is too slow to {0}")]
     Slow(&'static str),
+    #[error("the client must first log in with SASL, in requests of at most 4 KiB")]
+    NotLoggedIn,
+    #[error("the client's user has been deleted")]
+    UserDeleted,
     #[error("a produce with acks=0 failed: {0}")]
     Unacknowledged(String),
     #[error("the answer could not be encoded: {0}")]

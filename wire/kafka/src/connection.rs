@@ -4,50 +4,61 @@
 //! Any other request first waits for that queue to empty.
 
 use std::collections::VecDeque;
-use std::io::IoSlice;
+use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout_at};
 
 use crate::api::{self, Header, Produced, Session};
-use crate::broker::Broker;
+use crate::broker::{Broker, Seat};
 use crate::budget::Lease;
 use crate::codec::Fatal;
-use crate::frames::{Frames, SMALL_BYTES};
+use crate::frames::Frames;
+use crate::login::Login;
+use crate::socket::Socket;
 
-/// What an idle connection costs: its buffer, its task and its queue.
-pub(crate) const CONNECTION_BYTES: usize = SMALL_BYTES + (6 << 10);
 const MAX_WAITING_PRODUCES: usize = 128;
 /// Other connections get a turn after this much.
 const TURN_BYTES: usize = 1 << 20;
-/// An answer holds memory that others wait for, so a client must keep reading it.
-const WRITE_STALL: Duration = Duration::from_secs(30);
 /// A request that has waited this long is given up if its client has gone.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// For TLS's handshake and the login together.
+const LOGIN_TIME: Duration = Duration::from_secs(10);
 
 pub(crate) struct Connection {
     broker: Rc<Broker>,
-    socket: TcpStream,
-    peer: SocketAddr,
+    socket: Socket,
+    login: Login,
     frames: Frames,
-    waiting: VecDeque<(Produced, Lease)>,
+    waiting: VecDeque<Waiting>,
     session: Option<Session>,
 }
 
+struct Waiting {
+    produced: Produced,
+    arrived: Instant,
+    _lease: Lease,
+}
+
 impl Connection {
-    pub(crate) async fn serve(
-        broker: Rc<Broker>,
-        socket: TcpStream,
-        peer: SocketAddr,
-        _lease: Lease,
-    ) {
-        let frames = Frames::new(broker.requests.clone());
+    pub(crate) async fn serve(seat: Seat, socket: TcpStream, peer: SocketAddr) {
+        let (broker, deadline) = (seat.broker.clone(), Instant::now() + LOGIN_TIME);
+        let socket =
+            match timeout_at(deadline, Socket::new(socket, broker.kafka.tls.as_ref())).await {
+                Ok(Ok(socket)) => socket,
+                Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                    return tracing::warn!(%peer, %error, "a TLS handshake failed");
+                }
+                Ok(Err(_)) | Err(_) => return,
+            };
+        let (frames, login) =
+            (Frames::new(broker.budgets.requests.clone()), Login::new(&broker, peer));
         let mut connection =
-            Connection { broker, socket, peer, frames, waiting: VecDeque::new(), session: None };
-        match connection.run().await {
+            Connection { broker, socket, login, frames, waiting: VecDeque::new(), session: None };
+        match connection.run(deadline).await {
             Ok(()) | Err(Fatal::Io(_)) => {}
             Err(error) => {
                 tracing::warn!(%peer, %error, "closed a connection");
@@ -57,23 +68,23 @@ impl Connection {
         }
     }
 
-    async fn run(&mut self) -> Result<(), Fatal> {
-        self.socket.set_nodelay(true)?;
-        // Without this, a client whose machine died would hold its connection for ever.
-        socket2::SockRef::from(&self.socket).set_keepalive(true)?;
+    async fn run(&mut self, login_deadline: Instant) -> Result<(), Fatal> {
         let mut turn_bytes = 0;
         loop {
-            while let Some(request_bytes) = self.frames.peek()?.map(<[u8]>::len) {
-                self.handle().await?;
-                self.frames.advance(request_bytes);
-                turn_bytes += request_bytes + 1024;
+            while self.login.is_pending() || self.frames.peek()?.is_some() {
+                if self.login.is_pending() {
+                    let logged_in = timeout_at(login_deadline, Box::pin(self.log_in())).await;
+                    logged_in.map_err(|_| Fatal::Slow("log in"))??;
+                } else {
+                    turn_bytes += self.handle().await? + 1024;
+                }
             }
             self.broker.shard.pump();
             if turn_bytes >= TURN_BYTES {
                 turn_bytes = 0;
                 tokio::task::yield_now().await;
             }
-            let oldest = self.waiting.front().map(|(produced, _)| produced.ticket);
+            let oldest = self.waiting.front().map(|waiting| waiting.produced.ticket);
             tokio::select! {
                 biased;
                 _ = async { self.broker.shard.durable(oldest?).await.ok() }, if oldest.is_some() => self.answer_committed().await?,
@@ -84,72 +95,104 @@ impl Connection {
         }
     }
 
-    async fn handle(&mut self) -> Result<(), Fatal> {
-        let is_produce = self.frames.peek()?.is_some_and(api::is_produce);
+    /// Takes small requests, and only those of a login, until the client has proved who it is.
+    async fn log_in(&mut self) -> Result<(), Fatal> {
+        while self.login.is_pending() {
+            self.frames.check_small()?;
+            match self.frames.peek()?.map(<[u8]>::to_vec) {
+                _ if self.login.has_failed() => {
+                    return Err(Fatal::Io(io::ErrorKind::PermissionDenied.into()));
+                }
+                Some(message) if self.login.expects_bare_message() => {
+                    if let Ok(answer) = self.login.step(&self.broker, &message).await {
+                        self.socket
+                            .write([&(answer.len() as u32).to_be_bytes(), &answer[..]].into_iter())
+                            .await?;
+                    }
+                    self.frames.advance(message.len());
+                }
+                Some(request) if api::is_of_login(&request) => drop(self.handle().await?),
+                Some(_) => return Err(Fatal::NotLoggedIn),
+                None if self.frames.fill(&mut self.socket).await? => {}
+                None => return Err(Fatal::Io(io::ErrorKind::UnexpectedEof.into())),
+            }
+        }
+        Ok(())
+    }
+
+    /// Handles the request that has arrived, and returns its size.
+    async fn handle(&mut self) -> Result<usize, Fatal> {
+        let (is_produce, arrived) =
+            (self.frames.peek()?.is_some_and(api::is_produce), Instant::now());
         if !is_produce || self.waiting.len() >= MAX_WAITING_PRODUCES {
             self.answer_all().await?;
         }
-        let (header, body) =
-            Header::read(self.frames.peek()?.expect("the caller found a request"))?;
+        if self.login.principal.user().is_some()
+            && !self.broker.view().rights(&self.login.principal).has_any()
+        {
+            return Err(Fatal::UserDeleted);
+        }
+        let request = self.frames.peek()?.expect("the caller found a request");
+        let ((header, body), size_bytes) = (Header::read(request)?, request.len());
+        let responses = &self.broker.budgets.responses;
         if is_produce {
             self.broker.shard.uncongested().await;
-            if let Some(produced) = api::produce(&self.broker, &header, body)? {
-                let lease = self.broker.responses.charge(produced.size_bytes());
-                self.waiting.push_back((produced, lease));
+            if let Some(produced) =
+                api::produce(&self.broker, &self.login.principal, &header, body)?
+            {
+                self.waiting.push_back(Waiting {
+                    _lease: responses.charge(produced.size_bytes()),
+                    produced,
+                    arrived,
+                });
             }
-            return Ok(());
+            self.frames.advance(size_bytes);
+            return Ok(size_bytes);
         }
         let gone = async {
             tokio::time::sleep(PATIENCE).await;
-            while self.socket.peek(&mut [0]).await.is_ok_and(|count| count > 0) {
-                std::future::pending::<()>().await;
-            }
+            self.socket.closed().await;
         };
         // Boxed, or every connection's task would be as large as the largest handler.
-        let answer =
-            Box::pin(api::dispatch(&self.broker, self.peer, &mut self.session, &header, body));
+        let answer = Box::pin(api::dispatch(
+            &self.broker,
+            &mut self.login,
+            &mut self.session,
+            &header,
+            body,
+        ));
         let response = tokio::select! {
             biased;
             response = answer => response?,
-            () = gone => return Err(Fatal::Io(std::io::ErrorKind::ConnectionAborted.into())),
+            () = gone => return Err(Fatal::Io(io::ErrorKind::ConnectionAborted.into())),
         };
-        let _lease = self.broker.responses.charge(response.iter().map(|part| part.len()).sum());
-        write(&mut self.socket, response.iter().map(|part| &part[..])).await
+        self.broker.traffic().record(header.name(), arrived.elapsed());
+        self.frames.advance(size_bytes);
+        let _lease = responses.charge(response.iter().map(|part| part.len()).sum());
+        self.socket.write(response.iter().map(|part| &part[..])).await?;
+        Ok(size_bytes)
     }
 
     async fn answer_committed(&mut self) -> Result<(), Fatal> {
-        let outcomes = self.waiting.iter_mut().map_while(|(produced, _)| {
-            self.broker.shard.with(|shard| produced.settle(shard)).then_some(())
+        let (broker, now) = (&self.broker, Instant::now());
+        let settled = self.waiting.iter_mut().map_while(|Waiting { produced, arrived, .. }| {
+            let is_settled = broker.shard.with(|shard| produced.settle(shard));
+            is_settled.then(|| broker.traffic().record("Produce", now - *arrived))
         });
-        let count = outcomes.count();
-        write(
-            &mut self.socket,
-            self.waiting.iter().take(count).map(|(produced, _)| produced.frame()),
-        )
-        .await?;
+        let count = settled.count();
+        self.socket
+            .write(self.waiting.iter().take(count).map(|waiting| waiting.produced.frame()))
+            .await?;
         self.waiting.drain(..count);
         Ok(())
     }
 
     async fn answer_all(&mut self) -> Result<(), Fatal> {
-        while let Some((oldest, _)) = self.waiting.front() {
+        while let Some(oldest) = self.waiting.front() {
             // A failure shows in the answer.
-            let _ = self.broker.shard.durable(oldest.ticket).await;
+            let _ = self.broker.shard.durable(oldest.produced.ticket).await;
             self.answer_committed().await?;
         }
         Ok(())
     }
-}
-
-async fn write(socket: &mut TcpStream, parts: impl Iterator<Item = &[u8]>) -> Result<(), Fatal> {
-    let mut slices: Vec<_> = parts.filter(|part| !part.is_empty()).map(IoSlice::new).collect();
-    let mut rest = &mut slices[..];
-    while !rest.is_empty() {
-        // Part of an answer may have gone out, so nothing more can be said on this socket.
-        let written = tokio::time::timeout(WRITE_STALL, socket.write_vectored(rest))
-            .await
-            .map_err(std::io::Error::from)??;
-        IoSlice::advance_slices(&mut rest, written);
-    }
-    Ok(())
 }

@@ -5,17 +5,16 @@
 
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 
 use crate::budget::{Budget, Lease};
 use crate::codec::Fatal;
+use crate::socket::Socket;
 
 pub(crate) const SMALL_BYTES: usize = 4 << 10;
 const SIZE_BYTES: usize = 4;
-/// The API key, the version and the correlation ID.
-const MIN_REQUEST_BYTES: usize = 8;
+/// The shortest message of SASL. Every request is longer.
+const MIN_REQUEST_BYTES: usize = 4;
 /// Kafka's default for `socket.request.max.bytes`.
 const MAX_REQUEST_BYTES: usize = 100 << 20;
 /// A large request holds memory that others wait for. It gets this long, and a little longer for
@@ -52,6 +51,14 @@ impl Frames {
         }
     }
 
+    /// Refuses a request that would need a buffer of its own.
+    pub(crate) fn check_small(&self) -> Result<(), Fatal> {
+        match self.wanted()? {
+            Some(wanted) if wanted > SMALL_BYTES => Err(Fatal::NotLoggedIn),
+            _ => Ok(()),
+        }
+    }
+
     /// The next request, if all of it has arrived.
     pub(crate) fn peek(&self) -> Result<Option<&[u8]>, Fatal> {
         Ok(self
@@ -75,7 +82,7 @@ impl Frames {
 
     /// Reads more, when no whole request is there. Returns false once the client has closed its
     /// side. Nothing is lost if this is dropped.
-    pub(crate) async fn fill(&mut self, socket: &mut TcpStream) -> Result<bool, Fatal> {
+    pub(crate) async fn fill(&mut self, socket: &mut Socket) -> Result<bool, Fatal> {
         if let Some(wanted) =
             self.wanted()?.filter(|wanted| *wanted > SMALL_BYTES && self.large.is_none())
         {
@@ -85,12 +92,12 @@ impl Frames {
         }
         let Some((_, began)) = &self.large else {
             self.buffer.drain(..std::mem::take(&mut self.start));
-            return Ok(socket.read_buf(&mut self.buffer).await? > 0);
+            return Ok(socket.read(&mut self.buffer).await? > 0);
         };
         let deadline = *began
             + GRACE
             + Duration::from_secs((self.buffer.len() as u64 / SLOWEST_BYTES_A_SECOND).min(600));
-        let read = timeout_at(deadline, socket.read_buf(&mut self.buffer)).await;
+        let read = timeout_at(deadline, socket.read(&mut self.buffer)).await;
         Ok(read.map_err(|_| Fatal::Slow("send its request"))?? > 0)
     }
 }

@@ -1,6 +1,7 @@
 //! The Kafka protocol over Stoa's engine. Each shard is one broker, and runs on the shard's thread.
 //!
-//! A handler decodes, calls the engine and encodes. There is one for each API under `api/`.
+//! A handler decodes, checks the client's rights, calls the engine and encodes. There is one for
+//! each API under `api/`.
 
 mod api;
 mod broker;
@@ -8,10 +9,13 @@ mod budget;
 mod codec;
 mod connection;
 mod frames;
+mod listener;
+mod login;
 mod refusal;
 mod shape;
+mod socket;
 #[cfg(test)]
 mod tests;
 
 pub use api::decodes;
-pub use broker::{Address, Listener};
+pub use listener::{Address, Kafka, Listening};

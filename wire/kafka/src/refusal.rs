@@ -2,6 +2,7 @@
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
+use stoa_engine::access::{Denied, Resource};
 use stoa_engine::batch::BatchError;
 use stoa_engine::catalog::CatalogError;
 use stoa_engine::error::StorageError;
@@ -31,6 +32,13 @@ impl Refusal {
 
     pub(crate) fn unknown_partition() -> Refusal {
         PartitionError::Unknown.into()
+    }
+
+    pub(crate) fn topic_denied() -> Refusal {
+        Refusal::new(
+            Code::TopicAuthorizationFailed,
+            "the user is not allowed to do this with the topic",
+        )
     }
 
     pub(crate) fn unknown_topic_id() -> Refusal {
@@ -112,6 +120,20 @@ impl From<AppendError> for Refusal {
     }
 }
 
+impl From<Denied> for Refusal {
+    fn from(error: Denied) -> Refusal {
+        let code = match error {
+            Denied::Operation { resource: Resource::Topic, .. } => Code::TopicAuthorizationFailed,
+            Denied::Operation { resource: Resource::Group, .. } => Code::GroupAuthorizationFailed,
+            Denied::Operation { resource: Resource::TransactionalId, .. } => {
+                Code::TransactionalIdAuthorizationFailed
+            }
+            _ => Code::ClusterAuthorizationFailed,
+        };
+        Refusal::new(code, error)
+    }
+}
+
 impl From<Unavailable> for Refusal {
     fn from(error: Unavailable) -> Refusal {
         Refusal::new(Code::KafkaStorageError, error)
@@ -130,6 +152,7 @@ impl From<CatalogError> for Refusal {
     fn from(error: CatalogError) -> Refusal {
         let code = match &error {
             CatalogError::Storage(error) => return error.clone().into(),
+            CatalogError::Denied(error) => return error.clone().into(),
             CatalogError::UnknownTopic(_) | CatalogError::UnknownTable(_) => {
                 Code::UnknownTopicOrPartition
             }
@@ -141,6 +164,8 @@ impl From<CatalogError> for Refusal {
             CatalogError::InvalidSetting(_) => Code::InvalidConfig,
             CatalogError::Limit { .. } | CatalogError::Refused(_) => Code::PolicyViolation,
             CatalogError::UnknownView(_)
+            | CatalogError::UnknownUser(_)
+            | CatalogError::UnknownAccessKey(_)
             | CatalogError::UnknownSchema(_)
             | CatalogError::NoExpansion(_) => Code::InvalidRequest,
         };

@@ -15,7 +15,7 @@ use stoa_engine::ids::ViewId;
 use crate::api::{APIS, Api};
 use crate::codec::Writer;
 use crate::shape::{Field, Kind};
-use crate::{Address, Listener, decodes};
+use crate::{Address, Kafka, decodes};
 
 fn fill(
     fields: &[Field],
@@ -72,17 +72,20 @@ fn every_advertised_version_decodes_and_its_answer_encodes() {
     let address = socket.local_addr().unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let sockets = vec![(socket, Address { host: "localhost".into(), port: address.port() })];
-    runtime.block_on(Listener { view: ViewId(0), sockets }.start(engine)).unwrap();
+    let _listening = runtime
+        .block_on(Kafka::new(engine.clone(), None, false).listen(ViewId(0), sockets))
+        .unwrap();
 
-    let (mut client, mut random) =
-        (TcpStream::connect(address).unwrap(), fastrand::Rng::with_seed(1));
+    let mut random = fastrand::Rng::with_seed(1);
     for (api, version) in served().filter(|(api, _)| api.key != ApiKey::Produce) {
         // An earlier request may have deleted it.
         let _ = runtime.block_on(engine.change_catalog(|catalog, clock| {
             catalog.create_topic(ViewId(0), "t", Some(2), &SettingChange::default(), clock)
         }));
         for _ in 0..12 {
-            let request = request(api, version, &mut random);
+            // A failed login closes its connection.
+            let (request, mut client) =
+                (request(api, version, &mut random), TcpStream::connect(address).unwrap());
             client
                 .write_all(&[&(request.len() as u32).to_be_bytes(), &request[..]].concat())
                 .unwrap();

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, SchemaProvider, Session, TableProvider};
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{DataFusionError, Result, exec_err};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use stoa_engine::access::Denied;
 use stoa_engine::catalog::{Table, TableName, View};
 use stoa_engine::host::TableSnapshot;
 use stoa_engine::ids::TableId;
@@ -30,8 +31,8 @@ pub(crate) fn visible_schema(table: &Table) -> SchemaRef {
 #[derive(Clone, Debug)]
 pub(crate) struct ViewCatalog {
     pub(crate) view: Arc<View>,
-    /// Of the tables that the statement names.
-    pub(crate) snapshots: Arc<HashMap<TableId, TableSnapshot>>,
+    /// Of the tables that the statement names. None is taken of one that its sender may not read.
+    pub(crate) snapshots: Arc<HashMap<TableId, Result<TableSnapshot, Denied>>>,
 }
 
 impl CatalogProvider for ViewCatalog {
@@ -79,7 +80,7 @@ impl SchemaProvider for ViewSchema {
 struct StoredTable {
     table: Arc<Table>,
     schema: SchemaRef,
-    snapshot: Option<TableSnapshot>,
+    snapshot: Option<Result<TableSnapshot, Denied>>,
 }
 
 #[async_trait]
@@ -110,6 +111,7 @@ impl TableProvider for StoredTable {
         let Some(snapshot) = self.snapshot.clone() else {
             return exec_err!("no snapshot of {} was taken", self.table.name);
         };
+        let snapshot = snapshot.map_err(|denied| DataFusionError::External(Box::new(denied)))?;
         let columns =
             projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[usize]>::to_vec);
         let (shown, stored) =

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use datafusion::error::DataFusionError;
+use stoa_engine::access::Denied;
 use stoa_engine::catalog::CatalogError;
 use stoa_engine::error::StorageError;
 use stoa_engine::shard::{AppendError, Unavailable};
@@ -22,6 +23,8 @@ pub enum SqlError {
     Internal(String),
     #[error(transparent)]
     Catalog(#[from] CatalogError),
+    #[error(transparent)]
+    Denied(#[from] Denied),
     #[error(transparent)]
     Storage(#[from] StorageError),
     #[error(transparent)]
@@ -46,6 +49,11 @@ impl From<DataFusionError> for SqlError {
                 if let Some(storage) = cause.downcast_ref::<StorageError>() =>
             {
                 storage.clone().into()
+            }
+            DataFusionError::External(cause)
+                if let Some(denied) = cause.downcast_ref::<Denied>() =>
+            {
+                denied.clone().into()
             }
             DataFusionError::SQL(cause, _) => SqlError::invalid(cause),
             root => SqlError::invalid(root.message()),

@@ -19,6 +19,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::SessionConfig;
 use futures::{Stream, TryStreamExt};
+use stoa_engine::access::Principal;
 use stoa_engine::host::Engine;
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -108,22 +109,23 @@ impl Sql {
         &self.0.engine
     }
 
-    /// Runs one statement in a view.
-    pub async fn execute(&self, view: &str, text: &str) -> Result<Results, SqlError> {
-        self.execute_with(view, text, Vec::new()).await
+    /// Runs one statement in the principal's view, with its rights.
+    pub async fn execute(&self, principal: &Principal, text: &str) -> Result<Results, SqlError> {
+        self.execute_with(principal, text, Vec::new()).await
     }
 
     /// A query takes one set of parameters. A change runs for each set, and commits once.
     pub(crate) async fn execute_with(
         &self,
-        view: &str,
+        principal: &Principal,
         text: &str,
         mut sets: Vec<Vec<ScalarValue>>,
     ) -> Result<Results, SqlError> {
         let ((announce, announced), (output, batches)) = (oneshot::channel(), mpsc::channel(1));
         sets.extend(sets.is_empty().then(Vec::new));
+        let sender = principal.clone();
         let mut task =
-            self.spawn(view, text, true, |shared, Planned { state, view, action }| async move {
+            self.spawn(principal, text, true, |shared, Planned { state, action }| async move {
                 match action {
                     Action::Query(_) if sets.len() > 1 => {
                         return Err(SqlError::invalid("a query takes one row of parameters"));
@@ -149,7 +151,7 @@ impl Sql {
                             .await?;
                         }
                         let count =
-                            count_batch(update.apply(&shared.engine, &view, rows).await? as i64);
+                            count_batch(update.apply(&shared.engine, sender, rows).await? as i64);
                         let _ = announce.send((count.schema(), true));
                         let _ = output.send(count).await;
                     }
@@ -163,8 +165,12 @@ impl Sql {
         }
     }
 
-    pub(crate) async fn describe(&self, view: &str, text: &str) -> Result<Description, SqlError> {
-        let mut task = self.spawn(view, text, false, |_, planned| async move {
+    pub(crate) async fn describe(
+        &self,
+        principal: &Principal,
+        text: &str,
+    ) -> Result<Description, SqlError> {
+        let mut task = self.spawn(principal, text, false, |_, planned| async move {
             let columns = match &planned.action {
                 // Types are coerced in analysis, and that can change a result's.
                 Action::Query(plan) => {
@@ -185,19 +191,22 @@ impl Sql {
     /// Plans a statement and hands it to `work`. Dropping the returned set stops both.
     fn spawn<T: Send + 'static, F: Future<Output = Result<T, SqlError>> + Send>(
         &self,
-        view: &str,
+        principal: &Principal,
         text: &str,
         to_run: bool,
         work: impl FnOnce(Arc<Shared>, Planned) -> F + Send + 'static,
     ) -> Result<JoinSet<Result<T, SqlError>>, SqlError> {
         let admitted = self.0.admitted.clone().try_acquire_owned().map_err(|_| SqlError::Busy)?;
-        let (shared, view, text, timeout) =
-            (self.0.clone(), view.to_owned(), text.to_owned(), self.0.timeout);
+        let (shared, principal, text, timeout) =
+            (self.0.clone(), principal.clone(), text.to_owned(), self.0.timeout);
         let statement = async move {
             let _turn = (admitted, shared.running.acquire().await);
             let state = shared.template.get_or_init(|| template(&shared.engine)).clone();
-            work(shared.clone(), Planned::new(&shared.engine, state, &view, &text, to_run).await?)
-                .await
+            work(
+                shared.clone(),
+                Planned::new(&shared.engine, state, &principal, &text, to_run).await?,
+            )
+            .await
         };
         let mut task = JoinSet::new();
         task.spawn_on(

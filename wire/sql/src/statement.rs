@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use stoa_engine::access::{Operation, Principal, Rights};
 use stoa_engine::catalog::{DEFAULT_SCHEMA, TableName, View};
 use stoa_engine::host::Engine;
 
@@ -135,7 +136,6 @@ pub(crate) enum Action {
 
 pub(crate) struct Planned {
     pub(crate) state: SessionState,
-    pub(crate) view: Arc<View>,
     pub(crate) action: Action,
 }
 
@@ -153,11 +153,13 @@ impl Planned {
     pub(crate) async fn new(
         engine: &Engine,
         mut state: SessionState,
-        view: &str,
+        principal: &Principal,
         text: &str,
         to_run: bool,
     ) -> Result<Planned, SqlError> {
-        let (statement, view) = (parse(text)?, engine.catalog().view_named(view)?.clone());
+        let (statement, whole) = (parse(text)?, engine.catalog().view(principal.view())?.clone());
+        let rights = whole.rights(principal);
+        let view = rights.visible_part().map_or_else(|| whole.clone(), Arc::new);
         crate::reuse::check(&statement)?;
         let describes = matches!(&statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::ExplainTable { .. }));
         let names = state
@@ -165,14 +167,21 @@ impl Planned {
             .into_iter()
             .filter_map(|reference| table_name(&view, &reference).ok());
         let names: Vec<_> = names.collect();
-        let tables: Vec<_> = names
-            .iter()
-            .filter_map(|name| view.table(name).ok().cloned())
-            .filter(|_| to_run && !describes)
-            .collect();
-        let snapshots: HashMap<_, _> =
-            tables.iter().map(|table| table.id).zip(engine.snapshots(&tables).await?).collect();
-
+        let (mut tables, mut snapshots) = (Vec::new(), HashMap::new());
+        for table in
+            names.iter().filter_map(|name| view.table(name).ok()).filter(|_| to_run && !describes)
+        {
+            match rights.check_table(Operation::Read, &table.name) {
+                Ok(()) => tables.push(table.clone()),
+                Err(denied) => drop(snapshots.insert(table.id, Err(denied))),
+            }
+        }
+        snapshots.extend(
+            tables
+                .iter()
+                .map(|table| table.id)
+                .zip(engine.snapshots(&tables).await?.into_iter().map(Ok)),
+        );
         let catalogs = MemoryCatalogProviderList::new();
         catalogs.register_catalog(
             view.name.clone(),
@@ -183,14 +192,18 @@ impl Planned {
         state.mark_start_execution();
 
         if let Some(update) = Update::from_statement(&view, &statement)? {
-            return Ok(Planned { state, view, action: Action::Update(update) });
+            update.check(rights)?;
+            return Ok(Planned { state, action: Action::Update(update) });
         }
         let plan = state
             .statement_to_plan(statement)
             .await
-            .map_err(|error| with_hint(error.into(), &view, &names))?;
+            .map_err(|error| with_hint(error.into(), &view, rights, &names))?;
         let action = Update::from_plan(&view, &plan)?.map_or(Action::Query(plan), Action::Update);
-        let planned = Planned { state, view, action };
+        if let Action::Update(update) = &action {
+            update.check(rights)?;
+        }
+        let planned = Planned { state, action };
         planned.plan().map_or(Ok(()), check_reads_only)?;
         Ok(planned)
     }
@@ -245,16 +258,18 @@ fn check_reads_only(plan: &LogicalPlan) -> Result<(), SqlError> {
     Ok(())
 }
 
-/// A missing table is often a topic without its schema, or without its quotes.
-fn with_hint(error: SqlError, view: &View, names: &[TableName]) -> SqlError {
-    let mut missing = names.iter().filter(|name| view.table(name).is_err());
-    let similar = missing.find_map(|name| {
+/// A missing table may be hidden from the user. Or it is a topic without its schema or its quotes.
+fn with_hint(error: SqlError, view: &View, rights: Rights<'_>, names: &[TableName]) -> SqlError {
+    let SqlError::Invalid(message) = &error else { return error };
+    let missing =
+        || names.iter().filter(|name| message.contains("not found") && view.table(name).is_err());
+    let similar = |name: &TableName| {
         view.tables().find(|table| table.name.table.eq_ignore_ascii_case(&name.table))
-    });
-    match (error, similar) {
-        (SqlError::Invalid(message), Some(table)) if message.contains("not found") => {
-            SqlError::Invalid(format!("{message}; did you mean {}?", table.name))
-        }
-        (error, _) => error,
+    };
+    if let Some(table) = missing().find_map(similar) {
+        return SqlError::Invalid(format!("{message}; did you mean {}?", table.name));
     }
+    // The same words whether or not there is such a table.
+    let hidden = missing().find_map(|name| rights.check_table(Operation::Describe, name).err());
+    hidden.map_or(error, SqlError::Denied)
 }

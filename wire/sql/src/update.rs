@@ -13,6 +13,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast;
 use futures::TryStreamExt;
+use stoa_engine::access::{Denied, Operation, Principal, Rights};
 use stoa_engine::catalog::{CatalogError, Declared, Table, TableName, View};
 use stoa_engine::host::Engine;
 
@@ -134,20 +135,35 @@ impl Update {
         Ok(Some(Update { kind, tolerant, rows: rows.map(|rows| LogicalPlan::clone(rows)) }))
     }
 
+    pub(crate) fn check(&self, rights: Rights<'_>) -> Result<(), Denied> {
+        match &self.kind {
+            Kind::CreateSchema(name) => rights.check_schema(Operation::Create, name),
+            Kind::DropSchema { name, .. } => rights.check_schema(Operation::Delete, name),
+            Kind::CreateTable(name, _) => rights.check_table(Operation::Create, name),
+            Kind::DropTable(name) => rights.check_table(Operation::Delete, name),
+            Kind::Insert(table) => rights.check_table(Operation::Write, &table.name),
+        }
+    }
+
     /// `rows` are those of [`Update::rows`], for each set of parameters. Returns how many were added.
     pub(crate) async fn apply(
         &self,
         engine: &Engine,
-        view: &View,
+        principal: Principal,
         rows: Vec<RecordBatch>,
     ) -> Result<u64, SqlError> {
-        let (kind, view) = (self.kind.clone(), view.id);
+        let (kind, view) = (self.kind.clone(), principal.view());
         let table = match kind {
             Kind::Insert(table) => Ok(Some(table)),
             kind => {
                 let changed = engine.change_catalog(move |catalog, clock| match &kind {
                     Kind::CreateSchema(name) => catalog.create_schema(view, name).map(|()| None),
                     Kind::DropSchema { name, cascade } => {
+                        let before = catalog.view(view)?;
+                        let rights = before.rights(&principal);
+                        before.tables_in(name).try_for_each(|table| {
+                            rights.check_table(Operation::Delete, &table.name)
+                        })?;
                         catalog.drop_schema(view, name, *cascade).map(|()| None)
                     }
                     Kind::CreateTable(name, columns) => {

@@ -3,8 +3,11 @@
 use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError as Code;
-use kafka_protocol::messages::add_partitions_to_txn_response::{AddPartitionsToTxnPartitionResult, AddPartitionsToTxnTopicResult};
+use kafka_protocol::messages::add_partitions_to_txn_response::{
+    AddPartitionsToTxnPartitionResult, AddPartitionsToTxnTopicResult,
+};
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
+use stoa_engine::access::Operation::Write;
 use stoa_engine::transactions::Additions;
 
 use super::call::{Call, existing, producer};
@@ -14,25 +17,47 @@ use crate::refusal::{Outcome, Refusal};
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=3;
 pub(super) const SHAPE: &str = "s 10 [s {4}]";
 
-pub(super) async fn handle(call: &Call<'_>, request: AddPartitionsToTxnRequest) -> AddPartitionsToTxnResponse {
-    let view = call.view();
-    let find = |name: &str, partition: i32| existing(view.topic(name).ok().map(|topic| &**topic), partition);
-    let wanted = request.v3_and_below_topics.iter().flat_map(|topic| topic.partitions.iter().map(|partition| find(&topic.name, *partition)));
-    let outcome = match wanted.collect() {
-        Ok(partitions) => {
-            let id = call.name(&request.v3_and_below_transactional_id);
-            let producer = producer(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch);
-            let added = call.engine.add_to_transaction(&call.shard, &id, producer, Additions { partitions, group: None }).await;
+pub(super) async fn handle(
+    call: &Call<'_>,
+    request: AddPartitionsToTxnRequest,
+) -> AddPartitionsToTxnResponse {
+    let id = call.transaction(Write, &request.v3_and_below_transactional_id);
+    let find = |name: &str, partition: i32| {
+        id.as_ref()
+            .map_err(Clone::clone)
+            .and_then(|_| existing(&call.topic(Write, name), partition))
+    };
+    let wanted = request
+        .v3_and_below_topics
+        .iter()
+        .flat_map(|topic| topic.partitions.iter().map(|partition| find(&topic.name, *partition)));
+    let outcome = match (&id, wanted.collect()) {
+        (Ok(id), Ok(partitions)) => {
+            let producer =
+                producer(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch);
+            let added = call
+                .engine
+                .add_to_transaction(
+                    &call.shard,
+                    id,
+                    producer,
+                    Additions { partitions, group: None },
+                )
+                .await;
             added.map_err(|error| Refusal::of_transaction(error, call.version >= 2))
         }
-        Err(_) => Err(Refusal::new(Code::OperationNotAttempted, "another partition does not exist")),
+        _ => Err(Refusal::new(Code::OperationNotAttempted, "another partition was refused")),
     };
     let topics = request.v3_and_below_topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|partition| {
             let code = find(&topic.name, *partition).and(outcome.clone()).code();
-            AddPartitionsToTxnPartitionResult::default().with_partition_index(*partition).with_partition_error_code(code)
+            AddPartitionsToTxnPartitionResult::default()
+                .with_partition_index(*partition)
+                .with_partition_error_code(code)
         });
-        AddPartitionsToTxnTopicResult::default().with_name(topic.name.clone()).with_results_by_partition(partitions.collect())
+        AddPartitionsToTxnTopicResult::default()
+            .with_name(topic.name.clone())
+            .with_results_by_partition(partitions.collect())
     });
     AddPartitionsToTxnResponse::default().with_results_by_topic_v3_and_below(topics.collect())
 }

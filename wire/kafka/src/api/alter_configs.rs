@@ -4,11 +4,12 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
+use stoa_engine::access::Operation::AlterConfigs;
 use stoa_engine::catalog::{Catalog, SettingChange, TableName};
 use stoa_engine::ids::ViewId;
 
 use super::call::{Call, repeated};
-use super::describe_configs::{TOPIC, settings};
+use super::describe_configs::{TOPIC, permit, settings};
 use crate::refusal::{Outcome, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=2;
@@ -16,11 +17,27 @@ pub(super) const SHAPE: &str = "[1 s [s s]] 1";
 
 pub(super) async fn handle(call: &Call<'_>, request: AlterConfigsRequest) -> AlterConfigsResponse {
     let view = call.view;
-    let outcomes = call.change_each(request.resources.clone(), request.validate_only, move |catalog, _, resource| {
-        let values = resource.configs.iter().map(|config| Some((config.name.as_str(), config.value.as_deref()?)));
-        let change = values.collect::<Option<SettingChange>>().ok_or_else(|| Refusal::invalid("a setting's value cannot be null"))?;
-        apply(catalog, view, resource.resource_type, &resource.resource_name, &SettingChange { replace: true, ..change })
-    });
+    let outcomes = call.change_each(
+        request.resources.clone(),
+        request.validate_only,
+        |resource| permit(call, AlterConfigs, resource.resource_type, &resource.resource_name),
+        move |catalog, _, resource| {
+            let values = resource
+                .configs
+                .iter()
+                .map(|config| Some((config.name.as_str(), config.value.as_deref()?)));
+            let change = values
+                .collect::<Option<SettingChange>>()
+                .ok_or_else(|| Refusal::invalid("a setting's value cannot be null"))?;
+            apply(
+                catalog,
+                view,
+                resource.resource_type,
+                &resource.resource_name,
+                &SettingChange { replace: true, ..change },
+            )
+        },
+    );
     let responses = outcomes.await.into_iter().zip(request.resources).map(|(outcome, resource)| {
         AlterConfigsResourceResponse::default()
             .with_error_code(outcome.code())
@@ -31,10 +48,20 @@ pub(super) async fn handle(call: &Call<'_>, request: AlterConfigsRequest) -> Alt
     AlterConfigsResponse::default().with_responses(responses.collect())
 }
 
-pub(super) fn apply(catalog: &mut Catalog, view: ViewId, kind: i8, name: &str, change: &SettingChange) -> Result<(), Refusal> {
+pub(super) fn apply(
+    catalog: &mut Catalog,
+    view: ViewId,
+    kind: i8,
+    name: &str,
+    change: &SettingChange,
+) -> Result<(), Refusal> {
     settings(catalog.view(view)?, kind, name)?;
     if !repeated(change.values.iter().map(|(name, _)| name)).is_empty() {
         return Err(Refusal::invalid("a setting is named twice"));
     }
-    Ok(if kind == TOPIC { catalog.configure_table(view, &TableName::topic(name), change) } else { catalog.configure_view(view, change) }?)
+    Ok(if kind == TOPIC {
+        catalog.configure_table(view, &TableName::topic(name), change)
+    } else {
+        catalog.configure_view(view, change)
+    }?)
 }

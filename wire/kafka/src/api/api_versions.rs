@@ -21,7 +21,10 @@ pub(super) fn unsupported() -> ApiVersionsResponse {
 
 fn supported() -> ApiVersionsResponse {
     let apis = APIS.iter().map(|api| {
-        ApiVersion::default().with_api_key(api.key as i16).with_min_version(*api.versions.start()).with_max_version(*api.versions.end())
+        ApiVersion::default()
+            .with_api_key(api.key as i16)
+            .with_min_version(*api.versions.start())
+            .with_max_version(*api.versions.end())
     });
     ApiVersionsResponse::default().with_api_keys(apis.collect())
 }

@@ -1,35 +1,32 @@
 //! What every handler is given, and the few things that several of them do alike.
+//!
+//! A handler gets a topic, a group or a transactional ID only by saying what it will do with it.
 
 use std::hash::Hash;
-use std::net::SocketAddr;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use kafka_protocol::messages::{BrokerId, TopicName};
+use stoa_engine::access::{CLUSTER_NAME, Operation, Principal, Resource};
 use stoa_engine::catalog::{Catalog, Table};
 use stoa_engine::clock::Clock;
 use stoa_engine::groups::{Answer, Client, GroupError};
-use stoa_engine::ids::{PartitionId, Producer, ProducerId, ShardId, TableId, TablePartition};
+use stoa_engine::ids::{
+    PartitionId, Producer, ProducerId, ShardId, TableId, TablePartition, ViewName,
+};
 use stoa_engine::shard::{Shard, Unavailable};
 
+use super::acls::operation_bits;
 use crate::broker::Broker;
 use crate::codec::text;
 use crate::refusal::Refusal;
-
-/// With no access control, a client may do all that Kafka's ACLs can name. Each bit is an operation.
-pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-pub(super) const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
-pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
-
-pub(super) fn operations(asked: bool, all: i32) -> i32 {
-    if asked { all } else { i32::MIN }
-}
 
 pub(super) struct Call<'a> {
     pub(super) broker: &'a Broker,
     pub(super) version: i16,
     pub(super) client_id: &'a [u8],
-    pub(super) peer: SocketAddr,
+    pub(super) principal: &'a Principal,
 }
 
 impl Deref for Call<'_> {
@@ -41,10 +38,50 @@ impl Deref for Call<'_> {
 }
 
 impl Call<'_> {
+    pub(super) fn check(
+        &self,
+        operation: Operation,
+        resource: Resource,
+        name: &str,
+    ) -> Result<(), Refusal> {
+        Ok(self.view().rights(self.principal).check(operation, resource, name)?)
+    }
+
+    pub(super) fn check_cluster(&self, operation: Operation) -> Result<(), Refusal> {
+        self.check(operation, Resource::Cluster, CLUSTER_NAME)
+    }
+
+    pub(super) fn sees(&self, topic: &Table) -> bool {
+        self.view().rights(self.principal).sees(topic)
+    }
+
+    pub(super) fn topic(&self, operation: Operation, name: &str) -> Result<Arc<Table>, Refusal> {
+        self.permitted_topic(&self.catalog(), self.principal, operation, name).cloned()
+    }
+
+    pub(super) fn group(&self, operation: Operation, name: &str) -> Result<ViewName, Refusal> {
+        self.check(operation, Resource::Group, name).map(|()| ViewName::new(self.view, name))
+    }
+
+    pub(super) fn transaction(&self, operation: Operation, id: &str) -> Result<ViewName, Refusal> {
+        self.check(operation, Resource::TransactionalId, id).map(|()| ViewName::new(self.view, id))
+    }
+
+    /// What the client may do with a resource, if it `asked`.
+    pub(super) fn operations(&self, asked: bool, resource: Resource, name: &str) -> i32 {
+        if !asked {
+            return i32::MIN;
+        }
+        let view = self.view();
+        operation_bits(resource, |operation| {
+            view.rights(self.principal).may(operation, resource, name)
+        })
+    }
+
     pub(super) fn client(&self) -> Client {
         let id =
             String::from_utf8_lossy(&self.client_id[..self.client_id.len().min(1024)]).into_owned();
-        Client { id, host: format!("/{}", self.peer.ip()) }
+        Client { id, host: format!("/{}", self.principal.address()) }
     }
 
     /// A field's value, or its default in a version that cannot carry it.
@@ -55,9 +92,12 @@ impl Call<'_> {
     /// Runs a group's operation, and waits until what it did and saw is durable.
     pub(super) async fn in_group<T>(
         &self,
-        work: impl FnOnce(&mut Shard) -> Result<T, GroupError>,
-    ) -> Result<T, GroupError> {
-        self.shard.commit(work).await?
+        operation: Operation,
+        name: &str,
+        work: impl FnOnce(&mut Shard, &ViewName) -> Result<T, GroupError>,
+    ) -> Result<T, Refusal> {
+        let group = self.group(operation, name)?;
+        Ok(self.shard.commit(|shard| work(shard, &group)).await.map_err(GroupError::from)??)
     }
 
     /// The same, for an operation that may wait for the group's other members.
@@ -66,20 +106,23 @@ impl Call<'_> {
         work: impl FnOnce(&mut Shard) -> Answer<T>,
     ) -> Result<T, GroupError> {
         // A recovery drops the waiting requests, and their clients try again.
-        let answer = self.shard.with(work).await.map_err(|_| Unavailable(self.id()))?;
-        self.in_group(|_| answer).await
+        let answer = self.shard.with(work).await.map_err(|_| Unavailable(self.id))?;
+        self.shard.commit(|_| answer).await?
     }
 
-    /// Tries each item on the catalog, and stores those that succeed as one change.
+    /// Tries each item that `permit` lets through on the catalog, and stores those that succeed as
+    /// one change.
     pub(super) async fn change_each<Item: Send + 'static, T: Send + 'static>(
         &self,
         items: Vec<Item>,
         validate_only: bool,
+        permit: impl Fn(&Item) -> Result<(), Refusal>,
         change: impl Fn(&mut Catalog, &dyn Clock, &Item) -> Result<T, Refusal> + Send + 'static,
     ) -> Vec<Result<T, Refusal>> {
         let (count, engine) = (items.len(), self.engine.clone());
+        let items: Vec<_> = items.into_iter().map(|item| permit(&item).map(|()| item)).collect();
         let each = move |catalog: &mut Catalog, clock: &dyn Clock| {
-            Ok(items.iter().map(|item| change(catalog, clock, item)).collect())
+            Ok(items.into_iter().map(|item| change(catalog, clock, &item?)).collect())
         };
         let outcomes = match validate_only {
             true => self.engine.offload(move || engine.rehearse(each)).await,
@@ -92,7 +135,7 @@ impl Call<'_> {
 
     /// Waits while answers that nobody has read use up their share of memory.
     pub(super) async fn room_for_a_large_answer(&self) {
-        drop(self.responses.reserve(0).await);
+        drop(self.budgets.responses.reserve(0).await);
     }
 }
 
@@ -112,12 +155,12 @@ pub(super) fn uuid(table: TableId) -> uuid::Uuid {
     uuid::Uuid::from_bytes(table.0)
 }
 
-pub(super) fn existing(topic: Option<&Table>, partition: i32) -> Result<TablePartition, Refusal> {
-    let partition = PartitionId(partition);
-    topic
-        .filter(|topic| topic.shard_of(partition).is_some())
-        .map(|topic| topic.at(partition))
-        .ok_or_else(Refusal::unknown_partition)
+pub(super) fn existing(
+    topic: &Result<Arc<Table>, Refusal>,
+    partition: i32,
+) -> Result<TablePartition, Refusal> {
+    let (topic, partition) = (topic.as_ref().map_err(Clone::clone)?, PartitionId(partition));
+    topic.shard_of(partition).map(|_| topic.at(partition)).ok_or_else(Refusal::unknown_partition)
 }
 
 /// Drops repeats, so that a small request cannot ask for a large answer many times over.

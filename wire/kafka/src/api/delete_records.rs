@@ -2,10 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use kafka_protocol::messages::delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult};
+use kafka_protocol::messages::delete_records_response::{
+    DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
+};
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
+use stoa_engine::access::Operation::Delete;
 use stoa_engine::ids::{Offset, PartitionId};
-use stoa_engine::shard::PartitionError;
 
 use super::Call;
 use crate::refusal::{Outcome, Refusal};
@@ -15,27 +17,37 @@ pub(super) const SHAPE: &str = "[s [12]] 4";
 
 const HIGH_WATERMARK: i64 = -1;
 
-pub(super) async fn handle(call: &Call<'_>, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
-    let (view, mut starts) = (call.view(), Vec::new());
+pub(super) async fn handle(
+    call: &Call<'_>,
+    request: DeleteRecordsRequest,
+) -> DeleteRecordsResponse {
+    let found: Vec<_> =
+        request.topics.iter().map(|wanted| call.topic(Delete, &wanted.name)).collect();
+    let mut starts = Vec::new();
     let committed = call.shard.commit(|shard| {
-        for wanted in &request.topics {
-            let topic = view.topic(&wanted.name).map_err(|_| PartitionError::Unknown);
+        for (wanted, topic) in request.topics.iter().zip(found) {
             starts.extend(wanted.partitions.iter().map(|wanted| {
                 let before = (wanted.offset != HIGH_WATERMARK).then_some(Offset(wanted.offset));
-                shard.delete_records(topic?, PartitionId(wanted.partition_index), before)
+                Ok(shard.delete_records(
+                    &*topic.clone()?,
+                    PartitionId(wanted.partition_index),
+                    before,
+                )?)
             }));
         }
     });
     let (committed, mut starts) = (committed.await, starts.into_iter());
     let topics = request.topics.into_iter().map(|wanted| {
         let partitions = wanted.partitions.iter().zip(&mut starts).map(|(wanted, start)| {
-            let outcome = committed.map_err(Refusal::from).and_then(|()| Ok(start?));
+            let outcome = committed.map_err(Refusal::from).and(start);
             DeleteRecordsPartitionResult::default()
                 .with_partition_index(wanted.partition_index)
                 .with_error_code(outcome.code())
                 .with_low_watermark(outcome.map_or(-1, |start| start.0))
         });
-        DeleteRecordsTopicResult::default().with_partitions(partitions.collect()).with_name(wanted.name)
+        DeleteRecordsTopicResult::default()
+            .with_partitions(partitions.collect())
+            .with_name(wanted.name)
     });
     DeleteRecordsResponse::default().with_topics(topics.collect())
 }

@@ -2,8 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use kafka_protocol::messages::describe_configs_response::{DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym};
+use kafka_protocol::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+};
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+use stoa_engine::access::{Operation, Resource};
 use stoa_engine::catalog::{Definition, TableName, ValueKind, View};
 
 use super::call::{Call, distinct};
@@ -19,26 +22,67 @@ pub(super) const TOPIC_SOURCE: i8 = 1;
 const ALL_BROKERS_SOURCE: i8 = 3;
 pub(super) const DEFAULT_SOURCE: i8 = 5;
 
-/// Every setting of a resource, with its value if one was given.
-pub(super) fn settings<'a>(view: &'a View, kind: i8, name: &str) -> Result<Vec<(&'static Definition, Option<&'a str>)>, Refusal> {
-    match kind {
-        TOPIC => Ok(TableName::check_topic(name).and_then(|()| view.topic(name))?.settings.all().collect()),
-        BROKER if name.is_empty() || name.parse::<u16>().is_ok() => Ok(view.settings.all().collect()),
-        _ => Err(Refusal::invalid("only topics and brokers have settings, and a broker is named by its number")),
+pub(super) fn permit(
+    call: &Call<'_>,
+    operation: Operation,
+    kind: i8,
+    name: &str,
+) -> Result<(), Refusal> {
+    if kind == TOPIC {
+        call.check(operation, Resource::Topic, name)
+    } else {
+        call.check_cluster(operation)
     }
 }
 
-pub(super) async fn handle(call: &Call<'_>, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
+/// Every setting of a resource, with its value if one was given.
+pub(super) fn settings<'a>(
+    view: &'a View,
+    kind: i8,
+    name: &str,
+) -> Result<Vec<(&'static Definition, Option<&'a str>)>, Refusal> {
+    match kind {
+        TOPIC => Ok(TableName::check_topic(name)
+            .and_then(|()| view.topic(name))?
+            .settings
+            .all()
+            .collect()),
+        BROKER if name.is_empty() || name.parse::<u16>().is_ok() => {
+            Ok(view.settings.all().collect())
+        }
+        _ => Err(Refusal::invalid(
+            "only topics and brokers have settings, and a broker is named by its number",
+        )),
+    }
+}
+
+pub(super) async fn handle(
+    call: &Call<'_>,
+    request: DescribeConfigsRequest,
+) -> DescribeConfigsResponse {
     call.room_for_a_large_answer().await;
     let view = call.view();
-    let resources = distinct(request.resources, |resource| (resource.resource_type, resource.resource_name.clone()));
+    let resources = distinct(request.resources, |resource| {
+        (resource.resource_type, resource.resource_name.clone())
+    });
     let results = resources.map(|resource| {
-        let outcome = settings(&view, resource.resource_type, &resource.resource_name);
+        let (kind, name) = (resource.resource_type, &resource.resource_name);
+        let outcome = permit(call, Operation::DescribeConfigs, kind, name)
+            .and_then(|()| settings(&view, kind, name));
         let keys = resource.configuration_keys.unwrap_or_default();
-        let wanted = outcome.iter().flatten().filter(|(definition, _)| keys.is_empty() || keys.iter().any(|key| key == definition.name));
-        let source = if resource.resource_type == TOPIC { TOPIC_SOURCE } else { ALL_BROKERS_SOURCE };
+        let wanted = outcome.iter().flatten().filter(|(definition, _)| {
+            keys.is_empty() || keys.iter().any(|key| key == definition.name)
+        });
+        let source =
+            if resource.resource_type == TOPIC { TOPIC_SOURCE } else { ALL_BROKERS_SOURCE };
         DescribeConfigsResult::default()
-            .with_configs(wanted.map(|(definition, given)| describe(definition, *given, source, request.include_synonyms)).collect())
+            .with_configs(
+                wanted
+                    .map(|(definition, given)| {
+                        describe(definition, *given, source, request.include_synonyms)
+                    })
+                    .collect(),
+            )
             .with_error_code(outcome.code())
             .with_error_message(outcome.message())
             .with_resource_type(resource.resource_type)
@@ -47,10 +91,20 @@ pub(super) async fn handle(call: &Call<'_>, request: DescribeConfigsRequest) -> 
     DescribeConfigsResponse::default().with_results(results.collect())
 }
 
-fn describe(definition: &Definition, given: Option<&str>, source: i8, with_synonyms: bool) -> DescribeConfigsResourceResult {
-    let layers = [(given, source), (definition.default, DEFAULT_SOURCE)].into_iter().filter(|(value, _)| with_synonyms && value.is_some());
+fn describe(
+    definition: &Definition,
+    given: Option<&str>,
+    source: i8,
+    with_synonyms: bool,
+) -> DescribeConfigsResourceResult {
+    let layers = [(given, source), (definition.default, DEFAULT_SOURCE)]
+        .into_iter()
+        .filter(|(value, _)| with_synonyms && value.is_some());
     let synonyms = layers.map(|(value, source)| {
-        DescribeConfigsSynonym::default().with_name(text(definition.name)).with_value(value.map(text)).with_source(source)
+        DescribeConfigsSynonym::default()
+            .with_name(text(definition.name))
+            .with_value(value.map(text))
+            .with_source(source)
     });
     let kind = match definition.kind {
         ValueKind::Boolean => 1,

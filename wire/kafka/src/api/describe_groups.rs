@@ -2,30 +2,45 @@
 
 use std::ops::RangeInclusive;
 
+use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
+use stoa_engine::access::{Operation::Describe, Resource};
 use stoa_engine::groups::{GroupError, GroupKind};
 
-use super::call::{Call, GROUP_OPERATIONS, distinct, operations};
+use super::call::{Call, distinct};
 use crate::codec::text;
 use crate::refusal::{Outcome, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=6;
 pub(super) const SHAPE: &str = "{s} 1@3..";
 
-pub(super) async fn handle(call: &Call<'_>, request: DescribeGroupsRequest) -> DescribeGroupsResponse {
+pub(super) async fn handle(
+    call: &Call<'_>,
+    request: DescribeGroupsRequest,
+) -> DescribeGroupsResponse {
     call.room_for_a_large_answer().await;
     let groups = distinct(request.groups, Clone::clone).map(|name| {
-        let found = call.shard.with(|shard| shard.describe_group(&call.name(&name)));
-        let found = found.and_then(|group| if group.kind == GroupKind::Classic { Ok(group) } else { Err(GroupError::NotFound(group.name)) });
-        let is_dead = matches!(found, Err(GroupError::NotFound(_)));
-        let (outcome, allowed) = (found.map_err(Refusal::from), operations(request.include_authorized_operations, GROUP_OPERATIONS));
-        let answer = DescribedGroup::default().with_group_id(name).with_authorized_operations(allowed);
+        let outcome = call.group(Describe, &name).and_then(|name| {
+            match call.shard.with(|shard| shard.describe_group(&name))? {
+                group if group.kind == GroupKind::Classic => Ok(group),
+                group => Err(Refusal::from(GroupError::NotFound(group.name))),
+            }
+        });
+        let is_dead = outcome.code() == Code::GroupIdNotFound.code();
+        let allowed =
+            call.operations(request.include_authorized_operations, Resource::Group, &name);
+        let answer =
+            DescribedGroup::default().with_group_id(name).with_authorized_operations(allowed);
         let Ok(group) = outcome else {
             // Before version 6, a missing group is no error.
             return answer
                 .with_group_state(text(if is_dead { "Dead" } else { "" }))
-                .with_error_code(if is_dead { call.since(6, outcome.code()) } else { outcome.code() })
+                .with_error_code(if is_dead {
+                    call.since(6, outcome.code())
+                } else {
+                    outcome.code()
+                })
                 .with_error_message(call.since(6, outcome.message()));
         };
         let members = group.members.into_iter().map(|member| {

@@ -2,39 +2,48 @@
 
 use std::ops::RangeInclusive;
 
-use kafka_protocol::messages::describe_producers_response::{PartitionResponse, ProducerState, TopicResponse};
+use kafka_protocol::messages::describe_producers_response::{
+    PartitionResponse, ProducerState, TopicResponse,
+};
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
+use stoa_engine::access::Operation::Read;
 use stoa_engine::ids::PartitionId;
-use stoa_engine::shard::PartitionError;
 
 use super::call::{Call, distinct};
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::Outcome;
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=0;
 pub(super) const SHAPE: &str = "[s {4}]";
 
-pub(super) async fn handle(call: &Call<'_>, request: DescribeProducersRequest) -> DescribeProducersResponse {
+pub(super) async fn handle(
+    call: &Call<'_>,
+    request: DescribeProducersRequest,
+) -> DescribeProducersResponse {
     call.room_for_a_large_answer().await;
     let topics = distinct(request.topics, |topic| topic.name.clone()).map(|wanted| {
-        let topic = call.topic(&wanted.name);
-        let partitions = distinct(wanted.partition_indexes, |partition| *partition).map(|partition| {
-            let found = call.shard.with(|shard| shard.producers(topic.as_ref().ok_or(PartitionError::Unknown)?, PartitionId(partition)));
-            let outcome = found.map_err(Refusal::from);
-            let producers = outcome.iter().flatten().map(|status| {
-                ProducerState::default()
-                    .with_producer_id(status.producer.id.0.into())
-                    .with_producer_epoch(status.producer.epoch.into())
-                    .with_last_sequence(status.last_sequence.unwrap_or(-1))
-                    .with_last_timestamp(status.timestamp_ms)
-                    .with_coordinator_epoch(-1)
-                    .with_current_txn_start_offset(status.transaction_start.map_or(-1, |start| start.0))
+        let topic = call.topic(Read, &wanted.name);
+        let partitions =
+            distinct(wanted.partition_indexes, |partition| *partition).map(|partition| {
+                let outcome = topic.clone().and_then(|topic| {
+                    Ok(call.shard.with(|shard| shard.producers(&topic, PartitionId(partition)))?)
+                });
+                let producers = outcome.iter().flatten().map(|status| {
+                    ProducerState::default()
+                        .with_producer_id(status.producer.id.0.into())
+                        .with_producer_epoch(status.producer.epoch.into())
+                        .with_last_sequence(status.last_sequence.unwrap_or(-1))
+                        .with_last_timestamp(status.timestamp_ms)
+                        .with_coordinator_epoch(-1)
+                        .with_current_txn_start_offset(
+                            status.transaction_start.map_or(-1, |start| start.0),
+                        )
+                });
+                PartitionResponse::default()
+                    .with_partition_index(partition)
+                    .with_error_code(outcome.code())
+                    .with_error_message(outcome.message())
+                    .with_active_producers(producers.collect())
             });
-            PartitionResponse::default()
-                .with_partition_index(partition)
-                .with_error_code(outcome.code())
-                .with_error_message(outcome.message())
-                .with_active_producers(producers.collect())
-        });
         TopicResponse::default().with_partitions(partitions.collect()).with_name(wanted.name)
     });
     DescribeProducersResponse::default().with_topics(topics.collect())

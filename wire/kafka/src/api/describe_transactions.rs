@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
 use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse};
+use stoa_engine::access::Operation::Describe;
 
 use super::call::{Call, distinct, partition_numbers, topic_name};
 use crate::codec::text;
@@ -12,15 +13,30 @@ use crate::refusal::{Outcome, Refusal};
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=0;
 pub(super) const SHAPE: &str = "{s}";
 
-pub(super) async fn handle(call: &Call<'_>, request: DescribeTransactionsRequest) -> DescribeTransactionsResponse {
+pub(super) async fn handle(
+    call: &Call<'_>,
+    request: DescribeTransactionsRequest,
+) -> DescribeTransactionsResponse {
     let catalog = call.catalog();
     let states = distinct(request.transactional_ids, Clone::clone).map(|id| {
-        let outcome = call.shard.with(|shard| shard.transaction(&call.name(&id)).cloned()).map_err(|error| Refusal::of_transaction(error, true));
-        let answer = TransactionState::default().with_transactional_id(id).with_error_code(outcome.code());
-        let Ok(transaction) = outcome else { return answer };
-        let topics = partition_numbers(&transaction.partitions).filter_map(|(table, partitions)| {
-            Some(TopicData::default().with_topic(topic_name(catalog.table(table)?)).with_partitions(partitions))
+        let outcome = call.transaction(Describe, &id).and_then(|id| {
+            call.shard
+                .with(|shard| shard.transaction(&id).cloned())
+                .map_err(|error| Refusal::of_transaction(error, true))
         });
+        let answer =
+            TransactionState::default().with_transactional_id(id).with_error_code(outcome.code());
+        let Ok(transaction) = outcome else { return answer };
+        let topics =
+            partition_numbers(&transaction.partitions).filter_map(|(table, partitions)| {
+                Some(
+                    TopicData::default()
+                        .with_topic(topic_name(
+                            catalog.table(table).filter(|topic| call.sees(topic))?,
+                        ))
+                        .with_partitions(partitions),
+                )
+            });
         answer
             .with_transaction_state(text(transaction.state.to_string()))
             .with_transaction_timeout_ms(transaction.timeout_ms as i32)

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
+use stoa_engine::access::Operation::Describe;
 
 use super::call::{Call, broker_id};
 use crate::codec::text;
@@ -16,21 +17,38 @@ pub(super) const SHAPE: &str = "s@..3 1@1.. {s}@4..";
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 
-pub(super) async fn handle(call: &Call<'_>, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
+pub(super) async fn handle(
+    call: &Call<'_>,
+    request: FindCoordinatorRequest,
+) -> FindCoordinatorResponse {
     let find = |key: StrBytes| {
         let outcome = match request.key_type {
-            GROUP | TRANSACTION => Ok(call.name(&key).shard(call.addresses.len() as u16)),
+            GROUP => call.group(Describe, &key),
+            TRANSACTION => call.transaction(Describe, &key),
             _ => Err(Refusal::invalid("only groups and transactions have coordinators")),
         };
-        let answer = Coordinator::default().with_key(key).with_error_code(outcome.code()).with_error_message(outcome.message());
-        match outcome.map(|shard| (shard, &call.addresses[usize::from(shard.0)])) {
-            Ok((shard, address)) => answer.with_node_id(broker_id(shard)).with_host(text(&*address.host)).with_port(address.port.into()),
+        let answer = Coordinator::default()
+            .with_key(key)
+            .with_error_code(outcome.code())
+            .with_error_message(outcome.message());
+        let shard = outcome.map(|name| name.shard(call.addresses.len() as u16));
+        match shard.map(|shard| (shard, &call.addresses[usize::from(shard.0)])) {
+            Ok((shard, address)) => answer
+                .with_node_id(broker_id(shard))
+                .with_host(text(&*address.host))
+                .with_port(address.port.into()),
             Err(_) => answer.with_node_id(BrokerId(-1)).with_port(-1),
         }
     };
     if call.version >= 4 {
-        return FindCoordinatorResponse::default().with_coordinators(request.coordinator_keys.into_iter().map(find).collect());
+        return FindCoordinatorResponse::default()
+            .with_coordinators(request.coordinator_keys.into_iter().map(find).collect());
     }
     let Coordinator { node_id, host, port, error_code, error_message, .. } = find(request.key);
-    FindCoordinatorResponse::default().with_error_code(error_code).with_error_message(error_message).with_node_id(node_id).with_host(host).with_port(port)
+    FindCoordinatorResponse::default()
+        .with_error_code(error_code)
+        .with_error_message(error_message)
+        .with_node_id(node_id)
+        .with_host(host)
+        .with_port(port)
 }

@@ -3,16 +3,23 @@
 use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
+use stoa_engine::access::Operation::Read;
 use stoa_engine::groups::Caller;
 
 use super::Call;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::Outcome;
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=4;
 pub(super) const SHAPE: &str = "s 4 s s@3..";
 
 pub(super) async fn handle(call: &Call<'_>, request: HeartbeatRequest) -> HeartbeatResponse {
-    let caller = Caller { member_id: &request.member_id, instance_id: request.group_instance_id.as_deref(), generation: request.generation_id };
-    let outcome = call.shard.with(|shard| shard.heartbeat(&call.name(&request.group_id), caller));
-    HeartbeatResponse::default().with_error_code(outcome.map_err(Refusal::from).code())
+    let caller = Caller {
+        member_id: &request.member_id,
+        instance_id: request.group_instance_id.as_deref(),
+        generation: request.generation_id,
+    };
+    let outcome = call
+        .group(Read, &request.group_id)
+        .and_then(|group| Ok(call.shard.with(|shard| shard.heartbeat(&group, caller))?));
+    HeartbeatResponse::default().with_error_code(outcome.code())
 }

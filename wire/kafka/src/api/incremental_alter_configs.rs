@@ -6,11 +6,12 @@ use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::incremental_alter_configs_request::AlterableConfig;
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
+use stoa_engine::access::Operation::AlterConfigs;
 use stoa_engine::catalog::{Definition, SettingChange, ValueKind};
 
 use super::alter_configs::apply;
 use super::call::{Call, distinct};
-use super::describe_configs::settings;
+use super::describe_configs::{permit, settings};
 use crate::refusal::{Outcome, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=1;
@@ -21,14 +22,27 @@ const DELETE: i8 = 1;
 const APPEND: i8 = 2;
 const SUBTRACT: i8 = 3;
 
-pub(super) async fn handle(call: &Call<'_>, request: IncrementalAlterConfigsRequest) -> IncrementalAlterConfigsResponse {
+pub(super) async fn handle(
+    call: &Call<'_>,
+    request: IncrementalAlterConfigsRequest,
+) -> IncrementalAlterConfigsResponse {
     let view = call.view;
-    let outcomes = call.change_each(request.resources.clone(), request.validate_only, move |catalog, _, resource| {
-        let current = settings(catalog.view(view)?, resource.resource_type, &resource.resource_name)?;
-        let values = resource.configs.iter().map(|config| Ok((config.name.to_string(), new_value(config, &current)?)));
-        let change = SettingChange { values: values.collect::<Result<_, Refusal>>()?, replace: false };
-        apply(catalog, view, resource.resource_type, &resource.resource_name, &change)
-    });
+    let outcomes = call.change_each(
+        request.resources.clone(),
+        request.validate_only,
+        |resource| permit(call, AlterConfigs, resource.resource_type, &resource.resource_name),
+        move |catalog, _, resource| {
+            let current =
+                settings(catalog.view(view)?, resource.resource_type, &resource.resource_name)?;
+            let values = resource
+                .configs
+                .iter()
+                .map(|config| Ok((config.name.to_string(), new_value(config, &current)?)));
+            let change =
+                SettingChange { values: values.collect::<Result<_, Refusal>>()?, replace: false };
+            apply(catalog, view, resource.resource_type, &resource.resource_name, &change)
+        },
+    );
     let responses = outcomes.await.into_iter().zip(request.resources).map(|(outcome, resource)| {
         AlterConfigsResourceResponse::default()
             .with_error_code(outcome.code())
@@ -39,7 +53,10 @@ pub(super) async fn handle(call: &Call<'_>, request: IncrementalAlterConfigsRequ
     IncrementalAlterConfigsResponse::default().with_responses(responses.collect())
 }
 
-fn new_value(config: &AlterableConfig, current: &[(&Definition, Option<&str>)]) -> Result<Option<String>, Refusal> {
+fn new_value(
+    config: &AlterableConfig,
+    current: &[(&Definition, Option<&str>)],
+) -> Result<Option<String>, Refusal> {
     fn items(list: &str) -> impl Iterator<Item = &str> {
         list.split(',').map(str::trim).filter(|item| !item.is_empty())
     }
@@ -49,8 +66,12 @@ fn new_value(config: &AlterableConfig, current: &[(&Definition, Option<&str>)]) 
         (operation @ (APPEND | SUBTRACT), Some(value)) => (operation, value),
         _ => return Err(Refusal::invalid("the operation is unknown, or has no value")),
     };
-    let list = current.iter().find(|(definition, _)| config.name == *definition.name && matches!(definition.kind, ValueKind::List(_)));
-    let (definition, given) = list.ok_or_else(|| Refusal::new(Code::InvalidConfig, "only a list can be appended to or subtracted from"))?;
+    let list = current.iter().find(|(definition, _)| {
+        config.name == *definition.name && matches!(definition.kind, ValueKind::List(_))
+    });
+    let (definition, given) = list.ok_or_else(|| {
+        Refusal::new(Code::InvalidConfig, "only a list can be appended to or subtracted from")
+    })?;
     let before = items(given.or(definition.default).unwrap_or_default());
     let after: Vec<_> = match operation {
         APPEND => distinct(before.chain(items(value)).collect(), |item| *item).collect(),

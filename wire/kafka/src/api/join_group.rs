@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
+use stoa_engine::access::Operation::Read;
 use stoa_engine::groups::{GroupError, JoinRequest, Protocol};
 
 use super::Call;
@@ -15,27 +16,43 @@ pub(super) const VERSIONS: RangeInclusive<i16> = 0..=9;
 pub(super) const SHAPE: &str = "s 4 4@1.. s s@5.. s [s b] s@8..";
 
 pub(super) async fn handle(call: &Call<'_>, request: JoinGroupRequest) -> JoinGroupResponse {
+    let refuse = |member_id, refusal: Refusal| {
+        let answer = JoinGroupResponse::default()
+            .with_member_id(member_id)
+            .with_error_code(refusal.code.code());
+        answer.with_protocol_name((call.version < 7).then(Default::default))
+    };
+    let group = match call.group(Read, &request.group_id) {
+        Ok(group) => group,
+        Err(refusal) => return refuse(request.member_id, refusal),
+    };
     // A copy, or the group would keep the whole request in memory.
-    let protocols = request.protocols.iter().map(|given| Protocol { name: given.name.to_string(), metadata: Bytes::copy_from_slice(&given.metadata) });
+    let protocols = request.protocols.iter().map(|given| Protocol {
+        name: given.name.to_string(),
+        metadata: Bytes::copy_from_slice(&given.metadata),
+    });
     let join = JoinRequest {
         member_id: request.member_id.to_string(),
         instance_id: request.group_instance_id.map(|id| id.to_string()),
         client: call.client(),
         session_timeout_ms: request.session_timeout_ms.into(),
-        rebalance_timeout_ms: if request.rebalance_timeout_ms < 0 { request.session_timeout_ms } else { request.rebalance_timeout_ms }.into(),
+        rebalance_timeout_ms: if request.rebalance_timeout_ms < 0 {
+            request.session_timeout_ms
+        } else {
+            request.rebalance_timeout_ms
+        }
+        .into(),
         protocol_type: request.protocol_type.to_string(),
         protocols: protocols.collect(),
         takes_id_first: call.version >= 4,
         can_skip_assignment: call.version >= 9,
     };
-    let joined = match call.with_members(|shard| shard.join_group(&call.name(&request.group_id), join)).await {
+    let joined = match call.with_members(|shard| shard.join_group(&group, join)).await {
         Ok(joined) => joined,
-        Err(error) => {
-            return JoinGroupResponse::default()
-                .with_member_id(if let GroupError::MemberIdRequired(id) = &error { text(id) } else { request.member_id })
-                .with_protocol_name((call.version < 7).then(Default::default))
-                .with_error_code(Refusal::from(error).code.code());
+        Err(ref error @ GroupError::MemberIdRequired(ref id)) => {
+            return refuse(text(id), error.clone().into());
         }
+        Err(error) => return refuse(request.member_id, error.into()),
     };
     let members = joined.members.into_iter().map(|member| {
         JoinGroupResponseMember::default()

@@ -14,13 +14,21 @@ pub(super) const SHAPE: &str = "{s}@4.. {s}@5..";
 
 pub(super) async fn handle(call: &Call<'_>, request: ListGroupsRequest) -> ListGroupsResponse {
     call.room_for_a_large_answer().await;
-    let lower = |filter: &[StrBytes]| filter.iter().map(|word| word.trim().to_ascii_lowercase()).collect::<foldhash::HashSet<_>>();
+    let lower = |filter: &[StrBytes]| {
+        filter.iter().map(|word| word.trim().to_ascii_lowercase()).collect::<foldhash::HashSet<_>>()
+    };
     let (states, kinds) = (lower(&request.states_filter), lower(&request.types_filter));
-    let groups = call.shard.with(|shard| shard.list_groups(call.view)).into_iter().filter_map(|group| {
-        let (state, kind) = (group.state.to_string(), group.kind.to_string());
-        let wanted = (states.is_empty() || states.contains(&state.to_ascii_lowercase())) && (kinds.is_empty() || kinds.contains(&kind));
-        let listed = ListedGroup::default().with_group_id(GroupId(text(group.name))).with_protocol_type(text(group.protocol_type));
-        wanted.then(|| listed.with_group_state(text(state)).with_group_type(text(kind)))
-    });
+    let view = call.view();
+    let groups =
+        call.shard.with(|shard| shard.list_groups(call.view)).into_iter().filter_map(|group| {
+            let (state, kind) = (group.state.to_string(), group.kind.to_string());
+            let wanted = view.rights(call.principal).check_group_listed(&group.name).is_ok()
+                && (states.is_empty() || states.contains(&state.to_ascii_lowercase()))
+                && (kinds.is_empty() || kinds.contains(&kind));
+            let listed = ListedGroup::default()
+                .with_group_id(GroupId(text(group.name)))
+                .with_protocol_type(text(group.protocol_type));
+            wanted.then(|| listed.with_group_state(text(state)).with_group_type(text(kind)))
+        });
     ListGroupsResponse::default().with_groups(groups.collect())
 }

@@ -1,12 +1,15 @@
 //! ListOffsets: a partition's ends, or the offset of a time.
 
-use std::sync::Arc;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
-use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
+use kafka_protocol::messages::list_offsets_response::{
+    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use stoa_engine::access::Operation::Describe;
 use stoa_engine::catalog::Table;
 use stoa_engine::ids::{Epoch, PartitionId};
 use stoa_engine::read::Position;
@@ -24,15 +27,19 @@ const EARLIEST_LOCAL: i64 = -4;
 const LATEST_TIERED: i64 = -5;
 
 pub(super) async fn handle(call: &Call<'_>, request: ListOffsetsRequest) -> ListOffsetsResponse {
-    let all = request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|wanted| (&topic.name, wanted.partition_index)));
+    let all = request.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|wanted| (&topic.name, wanted.partition_index))
+    });
     let (twice, mut topics) = (repeated(all), Vec::new());
     for wanted in &request.topics {
-        let (topic, mut partitions) = (call.topic(&wanted.name), Vec::new());
+        let (topic, mut partitions) = (call.topic(Describe, &wanted.name), Vec::new());
         for partition in &wanted.partitions {
             let outcome = match &topic {
-                _ if twice.contains(&(&wanted.name, partition.partition_index)) => Err(Refusal::invalid("the partition is named twice")),
-                Some(topic) => look_up(call, topic, partition, request.isolation_level == 1).await,
-                None => Err(Refusal::unknown_partition()),
+                _ if twice.contains(&(&wanted.name, partition.partition_index)) => {
+                    Err(Refusal::invalid("the partition is named twice"))
+                }
+                Ok(topic) => look_up(call, topic, partition, request.isolation_level == 1).await,
+                Err(refusal) => Err(refusal.clone()),
             };
             let found = outcome.clone().ok().flatten();
             let answer = ListOffsetsPartitionResponse::default()
@@ -40,15 +47,26 @@ pub(super) async fn handle(call: &Call<'_>, request: ListOffsetsRequest) -> List
                 .with_error_code(outcome.code())
                 .with_offset(found.map_or(-1, |found| found.offset.0))
                 .with_timestamp(found.map_or(-1, |found| found.timestamp_ms))
-                .with_leader_epoch(found.filter(|_| call.version >= 4).map_or(-1, |found| found.epoch.0));
+                .with_leader_epoch(
+                    found.filter(|_| call.version >= 4).map_or(-1, |found| found.epoch.0),
+                );
             partitions.push(answer);
         }
-        topics.push(ListOffsetsTopicResponse::default().with_name(wanted.name.clone()).with_partitions(partitions));
+        topics.push(
+            ListOffsetsTopicResponse::default()
+                .with_name(wanted.name.clone())
+                .with_partitions(partitions),
+        );
     }
     ListOffsetsResponse::default().with_topics(topics)
 }
 
-async fn look_up(call: &Call<'_>, topic: &Arc<Table>, wanted: &ListOffsetsPartition, read_committed: bool) -> Result<Option<Position>, Refusal> {
+async fn look_up(
+    call: &Call<'_>,
+    topic: &Arc<Table>,
+    wanted: &ListOffsetsPartition,
+    read_committed: bool,
+) -> Result<Option<Position>, Refusal> {
     let (partition, time_ms) = (PartitionId(wanted.partition_index), wanted.timestamp);
     let first_version = match time_ms {
         EARLIEST.. => 0,
@@ -64,12 +82,16 @@ async fn look_up(call: &Call<'_>, topic: &Arc<Table>, wanted: &ListOffsetsPartit
     let (reader, epoch) = call.shard.with(|shard| {
         let start = shard.bounds(topic, partition)?.start;
         shard.check_epoch(Epoch(wanted.current_leader_epoch))?;
-        shard.reader(topic, partition, start, read_committed, if searches { usize::MAX } else { 0 }).map(|reader| (reader, shard.epoch()))
+        shard
+            .reader(topic, partition, start, read_committed, if searches { usize::MAX } else { 0 })
+            .map(|reader| (reader, shard.epoch()))
     })?;
     let at = |offset, epoch| Some(Position { offset, timestamp_ms: -1, epoch });
     Ok(match time_ms {
         LATEST => at(reader.bounds().end(read_committed), epoch),
-        EARLIEST | EARLIEST_LOCAL => at(reader.bounds().start, reader.first_epoch().unwrap_or(epoch)),
+        EARLIEST | EARLIEST_LOCAL => {
+            at(reader.bounds().start, reader.first_epoch().unwrap_or(epoch))
+        }
         LATEST_TIERED => None,
         MAX_TIMESTAMP => call.engine.offload(move || reader.find_latest()).await?,
         _ => call.engine.offload(move || reader.find_time(time_ms)).await?,

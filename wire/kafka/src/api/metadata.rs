@@ -1,15 +1,18 @@
 //! Metadata: the brokers, and which of them leads each partition.
 
-use std::sync::Arc;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::metadata_response::{MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic};
+use kafka_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
+use stoa_engine::access::{CLUSTER_NAME, Operation::Describe, Resource};
 use stoa_engine::catalog::{SettingChange, Table, TableName};
 use stoa_engine::ids::TableId;
 
-use super::call::{CLUSTER_OPERATIONS, Call, TOPIC_OPERATIONS, broker_id, distinct, operations, topic_name, uuid};
+use super::call::{Call, broker_id, distinct, topic_name, uuid};
 use crate::codec::text;
 use crate::refusal::{Outcome, Refusal};
 
@@ -23,16 +26,23 @@ pub(super) async fn handle(call: &Call<'_>, request: MetadataRequest) -> Metadat
     }
     call.room_for_a_large_answer().await;
     let view = call.view();
-    let allowed = operations(request.include_topic_authorized_operations, TOPIC_OPERATIONS);
+    let with_operations = request.include_topic_authorized_operations;
     let topics = match wanted {
-        None => view.topics().map(|topic| describe(call, topic, allowed)).collect(),
+        None => view
+            .topics()
+            .filter(|topic| view.rights(call.principal).sees(topic))
+            .map(|topic| describe(call, topic, with_operations))
+            .collect(),
         Some(wanted) => {
             let found = wanted.into_iter().map(|wanted| (find(call, &wanted), wanted)).collect();
             let key = |(topic, wanted): &(Result<Arc<Table>, _>, MetadataRequestTopic)| {
-                topic.as_ref().map(|topic| topic.id).map_err(|_| (wanted.name.clone(), wanted.topic_id))
+                topic
+                    .as_ref()
+                    .map(|topic| topic.id)
+                    .map_err(|_| (wanted.name.clone(), wanted.topic_id))
             };
             let answers = distinct(found, key).map(|(topic, wanted)| match &topic {
-                Ok(topic) => describe(call, topic, allowed),
+                Ok(topic) => describe(call, topic, with_operations),
                 Err(_) => MetadataResponseTopic::default()
                     .with_error_code(topic.code())
                     .with_name(wanted.name.or((call.version < 12).then(Default::default)))
@@ -42,38 +52,63 @@ pub(super) async fn handle(call: &Call<'_>, request: MetadataRequest) -> Metadat
         }
     };
     let brokers = call.addresses.iter().zip(0..).map(|(address, id)| {
-        MetadataResponseBroker::default().with_node_id(BrokerId(id)).with_host(text(&*address.host)).with_port(address.port.into())
+        MetadataResponseBroker::default()
+            .with_node_id(BrokerId(id))
+            .with_host(text(&*address.host))
+            .with_port(address.port.into())
     });
     MetadataResponse::default()
         .with_brokers(brokers.collect())
         .with_cluster_id(Some(text(&*view.cluster_id)))
         .with_controller_id(BrokerId(0))
         .with_topics(topics)
-        .with_cluster_authorized_operations(operations(request.include_cluster_authorized_operations, CLUSTER_OPERATIONS))
+        .with_cluster_authorized_operations(call.operations(
+            request.include_cluster_authorized_operations,
+            Resource::Cluster,
+            CLUSTER_NAME,
+        ))
 }
 
 fn find(call: &Call<'_>, wanted: &MetadataRequestTopic) -> Result<Arc<Table>, Refusal> {
     match wanted.name.as_ref().filter(|_| wanted.topic_id.is_nil()) {
-        Some(name) => Ok(TableName::check_topic(name).and_then(|()| call.view().topic(name).cloned())?),
-        None => call.catalog().topic_with_id(call.view, TableId(wanted.topic_id.into_bytes())).cloned().ok_or_else(Refusal::unknown_topic_id),
+        Some(name) => {
+            call.check(Describe, Resource::Topic, name)?;
+            Ok(TableName::check_topic(name).and_then(|()| call.view().topic(name).cloned())?)
+        }
+        None => call
+            .permitted_topic_with_id(
+                &call.catalog(),
+                call.principal,
+                Describe,
+                TableId(wanted.topic_id.into_bytes()),
+            )
+            .cloned(),
     }
 }
 
 /// A topic that cannot be made is then reported as unknown.
 async fn create_missing(call: &Call<'_>, wanted: &[MetadataRequestTopic]) {
     let names = wanted.iter().filter_map(|topic| topic.name.clone());
-    let missing: Vec<_> = names.filter(|name| TableName::check_topic(name).is_ok() && call.topic(name).is_none()).collect();
+    let missing: Vec<_> = names
+        .filter(|name| {
+            TableName::check_topic(name).is_ok()
+                && call.view().topic(name).is_err()
+                && super::create_topics::permit(call, name).is_ok()
+        })
+        .collect();
     let view = call.view;
     if !missing.is_empty() {
         let created = call.engine.change_catalog(move |catalog, clock| {
-            missing.iter().for_each(|name| drop(catalog.create_topic(view, name, None, &SettingChange::default(), clock)));
+            missing.iter().for_each(|name| {
+                drop(catalog.create_topic(view, name, None, &SettingChange::default(), clock))
+            });
             Ok(())
         });
         let _ = created.await.map_err(Refusal::from);
     }
 }
 
-fn describe(call: &Call<'_>, topic: &Table, allowed: i32) -> MetadataResponseTopic {
+fn describe(call: &Call<'_>, topic: &Table, with_operations: bool) -> MetadataResponseTopic {
     let partitions = topic.partitions().map(|(partition, shard)| {
         MetadataResponsePartition::default()
             .with_partition_index(partition.0)
@@ -86,5 +121,9 @@ fn describe(call: &Call<'_>, topic: &Table, allowed: i32) -> MetadataResponseTop
         .with_name(Some(topic_name(topic)))
         .with_topic_id(uuid(topic.id))
         .with_partitions(partitions.collect())
-        .with_topic_authorized_operations(allowed)
+        .with_topic_authorized_operations(call.operations(
+            with_operations,
+            Resource::Topic,
+            &topic.name.table,
+        ))
 }

@@ -1,15 +1,57 @@
 //! Finds a request's handler. Each API's file states its versions and its shape.
 
+mod acls;
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
+mod alter_configs;
+mod api_versions;
 mod call;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
+mod create_acls;
+mod create_partitions;
+mod create_topics;
+mod delete_acls;
+mod delete_groups;
+mod delete_records;
+mod delete_topics;
+mod describe_acls;
+mod describe_cluster;
+mod describe_configs;
+mod describe_groups;
+mod describe_log_dirs;
+mod describe_producers;
+mod describe_transactions;
+mod end_txn;
 mod fetch;
+mod find_coordinator;
+mod heartbeat;
+mod incremental_alter_configs;
+mod init_producer_id;
+mod join_group;
+mod leave_group;
+mod list_groups;
+mod list_offsets;
+mod list_partition_reassignments;
+mod list_transactions;
+mod metadata;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
+mod offset_for_leader_epoch;
 mod produce;
+mod sasl_authenticate;
+mod sasl_handshake;
+mod sync_group;
+mod txn_offset_commit;
 
-use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use kafka_protocol::messages::{ApiKey, FetchRequest};
+use kafka_protocol::messages::{
+    ApiKey, FetchRequest, SaslAuthenticateRequest, SaslHandshakeRequest,
+};
 use kafka_protocol::protocol::{Decodable, Encodable};
 
 use call::Call;
@@ -18,6 +60,7 @@ pub(crate) use produce::{Produced, handle as produce};
 
 use crate::broker::Broker;
 use crate::codec::{Fatal, Reader, Response, Writer, set_size};
+use crate::login::Login;
 use crate::shape::{self, Field};
 
 /// Of any request but a produce. Decoding takes several times as much.
@@ -26,30 +69,32 @@ const MAX_DECODED_BYTES: usize = 16 << 20;
 #[derive(Debug)]
 pub(crate) struct Api {
     pub(crate) key: ApiKey,
+    name: String,
     pub(crate) versions: RangeInclusive<i16>,
     pub(crate) shape: Vec<Field>,
 }
 
 impl Api {
     fn new(key: ApiKey, versions: RangeInclusive<i16>, mut notation: &str) -> Api {
-        Api { key, versions, shape: shape::parse(&mut notation) }
+        Api { key, name: format!("{key:?}"), versions, shape: shape::parse(&mut notation) }
     }
 }
 
 macro_rules! apis {
     ($($key:ident => $module:ident,)*) => {
-        $(mod $module;)*
 
         pub(crate) static APIS: LazyLock<Vec<Api>> = LazyLock::new(|| vec![
             Api::new(ApiKey::Produce, produce::VERSIONS, produce::SHAPE),
             Api::new(ApiKey::Fetch, fetch::VERSIONS, fetch::SHAPE),
+            Api::new(ApiKey::SaslHandshake, sasl_handshake::VERSIONS, sasl_handshake::SHAPE),
+            Api::new(ApiKey::SaslAuthenticate, sasl_authenticate::VERSIONS, sasl_authenticate::SHAPE),
             $(Api::new(ApiKey::$key, $module::VERSIONS, $module::SHAPE),)*
         ]);
 
         async fn handle(call: &Call<'_>, header: &Header<'_>, body: Reader<'_>) -> Result<Response, Fatal> {
             match header.api.key {
                 $(ApiKey::$key => header.encode(&Box::pin($module::handle(call, header.decode(body)?)).await),)*
-                _ => unreachable!("produce and fetch have paths of their own"),
+                _ => unreachable!("the APIs that need their connection have paths of their own"),
             }
         }
 
@@ -58,6 +103,8 @@ macro_rules! apis {
             match header.api.key {
                 $(ApiKey::$key => header.decode(body).map(|request| request_of($module::handle, request)),)*
                 ApiKey::Fetch => header.decode::<FetchRequest>(body).map(drop),
+                ApiKey::SaslHandshake => header.decode::<SaslHandshakeRequest>(body).map(drop),
+                ApiKey::SaslAuthenticate => header.decode::<SaslAuthenticateRequest>(body).map(drop),
                 _ => produce::parse(header, body).map(drop),
             }
         }
@@ -86,6 +133,9 @@ apis! {
     AddOffsetsToTxn => add_offsets_to_txn,
     EndTxn => end_txn,
     TxnOffsetCommit => txn_offset_commit,
+    DescribeAcls => describe_acls,
+    CreateAcls => create_acls,
+    DeleteAcls => delete_acls,
     DescribeConfigs => describe_configs,
     AlterConfigs => alter_configs,
     DescribeLogDirs => describe_log_dirs,
@@ -129,6 +179,10 @@ impl<'a> Header<'a> {
         Ok((header, reader))
     }
 
+    pub(crate) fn name(&self) -> &'static str {
+        &self.api.name
+    }
+
     fn decode<T: Decodable>(&self, body: Reader<'_>) -> Result<T, Fatal> {
         if body.rest.len() > MAX_DECODED_BYTES {
             return Err(Fatal::Size {
@@ -161,16 +215,32 @@ pub(crate) fn is_produce(request: &[u8]) -> bool {
     request.starts_with(&(ApiKey::Produce as i16).to_be_bytes())
 }
 
+pub(crate) fn is_of_login(request: &[u8]) -> bool {
+    let keys = [ApiKey::ApiVersions, ApiKey::SaslHandshake, ApiKey::SaslAuthenticate];
+    keys.into_iter().any(|key| request.starts_with(&(key as i16).to_be_bytes()))
+}
+
 /// Answers any request but a produce.
 pub(crate) async fn dispatch(
     broker: &Broker,
-    peer: SocketAddr,
+    login: &mut Login,
     session: &mut Option<Session>,
     header: &Header<'_>,
     body: Reader<'_>,
 ) -> Result<Response, Fatal> {
-    let call = Call { broker, version: header.version, client_id: header.client_id, peer };
+    let call = Call {
+        broker,
+        version: header.version,
+        client_id: header.client_id,
+        principal: &login.principal,
+    };
     match header.api.key {
+        ApiKey::SaslHandshake => {
+            header.encode(&sasl_handshake::handle(login, header.version, header.decode(body)?))
+        }
+        ApiKey::SaslAuthenticate => {
+            header.encode(&sasl_authenticate::handle(broker, login, header.decode(body)?).await)
+        }
         ApiKey::Fetch => {
             Ok(fetch::handle(&call, session, header.decode(body)?, header.begin_response()).await)
         }

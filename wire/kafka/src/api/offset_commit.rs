@@ -1,10 +1,14 @@
 //! OffsetCommit.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use kafka_protocol::ResponseError as Code;
-use kafka_protocol::messages::offset_commit_response::{OffsetCommitResponsePartition, OffsetCommitResponseTopic};
+use kafka_protocol::messages::offset_commit_response::{
+    OffsetCommitResponsePartition, OffsetCommitResponseTopic,
+};
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
+use stoa_engine::access::Operation::Read;
 use stoa_engine::catalog::Table;
 use stoa_engine::groups::{Caller, Committed, MAX_METADATA_BYTES, Offsets};
 use stoa_engine::ids::{Epoch, Offset};
@@ -16,32 +20,60 @@ pub(super) const VERSIONS: RangeInclusive<i16> = 2..=9;
 pub(super) const SHAPE: &str = "s 4 s s@7.. 8@..4 [s [12 4@6.. s]]";
 
 pub(super) async fn handle(call: &Call<'_>, request: OffsetCommitRequest) -> OffsetCommitResponse {
-    let mut offsets = Offsets::new();
+    let (mut offsets, permitted) = (Offsets::new(), call.group(Read, &request.group_id).map(drop));
     let topics = request.topics.into_iter().map(|wanted| {
-        let topic = call.topic(&wanted.name);
+        let topic = permitted.clone().and_then(|_| call.topic(Read, &wanted.name));
         let partitions = wanted.partitions.iter().map(|given| {
-            let position = (given.committed_offset, given.committed_leader_epoch, given.committed_metadata.as_deref());
-            let code = gather(&mut offsets, topic.as_deref(), given.partition_index, position).code();
-            OffsetCommitResponsePartition::default().with_partition_index(given.partition_index).with_error_code(code)
+            let position = (
+                given.committed_offset,
+                given.committed_leader_epoch,
+                given.committed_metadata.as_deref(),
+            );
+            let code = gather(&mut offsets, &topic, given.partition_index, position).code();
+            OffsetCommitResponsePartition::default()
+                .with_partition_index(given.partition_index)
+                .with_error_code(code)
         });
-        OffsetCommitResponseTopic::default().with_partitions(partitions.collect()).with_name(wanted.name)
+        OffsetCommitResponseTopic::default()
+            .with_partitions(partitions.collect())
+            .with_name(wanted.name)
     });
     let mut topics: Vec<_> = topics.collect();
     let (member_id, instance_id) = (&*request.member_id, request.group_instance_id.as_deref());
-    let caller = Caller { member_id, instance_id, generation: request.generation_id_or_member_epoch };
-    let outcome = call.in_group(|shard| shard.commit_offsets(&call.name(&request.group_id), caller, offsets)).await.map_err(Refusal::from);
-    for partition in topics.iter_mut().flat_map(|topic| &mut topic.partitions).filter(|partition| partition.error_code == 0) {
+    let caller =
+        Caller { member_id, instance_id, generation: request.generation_id_or_member_epoch };
+    let outcome = call
+        .in_group(Read, &request.group_id, |shard, group| {
+            shard.commit_offsets(group, caller, offsets)
+        })
+        .await;
+    for partition in topics
+        .iter_mut()
+        .flat_map(|topic| &mut topic.partitions)
+        .filter(|partition| partition.error_code == 0)
+    {
         partition.error_code = outcome.code();
     }
     OffsetCommitResponse::default().with_topics(topics)
 }
 
 /// Checks one partition's offset, leader epoch and metadata, and adds them to `offsets`.
-pub(super) fn gather(offsets: &mut Offsets, topic: Option<&Table>, partition: i32, (offset, epoch, metadata): (i64, i32, Option<&str>)) -> Result<(), Refusal> {
+pub(super) fn gather(
+    offsets: &mut Offsets,
+    topic: &Result<Arc<Table>, Refusal>,
+    partition: i32,
+    (offset, epoch, metadata): (i64, i32, Option<&str>),
+) -> Result<(), Refusal> {
     let (at, metadata) = (existing(topic, partition)?, metadata.unwrap_or_default());
     if metadata.len() > MAX_METADATA_BYTES {
-        return Err(Refusal::new(Code::OffsetMetadataTooLarge, format!("an offset's metadata has at most {MAX_METADATA_BYTES} bytes")));
+        return Err(Refusal::new(
+            Code::OffsetMetadataTooLarge,
+            format!("an offset's metadata has at most {MAX_METADATA_BYTES} bytes"),
+        ));
     }
-    offsets.insert(at, Committed { offset: Offset(offset), epoch: Epoch(epoch), metadata: metadata.to_owned() });
+    offsets.insert(
+        at,
+        Committed { offset: Offset(offset), epoch: Epoch(epoch), metadata: metadata.to_owned() },
+    );
     Ok(())
 }

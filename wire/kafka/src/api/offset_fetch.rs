@@ -3,17 +3,24 @@
 use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError as Code;
-use kafka_protocol::messages::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
-use kafka_protocol::messages::offset_fetch_response::{OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions};
-use kafka_protocol::messages::offset_fetch_response::{OffsetFetchResponseTopic, OffsetFetchResponseTopics};
+use kafka_protocol::messages::offset_fetch_request::{
+    OffsetFetchRequestGroup, OffsetFetchRequestTopics,
+};
+use kafka_protocol::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+};
+use kafka_protocol::messages::offset_fetch_response::{
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+};
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
-use stoa_engine::groups::{Caller, FetchedOffsets};
+use stoa_engine::access::{Operation::Describe, Resource};
 use stoa_engine::catalog::Catalog;
-use stoa_engine::ids::{PartitionId, TablePartition, ViewId};
+use stoa_engine::groups::{Caller, FetchedOffsets};
+use stoa_engine::ids::{PartitionId, TablePartition};
 
 use super::call::{Call, distinct, partition_numbers, topic_name};
 use crate::codec::text;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::Outcome;
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 1..=9;
 pub(super) const SHAPE: &str = "s@..7 [s {4}]@..7 [s s@9.. 4@9.. [s {4}]]@8.. 1@7..";
@@ -29,13 +36,20 @@ pub(super) async fn handle(call: &Call<'_>, request: OffsetFetchRequest) -> Offs
     }
     let wanted = request.topics.map(|topics| {
         let topics = topics.into_iter();
-        topics.map(|topic| OffsetFetchRequestTopics::default().with_name(topic.name).with_partition_indexes(topic.partition_indexes)).collect()
+        topics
+            .map(|topic| {
+                OffsetFetchRequestTopics::default()
+                    .with_name(topic.name)
+                    .with_partition_indexes(topic.partition_indexes)
+            })
+            .collect()
     });
-    let group = OffsetFetchRequestGroup::default().with_group_id(request.group_id).with_topics(wanted);
+    let group =
+        OffsetFetchRequestGroup::default().with_group_id(request.group_id).with_topics(wanted);
     let mut answer = fetch(call, &group, request.require_stable).await;
     // Version 1 has no code for the group, so each partition carries it.
     if call.version == 1 && answer.error_code != 0 {
-        answer.topics = describe(&call.catalog(), call.view, &group, &FetchedOffsets::default(), false);
+        answer.topics = describe(call, &call.catalog(), &group, &FetchedOffsets::default(), false);
     }
     let topics = answer.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.into_iter().map(|partition| {
@@ -46,51 +60,84 @@ pub(super) async fn handle(call: &Call<'_>, request: OffsetFetchRequest) -> Offs
                 .with_metadata(partition.metadata)
                 .with_error_code(partition.error_code.max(answer.error_code))
         });
-        OffsetFetchResponseTopic::default().with_name(topic.name).with_partitions(partitions.collect())
+        OffsetFetchResponseTopic::default()
+            .with_name(topic.name)
+            .with_partitions(partitions.collect())
     });
     OffsetFetchResponse::default().with_topics(topics.collect()).with_error_code(answer.error_code)
 }
 
-async fn fetch(call: &Call<'_>, group: &OffsetFetchRequestGroup, require_stable: bool) -> OffsetFetchResponseGroup {
-    let caller = Caller { member_id: group.member_id.as_deref().unwrap_or_default(), instance_id: None, generation: group.member_epoch };
-    let outcome = call.in_group(|shard| {
-        let fetched = shard.fetch_offsets(&call.name(&group.group_id), caller)?;
-        Ok(describe(shard.catalog(), call.view, group, &fetched, require_stable))
+async fn fetch(
+    call: &Call<'_>,
+    group: &OffsetFetchRequestGroup,
+    require_stable: bool,
+) -> OffsetFetchResponseGroup {
+    let caller = Caller {
+        member_id: group.member_id.as_deref().unwrap_or_default(),
+        instance_id: None,
+        generation: group.member_epoch,
+    };
+    let outcome = call.in_group(Describe, &group.group_id, |shard, name| {
+        let fetched = shard.fetch_offsets(name, caller)?;
+        Ok(describe(call, shard.catalog(), group, &fetched, require_stable))
     });
-    let outcome = outcome.await.map_err(Refusal::from);
-    OffsetFetchResponseGroup::default().with_group_id(group.group_id.clone()).with_error_code(outcome.code()).with_topics(outcome.unwrap_or_default())
+    let outcome = outcome.await;
+    OffsetFetchResponseGroup::default()
+        .with_group_id(group.group_id.clone())
+        .with_error_code(outcome.code())
+        .with_topics(outcome.unwrap_or_default())
 }
 
 fn describe(
+    call: &Call<'_>,
     catalog: &Catalog,
-    view: ViewId,
     group: &OffsetFetchRequestGroup,
     fetched: &FetchedOffsets<'_>,
     require_stable: bool,
 ) -> Vec<OffsetFetchResponseTopics> {
+    let sees = |topic: &str| {
+        call.view_in(catalog).rights(call.principal).may(Describe, Resource::Topic, topic)
+    };
     let committed = |at: &TablePartition| fetched.committed?.get(at);
     let wanted: Vec<_> = match &group.topics {
-        Some(topics) => topics.iter().map(|topic| (topic.name.clone(), topic.partition_indexes.clone())).collect(),
+        Some(topics) => topics
+            .iter()
+            .map(|topic| (topic.name.clone(), topic.partition_indexes.clone()))
+            .collect(),
         None => {
-            let all = partition_numbers(fetched.committed.into_iter().flat_map(|offsets| offsets.keys()));
-            all.filter_map(|(table, partitions)| Some((topic_name(catalog.table(table)?), partitions))).collect()
+            let all =
+                partition_numbers(fetched.committed.into_iter().flat_map(|offsets| offsets.keys()));
+            all.filter_map(|(table, partitions)| {
+                Some((
+                    topic_name(catalog.table(table).filter(|topic| sees(&topic.name.table))?),
+                    partitions,
+                ))
+            })
+            .collect()
         }
     };
     // Each offset is told once, however often it is asked for.
-let mut told = foldhash::HashSet::default();
-let topics = wanted.into_iter().map(|(name, mut partitions)| {
-        let topic = catalog.view(view).and_then(|view| view.topic(&name)).ok();
-        partitions.retain(|partition| topic.is_none_or(|topic| told.insert((topic.id, *partition))));
-let partitions = partitions.into_iter().map(|partition| {
+    let mut told = foldhash::HashSet::default();
+    let topics = wanted.into_iter().map(|(name, mut partitions)| {
+        let seen = sees(&name);
+        let topic = call.view_in(catalog).topic(&name).ok().filter(|_| seen);
+        partitions
+            .retain(|partition| topic.is_none_or(|topic| told.insert((topic.id, *partition))));
+        let partitions = partitions.into_iter().map(|partition| {
             let at = topic.map(|topic| topic.at(PartitionId(partition)));
             let unstable = require_stable && at.is_some_and(|at| fetched.unstable.contains(&at));
+            let code = if seen {
+                unstable.then_some(Code::UnstableOffsetCommit)
+            } else {
+                Some(Code::TopicAuthorizationFailed)
+            };
             let found = at.as_ref().and_then(committed).filter(|_| !unstable);
             OffsetFetchResponsePartitions::default()
                 .with_partition_index(partition)
                 .with_committed_offset(found.map_or(-1, |found| found.offset.0))
                 .with_committed_leader_epoch(found.map_or(-1, |found| found.epoch.0))
                 .with_metadata(Some(found.map(|found| text(&*found.metadata)).unwrap_or_default()))
-                .with_error_code(if unstable { Code::UnstableOffsetCommit.code() } else { 0 })
+                .with_error_code(code.map_or(0, |code| code.code()))
         });
         OffsetFetchResponseTopics::default().with_partitions(partitions.collect()).with_name(name)
     });

@@ -2,10 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use kafka_protocol::messages::offset_for_leader_epoch_response::{EpochEndOffset, OffsetForLeaderTopicResult};
+use kafka_protocol::messages::offset_for_leader_epoch_response::{
+    EpochEndOffset, OffsetForLeaderTopicResult,
+};
 use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
+use stoa_engine::access::Operation::Describe;
 use stoa_engine::ids::{Epoch, PartitionId};
-use stoa_engine::shard::PartitionError;
 
 use super::Call;
 use crate::refusal::{Outcome, Refusal};
@@ -13,19 +15,34 @@ use crate::refusal::{Outcome, Refusal};
 pub(super) const VERSIONS: RangeInclusive<i16> = 2..=4;
 pub(super) const SHAPE: &str = "4@3.. [s [12]]";
 
-pub(super) async fn handle(call: &Call<'_>, request: OffsetForLeaderEpochRequest) -> OffsetForLeaderEpochResponse {
+pub(super) async fn handle(
+    call: &Call<'_>,
+    request: OffsetForLeaderEpochRequest,
+) -> OffsetForLeaderEpochResponse {
     let topics = request.topics.into_iter().map(|wanted| {
-        let topic = call.topic(&wanted.topic);
+        let topic = call.topic(Describe, &wanted.topic);
         let partitions = wanted.partitions.iter().map(|wanted| {
             let outcome = call.shard.with(|shard| {
-                let end = shard.end_of_epoch(topic.as_ref().ok_or(PartitionError::Unknown)?, PartitionId(wanted.partition), Epoch(wanted.leader_epoch))?;
-                shard.check_epoch(Epoch(wanted.current_leader_epoch)).map(|()| end)
+                let end = shard.end_of_epoch(
+                    &*topic.clone()?,
+                    PartitionId(wanted.partition),
+                    Epoch(wanted.leader_epoch),
+                )?;
+                shard.check_epoch(Epoch(wanted.current_leader_epoch))?;
+                Ok::<_, Refusal>(end)
             });
-            let (epoch, end) = outcome.ok().flatten().map_or((-1, -1), |(epoch, end)| (epoch.0, end.0));
-            let code = outcome.map_err(Refusal::from).code();
-            EpochEndOffset::default().with_partition(wanted.partition).with_error_code(code).with_leader_epoch(epoch).with_end_offset(end)
+            let (epoch, end) =
+                outcome.clone().ok().flatten().map_or((-1, -1), |(epoch, end)| (epoch.0, end.0));
+            let code = outcome.code();
+            EpochEndOffset::default()
+                .with_partition(wanted.partition)
+                .with_error_code(code)
+                .with_leader_epoch(epoch)
+                .with_end_offset(end)
         });
-        OffsetForLeaderTopicResult::default().with_partitions(partitions.collect()).with_topic(wanted.topic)
+        OffsetForLeaderTopicResult::default()
+            .with_partitions(partitions.collect())
+            .with_topic(wanted.topic)
     });
     OffsetForLeaderEpochResponse::default().with_topics(topics.collect())
 }

@@ -2,13 +2,13 @@
 //! no copy between.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use bytes::BufMut;
 use kafka_protocol::ResponseError as Code;
+use stoa_engine::access::{Operation::Write, Principal, Resource};
 use stoa_engine::batch::{Batch, Codec};
-use stoa_engine::catalog::{Catalog, Table};
-use stoa_engine::ids::{PartitionId, TableId, ViewId};
+use stoa_engine::catalog::Table;
+use stoa_engine::ids::{PartitionId, TableId};
 use stoa_engine::shard::{AppendError, Appended, RequestBudget, Shard, Ticket};
 
 use super::Header;
@@ -23,6 +23,7 @@ pub(super) const SHAPE: &str = "s 2 4 [s@..12 16@13.. [4 b]]";
 const FIRST_SERVED: i16 = 3;
 
 pub(super) struct Request<'a> {
+    transactional_id: Option<&'a [u8]>,
     acks: i16,
     topics: Vec<Topic<'a>>,
 }
@@ -67,7 +68,7 @@ pub(super) fn parse<'a>(header: &Header<'_>, mut body: Reader<'a>) -> Result<Req
     if header.version < FIRST_SERVED {
         return Err(Fatal::Unsupported { key: 0, version: header.version });
     }
-    let (_transactional_id, acks, _timeout_ms) = (body.string()?, body.i16()?, body.i32()?);
+    let (transactional_id, acks, _timeout_ms) = (body.string()?, body.i16()?, body.i32()?);
     let mut topics = Vec::new();
     for _ in 0..body.count()?.unwrap_or(0) {
         let name = if header.version >= 13 {
@@ -85,12 +86,13 @@ pub(super) fn parse<'a>(header: &Header<'_>, mut body: Reader<'a>) -> Result<Req
         topics.push(Topic { name, batches });
     }
     body.end_struct()?;
-    Ok(Request { acks, topics })
+    Ok(Request { transactional_id, acks, topics })
 }
 
 /// `None` if the client wants no answer.
 pub(crate) fn handle(
     broker: &Broker,
+    principal: &Principal,
     header: &Header<'_>,
     body: Reader<'_>,
 ) -> Result<Option<Produced>, Fatal> {
@@ -99,6 +101,9 @@ pub(crate) fn handle(
     // One call, so one commit.
     let ticket = broker.shard.with(|shard| {
         let (catalog, mut budget) = (shard.catalog().clone(), shard.begin_request());
+        let id = String::from_utf8_lossy(request.transactional_id.unwrap_or_default());
+        let may_transact =
+            broker.view_in(&catalog).rights(principal).may(Write, Resource::TransactionalId, &id);
         response.count(Some(request.topics.len()));
         for Topic { name, batches } in &request.topics {
             if version >= 13 {
@@ -108,12 +113,21 @@ pub(crate) fn handle(
             }
             response.count(Some(batches.len()));
             let topic = match request.acks {
-                -1..=1 => find_topic(&catalog, broker.view, name, version),
+                -1..=1 if version >= 13 => {
+                    let id = TableId((*name).try_into().expect("16 bytes were read"));
+                    broker.permitted_topic_with_id(&catalog, principal, Write, id)
+                }
+                -1..=1 => broker.permitted_topic(
+                    &catalog,
+                    principal,
+                    Write,
+                    &String::from_utf8_lossy(name),
+                ),
                 _ => Err(Refusal::new(Code::InvalidRequiredAcks, "acks is 0, 1 or -1")),
             };
             for (partition, bytes) in batches {
                 let outcome = topic.clone().and_then(|topic| {
-                    append(shard, topic, *partition, bytes, version, &mut budget)
+                    append(shard, topic, *partition, bytes, version, may_transact, &mut budget)
                 });
                 response.bytes.put_i32(partition.0);
                 accepted.extend(outcome.is_ok().then_some(response.bytes.len()));
@@ -138,30 +152,13 @@ pub(crate) fn handle(
     Ok(Some(Produced { ticket, frame: response.bytes, accepted }))
 }
 
-fn find_topic<'a>(
-    catalog: &'a Catalog,
-    view: ViewId,
-    name: &[u8],
-    version: i16,
-) -> Result<&'a Arc<Table>, Refusal> {
-    match name.try_into() {
-        Ok(id) if version >= 13 => {
-            catalog.topic_with_id(view, TableId(id)).ok_or_else(Refusal::unknown_topic_id)
-        }
-        // The refusal is repeated for each partition, so it does not quote the name.
-        _ => catalog
-            .view(view)?
-            .topic(&String::from_utf8_lossy(name))
-            .map_err(|_| Refusal::unknown_partition()),
-    }
-}
-
 fn append(
     shard: &mut Shard,
     topic: &Table,
     partition: PartitionId,
     bytes: &[u8],
     version: i16,
+    may_transact: bool,
     budget: &mut RequestBudget,
 ) -> Result<Appended, Refusal> {
     topic.shard_of(partition).ok_or_else(Refusal::unknown_partition)?;
@@ -170,6 +167,12 @@ fn append(
         return Err(Refusal::new(
             Code::UnsupportedCompressionType,
             "zstd needs Produce version 7 or later",
+        ));
+    }
+    if !may_transact && batch.sequence().is_some_and(|sequence| sequence.transactional) {
+        return Err(Refusal::new(
+            Code::TransactionalIdAuthorizationFailed,
+            "the user is not allowed to write with this transactional ID",
         ));
     }
     Ok(shard.append(topic, partition, &batch, budget)?)

@@ -1,4 +1,4 @@
-//! Arrow Flight SQL. The header `view` picks a view.
+//! Arrow Flight SQL. Whoever mounts it puts the [`Principal`] in each request's extensions.
 //!
 //! A query runs when its ticket is redeemed. A change runs as soon as it is asked for, because a
 //! client that expects no rows may never fetch them.
@@ -27,7 +27,8 @@ use datafusion::common::ScalarValue;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 use prost::Message;
-use stoa_engine::catalog::{CatalogError, DEFAULT_VIEW, View};
+use stoa_engine::access::Principal;
+use stoa_engine::catalog::{CatalogError, View};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::error::SqlError;
@@ -53,6 +54,9 @@ impl From<SqlError> for Status {
     fn from(error: SqlError) -> Status {
         let status = match &error {
             SqlError::Catalog(CatalogError::Storage(_)) | SqlError::Internal(_) => Status::internal,
+            SqlError::Denied(_) | SqlError::Catalog(CatalogError::Denied(_)) => {
+                Status::permission_denied
+            }
             SqlError::Invalid(_) | SqlError::Catalog(_) => Status::invalid_argument,
             SqlError::OutOfMemory(_) | SqlError::Busy => Status::resource_exhausted,
             SqlError::TimedOut(_) => Status::deadline_exceeded,
@@ -65,13 +69,8 @@ impl From<SqlError> for Status {
     }
 }
 
-fn view_name<T>(request: &Request<T>) -> String {
-    request
-        .metadata()
-        .get("view")
-        .and_then(|name| name.to_str().ok())
-        .unwrap_or(DEFAULT_VIEW)
-        .to_owned()
+fn sender<T>(request: &Request<T>) -> Principal {
+    request.extensions().get().cloned().unwrap_or_default()
 }
 
 fn info(
@@ -162,7 +161,9 @@ async fn read_parameters(
 
 impl Flight {
     fn view<T>(&self, request: &Request<T>) -> Result<Arc<View>, SqlError> {
-        Ok(self.sql.engine().catalog().view_named(&view_name(request))?.clone())
+        let (principal, catalog) = (sender(request), self.sql.engine().catalog());
+        let whole = catalog.view(principal.view())?;
+        Ok(whole.rights(&principal).visible_part().map_or_else(|| whole.clone(), Arc::new))
     }
 
     fn metadata_info<C: ProstMessageExt + Clone>(
@@ -174,8 +175,8 @@ impl Flight {
         info(&answer(command.clone(), &*self.view(&request)?)?.schema(), &command, request)
     }
 
-    async fn run(&self, statement: &Prepared) -> Result<Results, SqlError> {
-        self.sql.execute_with(&statement.view, &statement.text, statement.parameters.clone()).await
+    async fn run(&self, principal: &Principal, statement: &Prepared) -> Result<Results, SqlError> {
+        self.sql.execute_with(principal, &statement.text, statement.parameters.clone()).await
     }
 }
 
@@ -183,7 +184,7 @@ impl Flight {
 impl FlightSqlService for Flight {
     type FlightService = Flight;
 
-    /// Drivers shake hands whenever they are given a user name. There are no users to check.
+    /// The password has been checked before this, and the token is added to the answer after it.
     async fn do_handshake(
         &self,
         _: Request<Streaming<HandshakeRequest>>,
@@ -196,10 +197,10 @@ impl FlightSqlService for Flight {
         command: sql::CommandStatementQuery,
         request: Request<FlightDescriptor>,
     ) -> Info {
-        let view = view_name(&request);
-        match self.sql.describe(&view, &command.query).await?.columns {
+        let principal = sender(&request);
+        match self.sql.describe(&principal, &command.query).await?.columns {
             Some(columns) => info(&columns, &statement_ticket(command.query), request),
-            None => changed(self.sql.execute(&view, &command.query).await?, request).await,
+            None => changed(self.sql.execute(&principal, &command.query).await?, request).await,
         }
     }
 
@@ -210,7 +211,7 @@ impl FlightSqlService for Flight {
     ) -> Rows {
         let results = self
             .sql
-            .execute(&view_name(&request), &String::from_utf8_lossy(&ticket.statement_handle))
+            .execute(&sender(&request), &String::from_utf8_lossy(&ticket.statement_handle))
             .await?;
         Ok(encode(results.schema(), results))
     }
@@ -220,7 +221,7 @@ impl FlightSqlService for Flight {
         command: sql::CommandStatementUpdate,
         request: Request<PeekableFlightDataStream>,
     ) -> Result<i64, Status> {
-        Ok(count(self.sql.execute(&view_name(&request), &command.query).await?).await?)
+        Ok(count(self.sql.execute(&sender(&request), &command.query).await?).await?)
     }
 
     async fn do_action_create_prepared_statement(
@@ -228,10 +229,10 @@ impl FlightSqlService for Flight {
         action: sql::ActionCreatePreparedStatementRequest,
         request: Request<Action>,
     ) -> Result<sql::ActionCreatePreparedStatementResult, Status> {
-        let view = view_name(&request);
-        let description = self.sql.describe(&view, &action.query).await?;
+        let principal = sender(&request);
+        let description = self.sql.describe(&principal, &action.query).await?;
         let statement = Prepared {
-            view,
+            owner: principal,
             text: action.query,
             is_update: description.columns.is_none(),
             parameters: Vec::new(),
@@ -249,9 +250,9 @@ impl FlightSqlService for Flight {
     async fn do_action_close_prepared_statement(
         &self,
         action: sql::ActionClosePreparedStatementRequest,
-        _: Request<Action>,
+        request: Request<Action>,
     ) -> Result<(), Status> {
-        self.statements.remove(&action.prepared_statement_handle);
+        self.statements.remove(&sender(&request), &action.prepared_statement_handle);
         Ok(())
     }
 
@@ -260,12 +261,12 @@ impl FlightSqlService for Flight {
         command: sql::CommandPreparedStatementQuery,
         request: Request<PeekableFlightDataStream>,
     ) -> Result<sql::DoPutPreparedStatementResult, Status> {
-        let before = self.statements.get(&command.prepared_statement_handle)?;
-        let (view, text, parameters) =
-            (before.view.clone(), before.text.clone(), read_parameters(request).await?);
+        let before = self.statements.get(&sender(&request), &command.prepared_statement_handle)?;
+        let (owner, text, parameters) =
+            (before.owner.clone(), before.text.clone(), read_parameters(request).await?);
         let handle = self.statements.store(
             Some(command.prepared_statement_handle),
-            Prepared { view, text, parameters, ..*before },
+            Prepared { owner, text, parameters, ..*before },
         );
         Ok(sql::DoPutPreparedStatementResult { prepared_statement_handle: Some(handle) })
     }
@@ -275,10 +276,10 @@ impl FlightSqlService for Flight {
         command: sql::CommandPreparedStatementUpdate,
         request: Request<PeekableFlightDataStream>,
     ) -> Result<i64, Status> {
-        let statement = self.statements.get(&command.prepared_statement_handle)?;
-        let parameters = read_parameters(request).await?;
-        Ok(count(self.sql.execute_with(&statement.view, &statement.text, parameters).await?)
-            .await?)
+        let statement =
+            self.statements.get(&sender(&request), &command.prepared_statement_handle)?;
+        let (principal, parameters) = (sender(&request), read_parameters(request).await?);
+        Ok(count(self.sql.execute_with(&principal, &statement.text, parameters).await?).await?)
     }
 
     async fn get_flight_info_prepared_statement(
@@ -286,9 +287,10 @@ impl FlightSqlService for Flight {
         command: sql::CommandPreparedStatementQuery,
         request: Request<FlightDescriptor>,
     ) -> Info {
-        let statement = self.statements.get(&command.prepared_statement_handle)?;
+        let statement =
+            self.statements.get(&sender(&request), &command.prepared_statement_handle)?;
         if statement.is_update {
-            return changed(self.run(&statement).await?, request).await;
+            return changed(self.run(&sender(&request), &statement).await?, request).await;
         }
         // Parameters can change the columns' types, so the rows alone tell them.
         let endpoint =
@@ -301,9 +303,14 @@ impl FlightSqlService for Flight {
     async fn do_get_prepared_statement(
         &self,
         command: sql::CommandPreparedStatementQuery,
-        _: Request<Ticket>,
+        request: Request<Ticket>,
     ) -> Rows {
-        let results = self.run(&*self.statements.get(&command.prepared_statement_handle)?).await?;
+        let results = self
+            .run(
+                &sender(&request),
+                &*self.statements.get(&sender(&request), &command.prepared_statement_handle)?,
+            )
+            .await?;
         Ok(encode(results.schema(), results))
     }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use datafusion::common::ScalarValue;
+use stoa_engine::access::Principal;
 use tonic::Status;
 
 /// Clients may never close theirs. Past either limit, the longest unused are forgotten.
@@ -14,10 +15,17 @@ pub(super) const MAX_BYTES: usize = 64 << 20;
 
 #[derive(Debug)]
 pub(super) struct Prepared {
-    pub(super) view: String,
+    pub(super) owner: Principal,
     pub(super) text: String,
     pub(super) is_update: bool,
     pub(super) parameters: Vec<Vec<ScalarValue>>,
+}
+
+impl Prepared {
+    /// A user's connections may come from several addresses.
+    fn belongs_to(&self, sender: &Principal) -> bool {
+        (self.owner.view(), self.owner.user()) == (sender.view(), sender.user())
+    }
 }
 
 struct Entry {
@@ -63,17 +71,22 @@ impl Statements {
         handle
     }
 
-    pub(super) fn get(&self, handle: &[u8]) -> Result<Arc<Prepared>, Status> {
+    pub(super) fn get(&self, sender: &Principal, handle: &[u8]) -> Result<Arc<Prepared>, Status> {
         let (entries, uses) = &mut *self.entries.lock().expect("no holder panics");
-        let entry = entries.get_mut(handle).ok_or_else(|| {
-            Status::not_found("the prepared statement is closed or forgotten; prepare it again")
-        })?;
+        let entry = entries
+            .get_mut(handle)
+            .filter(|entry| entry.statement.belongs_to(sender))
+            .ok_or_else(|| {
+                Status::not_found("the prepared statement is closed or forgotten; prepare it again")
+            })?;
         *uses += 1;
         entry.used = *uses;
         Ok(entry.statement.clone())
     }
 
-    pub(super) fn remove(&self, handle: &[u8]) {
-        self.entries.lock().expect("no holder panics").0.remove(handle);
+    pub(super) fn remove(&self, sender: &Principal, handle: &[u8]) {
+        if self.get(sender, handle).is_ok() {
+            self.entries.lock().expect("no holder panics").0.remove(handle);
+        }
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::FetchRequest;
 use stoa_engine::error::StorageError;
+use stoa_engine::ids::TableId;
 use stoa_engine::read::{FetchLimits, PartitionReader};
 use stoa_engine::shard::Bounds;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -48,7 +49,7 @@ pub(super) async fn handle(
     let read_committed = request.isolation_level == 1;
     let max_bytes = (request.max_bytes.max(0) as usize)
         .min(MAX_ANSWER_BYTES)
-        .min(call.responses.limit_bytes() / 4);
+        .min(call.budgets.responses.limit_bytes() / 4);
     let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes.max(1));
     let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
     let (found, ready_bytes) = loop {
@@ -69,7 +70,7 @@ pub(super) async fn handle(
         let _ = timeout_at(deadline, session.watch.moved()).await;
     };
 
-    let _lease = call.responses.reserve(ready_bytes.min(max_bytes)).await;
+    let _lease = call.budgets.responses.reserve(ready_bytes.min(max_bytes)).await;
     let (answers, damaged) = read(call, found, max_bytes, ready_bytes).await;
     let got_records =
         |answer: &Answer| answer.outcome.as_ref().is_ok_and(|(_, records)| !records.is_empty());
@@ -109,7 +110,7 @@ async fn read(
         answers.push(Answer { key, outcome });
     }
     let (reads_zstd, mut at_least_one) = (call.version >= 10, true);
-    let work = move || -> Vec<(usize, Result<Vec<u8>, StorageError>)> {
+    let work = move || -> Vec<(usize, TableId, Result<Vec<u8>, StorageError>)> {
         let fetched = readers.into_iter().map_while(|(at, max_bytes, reader)| {
             let max_bytes = max_bytes.min(left_bytes);
             let records = (at_least_one || left_bytes > 0)
@@ -119,13 +120,14 @@ async fn read(
             let is_full = records.is_ok() && size_bytes == 0 && max_bytes == left_bytes;
             left_bytes = if is_full { 0 } else { left_bytes.saturating_sub(size_bytes) };
             at_least_one &= size_bytes == 0;
-            Some((at, records))
+            Some((at, reader.topic(), records))
         });
         fetched.collect()
     };
     let mut damaged = false;
-    for (at, records) in if inline { work() } else { call.engine.offload(work).await } {
+    for (at, topic, records) in if inline { work() } else { call.engine.offload(work).await } {
         damaged |= records.is_err();
+        call.shard.with(|shard| shard.count_fetched(topic, records.as_ref().map_or(0, Vec::len)));
         answers[at].outcome =
             answers[at].outcome.clone().and_then(|(bounds, _)| Ok((bounds, records?)));
     }

@@ -9,6 +9,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::{FetchRequest, TopicName};
+use stoa_engine::access::Operation;
 use stoa_engine::catalog::Table;
 use stoa_engine::host::Watch;
 use stoa_engine::ids::{Epoch, Offset, PartitionId, TableId, TablePartition};
@@ -96,7 +97,8 @@ impl Session {
         session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
         session.lease = None;
         if request.session_epoch >= 0 {
-            session.lease = call.connections.try_reserve(PARTITION_BYTES * session.entries.len());
+            session.lease =
+                call.budgets.connections.try_reserve(PARTITION_BYTES * session.entries.len());
         }
         match (session.id, &session.lease) {
             (0, Some(_)) => {
@@ -169,12 +171,11 @@ impl Session {
         self.due.retain(|key| {
             let Some(entry) = self.entries.get_mut(key) else { return false };
             let topic = match &key.0 {
-                TopicKey::Name(name) => catalog
-                    .view(call.view)
-                    .and_then(|view| view.topic(name))
-                    .map_err(|_| Refusal::unknown_partition()),
+                TopicKey::Name(name) => {
+                    call.permitted_topic(catalog, call.principal, Operation::Read, name)
+                }
                 TopicKey::Id(id) => {
-                    catalog.topic_with_id(call.view, *id).ok_or_else(Refusal::unknown_topic_id)
+                    call.permitted_topic_with_id(catalog, call.principal, Operation::Read, *id)
                 }
             };
             let max_bytes = entry.max_bytes.min(limit_bytes);

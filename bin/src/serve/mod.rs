@@ -1,0 +1,180 @@
+//! `stoa serve`: wires the engine to its ports, and stops it cleanly.
+
+mod addresses;
+mod config;
+mod options;
+mod ports;
+mod tls;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use clap::ArgMatches;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use stoa_engine::catalog::{DEFAULT_VIEW, SettingChange};
+use stoa_engine::host::{Config, Engine, Running};
+use stoa_http::{Access, KafkaPorts, Server};
+use stoa_kafka::Kafka;
+use stoa_sql::{QueryThreads, Sql};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinSet;
+
+pub(crate) use addresses::endpoints;
+use options::LogFormat;
+pub(crate) use options::Options;
+use ports::Ports;
+use tls::Certificate;
+pub(crate) use tls::cryptography;
+
+/// `given` are the flags and variables from which `options` came.
+pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
+    config::check_variables()?;
+    let options = config::complete(options, given)?;
+    let certificate = match (&options.tls_cert, &options.tls_key) {
+        (Some(chain), Some(key)) => Some(Certificate::load(chain, key)?),
+        (None, None) => None,
+        _ => bail!("--tls-cert and --tls-key go together"),
+    };
+    start_logs(&options);
+    abort_on_engine_panic();
+    // Each client takes a descriptor. Where this is refused, the lower limit stands.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_name("stoa-http")
+        .enable_all()
+        .build()?;
+    let signals = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()];
+    let [terminate, interrupt, hangup] = runtime.block_on(async { signals.map(signal) });
+    let (mut terminate, mut interrupt) = (terminate?, interrupt?);
+    runtime.spawn(renew(certificate.clone(), hangup?));
+    let running = Running::start(Config {
+        directory: options.data_dir.clone(),
+        shards: options.shards,
+        memory_bytes: options.memory.map(|size| size.as_u64() as usize),
+        io: options.io.into(),
+        disk: None,
+    })?;
+    let (engine, query_threads) = (running.engine(), QueryThreads::start()?);
+    let sql = Sql::new(engine.clone(), &query_threads, options.query_timeout);
+    let outcome = runtime.block_on(async {
+        let mut servers = open_ports(engine, sql, &options, certificate).await?;
+        tokio::select! {
+            Some(served) = servers.join_next() => Ok(served??),
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+        }
+    });
+    runtime.shutdown_background();
+    drop((query_threads, running));
+    outcome
+}
+
+fn start_logs(options: &Options) {
+    use tracing_subscriber::filter::{LevelFilter, Targets};
+    use tracing_subscriber::prelude::*;
+    // Libraries may log whole requests, with their credentials.
+    let ours = Targets::new().with_default(LevelFilter::OFF).with_target("stoa", options.log_level);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let logs = tracing_subscriber::registry().with(ours);
+    match options.log_format {
+        LogFormat::Text => logs.with(lines).init(),
+        LogFormat::Json => logs.with(lines.json().flatten_event(true)).init(),
+    }
+}
+
+async fn renew(certificate: Option<Arc<Certificate>>, mut hangups: Signal) {
+    while let (Some(()), Some(certificate)) = (hangups.recv().await, &certificate) {
+        match certificate.reload() {
+            Ok(()) => tracing::info!("read the certificate again"),
+            Err(error) => tracing::error!(error = format!("{error:#}"), "kept the old certificate"),
+        }
+    }
+}
+
+/// Opens every port and prints the addresses. The tasks serve HTTP and S3.
+async fn open_ports(
+    engine: &Engine,
+    sql: Sql,
+    options: &Options,
+    certificate: Option<Arc<Certificate>>,
+) -> Result<JoinSet<io::Result<()>>> {
+    let (default, login_required) =
+        (engine.catalog().view_named(DEFAULT_VIEW)?.clone(), options.require_auth);
+    let (view, change): (_, SettingChange) = (default.id, options.set.iter().cloned().collect());
+    if !options.set.is_empty() {
+        engine
+            .change_catalog(move |catalog, _| catalog.configure_view(view, &change))
+            .await
+            .context("--set")?;
+    }
+    let acceptor =
+        |protocols| certificate.as_ref().map(|certificate| certificate.acceptor(protocols));
+    let kafka = Kafka::new(engine.clone(), acceptor(&[]), login_required);
+    let ports = Arc::new(Ports::new(
+        engine.clone(),
+        kafka,
+        endpoints(&options.listen, &options.advertise)?,
+        login_required,
+    ));
+    // The server must start even so, or nobody could give that view other ports.
+    for other in engine.catalog().views().filter(|other| other.id != view) {
+        if let Err(error) = ports.follow_catalog(other.id).await {
+            tracing::error!(
+                view = other.name,
+                error,
+                "a view cannot open its ports; see `stoa view listen`"
+            );
+        }
+    }
+    ports.follow(view).await?;
+    let http = ports.bind(&options.http, 0).context("--http")?;
+    let s3 =
+        options.s3.as_ref().map(|address| ports.bind(address, 0).context("--s3")).transpose()?;
+
+    let scheme = if certificate.is_some() { "https" } else { "http" };
+    let mut lines = vec![
+        "Stoa is ready".to_owned(),
+        format!("  Kafka  {}", ports.addresses(view).join(" and ")),
+        format!("  HTTP   {scheme}://{}", http.local_addr()?),
+        format!("  Data   {}", engine.directory().display()),
+    ];
+    let names = options
+        .advertise
+        .iter()
+        .chain([&options.http])
+        .chain(&options.s3)
+        .chain(&options.http_host);
+    let hosts = names.filter_map(|text| Some(addresses::split(text).ok()?.0.to_owned())).collect();
+    let access = Access { tls: acceptor(&["h2", "http/1.1"]), login_required, hosts };
+    let (server, mut servers) = (Server::new(engine.clone(), sql, ports, access), JoinSet::new());
+    if let Some(s3) = s3 {
+        lines.push(format!("  S3     {scheme}://{}", s3.local_addr()?));
+        servers.spawn(server.clone().serve_s3(s3));
+    }
+    servers.spawn(server.serve_http(http));
+    if login_required && default.users().next().is_none() {
+        tracing::warn!("there is no user yet; run `stoa user create NAME --admin` on this machine");
+    }
+    // A server goes on even if nobody reads what it prints.
+    let _ = writeln!(io::stdout(), "{}", lines.join("\n"));
+    Ok(servers)
+}
+
+/// A panic in the engine is a broken invariant. Going on could commit a state that is half changed,
+/// and a restart is always safe. A query or an HTTP request that panics only fails.
+fn abort_on_engine_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        if !matches!(std::thread::current().name(), Some("stoa-query" | "stoa-http")) {
+            std::process::abort();
+        }
+    }));
+}

@@ -1,0 +1,108 @@
+//! The server's settings. Each is a flag, a `STOA_` variable and a key of the `--config` file.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
+use clap::{Args, ValueEnum};
+use stoa_engine::host::IoMode;
+use tracing::Level;
+
+use crate::commands::key_value;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// A TOML file whose keys are these flags. Flags and variables override it
+    #[arg(long, env = "STOA_CONFIG", value_name = "FILE")]
+    pub(super) config: Option<PathBuf>,
+    /// Where the data is kept
+    #[arg(long, env = "STOA_DATA_DIR", value_name = "DIR", default_value = "./stoa-data")]
+    pub(super) data_dir: PathBuf,
+    /// For Kafka clients. Shard n listens on this port plus n. Give it again for a second listener
+    #[arg(
+        long,
+        env = "STOA_LISTEN",
+        value_name = "HOST:PORT",
+        value_delimiter = ',',
+        default_value = "127.0.0.1:9092"
+    )]
+    pub(super) listen: Vec<String>,
+    /// Where Kafka clients are told to connect, once for each --listen. {shard} in the host stands for the shard's number
+    #[arg(long, env = "STOA_ADVERTISE", value_name = "HOST[:PORT]", value_delimiter = ',')]
+    pub(super) advertise: Vec<String>,
+    /// Fixed when the data directory is made [default: one for each core, up to 8]
+    #[arg(long, env = "STOA_SHARDS", value_name = "N")]
+    pub(super) shards: Option<u16>,
+    /// For Flight SQL, the REST API, metrics, the console and the other stoa commands
+    #[arg(long, env = "STOA_HTTP", value_name = "HOST:PORT", default_value = "127.0.0.1:9080")]
+    pub(super) http: String,
+    /// A public DNS name of this server. Needed only with neither TLS nor --require-auth
+    #[arg(long, env = "STOA_HTTP_HOST", value_name = "NAME", value_delimiter = ',')]
+    pub(super) http_host: Vec<String>,
+    /// Serves each view's sealed files as a read-only S3 bucket
+    #[arg(long, env = "STOA_S3", value_name = "HOST:PORT")]
+    pub(super) s3: Option<String>,
+    /// The most that the server uses under load, such as 512MiB [default: 1GiB for each shard]
+    #[arg(long, env = "STOA_MEMORY", value_name = "SIZE")]
+    pub(super) memory: Option<ByteSize>,
+    /// How commits reach the disk
+    #[arg(long, env = "STOA_IO", value_enum, ignore_case = true, default_value_t = Io::Auto)]
+    pub(super) io: Io,
+    /// Changes a setting of the default view, which keeps it
+    #[arg(long, env = "STOA_SET", value_name = "VIEW_SETTING=VALUE", value_delimiter = ',', value_parser = key_value)]
+    pub(super) set: Vec<(String, String)>,
+    /// Stops a query that runs for longer. A bare number is seconds
+    #[arg(long, env = "STOA_QUERY_TIMEOUT", value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    pub(super) query_timeout: Duration,
+    /// A PEM certificate chain, for TLS on every port. SIGHUP reads it again
+    #[arg(long, env = "STOA_TLS_CERT", value_name = "FILE")]
+    pub(super) tls_cert: Option<PathBuf>,
+    /// Its private key, as PEM
+    #[arg(long, env = "STOA_TLS_KEY", value_name = "FILE")]
+    pub(super) tls_key: Option<PathBuf>,
+    /// Every client must log in, and may do only what an ACL allows
+    #[arg(long, env = "STOA_REQUIRE_AUTH", value_parser = BoolishValueParser::new())]
+    pub(super) require_auth: bool,
+    /// Logs go to standard error
+    #[arg(long, env = "STOA_LOG_FORMAT", value_enum, ignore_case = true, default_value_t = LogFormat::Text)]
+    pub(super) log_format: LogFormat,
+    /// error, warn, info or debug
+    #[arg(long, env = "STOA_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub(super) log_level: Level,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Io {
+    /// io_uring where the kernel allows it, and plain system calls elsewhere
+    Auto,
+    /// io_uring, or an error
+    Uring,
+    /// Plain system calls on a helper thread
+    Sync,
+}
+
+impl From<Io> for IoMode {
+    fn from(io: Io) -> IoMode {
+        match io {
+            Io::Auto => IoMode::Auto,
+            Io::Uring => IoMode::Uring,
+            Io::Sync => IoMode::Sync,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum LogFormat {
+    Text,
+    Json,
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let read = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    let sensible =
+        read.ok().filter(|duration| (Duration::from_millis(1)..=YEAR).contains(duration));
+    sensible.ok_or_else(|| anyhow!("write it like 30s, 5m or 6h, from 1ms to a year"))
+}

@@ -1,0 +1,148 @@
+//! Keeps each view's Kafka ports in step with the catalog.
+
+use std::collections::BTreeMap;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::{Mutex, MutexGuard};
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use stoa_engine::catalog::{DEFAULT_VIEW, Endpoint};
+use stoa_engine::host::Engine;
+use stoa_engine::ids::ViewId;
+use stoa_engine::metrics::Traffic;
+use stoa_http::KafkaPorts;
+use stoa_kafka::{Kafka, Listening};
+
+use super::addresses;
+
+pub(super) struct Ports {
+    engine: Engine,
+    kafka: Kafka,
+    /// The default view's, which come from flags.
+    given: Vec<Endpoint>,
+    login_required: bool,
+    /// Held while ports are opened or closed.
+    turn: tokio::sync::Mutex<()>,
+    open: Mutex<BTreeMap<ViewId, Vec<Listener>>>,
+}
+
+struct Listener {
+    endpoint: Endpoint,
+    bound: Vec<SocketAddr>,
+    advertised: String,
+    listening: Listening,
+}
+
+impl Ports {
+    pub(super) fn new(
+        engine: Engine,
+        kafka: Kafka,
+        given: Vec<Endpoint>,
+        login_required: bool,
+    ) -> Ports {
+        Ports {
+            engine,
+            kafka,
+            given,
+            login_required,
+            turn: Default::default(),
+            open: Default::default(),
+        }
+    }
+
+    fn open(&self) -> MutexGuard<'_, BTreeMap<ViewId, Vec<Listener>>> {
+        self.open.lock().expect("no holder panics")
+    }
+
+    /// Any of the server's ports. A refusal names the view that has it.
+    pub(super) fn bind(&self, text: &str, shard: u16) -> Result<TcpListener> {
+        let address = addresses::resolve(text, shard)?;
+        let socket = addresses::listen(address).or_else(|error| {
+            let has_it = |listener: &Listener| {
+                listener.bound.iter().any(|bound| bound.port() == address.port())
+            };
+            let owner =
+                self.open().iter().find(|(_, all)| all.iter().any(has_it)).map(|(view, _)| *view);
+            match owner.and_then(|view| self.engine.catalog().view(view).ok().cloned()) {
+                Some(view) => bail!(
+                    "{address} overlaps the ports of view {:?}, which has one for each shard",
+                    view.name
+                ),
+                None => Err(error).with_context(|| format!("cannot listen on {address}")),
+            }
+        })?;
+        if shard == 0 && !self.login_required && !address.ip().is_loopback() {
+            tracing::warn!(%address, "NO AUTHENTICATION: whoever reaches this address needs no login to read or delete data; see --require-auth");
+        }
+        Ok(socket)
+    }
+
+    pub(super) async fn follow(&self, view: ViewId) -> Result<()> {
+        let _turn = self.turn.lock().await;
+        let mut wanted = match self.engine.catalog().view(view) {
+            Ok(view) if view.name == DEFAULT_VIEW => self.given.clone(),
+            Ok(view) => view.endpoints.clone(),
+            Err(_) => Vec::new(),
+        };
+        let before = self.open().remove(&view).unwrap_or_default();
+        for listener in before {
+            match wanted.iter().position(|endpoint| *endpoint == listener.endpoint) {
+                Some(position) => {
+                    wanted.remove(position);
+                    self.open().entry(view).or_default().push(listener);
+                }
+                None => listener.listening.close().await,
+            }
+        }
+        for endpoint in wanted {
+            let listener = self.listen(view, endpoint).await?;
+            self.open().entry(view).or_default().push(listener);
+        }
+        Ok(())
+    }
+
+    async fn listen(&self, view: ViewId, endpoint: Endpoint) -> Result<Listener> {
+        let (mut sockets, mut bound) = (Vec::new(), Vec::new());
+        for shard in 0..self.engine.shards().len() as u16 {
+            let socket = self
+                .bind(&endpoint.listen, shard)
+                .with_context(|| format!("--listen, for shard {shard}"))?;
+            bound.push(socket.local_addr()?);
+            let address = addresses::advertised(
+                &endpoint.listen,
+                endpoint.advertise.as_deref(),
+                shard,
+                socket.local_addr()?,
+            );
+            sockets.push((socket, address.context("--advertise")?));
+        }
+        let advertised =
+            sockets.iter().map(|(_, address)| address.to_string()).collect::<Vec<_>>().join(",");
+        Ok(Listener {
+            endpoint,
+            bound,
+            advertised,
+            listening: self.kafka.listen(view, sockets).await?,
+        })
+    }
+}
+
+#[async_trait]
+impl KafkaPorts for Ports {
+    async fn follow_catalog(&self, view: ViewId) -> Result<(), String> {
+        self.follow(view).await.map_err(|error| format!("{error:#}"))
+    }
+
+    fn addresses(&self, view: ViewId) -> Vec<String> {
+        self.open()
+            .get(&view)
+            .into_iter()
+            .flatten()
+            .map(|listener| listener.advertised.clone())
+            .collect()
+    }
+
+    fn traffic(&self) -> Traffic {
+        self.kafka.traffic()
+    }
+}

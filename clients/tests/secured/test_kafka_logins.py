@@ -1,0 +1,87 @@
+"""TLS, SASL and ACLs with Kafka's clients."""
+
+import signal
+import ssl
+import subprocess
+
+import pytest
+
+from harness.cache import kafka_tool
+from harness.driver import Client
+from harness.process import run
+from harness.records import Record
+from harness.waiting import settles
+
+pytestmark = pytest.mark.stoa_only
+
+MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+
+
+@pytest.mark.parametrize("library", ["java", "confluent", "franz", "kafkajs"])
+def test_every_mechanism_works_with_no_more_than_kafkas_usual_acls(broker, processes, library):
+    broker.cli("topic", "create", "t", "--partitions", "2")
+    broker.create_user("app", "read,write --topic t", "read --group g", "write --transactional-id t-writer")
+    plain, sha256, sha512 = (
+        Client(library, broker.bootstrap, processes, broker.kafka_settings(library, "app", mechanism))
+        for mechanism in MECHANISMS
+    )
+    first, second = [Record(0, "a", "x" * 300_000)], [Record(1, "b", "2")]
+    plain.produce("t", first)
+    sha256.transact("t", (second, True))
+    member = sha512.join("t", "g")
+    member.expect(first + second)
+    member.leave()
+
+
+def kcat(broker, arguments, user="ana", mechanism="PLAIN", **changes):
+    settings = broker.kafka_settings("kcat", user, mechanism) | changes
+    command = [
+        "kcat",
+        "-b",
+        broker.bootstrap,
+        "-m",
+        "3",
+        *(f"-X{name}={value}" for name, value in settings.items()),
+    ]
+    done = subprocess.run([*command, *arguments.split()], capture_output=True, text=True, timeout=60)
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+def test_a_wrong_name_and_a_wrong_password_are_refused_alike(broker, mechanism):
+    listing = kcat(broker, "-L", mechanism=mechanism)
+    assert "orders" in listing
+    assert "private" not in listing
+    for output in [
+        kcat(broker, "-L", "nobody", mechanism),
+        kcat(broker, "-L", mechanism=mechanism, **{"sasl.password": "wrong"}),
+    ]:
+        assert "SASL authentication error" in output
+        assert "orders" not in output
+
+
+def test_kafkas_acl_tool_grants_and_takes_away(broker, tmp_path):
+    properties = tmp_path / "admin.properties"
+    properties.write_text("".join(f"{k}={v}\n" for k, v in broker.kafka_settings("java", "root").items()))
+
+    def acls(arguments):
+        connection = ["--bootstrap-server", broker.bootstrap, "--command-config", str(properties)]
+        return run([*kafka_tool("acls"), *connection, *arguments.split()]).stdout
+
+    assert "authorization failed" in kcat(broker, "-C -e -t private")
+    rule = "--allow-principal User:ana --consumer --topic priv --group g --resource-pattern-type prefixed"
+    acls(f"--add {rule}")
+    assert '{"id": 2}' in kcat(broker, "-C -e -t private")
+    assert "name=priv, patternType=PREFIXED" in acls("--list --topic private --resource-pattern-type match")
+    acls(f"--remove --force {rule}")
+    assert "authorization failed" in kcat(broker, "-C -e -t private")
+
+
+def test_sighup_puts_a_new_certificate_on_every_port(broker):
+    broker.renew_certificate()
+    broker.signal(signal.SIGHUP)
+    ports = range(broker.port, broker.spare_port)
+    settles(
+        lambda: {ssl.get_server_certificate(("127.0.0.1", port)) for port in ports},
+        {broker.certificate.read_text()},
+    )

@@ -1,0 +1,151 @@
+//! A user, and the three things that prove one: a password, a token and an S3 access key.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use base64::Engine as _;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use serde::{Deserialize, Serialize};
+use subtle::ConstantTimeEq;
+
+use super::ANONYMOUS;
+use super::password::{Hash, Verifier, random, random_text};
+use crate::catalog::{CatalogError, View};
+use crate::clock::DAY_MS;
+
+const MAX_NAME_BYTES: usize = 128;
+const MAX_PASSWORD_BYTES: usize = 1024;
+const MAX_ACCESS_KEYS: usize = 16;
+const TOKEN_LIFE_MS: i64 = DAY_MS;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct User {
+    pub name: String,
+    pub admin: bool,
+    pub(super) id: [u8; 16],
+    sha256: Verifier,
+    sha512: Verifier,
+    /// Signs tokens. It changes with the password, which ends them all.
+    token_key: [u8; 32],
+    /// The secret of each. S3's signatures cannot be checked against less.
+    access_keys: BTreeMap<String, String>,
+    /// A quick hash of the password once it has been accepted, because HTTP sends it every time.
+    #[serde(skip)]
+    accepted: OnceLock<Vec<u8>>,
+}
+
+impl User {
+    /// It takes milliseconds, on purpose.
+    pub fn new(name: &str, password: &str, admin: bool) -> Result<User, CatalogError> {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-@+".contains(&byte);
+        if matches!(name, "" | "." | ".." | ANONYMOUS)
+            || name.len() > MAX_NAME_BYTES
+            || !name.bytes().all(allowed)
+        {
+            let rule = "a user's has 1 to 128 ASCII letters, digits, '.', '_', '-', '@' and '+', and is not ANONYMOUS";
+            return Err(CatalogError::invalid_name(name, rule));
+        }
+        if !(1..=MAX_PASSWORD_BYTES).contains(&password.len()) || password.contains('\0') {
+            return Err(CatalogError::Refused(format!(
+                "a password has 1 to {MAX_PASSWORD_BYTES} bytes, and no NUL"
+            )));
+        }
+        let [sha256, sha512] =
+            [Hash::Sha256, Hash::Sha512].map(|hash| Verifier::new(hash, password.as_bytes()));
+        let (access_keys, accepted) = Default::default();
+        Ok(User {
+            name: name.to_owned(),
+            admin,
+            id: random(),
+            sha256,
+            sha512,
+            token_key: random(),
+            access_keys,
+            accepted,
+        })
+    }
+
+    pub fn set_password(&mut self, password: &str) -> Result<(), CatalogError> {
+        let fresh = User::new(&self.name, password, self.admin)?;
+        *self = User { id: self.id, access_keys: std::mem::take(&mut self.access_keys), ..fresh };
+        Ok(())
+    }
+
+    pub fn verifier(&self, hash: Hash) -> &Verifier {
+        if hash == Hash::Sha256 { &self.sha256 } else { &self.sha512 }
+    }
+
+    /// Whether this is a password that [`User::accepts`] has accepted before. It is quick.
+    pub(crate) fn remembers(&self, password: &[u8]) -> bool {
+        self.accepted
+            .get()
+            .is_some_and(|known| known.ct_eq(&Hash::Sha512.sign(&self.token_key, password)).into())
+    }
+
+    pub(crate) fn accepts(&self, password: &[u8]) -> bool {
+        let right = self.sha256.accepts(password);
+        if right {
+            self.accepted.get_or_init(|| Hash::Sha512.sign(&self.token_key, password));
+        }
+        right
+    }
+
+    /// Stands for the password for a day, with nothing kept on the server.
+    pub(crate) fn token(&self, now_ms: i64) -> String {
+        self.token_until(now_ms + TOKEN_LIFE_MS)
+    }
+
+    fn token_until(&self, expires_ms: i64) -> String {
+        let signature = Hash::Sha256.sign(&self.token_key, &expires_ms.to_le_bytes());
+        let [name, signature] =
+            [self.name.as_bytes(), &signature].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part));
+        format!("{name}.{expires_ms}.{signature}")
+    }
+
+    pub fn access_keys(&self) -> impl Iterator<Item = &str> {
+        self.access_keys.keys().map(String::as_str)
+    }
+
+    pub fn secret_of(&self, access_key: &str) -> Option<&str> {
+        self.access_keys.get(access_key).map(String::as_str)
+    }
+
+    /// Returns the key and its secret.
+    pub fn create_access_key(&mut self) -> Result<(String, String), CatalogError> {
+        if self.access_keys.len() >= MAX_ACCESS_KEYS {
+            return Err(CatalogError::Limit {
+                what: "access keys of a user",
+                limit: MAX_ACCESS_KEYS,
+            });
+        }
+        let (key, secret) = (format!("STOA{:016X}", u64::from_le_bytes(random())), random_text());
+        self.access_keys.insert(key.clone(), secret.clone());
+        Ok((key, secret))
+    }
+
+    pub fn revoke_access_key(&mut self, key: &str) -> Result<(), CatalogError> {
+        self.access_keys
+            .remove(key)
+            .map(drop)
+            .ok_or_else(|| CatalogError::UnknownAccessKey(key.to_owned()))
+    }
+}
+
+impl View {
+    pub(crate) fn user_with_token(&self, token: &str, now_ms: i64) -> Option<&Arc<User>> {
+        let mut parts = token.split('.');
+        let name = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(parts.next()?).ok()?).ok()?;
+        let expires_ms = parts.next()?.parse().ok().filter(|expires_ms| *expires_ms > now_ms)?;
+        self.user(&name)
+            .ok()
+            .filter(|user| user.token_until(expires_ms).as_bytes().ct_eq(token.as_bytes()).into())
+    }
+}
+
+/// It leaves the secrets out.
+impl fmt::Debug for User {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "User({:?})", self.name)
+    }
+}

@@ -1,0 +1,158 @@
+//! The one place where errors become HTTP statuses. Every one is sent as `{"error": "..."}`.
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use stoa_engine::access::Denied;
+use stoa_engine::catalog::CatalogError;
+use stoa_engine::error::StorageError;
+use stoa_engine::groups::GroupError;
+use stoa_engine::host::MaintenanceError;
+use stoa_engine::shard::{AppendError, PartitionError, Unavailable};
+use stoa_sql::SqlError;
+use utoipa::ToSchema;
+
+#[derive(Debug)]
+pub(crate) struct ApiError {
+    status: StatusCode,
+    message: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Failure {
+    error: String,
+}
+
+pub(super) type Answer<T> = Result<Json<T>, ApiError>;
+pub(super) type Created<T> = Result<(StatusCode, Json<T>), ApiError>;
+
+impl ApiError {
+    pub(crate) fn new(status: StatusCode, message: impl ToString) -> ApiError {
+        ApiError { status, message: message.to_string() }
+    }
+
+    pub(crate) fn invalid(message: impl ToString) -> ApiError {
+        ApiError::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    /// For a Flight client, whose protocol has statuses of its own.
+    pub(crate) fn into_grpc(self) -> Response {
+        let code = match self.status {
+            StatusCode::UNAUTHORIZED => "16",
+            StatusCode::NOT_FOUND => "5",
+            _ => "3",
+        };
+        let message = utf8_percent_encode(&self.message, NON_ALPHANUMERIC).to_string();
+        let headers = [
+            ("content-type", "application/grpc"),
+            ("grpc-status", code),
+            ("grpc-message", &message),
+        ];
+        (headers, ()).into_response()
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, Json(Failure { error: self.message })).into_response();
+        if self.status == StatusCode::UNAUTHORIZED {
+            // Not Basic: a browser would keep the password, and send it for any page that asks.
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}
+
+impl From<Denied> for ApiError {
+    fn from(error: Denied) -> ApiError {
+        ApiError::new(StatusCode::FORBIDDEN, error)
+    }
+}
+
+impl From<CatalogError> for ApiError {
+    fn from(error: CatalogError) -> ApiError {
+        use CatalogError::{
+            Exists, NoExpansion, Storage, UnknownAccessKey, UnknownSchema, UnknownTable,
+            UnknownTopic, UnknownUser, UnknownView,
+        };
+        let status = match error {
+            UnknownView(_) | UnknownTopic(_) | UnknownTable(_) | UnknownSchema(_)
+            | UnknownUser(_) | UnknownAccessKey(_) | NoExpansion(_) => StatusCode::NOT_FOUND,
+            CatalogError::Denied(_) => StatusCode::FORBIDDEN,
+            Exists(_) => StatusCode::CONFLICT,
+            Storage(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        ApiError::new(status, error)
+    }
+}
+
+impl From<GroupError> for ApiError {
+    fn from(error: GroupError) -> ApiError {
+        let status = match error {
+            GroupError::NotFound(_) => StatusCode::NOT_FOUND,
+            GroupError::NotEmpty => StatusCode::CONFLICT,
+            GroupError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        ApiError::new(status, error)
+    }
+}
+
+impl From<AppendError> for ApiError {
+    fn from(error: AppendError) -> ApiError {
+        let status = match error {
+            AppendError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            AppendError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            AppendError::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        ApiError::new(status, error)
+    }
+}
+
+impl From<PartitionError> for ApiError {
+    fn from(error: PartitionError) -> ApiError {
+        ApiError::invalid(error)
+    }
+}
+
+impl From<Unavailable> for ApiError {
+    fn from(error: Unavailable) -> ApiError {
+        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+}
+
+impl From<StorageError> for ApiError {
+    fn from(error: StorageError) -> ApiError {
+        ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error)
+    }
+}
+
+impl From<MaintenanceError> for ApiError {
+    fn from(error: MaintenanceError) -> ApiError {
+        match error {
+            MaintenanceError::Storage(error) => error.into(),
+            _ => ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error),
+        }
+    }
+}
+
+impl From<SqlError> for ApiError {
+    fn from(error: SqlError) -> ApiError {
+        let status = match error {
+            SqlError::Catalog(error) => return error.into(),
+            SqlError::Append(error) => return error.into(),
+            SqlError::Denied(error) => return error.into(),
+            SqlError::Invalid(_) => StatusCode::BAD_REQUEST,
+            SqlError::OutOfMemory(_) | SqlError::TimedOut(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            SqlError::Busy | SqlError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            SqlError::Internal(_) | SqlError::Storage(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        ApiError::new(status, error)
+    }
+}

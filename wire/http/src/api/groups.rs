@@ -1,0 +1,213 @@
+//! Groups, their lag, and resetting their offsets.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use serde::{Deserialize, Serialize};
+use stoa_engine::access::{Operation, Resource};
+use stoa_engine::groups::{Caller, Committed, GroupDescription, GroupError, Offsets};
+use stoa_engine::ids::{Epoch, Offset, PartitionId, ViewName};
+use stoa_engine::shard::Shard;
+use utoipa::ToSchema;
+
+use super::Deleted;
+use super::error::{Answer, ApiError};
+use super::request::{Body, Scope};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Reset {
+    topic: String,
+    /// All of them, if this is left out.
+    #[schema(value_type = Option<Vec<i32>>)]
+    partitions: Option<Vec<PartitionId>>,
+    to: Target,
+}
+
+#[derive(Clone, Copy, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Target {
+    Earliest,
+    Latest,
+    Offset(i64),
+    TimestampMs(i64),
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct GroupSummary {
+    name: String,
+    protocol: String,
+    state: String,
+    member_count: usize,
+    lag: i64,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct GroupDetails {
+    #[serde(flatten)]
+    summary: GroupSummary,
+    members: Vec<Member>,
+    offsets: Vec<GroupOffset>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Member {
+    id: String,
+    instance_id: Option<String>,
+    client_id: String,
+    host: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct GroupOffset {
+    topic: String,
+    partition: i32,
+    committed: i64,
+    end: i64,
+    lag: i64,
+}
+
+/// Runs `work` on the group's shard, and waits until it is durable.
+async fn coordinate<T: Send + 'static>(
+    scope: &Scope,
+    operation: Operation,
+    work: impl FnOnce(&mut Shard, &ViewName) -> Result<T, GroupError> + Send + 'static,
+) -> Result<T, ApiError> {
+    scope.rights().check(operation, Resource::Group, &scope.name)?;
+    let group = ViewName::new(scope.view.id, &scope.name);
+    Ok(scope
+        .engine()
+        .shard(group.shard(scope.engine().shards().len() as u16))
+        .commit(move |shard| work(shard, &group))
+        .await??)
+}
+
+fn summary(group: &GroupDescription, lag: i64) -> GroupSummary {
+    GroupSummary {
+        name: group.name.to_string(),
+        protocol: group.kind.to_string(),
+        state: group.state.to_string(),
+        member_count: group.member_count,
+        lag,
+    }
+}
+
+/// List the groups
+#[utoipa::path(get, path = "/groups", responses((status = 200, body = Vec<GroupSummary>)))]
+pub(super) async fn list_groups(scope: Scope) -> Answer<Vec<GroupSummary>> {
+    let (view, mut groups) = (scope.view.id, Vec::new());
+    for shard in scope.engine().shards() {
+        groups.extend(shard.call(move |shard| shard.list_groups(view)).await?);
+    }
+    groups.retain(|group| scope.rights().check_group_listed(&group.name).is_ok());
+    groups.sort_by(|one, other| one.name.cmp(&other.name));
+    let (lags, catalog) = (scope.engine().lags().await?, scope.engine().catalog());
+    let summaries = groups.iter().map(|group| {
+        let topics = lags.get(&ViewName::new(view, &group.name)).into_iter().flatten();
+        let seen = topics.filter(|(topic, _)| {
+            catalog.table(**topic).is_some_and(|topic| scope.rights().sees(topic))
+        });
+        summary(group, seen.map(|(_, lag)| lag).sum())
+    });
+    Ok(Json(summaries.collect()))
+}
+
+/// Describe a group's members, offsets and lag
+#[utoipa::path(get, path = "/groups/{name}", responses((status = 200, body = GroupDetails)))]
+pub(super) async fn describe_group(scope: Scope) -> Answer<GroupDetails> {
+    let found = coordinate(&scope, Operation::Describe, |shard, group| {
+        Ok((
+            shard.describe_group(group)?,
+            shard.fetch_offsets(group, Caller::OUTSIDER)?.committed.cloned(),
+        ))
+    });
+    let (group, committed) = found.await?;
+    let (committed, mut offsets) = (committed.unwrap_or_default(), Vec::new());
+    for topic in scope.view.topics() {
+        let of_topic =
+            || committed.range(topic.at(PartitionId(0))..=topic.at(PartitionId(i32::MAX)));
+        if of_topic().next().is_none() || !scope.rights().sees(topic) {
+            continue;
+        }
+        let bounds: BTreeMap<_, _> =
+            scope.engine().status(topic).await?.partitions.into_iter().collect();
+        offsets.extend(of_topic().map(|(at, Committed { offset, .. })| {
+            let bounds = bounds.get(&at.partition).copied().unwrap_or_default();
+            GroupOffset {
+                topic: topic.name.table.clone(),
+                partition: at.partition.0,
+                committed: offset.0,
+                end: bounds.high_watermark.0,
+                lag: bounds.lag(*offset),
+            }
+        }));
+    }
+    let members = group.members.iter().map(|member| Member {
+        id: member.id.to_string(),
+        instance_id: member.instance_id.as_ref().map(ToString::to_string),
+        client_id: member.client.id.to_string(),
+        host: member.client.host.trim_start_matches('/').to_owned(),
+    });
+    let summary = summary(&group, offsets.iter().map(|offset| offset.lag).sum());
+    Ok(Json(GroupDetails { summary, members: members.collect(), offsets }))
+}
+
+/// Delete a group that has no members
+#[utoipa::path(delete, path = "/groups/{name}", responses((status = 200, body = Deleted)))]
+pub(super) async fn delete_group(scope: Scope) -> Answer<Deleted> {
+    coordinate(&scope, Operation::Delete, Shard::delete_group).await?;
+    Ok(Json(Deleted { deleted: scope.name }))
+}
+
+/// Move the offsets of a group that has no members
+///
+/// An offset outside a partition becomes its nearest end.
+#[utoipa::path(post, path = "/groups/{name}/reset", request_body = Reset, responses((status = 200, body = GroupDetails)))]
+pub(super) async fn reset_offsets(scope: Scope, Body(body): Body<Reset>) -> Answer<GroupDetails> {
+    scope.rights().check(Operation::Read, Resource::Topic, &body.topic)?;
+    let topic = scope.view.topic(&body.topic)?;
+    let mut offsets = Offsets::new();
+    for partition in body
+        .partitions
+        .unwrap_or_else(|| topic.partitions().map(|(partition, _)| partition).collect())
+    {
+        let shard = topic
+            .shard_of(partition)
+            .ok_or_else(|| ApiError::invalid(format!("the topic has no partition {partition}")))?;
+        let (table, max_bytes) =
+            (topic.clone(), if matches!(body.to, Target::TimestampMs(_)) { usize::MAX } else { 0 });
+        let reader = scope.engine().shard(shard).call(move |shard| {
+            shard.reader(
+                &table,
+                partition,
+                shard.bounds(&table, partition)?.start,
+                false,
+                max_bytes,
+            )
+        });
+        let reader = reader.await??;
+        let (start, end) = (reader.bounds().start, reader.bounds().high_watermark);
+        let offset = match body.to {
+            Target::Earliest => start,
+            Target::Latest => end,
+            Target::Offset(offset) => Offset(offset).clamp(start, end),
+            Target::TimestampMs(time_ms) => scope
+                .engine()
+                .offload(move || reader.find_time(time_ms))
+                .await?
+                .map_or(end, |found| found.offset),
+        };
+        offsets.insert(
+            topic.at(partition),
+            Committed { offset, epoch: Epoch(-1), metadata: String::new() },
+        );
+    }
+    // Only a group with members refuses an outsider.
+    let for_outsider =
+        |error| if error == GroupError::UnknownMember { GroupError::NotEmpty } else { error };
+    coordinate(&scope, Operation::Read, move |shard, group| {
+        shard.commit_offsets(group, Caller::OUTSIDER, offsets).map_err(for_outsider)
+    })
+    .await?;
+    describe_group(scope).await
+}

@@ -1,0 +1,163 @@
+//! Producing events without a Kafka client.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use axum::Json;
+use serde::de::{Error as _, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use stoa_engine::access::Operation;
+use stoa_engine::batch::{Batch, BatchBuilder, Event};
+use stoa_engine::catalog::Table;
+use stoa_engine::ids::{Offset, PartitionId, ShardId};
+use stoa_engine::shard::{AppendError, PartitionError, Shard};
+use utoipa::ToSchema;
+
+use super::encoding::Encoding;
+use super::error::{Answer, ApiError};
+use super::request::{Body, Scope};
+
+/// In one request.
+const MAX_EVENTS: usize = 100_000;
+/// What a record's lengths and deltas take at most, and a batch's header.
+const RECORD_BYTES: usize = 32;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Produce {
+    #[serde(deserialize_with = "limited")]
+    events: Vec<NewEvent>,
+    #[serde(default)]
+    encoding: Encoding,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewEvent {
+    key: Option<String>,
+    value: Option<String>,
+    #[schema(value_type = Option<i32>)]
+    partition: Option<PartitionId>,
+}
+
+/// An empty event takes three bytes of JSON and far more memory, so they are counted as they are read.
+fn limited<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<NewEvent>, D::Error> {
+    struct Limited;
+    impl<'de> Visitor<'de> for Limited {
+        type Value = Vec<NewEvent>;
+
+        fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            write!(formatter, "a list of at most {MAX_EVENTS} events")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<NewEvent>, A::Error> {
+            let events: Vec<_> = std::iter::from_fn(|| list.next_element().transpose())
+                .take(MAX_EVENTS + 1)
+                .collect::<Result<_, _>>()?;
+            if events.len() > MAX_EVENTS {
+                Err(A::Error::invalid_length(events.len(), &self))
+            } else {
+                Ok(events)
+            }
+        }
+    }
+    input.deserialize_seq(Limited)
+}
+
+/// The hash of Kafka's Java client, so that a key goes to the same partition either way.
+fn murmur2(key: &[u8]) -> u32 {
+    const FACTOR: u32 = 0x5bd1_e995;
+    let (words, rest) = key.as_chunks::<4>();
+    let mut hash = words.iter().fold(0x9747_b28c ^ key.len() as u32, |hash, word| {
+        let word = u32::from_le_bytes(*word).wrapping_mul(FACTOR);
+        hash.wrapping_mul(FACTOR) ^ (word ^ word >> 24).wrapping_mul(FACTOR)
+    });
+    if !rest.is_empty() {
+        hash = (hash ^ rest.iter().rev().fold(0, |word, byte| word << 8 | u32::from(*byte)))
+            .wrapping_mul(FACTOR);
+    }
+    hash = (hash ^ hash >> 13).wrapping_mul(FACTOR);
+    hash ^ hash >> 15
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Produced {
+    produced: usize,
+}
+
+/// Produce events
+///
+/// Events without a key stay together, and so in order.
+#[utoipa::path(post, path = "/topics/{name}/events", request_body = Produce, responses((status = 200, body = Produced)))]
+pub(super) async fn produce(scope: Scope, Body(body): Body<Produce>) -> Answer<Produced> {
+    let (topic, count) = (scope.table(Operation::Write)?, body.events.len());
+    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let mut batches = BTreeMap::<(ShardId, PartitionId), Vec<(BatchBuilder, Offset)>>::new();
+    for (index, event) in body.events.into_iter().enumerate() {
+        let (key, value) = (body.encoding.decode(event.key)?, body.encoding.decode(event.value)?);
+        let hash = key.as_deref().map_or(now.subsec_micros(), murmur2) & 0x7fff_ffff;
+        let partition = event
+            .partition
+            .unwrap_or(PartitionId((hash as usize % topic.partition_count()) as i32));
+        let shard = topic
+            .shard_of(partition)
+            .ok_or_else(|| ApiError::invalid(format!("the topic has no partition {partition}")))?;
+        if topic.settings.compact && key.is_none() {
+            return Err(AppendError::MissingKey { index: index as i32 }.into());
+        }
+        let size_bytes =
+            RECORD_BYTES + key.as_ref().map_or(0, Vec::len) + value.as_ref().map_or(0, Vec::len);
+        let own = batches.entry((shard, partition)).or_default();
+        if own.last().is_none_or(|(batch, _)| {
+            batch.size_bytes() + size_bytes > topic.settings.max_message_bytes
+        }) {
+            own.push(Default::default());
+        }
+        let (batch, offset) = own.last_mut().expect("there is one now");
+        batch.push(
+            Event {
+                offset: *offset,
+                timestamp_ms: now.as_millis() as i64,
+                key: key.as_deref(),
+                value: value.as_deref(),
+            },
+            std::iter::empty(),
+        );
+        *offset = *offset + 1;
+        // Checked here as well, so that one large event does not leave the others half stored.
+        if batch.size_bytes() > topic.settings.max_message_bytes {
+            return Err(AppendError::TooLarge {
+                size_bytes: batch.size_bytes(),
+                limit_bytes: topic.settings.max_message_bytes,
+            }
+            .into());
+        }
+    }
+    for shard in scope.engine().shards() {
+        let own = batches.extract_if(.., |(owner, _), _| *owner == shard.id());
+        let own: Vec<_> = own
+            .flat_map(|((_, partition), all)| {
+                all.into_iter().map(move |(batch, _)| (partition, batch.finish()))
+            })
+            .collect();
+        let topic = topic.clone();
+        let stored = shard.run(|shard| async move {
+            shard.uncongested().await;
+            shard.commit(|shard| append(shard, &topic, &own)).await
+        });
+        stored.await???;
+    }
+    Ok(Json(Produced { produced: count }))
+}
+
+fn append(
+    shard: &mut Shard,
+    topic: &Table,
+    batches: &[(PartitionId, Vec<u8>)],
+) -> Result<(), AppendError> {
+    let topic = shard.catalog().table(topic.id).ok_or(PartitionError::Unknown)?.clone();
+    let mut budget = shard.begin_request();
+    batches.iter().try_for_each(|(partition, bytes)| {
+        shard.append(&topic, *partition, &Batch::produced(bytes)?, &mut budget).map(drop)
+    })
+}

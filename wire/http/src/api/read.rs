@@ -1,0 +1,163 @@
+//! Reading events without a Kafka client.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Json;
+use serde::{Deserialize, Serialize};
+use stoa_engine::access::Operation;
+use stoa_engine::catalog::Table;
+use stoa_engine::ids::{Offset, PartitionId};
+use stoa_engine::read::{Events, PartitionReader};
+use stoa_engine::shard::PartitionError;
+use utoipa::ToSchema;
+
+use super::encoding::Encoding;
+use super::error::{Answer, ApiError};
+use super::request::{Body, Scope};
+
+/// Of the events in one answer, unless the first is larger.
+const MAX_READ_BYTES: usize = 4 << 20;
+/// What an event costs in an answer, beside its own bytes.
+const EVENT_BYTES: usize = 256;
+const MAX_WAIT: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(25);
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Read {
+    /// Where to read each partition. Without it, every partition from its start.
+    #[schema(value_type = Option<BTreeMap<String, i64>>)]
+    from: Option<BTreeMap<PartitionId, Offset>>,
+    wait_ms: u64,
+    encoding: Encoding,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Page {
+    events: Vec<StoredEvent>,
+    /// The `from` of the next request.
+    #[schema(value_type = BTreeMap<String, i64>)]
+    next: BTreeMap<PartitionId, Offset>,
+    at_end: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct StoredEvent {
+    partition: i32,
+    offset: i64,
+    /// When the broker received it.
+    timestamp_ms: i64,
+    key: Option<String>,
+    value: Option<String>,
+    headers: Vec<Header>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Header {
+    key: String,
+    value: Option<String>,
+}
+
+/// Read committed events
+///
+/// An offset outside a partition stands for its nearest end.
+#[utoipa::path(post, path = "/topics/{name}/read", request_body = Read, responses((status = 200, body = Page)))]
+pub(super) async fn read(scope: Scope, Body(body): Body<Read>) -> Answer<Page> {
+    let topic = scope.table(Operation::Read)?;
+    let mut next = body.from.unwrap_or_else(|| {
+        topic.partitions().map(|(partition, _)| (partition, Offset(0))).collect()
+    });
+    if let Some(partition) = next.keys().find(|partition| topic.shard_of(**partition).is_none()) {
+        return Err(ApiError::invalid(format!("the topic has no partition {partition}")));
+    }
+    let deadline = Instant::now() + Duration::from_millis(body.wait_ms).min(MAX_WAIT);
+    let mut readers = loop {
+        let readers = open(&scope, &topic, &mut next).await?;
+        if !readers.is_empty() || Instant::now() >= deadline {
+            break readers;
+        }
+        tokio::time::sleep(POLL).await;
+    };
+    // A client that follows the topic may never get to the end of a busy partition, so they take turns.
+    if body.wait_ms > 0 && !readers.is_empty() {
+        let first = RandomState::new().hash_one(()) as usize % readers.len();
+        readers.rotate_left(first);
+    }
+    let answer = scope.engine().offload(move || {
+        let (mut events, mut size_bytes, more) = (Vec::new(), 0, !readers.is_empty());
+        for (partition, reader) in readers {
+            let mut stopped_at = None;
+            reader.read(|all, row| {
+                if size_bytes >= MAX_READ_BYTES {
+                    stopped_at = Some(all.offset(row));
+                    return ControlFlow::Break(());
+                }
+                size_bytes += EVENT_BYTES + all.size_bytes(row) as usize;
+                events.push(describe(all, row, body.encoding));
+                ControlFlow::Continue(())
+            })?;
+            next.insert(partition, stopped_at.unwrap_or(reader.end()));
+            if stopped_at.is_some() {
+                break;
+            }
+        }
+        Ok(Json(Page { events, next, at_end: !more }))
+    });
+    answer.await
+}
+
+/// Readers for the partitions that have something after `next`, which is brought into their range.
+async fn open(
+    scope: &Scope,
+    topic: &Arc<Table>,
+    next: &mut BTreeMap<PartitionId, Offset>,
+) -> Result<Vec<(PartitionId, PartitionReader)>, ApiError> {
+    let mut readers = Vec::new();
+    for shard in scope.engine().shards() {
+        let own: Vec<_> = topic
+            .partitions_on(shard.id())
+            .filter_map(|partition| Some((partition, *next.get(&partition)?)))
+            .collect();
+        let topic = topic.clone();
+        let opened = shard.call(move |shard| {
+            shard.expect_fetches();
+            let opened = own.into_iter().map(|(partition, from)| {
+                let bounds = shard.bounds(&topic, partition)?;
+                let from = from.clamp(bounds.start, bounds.high_watermark);
+                Ok((
+                    partition,
+                    from,
+                    (from < bounds.last_stable)
+                        .then(|| shard.reader(&topic, partition, from, true, MAX_READ_BYTES))
+                        .transpose()?,
+                ))
+            });
+            opened.collect::<Result<Vec<_>, PartitionError>>()
+        });
+        for (partition, from, reader) in opened.await?? {
+            next.insert(partition, from);
+            readers.extend(reader.map(|reader| (partition, reader)));
+        }
+    }
+    readers.sort_by_key(|(partition, _)| *partition);
+    Ok(readers)
+}
+
+fn describe(events: &Events<'_>, row: usize, encoding: Encoding) -> StoredEvent {
+    let headers = events.headers(row).map(|(key, value)| Header {
+        key: String::from_utf8_lossy(key).into_owned(),
+        value: encoding.encode(value),
+    });
+    StoredEvent {
+        partition: events.partition(row).0,
+        offset: events.offset(row).0,
+        timestamp_ms: events.broker_ms(row),
+        key: encoding.encode(events.key(row)),
+        value: encoding.encode(events.value(row)),
+        headers: headers.collect(),
+    }
+}

@@ -1,0 +1,198 @@
+//! Topics, and what ordinary tables have in common with them.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::http::StatusCode;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use stoa_engine::access::Operation;
+use stoa_engine::catalog::{TOPICS_SCHEMA, Table, TableName};
+use stoa_engine::metrics::TableMetrics;
+use utoipa::ToSchema;
+
+use super::Deleted;
+use super::error::{Answer, Created};
+use super::request::{Body, Scope};
+use super::settings::{CurrentSettings, Settings};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewTopic {
+    name: String,
+    partitions: Option<i32>,
+    #[serde(default)]
+    settings: Settings,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TableChange {
+    settings: Settings,
+}
+
+/// The counts are those since the server started.
+#[derive(Serialize, ToSchema)]
+pub(super) struct TopicSummary {
+    name: String,
+    partitions: usize,
+    expanded_into: Option<String>,
+    written_events: u64,
+    written_bytes: u64,
+    fetched_bytes: u64,
+    stored_bytes: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct TableDetails {
+    name: String,
+    id: String,
+    partitions: usize,
+    offsets: Vec<PartitionOffsets>,
+    #[serde(flatten)]
+    settings: CurrentSettings,
+    sealed_files: usize,
+    sealed_bytes: u64,
+    unsealed_bytes: u64,
+    damage: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct PartitionOffsets {
+    partition: i32,
+    shard: Option<u16>,
+    start: i64,
+    /// The offset that the next event gets.
+    end: i64,
+}
+
+fn summary(scope: &Scope, topic: &Table, metrics: TableMetrics) -> TopicSummary {
+    let catalog = scope.engine().catalog();
+    let target = topic.expansion.as_ref().and_then(|rule| catalog.table(rule.target));
+    TopicSummary {
+        name: topic.name.table.clone(),
+        partitions: topic.partition_count(),
+        expanded_into: target
+            .filter(|table| scope.rights().sees(table))
+            .map(|table| table.name.to_string()),
+        written_events: metrics.written_rows,
+        written_bytes: metrics.written_bytes,
+        fetched_bytes: metrics.fetched_bytes,
+        stored_bytes: metrics.sealed_bytes + metrics.unsealed_bytes,
+    }
+}
+
+async fn details(scope: &Scope, table: &Arc<Table>) -> Answer<TableDetails> {
+    let status = scope.engine().status(table).await?;
+    let offsets = status.partitions.iter().map(|(partition, bounds)| PartitionOffsets {
+        partition: partition.0,
+        shard: table.shard_of(*partition).map(|shard| shard.0),
+        start: bounds.start.0,
+        end: bounds.high_watermark.0,
+    });
+    let may_see = scope.rights().check_table(Operation::DescribeConfigs, &table.name).is_ok();
+    let settings = table
+        .settings
+        .all()
+        .filter(|(setting, _)| may_see && (table.is_topic() || setting.name == "retention.ms"));
+    Ok(Json(TableDetails {
+        name: table.name.table.clone(),
+        id: table.id.to_string(),
+        partitions: table.partition_count(),
+        offsets: offsets.collect(),
+        settings: settings.collect(),
+        sealed_files: status.sealed_files,
+        sealed_bytes: status.sealed_bytes,
+        unsealed_bytes: status.unsealed_bytes,
+        damage: status.damage,
+    }))
+}
+
+/// List the topics
+#[utoipa::path(get, path = "/topics", responses((status = 200, body = Vec<TopicSummary>)))]
+pub(super) async fn list_topics(scope: Scope) -> Answer<Vec<TopicSummary>> {
+    let ((_, metrics), rights) = (scope.engine().metrics().await?, scope.rights());
+    let topics = scope.view.topics().filter(|topic| rights.sees(topic));
+    Ok(Json(
+        topics
+            .map(|topic| {
+                summary(&scope, topic, metrics.get(&topic.id).copied().unwrap_or_default())
+            })
+            .collect(),
+    ))
+}
+
+/// Create a topic
+#[utoipa::path(post, path = "/topics", request_body = NewTopic, responses((status = 201, body = TopicSummary)))]
+pub(super) async fn create_topic(
+    scope: Scope,
+    Body(body): Body<NewTopic>,
+) -> Created<TopicSummary> {
+    let NewTopic { name, partitions, settings } = body;
+    scope.rights().check_table(Operation::Create, &TableName::new(TOPICS_SCHEMA, &name))?;
+    let topic = scope
+        .change(move |catalog, view, _, clock| {
+            catalog.create_topic(view, &name, partitions, &settings.into(), clock)
+        })
+        .await?;
+    Ok((StatusCode::CREATED, Json(summary(&scope, &topic, TableMetrics::default()))))
+}
+
+/// Describe a topic
+#[utoipa::path(get, path = "/topics/{name}", responses((status = 200, body = TableDetails)))]
+pub(super) async fn describe_topic(scope: Scope) -> Answer<TableDetails> {
+    describe_table(scope).await
+}
+
+/// Change a topic's settings
+#[utoipa::path(patch, path = "/topics/{name}", request_body = TableChange, responses((status = 200, body = TableDetails)))]
+pub(super) async fn configure_topic(scope: Scope, body: Body<TableChange>) -> Answer<TableDetails> {
+    configure_table(scope, body).await
+}
+
+/// Delete a topic, and every group's offsets for it
+#[utoipa::path(delete, path = "/topics/{name}", responses((status = 200, body = Deleted)))]
+pub(super) async fn delete_topic(scope: Scope) -> Answer<Deleted> {
+    let name = scope.table_name(Operation::Delete)?;
+    scope.change(move |catalog, view, _, _| catalog.drop_table(view, &name)).await?;
+    Ok(Json(Deleted { deleted: scope.name }))
+}
+
+/// Seal, expire and compact a topic and its expansion's table, and wait for that
+#[utoipa::path(post, path = "/topics/{name}/maintain", responses((status = 200, body = TableDetails)))]
+pub(super) async fn maintain_topic(scope: Scope, body: Bytes) -> Answer<TableDetails> {
+    maintain_table(scope, body).await
+}
+
+/// Describe an ordinary table
+#[utoipa::path(get, path = "/tables/{schema}/{name}", responses((status = 200, body = TableDetails)))]
+pub(super) async fn describe_table(scope: Scope) -> Answer<TableDetails> {
+    details(&scope, &scope.table(Operation::Describe)?).await
+}
+
+/// Change an ordinary table's retention
+#[utoipa::path(patch, path = "/tables/{schema}/{name}", request_body = TableChange, responses((status = 200, body = TableDetails)))]
+pub(super) async fn configure_table(
+    scope: Scope,
+    Body(body): Body<TableChange>,
+) -> Answer<TableDetails> {
+    let name = scope.table_name(Operation::AlterConfigs)?;
+    scope
+        .change(move |catalog, view, _, _| {
+            catalog.configure_table(view, &name, &body.settings.into())
+        })
+        .await?;
+    details(&scope, &scope.table(Operation::AlterConfigs)?).await
+}
+
+// The body means nothing, but one that is left unread resets the connection under a long answer.
+/// Seal and expire an ordinary table, and wait for that
+#[utoipa::path(post, path = "/tables/{schema}/{name}/maintain", responses((status = 200, body = TableDetails)))]
+pub(super) async fn maintain_table(scope: Scope, _: Bytes) -> Answer<TableDetails> {
+    let table = scope.table(Operation::Alter)?;
+    scope.engine().maintain(table.id).await?;
+    if let Some(rule) = &table.expansion {
+        scope.engine().maintain(rule.target).await?;
+    }
+    details(&scope, &table).await
+}

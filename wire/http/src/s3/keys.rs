@@ -1,0 +1,62 @@
+//! How a view's sealed files are named as objects.
+
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use s3s::dto::{ETag, Timestamp};
+use s3s::{S3Result, s3_error};
+use stoa_engine::access::{Denied, Operation, Principal};
+use stoa_engine::catalog::{Table, View};
+use stoa_engine::host::Engine;
+use stoa_engine::read::Published;
+
+use super::internal;
+
+/// A view, as one client sees it.
+pub(super) struct Bucket {
+    pub(super) engine: Engine,
+    pub(super) view: Arc<View>,
+    pub(super) principal: Principal,
+}
+
+/// `SCHEMA/TABLE/`. A slash in a name is escaped, so that no table's files lie under another's.
+pub(super) fn folder(table: &Table) -> String {
+    let escape = |name: &str| name.replace('%', "%25").replace('/', "%2F");
+    format!("{}/{}/", escape(&table.name.schema), escape(&table.name.table))
+}
+
+pub(super) fn tag(file: &Published) -> ETag {
+    // The dash tells clients that this is no MD5.
+    ETag::Strong(format!("{:08x}{:024x}-1", file.checksum(), file.length()))
+}
+
+pub(super) fn modified(file: &Published) -> Timestamp {
+    (UNIX_EPOCH + Duration::from_secs(file.newest_ms.max(0) as u64 / 1000)).into()
+}
+
+impl Bucket {
+    pub(super) fn check(&self, table: &Table) -> Result<(), Denied> {
+        self.view.rights(&self.principal).check_table(Operation::Read, &table.name)
+    }
+
+    pub(super) async fn files(&self, table: &Arc<Table>) -> S3Result<Vec<Published>> {
+        let snapshots =
+            self.engine.snapshots(std::slice::from_ref(table)).await.map_err(internal)?;
+        Ok(snapshots.iter().flatten().flat_map(|snapshot| snapshot.sealed_files()).collect())
+    }
+
+    pub(super) async fn file(&self, key: &str) -> S3Result<Published> {
+        let missing = || s3_error!(NoSuchKey, "no live file has this key; list the table again");
+        let (asked, name) = key.split_at(key.rfind('/').map_or(0, |at| at + 1));
+        let table = self.view.tables().find(|table| folder(table) == asked).ok_or_else(missing)?;
+        match self.check(table) {
+            Ok(()) => self
+                .files(table)
+                .await?
+                .into_iter()
+                .find(|file| file.name() == name)
+                .ok_or_else(missing),
+            Err(denied) => Err(s3_error!(AccessDenied, "{denied}")),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! One connection's SASL exchange: PLAIN (RFC 4616) or SCRAM (RFC 5802).
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use kafka_protocol::ResponseError as Code;
+use stoa_engine::access::{Hash, Principal, User, Verifier, random_text};
+
+use crate::broker::Broker;
+use crate::refusal::Refusal;
+
+pub(crate) const MECHANISMS: [(&str, Option<Hash>); 3] =
+    [("PLAIN", None), ("SCRAM-SHA-256", Some(Hash::Sha256)), ("SCRAM-SHA-512", Some(Hash::Sha512))];
+/// It slows guessing, and a client that retries at once.
+const FAILURE_DELAY: Duration = Duration::from_millis(100);
+
+pub(crate) struct Login {
+    pub(crate) principal: Principal,
+    stage: Stage,
+    /// After version 0 of the handshake, SASL's messages come with no Kafka header.
+    bare: bool,
+    peer: SocketAddr,
+}
+
+enum Stage {
+    Idle,
+    /// With the hash, for SCRAM.
+    Chosen(Option<Hash>),
+    Challenged(Box<Challenge>),
+    Failed,
+}
+
+struct Challenge {
+    user: Option<Arc<User>>,
+    verifier: Verifier,
+    /// What stood before the client's first attribute.
+    header: String,
+    nonce: String,
+    /// The two messages so far.
+    exchange: String,
+}
+
+impl Login {
+    pub(crate) fn new(broker: &Broker, peer: SocketAddr) -> Login {
+        let principal = Principal::anonymous(broker.view, peer.ip(), broker.kafka.login_required);
+        Login { principal, stage: Stage::Idle, bare: false, peer }
+    }
+
+    /// Whether the client may send nothing but the requests of a login.
+    pub(crate) fn is_pending(&self) -> bool {
+        self.principal.must_log_in() || !matches!(self.stage, Stage::Idle)
+    }
+
+    pub(crate) fn expects_bare_message(&self) -> bool {
+        self.bare && matches!(self.stage, Stage::Chosen(_) | Stage::Challenged(_))
+    }
+
+    /// The connection closes after the answer that says so.
+    pub(crate) fn has_failed(&self) -> bool {
+        matches!(self.stage, Stage::Failed)
+    }
+
+    pub(crate) fn choose(&mut self, mechanism: &str, bare: bool) -> Result<(), Refusal> {
+        let known = MECHANISMS.into_iter().find(|(name, _)| *name == mechanism);
+        match (std::mem::replace(&mut self.stage, Stage::Failed), known) {
+            (Stage::Idle, Some((_, hash))) if self.principal.user().is_none() => {
+                (self.stage, self.bare) = (Stage::Chosen(hash), bare);
+                Ok(())
+            }
+            (_, None) => {
+                Err(Refusal::new(Code::UnsupportedSaslMechanism, "there is no such mechanism"))
+            }
+            _ => Err(Refusal::new(Code::IllegalSaslState, "a connection logs in once")),
+        }
+    }
+
+    /// Takes the client's next message, and returns the server's.
+    pub(crate) async fn step(
+        &mut self,
+        broker: &Broker,
+        message: &[u8],
+    ) -> Result<Vec<u8>, Refusal> {
+        let message = std::str::from_utf8(message).unwrap_or_default();
+        let proven = match std::mem::replace(&mut self.stage, Stage::Failed) {
+            Stage::Idle | Stage::Failed => {
+                return Err(Refusal::new(Code::IllegalSaslState, "a handshake comes first"));
+            }
+            Stage::Chosen(None) => plain(broker, message).await.map(|user| (user, Vec::new())),
+            Stage::Chosen(Some(hash)) => match Challenge::new(broker, hash, message) {
+                Some((challenge, answer)) => {
+                    self.stage = Stage::Challenged(Box::new(challenge));
+                    return Ok(answer.into());
+                }
+                None => None,
+            },
+            Stage::Challenged(challenge) => challenge.verify(message),
+        };
+        let Some((user, answer)) = proven else {
+            // The name stays out of the log: it may be a password in the wrong field.
+            tracing::warn!(peer = %self.peer, "a Kafka login failed");
+            broker.traffic().failed_logins += 1;
+            tokio::time::sleep(FAILURE_DELAY).await;
+            return Err(Refusal::new(
+                Code::SaslAuthenticationFailed,
+                "the user name or the password is wrong",
+            ));
+        };
+        (self.principal, self.stage) = (self.principal.as_user(&user), Stage::Idle);
+        Ok(answer)
+    }
+}
+
+async fn plain(broker: &Broker, message: &str) -> Option<Arc<User>> {
+    let (acts_as, rest) = message.split_once('\0')?;
+    let (name, password) =
+        rest.split_once('\0').filter(|(name, _)| acts_as.is_empty() || acts_as == *name)?;
+    broker.engine.user_with_password(&broker.view(), name, password.as_bytes()).await
+}
+
+impl Challenge {
+    /// Reads `n,,n=NAME,r=NONCE`. No user's name has a character that SCRAM escapes.
+    fn new(broker: &Broker, hash: Hash, message: &str) -> Option<(Challenge, String)> {
+        let (acts_as, attributes) =
+            message.strip_prefix("n,").or(message.strip_prefix("y,"))?.split_once(',')?;
+        let mut parts = attributes.split(',');
+        let (name, own_nonce) =
+            (parts.next()?.strip_prefix("n=")?, parts.next()?.strip_prefix("r=")?);
+        if !acts_as.is_empty() && acts_as.strip_prefix("a=") != Some(name) {
+            return None;
+        }
+        let user = broker.view().user(name).ok().cloned();
+        let verifier = user
+            .as_ref()
+            .map_or_else(|| Verifier::decoy(hash, name), |user| user.verifier(hash).clone());
+        let (nonce, salt) =
+            (format!("{own_nonce}{}", random_text()), BASE64_STANDARD.encode(verifier.salt));
+        let answer = format!("r={nonce},s={salt},i={}", verifier.iterations);
+        let header = BASE64_STANDARD.encode(&message[..message.len() - attributes.len()]);
+        Some((
+            Challenge { user, verifier, header, nonce, exchange: format!("{attributes},{answer}") },
+            answer,
+        ))
+    }
+
+    /// Reads `c=HEADER,r=NONCE,p=PROOF`.
+    fn verify(self, message: &str) -> Option<(Arc<User>, Vec<u8>)> {
+        let (signed, proof) = message.rsplit_once(",p=")?;
+        let mut parts = signed.split(',');
+        let (header, nonce) =
+            (parts.next()?.strip_prefix("c=")?, parts.next()?.strip_prefix("r=")?);
+        let exchange = format!("{},{signed}", self.exchange);
+        let signature = self
+            .verifier
+            .accepts_proof(exchange.as_bytes(), &BASE64_STANDARD.decode(proof).ok()?)?;
+        // Before 2.6.1, librdkafka put its own nonce in front once more.
+        let user = self.user.filter(|_| header == self.header && nonce.ends_with(&self.nonce))?;
+        Some((user, format!("v={}", BASE64_STANDARD.encode(signature)).into()))
+    }
+}

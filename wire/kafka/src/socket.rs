@@ -1,0 +1,73 @@
+//! A client's socket, with or without TLS.
+
+use std::io::{self, IoSlice};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+
+/// An answer holds memory that others wait for, so a client must keep reading it.
+const WRITE_STALL: Duration = Duration::from_secs(30);
+
+pub(crate) enum Socket {
+    Plain(TcpStream),
+    Tls(Box<TlsStream<TcpStream>>),
+}
+
+impl Socket {
+    pub(crate) async fn new(socket: TcpStream, tls: Option<&TlsAcceptor>) -> io::Result<Socket> {
+        socket.set_nodelay(true)?;
+        // Without this, a client whose machine died would hold its connection for ever.
+        socket2::SockRef::from(&socket).set_keepalive(true)?;
+        Ok(match tls {
+            Some(tls) => Socket::Tls(Box::new(Box::pin(tls.accept(socket)).await?)),
+            None => Socket::Plain(socket),
+        })
+    }
+
+    /// Reads into spare capacity. Nothing is lost if this is dropped.
+    pub(crate) async fn read(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        match self {
+            Socket::Plain(socket) => socket.read_buf(buffer).await,
+            Socket::Tls(socket) => match socket.read_buf(buffer).await {
+                // Many clients close without telling TLS. Requests have lengths, so none is cut unseen.
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(0),
+                result => result,
+            },
+        }
+    }
+
+    /// After an error, part of an answer may have gone out, and nothing more can be said.
+    pub(crate) async fn write(&mut self, parts: impl Iterator<Item = &[u8]>) -> io::Result<()> {
+        let mut slices: Vec<_> = parts.filter(|part| !part.is_empty()).map(IoSlice::new).collect();
+        match self {
+            Socket::Plain(socket) => write_all(socket, &mut slices).await,
+            Socket::Tls(socket) => write_all(socket, &mut slices).await,
+        }
+    }
+
+    /// Returns when the client has closed its side with nothing more to say.
+    pub(crate) async fn closed(&self) {
+        let socket = match self {
+            Socket::Plain(socket) => socket,
+            Socket::Tls(socket) => socket.get_ref().0,
+        };
+        if socket.peek(&mut [0]).await.is_ok_and(|count| count > 0) {
+            std::future::pending().await
+        }
+    }
+}
+
+async fn write_all(
+    socket: &mut (impl AsyncWrite + Unpin),
+    mut rest: &mut [IoSlice<'_>],
+) -> io::Result<()> {
+    while !rest.is_empty() {
+        let written = timeout(WRITE_STALL, socket.write_vectored(rest)).await??;
+        IoSlice::advance_slices(&mut rest, written);
+    }
+    timeout(WRITE_STALL, socket.flush()).await?
+}
