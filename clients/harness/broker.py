@@ -57,9 +57,24 @@ class Broker(ABC):
         if self._process:
             self._process.kill()
 
-    def signal(self, number: int) -> None:
+    @property
+    def pid(self) -> int:
         assert self._process
-        os.kill(self._process.pid, number)
+        return self._process.pid
+
+    def stop(self) -> None:
+        """Sends SIGTERM, and waits for a clean end."""
+        assert self._process
+        self._process.terminate()
+        self._process.check()
+
+    def status(self, name: str) -> int:
+        """A number from the kernel's status of the process, such as VmHWM in KiB."""
+        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
+
+    def descriptors(self) -> int:
+        return len(os.listdir(f"/proc/{self.pid}/fd"))
 
     def crash_and_restart(self) -> None:
         """Sends SIGKILL, and starts it again on the same ports and data."""
@@ -76,18 +91,22 @@ class Stoa(Broker):
         self.s3_address = f"127.0.0.1:{self.port + shards + 1}"
         self.spare_port = self.port + shards + 2
         self.url = f"http://{self.http_address}"
-        self._binary = os.environ["STOA_BIN"]
+        self.binary = os.environ["STOA_BIN"]
+        self.flags: list[str] = []
+        # A program that sets the scene, and then becomes the server.
+        self.launcher: list[str] = []
 
     def _command(self) -> list[str]:
         addresses = ["--listen", self.bootstrap, "--http", self.http_address, "--s3", self.s3_address]
-        return [self._binary, "serve", "--data-dir", str(self.data), *addresses, "--shards", str(self.shards)]
+        storage = ["--data-dir", str(self.data), "--shards", str(self.shards)]
+        return [*self.launcher, self.binary, "serve", *storage, *addresses, *self.flags]
 
     def _probe(self) -> None:
         http.open(f"{self.url}/ready", timeout=5).close()
 
     def cli(self, *arguments: str, stdin: str = "") -> str:
         """Runs a `stoa` command, and returns what it printed."""
-        return run([self._binary, *arguments, "--url", self.url], stdin).stdout
+        return run([self.binary, *arguments, "--url", self.url], stdin).stdout
 
     def maintain(self, topic: str) -> None:
         """Seals, expires and compacts the topic."""

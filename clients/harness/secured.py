@@ -42,7 +42,7 @@ class SecuredStoa(Stoa):
 
     def cli(self, *arguments: str, stdin: str = "") -> str:
         url = f"https://root:{quote(password('root'))}@{self.http_address}"
-        return run([self._binary, *arguments, "--url", url, f"--ca-cert={self.certificate}"], stdin).stdout
+        return run([self.binary, *arguments, "--url", url, f"--ca-cert={self.certificate}"], stdin).stdout
 
     def create_user(self, name: str, *grants: str) -> None:
         """Each grant is what follows the name in `stoa acl add`."""

@@ -22,7 +22,10 @@ pub mod read;
 mod sealed;
 mod segment;
 pub mod shard;
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzzing"))]
 mod simulation;
 mod store;
 pub mod transactions;
+
+#[cfg(feature = "fuzzing")]
+pub use simulation::fuzz;

@@ -141,11 +141,12 @@ impl Store {
         place: Place,
     ) -> Result<Option<Block>, StorageError> {
         let path = self.segment_path(number);
-        let bytes = self
-            .disk
-            .open(&path, Access::Direct)
-            .and_then(|file| file.read(place.position, place.length as usize));
-        Ok(Block::decode(bytes.at(&path)?, self.segment_id(number), place.position))
+        let file = self.disk.open(&path, Access::Direct).at(&path)?;
+        if place.end() > file.length().at(&path)? {
+            return Ok(None);
+        }
+        let bytes = file.read(place.position, place.length as usize).at(&path)?;
+        Ok(Block::decode(bytes, self.segment_id(number), place.position))
     }
 
     pub(crate) fn damaged_block(&self, number: SegmentNumber, position: u64) -> StorageError {
@@ -200,7 +201,7 @@ impl Store {
             IndexSource::Stored(place) => {
                 let index = self
                     .read_block(number, place)?
-                    .and_then(|block| postcard::from_bytes(&block.body).ok());
+                    .and_then(|block| SegmentIndex::decode(&block.body, place.position));
                 index.ok_or_else(|| self.damaged_block(number, place.position))
             }
             IndexSource::Rebuilt | IndexSource::Salvaged => self.rebuild_index(segment),

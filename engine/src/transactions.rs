@@ -340,11 +340,13 @@ impl Shard {
     /// Aborts the transactions that have timed out. Returns every one that is decided and not complete.
     pub(crate) fn unfinished_transactions(&mut self) -> Vec<ViewName> {
         let now_ms = self.wall_ms();
-        let overdue = |record: &Transaction| {
-            record.state == Ongoing && now_ms - record.started_ms > record.timeout_ms
+        let overdue = |id: &ViewName, record: &Transaction| {
+            record.state == Ongoing
+                && (now_ms - record.started_ms > record.timeout_ms
+                    || self.catalog.view(id.view).is_err())
         };
-        let all = self.state.transactions.iter().filter(|(_, record)| {
-            overdue(record) || matches!(record.state, PrepareCommit | PrepareAbort)
+        let all = self.state.transactions.iter().filter(|(id, record)| {
+            overdue(id, record) || matches!(record.state, PrepareCommit | PrepareAbort)
         });
         let unfinished: Vec<_> = all.map(|(id, record)| (id.clone(), record.clone())).collect();
         for (id, record) in unfinished.iter().filter(|(_, record)| record.state == Ongoing) {
@@ -361,7 +363,10 @@ impl Shard {
         let mut idle: Vec<_> = all
             .iter()
             .filter(|(_, record)| !record.is_open())
-            .map(|(id, record)| (record.active_ms, id))
+            // Those of a deleted view go first.
+            .map(|(id, record)| {
+                (self.catalog.view(id.view).map_or(i64::MIN, |_| record.active_ms), id)
+            })
             .collect();
         idle.sort_unstable_by_key(|(active_ms, _)| *active_ms);
         let cutoff_ms = self.wall_ms() - ID_EXPIRY_MS;

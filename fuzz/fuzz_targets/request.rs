@@ -1,7 +1,5 @@
-//! Decoding any bytes as a Kafka request neither panics nor asks for much memory.
+//! Any Kafka requests against a live broker on a simulated disk.
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|request: &[u8]| {
-    stoa_kafka::decodes(request);
-});
+libfuzzer_sys::fuzz_target!(|input: &[u8]| stoa_kafka::fuzz::requests(input));

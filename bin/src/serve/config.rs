@@ -120,17 +120,31 @@ fn spell(flag: &Arg, values: impl IntoIterator<Item = OsString>) -> Result<Vec<O
     values.into_iter().filter_map(spell).collect()
 }
 
-/// Other programs set `STOA_` variables too, as Kubernetes does. So only near misses are refused.
+/// Other programs set `STOA_` variables too. So a near miss is refused, and the rest get a warning.
 pub(super) fn check_variables() -> Result<()> {
+    const OF_CLIENTS: [&str; 5] =
+        ["STOA_URL", "STOA_VIEW", "STOA_USER", "STOA_PASSWORD", "STOA_CA_CERT"];
+    const OF_KUBERNETES: [&str; 2] = ["_PORT", "_SERVICE_"];
     let command = command();
-    let known: Vec<_> =
-        command.get_arguments().filter_map(|flag| flag.get_env()?.to_str()).collect();
+    let known: Vec<_> = command
+        .get_arguments()
+        .filter_map(|flag| flag.get_env()?.to_str())
+        .chain(OF_CLIENTS)
+        .collect();
     for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        if !name.starts_with("STOA_")
+            || known.contains(&&*name)
+            || OF_KUBERNETES.iter().any(|part| name.contains(part))
+        {
+            continue;
+        }
+        let distance = |known: &str| strsim::damerau_levenshtein(&name, known);
         let is_near = |known: &&&str| {
-            strsim::damerau_levenshtein(&name, known) <= if known.len() > 14 { 2 } else { 1 }
+            name.starts_with(**known) && known.len() > 10 || distance(known) <= known.len() / 7
         };
-        if let Some(meant) = known.iter().find(is_near).filter(|_| !known.contains(&&*name)) {
-            bail!("there is no setting {name}; did you mean {meant}?");
+        match known.iter().filter(is_near).min_by_key(|known| distance(known)) {
+            Some(meant) => bail!("there is no setting {name}; did you mean {meant}?"),
+            None => tracing::warn!(name, "this variable is no setting, and is ignored"),
         }
     }
     Ok(())

@@ -29,7 +29,6 @@ pub(crate) use tls::cryptography;
 
 /// `given` are the flags and variables from which `options` came.
 pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
-    config::check_variables()?;
     let options = config::complete(options, given)?;
     let certificate = match (&options.tls_cert, &options.tls_key) {
         (Some(chain), Some(key)) => Some(Certificate::load(chain, key)?),
@@ -37,6 +36,7 @@ pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
         _ => bail!("--tls-cert and --tls-key go together"),
     };
     start_logs(&options);
+    config::check_variables()?;
     abort_on_engine_panic();
     // Each client takes a descriptor. Where this is refused, the lower limit stands.
     let maximum = getrlimit(Resource::Nofile).maximum;
@@ -50,6 +50,9 @@ pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
     let signals = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()];
     let [terminate, interrupt, hangup] = runtime.block_on(async { signals.map(signal) });
     let (mut terminate, mut interrupt) = (terminate?, interrupt?);
+    // With a handler, a write past `ulimit -f` fails like any other, and does not kill the process.
+    let _too_large = runtime
+        .block_on(async { signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())) })?;
     runtime.spawn(renew(certificate.clone(), hangup?));
     let running = Running::start(Config {
         directory: options.data_dir.clone(),
@@ -134,9 +137,12 @@ async fn open_ports(
         }
     }
     ports.follow(view).await?;
-    let http = ports.bind(&options.http, 0).context("--http")?;
-    let s3 =
-        options.s3.as_ref().map(|address| ports.bind(address, 0).context("--s3")).transpose()?;
+    let http = ports.bind(view, &options.http, 0).context("--http")?;
+    let s3 = options
+        .s3
+        .as_ref()
+        .map(|address| ports.bind(view, address, 0).context("--s3"))
+        .transpose()?;
 
     let scheme = if certificate.is_some() { "https" } else { "http" };
     let mut lines = vec![
@@ -159,8 +165,10 @@ async fn open_ports(
         servers.spawn(server.clone().serve_s3(s3));
     }
     servers.spawn(server.serve_http(http));
-    if login_required && default.users().next().is_none() {
-        tracing::warn!("there is no user yet; run `stoa user create NAME --admin` on this machine");
+    if login_required && !default.has_admin() {
+        tracing::warn!(
+            "there is no admin yet; run `stoa user create NAME --admin` on this machine"
+        );
     }
     // A server goes on even if nobody reads what it prints.
     let _ = writeln!(io::stdout(), "{}", lines.join("\n"));

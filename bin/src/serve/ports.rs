@@ -54,23 +54,48 @@ impl Ports {
         self.open.lock().expect("no holder panics")
     }
 
-    /// Any of the server's ports. A refusal names the view that has it.
-    pub(super) fn bind(&self, text: &str, shard: u16) -> Result<TcpListener> {
+    /// The view that has `address`. Another view's ports stay its own even while it cannot open them,
+    /// or one view's clients would reach the other after a restart.
+    fn owner_of(&self, address: SocketAddr, asking: ViewId) -> Option<String> {
+        let shards = self.engine.shards().len();
+        let overlaps = |other: &SocketAddr| {
+            let shares_host = other.ip() == address.ip()
+                || other.ip().is_unspecified()
+                || address.ip().is_unspecified();
+            shares_host && other.port() == address.port()
+        };
+        let is_reserved = |endpoint: &Endpoint| {
+            let first = addresses::split(&endpoint.listen)
+                .ok()
+                .and_then(|(_, port)| port)
+                .filter(|port| *port > 0);
+            let shard = first
+                .and_then(|first| address.port().checked_sub(first))
+                .filter(|shard| usize::from(*shard) < shards);
+            shard.is_some_and(|shard| {
+                addresses::resolve(&endpoint.listen, shard).is_ok_and(|other| overlaps(&other))
+            })
+        };
+        let (catalog, open) = (self.engine.catalog(), self.open());
+        let owner = catalog.views().find(|view| {
+            open.get(&view.id)
+                .into_iter()
+                .flatten()
+                .flat_map(|listener| &listener.bound)
+                .any(overlaps)
+                || view.id != asking && view.endpoints.iter().any(is_reserved)
+        });
+        owner.map(|view| view.name.clone())
+    }
+
+    /// Any of the server's ports.
+    pub(super) fn bind(&self, view: ViewId, text: &str, shard: u16) -> Result<TcpListener> {
         let address = addresses::resolve(text, shard)?;
-        let socket = addresses::listen(address).or_else(|error| {
-            let has_it = |listener: &Listener| {
-                listener.bound.iter().any(|bound| bound.port() == address.port())
-            };
-            let owner =
-                self.open().iter().find(|(_, all)| all.iter().any(has_it)).map(|(view, _)| *view);
-            match owner.and_then(|view| self.engine.catalog().view(view).ok().cloned()) {
-                Some(view) => bail!(
-                    "{address} overlaps the ports of view {:?}, which has one for each shard",
-                    view.name
-                ),
-                None => Err(error).with_context(|| format!("cannot listen on {address}")),
-            }
-        })?;
+        if let Some(owner) = self.owner_of(address, view) {
+            bail!("{address} overlaps the ports of view {owner:?}, which has one for each shard");
+        }
+        let socket =
+            addresses::listen(address).with_context(|| format!("cannot listen on {address}"))?;
         if shard == 0 && !self.login_required && !address.ip().is_loopback() {
             tracing::warn!(%address, "NO AUTHENTICATION: whoever reaches this address needs no login to read or delete data; see --require-auth");
         }
@@ -105,7 +130,7 @@ impl Ports {
         let (mut sockets, mut bound) = (Vec::new(), Vec::new());
         for shard in 0..self.engine.shards().len() as u16 {
             let socket = self
-                .bind(&endpoint.listen, shard)
+                .bind(view, &endpoint.listen, shard)
                 .with_context(|| format!("--listen, for shard {shard}"))?;
             bound.push(socket.local_addr()?);
             let address = addresses::advertised(

@@ -1,10 +1,13 @@
 //! Logins and rights on the HTTP port.
 
+use std::io::{Read, Write};
+
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use crate::harness::{Server, password};
+use crate::raw::Raw;
 
 fn basic(user: &str) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{}", password(user))))
@@ -166,6 +169,28 @@ fn a_secured_server_always_has_an_admin_after_its_first() {
     assert_eq!(create(&server, "localhost", true), 401);
     server.user = Some("root");
     assert!(server.failure(&["user", "delete", "root"]).contains("last admin"));
+}
+
+#[test]
+fn a_request_that_began_before_its_user_was_deleted_is_refused() {
+    let server = Server::secured();
+    server.create_user("boss --admin");
+    let (mut client, body) =
+        (Raw::connect(&server.url["http://".len()..]).0, r#"{"name": "heir", "password": "p"}"#);
+    let head = format!(
+        "authorization: {}\r\ncontent-type: application/json\r\ncontent-length: {}",
+        basic("boss"),
+        body.len()
+    );
+    write!(
+        client,
+        "POST /api/v1/users HTTP/1.1\r\nexpect: 100-continue\r\nconnection: close\r\n{head}\r\n\r\n"
+    )
+    .unwrap();
+    client.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
+    server.run("user delete boss");
+    client.write_all(body.as_bytes()).unwrap();
+    assert!(std::io::read_to_string(client).unwrap().starts_with("HTTP/1.1 403"));
 }
 
 #[test]

@@ -67,7 +67,7 @@ fn a_variable_overrides_the_file_and_logs_can_be_json() {
         &[("STOA_LOG_FORMAT", "json"), ("STOA_REQUIRE_AUTH", "yes"), ("STOA_PORT", "tcp://a:1")],
     );
     let last: serde_json::Value = serde_json::from_str(log.lines().last().unwrap()).unwrap();
-    assert!(last["level"] == "WARN" && last["message"].as_str().unwrap().contains("no user yet"));
+    assert!(last["level"] == "WARN" && last["message"].as_str().unwrap().contains("no admin yet"));
 }
 
 #[test]

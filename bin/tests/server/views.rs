@@ -90,6 +90,23 @@ fn a_port_that_is_taken_is_refused_and_changes_nothing() {
 }
 
 #[test]
+fn a_view_keeps_its_port_while_it_cannot_open_it() {
+    let mut server = Server::start();
+    let address = TcpListener::bind("127.0.0.2:0").unwrap().local_addr().unwrap().to_string();
+    server.run(&format!("view create one --listen {address}"));
+    server.process.kill().and_then(|()| server.process.wait()).unwrap();
+    let foreign = TcpListener::bind(&address).unwrap();
+    server.crash();
+    drop(foreign);
+    assert!(addresses(&server, "one").is_empty());
+    assert!(
+        server.failure(&["view", "create", "two", "--listen", &address]).contains("view \"one\"")
+    );
+    server.run(&format!("view listen one --listen {address}"));
+    assert_eq!(addresses(&server, "one"), [address]);
+}
+
+#[test]
 fn a_views_admin_has_no_say_outside_it() {
     let mut server = Server::secured();
     server.run("view create v --listen 127.0.0.1:0");
@@ -100,7 +117,7 @@ fn a_views_admin_has_no_say_outside_it() {
             && Raw::log_in(&server.brokers[0], "tenant").is_none()
     );
     server.run("topic create private --partitions 1");
-    assert!(server.failure(&["sql", "SHOW TABLES", "--view", "v"]).contains("only an admin"));
+    assert!(server.failure(&["sql", "SHOW TABLES", "--view", "v"]).contains("a user of view"));
 
     server.user = Some("tenant");
     server.run("topic create t --partitions 1 --view v");

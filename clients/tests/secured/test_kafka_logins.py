@@ -1,5 +1,6 @@
 """TLS, SASL and ACLs with Kafka's clients."""
 
+import os
 import signal
 import ssl
 import subprocess
@@ -79,7 +80,7 @@ def test_kafkas_acl_tool_grants_and_takes_away(broker, tmp_path):
 
 def test_sighup_puts_a_new_certificate_on_every_port(broker):
     broker.renew_certificate()
-    broker.signal(signal.SIGHUP)
+    os.kill(broker.pid, signal.SIGHUP)
     ports = range(broker.port, broker.spare_port)
     settles(
         lambda: {ssl.get_server_certificate(("127.0.0.1", port)) for port in ports},

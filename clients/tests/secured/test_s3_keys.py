@@ -42,6 +42,10 @@ def test_a_key_downloads_what_its_user_may_consume_until_it_is_revoked(broker):
     private = set(keys(root)) - set(keys(ana))
     assert len(private) == 2
     for name in private:
+        with pytest.raises(ClientError, match="NoSuchKey"):
+            ana.get_object(Bucket="default", Key=name)
+    broker.cli("acl", "add", "ana", "describe", "--topic", "private", "--table", "shop.private")
+    for name in private:
         with pytest.raises(ClientError, match="AccessDenied"):
             ana.get_object(Bucket="default", Key=name)
         with pytest.raises(ClientError, match="403"):

@@ -17,6 +17,8 @@ pub const CLUSTER_NAME: &str = "kafka-cluster";
 /// In one view.
 const MAX_ACLS: usize = 100_000;
 const MAX_NAME_BYTES: usize = 4096;
+/// Of all their names together. Every change of the catalog writes them again.
+const MAX_TOTAL_BYTES: usize = 4 << 20;
 
 /// An enum whose variants have the spellings that users type.
 macro_rules! words {
@@ -74,7 +76,7 @@ words! {
 pub struct Acl {
     pub user: String,
     pub resource: Resource,
-    /// A table's is `SCHEMA.TABLE`, as SQL spells it.
+    /// See [`Acl::normalised`].
     pub name: String,
     /// Whether it covers every name that begins with `name`.
     pub prefixed: bool,
@@ -85,6 +87,19 @@ pub struct Acl {
 }
 
 impl Acl {
+    /// Takes a user with or without Kafka's `User:`, and a table in any spelling that SQL has.
+    pub fn normalised(mut self) -> Result<Acl, CatalogError> {
+        if self.resource == Resource::Table && self.name != WILDCARD {
+            self.name = super::table_names::normalise(&self.name, self.prefixed)?;
+        }
+        self.user = self.user.strip_prefix("User:").unwrap_or(&self.user).to_owned();
+        Ok(self)
+    }
+
+    fn size_bytes(&self) -> usize {
+        self.user.len() + self.name.len()
+    }
+
     pub fn covers(&self, name: &str) -> bool {
         if self.prefixed {
             name.starts_with(&self.name)
@@ -123,6 +138,7 @@ impl Acl {
 pub struct Acls {
     users: BTreeMap<String, BTreeMap<String, BTreeSet<Acl>>>,
     count: usize,
+    size_bytes: usize,
 }
 
 impl Acls {
@@ -156,13 +172,23 @@ impl Acls {
         if self.count >= MAX_ACLS {
             return Err(CatalogError::Limit { what: "ACLs in a view", limit: MAX_ACLS });
         }
-        self.insert(acl);
+        if self.size_bytes + acl.size_bytes() > MAX_TOTAL_BYTES {
+            return Err(CatalogError::Limit {
+                what: "bytes of names in a view's ACLs",
+                limit: MAX_TOTAL_BYTES,
+            });
+        }
+        self.insert(acl.normalised()?);
         Ok(())
     }
 
     fn insert(&mut self, acl: Acl) {
         let named = self.users.entry(acl.user.clone()).or_default().entry(acl.name.clone());
-        self.count += usize::from(named.or_default().insert(acl));
+        let size_bytes = acl.size_bytes();
+        if named.or_default().insert(acl) {
+            self.count += 1;
+            self.size_bytes += size_bytes;
+        }
     }
 
     /// Returns those that it removed.
@@ -176,6 +202,7 @@ impl Acls {
             !names.is_empty()
         });
         self.count -= removed.len();
+        self.size_bytes -= removed.iter().map(Acl::size_bytes).sum::<usize>();
         removed
     }
 

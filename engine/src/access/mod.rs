@@ -10,6 +10,7 @@
 
 mod acl;
 mod password;
+mod table_names;
 #[cfg(test)]
 mod tests;
 mod user;
@@ -187,7 +188,8 @@ impl Rights<'_> {
                 operation == Operation::Create && self.check_cluster(operation).is_ok();
             return if of_cluster { Ok(()) } else { own };
         }
-        let (table, spelt) = (self.view.table(name).ok(), name.to_string());
+        let (table, spelt) =
+            (self.view.table(name).ok(), table_names::whole(&name.schema, &name.table));
         let sources = || table.into_iter().flat_map(|table| &table.expanded_from);
         let check_sources =
             || sources().try_for_each(|topic| self.check(Operation::Read, Resource::Topic, topic));
@@ -201,13 +203,16 @@ impl Rights<'_> {
         match self.verdict(operation, Resource::Table, &spelt) {
             Some(true) => Ok(()),
             None if follows_topics || !self.principal.login_required => Ok(()),
-            _ => Err(self.denied(operation, Resource::Table, &spelt)),
+            _ => Err(self.denied(operation, Resource::Table, &name.to_string())),
         }
     }
 
     /// A schema is the prefix that the names of its tables share.
     pub fn check_schema(&self, operation: Operation, schema: &str) -> Result<(), Denied> {
-        self.check(operation, Resource::Table, &TableName::prefix_of(schema))
+        let allowed = self.may(operation, Resource::Table, &table_names::prefix(schema, ""));
+        allowed
+            .then_some(())
+            .ok_or_else(|| self.denied(operation, Resource::Table, &format!("{schema}.")))
     }
 
     pub fn sees(&self, table: &Table) -> bool {

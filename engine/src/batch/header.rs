@@ -172,6 +172,11 @@ pub(crate) fn codec_of(batch: &[u8]) -> Option<Codec> {
     Codec::from_bits(u16::from_be_bytes(field(batch, ATTRIBUTES)) & CODEC_BITS)
 }
 
+/// The number of records that a batch's header claims.
+pub(crate) fn count_of(batch: &[u8]) -> Option<u32> {
+    (batch.len() >= HEADER_BYTES).then(|| u32::from_be_bytes(field(batch, RECORD_COUNT)))
+}
+
 /// What the broker adds to a batch that it serves as the producer sent it.
 pub(crate) struct Stamp {
     pub(crate) base_offset: Offset,

@@ -13,7 +13,7 @@ mod varint;
 pub use builder::{BatchBuilder, Event};
 pub use compression::Codec;
 pub use header::{Batch, HEADER_BYTES, Sequence};
-pub(crate) use header::{Stamp, codec_of, restamp};
+pub(crate) use header::{Stamp, codec_of, count_of, restamp};
 pub use record::{Headers, Record, Records};
 
 /// Stands for "none" in a batch's timestamp fields.

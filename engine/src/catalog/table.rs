@@ -85,11 +85,6 @@ impl TableName {
     pub fn is_topic(&self) -> bool {
         self.schema == TOPICS_SCHEMA
     }
-
-    /// How the spelling of each of a schema's tables begins.
-    pub fn prefix_of(schema: &str) -> String {
-        format!("{}.", fmt::from_fn(|formatter| write_identifier(formatter, schema)))
-    }
 }
 
 /// The SQL spelling.

@@ -64,6 +64,10 @@ impl View {
         self.users.values()
     }
 
+    pub fn has_admin(&self) -> bool {
+        self.users().any(|user| user.admin)
+    }
+
     pub fn user(&self, name: &str) -> Result<&Arc<User>, CatalogError> {
         self.users
             .get(name)

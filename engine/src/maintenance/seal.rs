@@ -67,6 +67,9 @@ impl<A: ShardAccess> Maintainer<A> {
         for stretch in runs {
             let (entry, extent) = (entry(stretch), stretch.extent());
             let at = places.partition_point(|place| place.position < entry.place.position);
+            entry
+                .run_in(&blocks[at])
+                .ok_or_else(|| store.damaged_block(segment, entry.place.position))?;
             let dead =
                 stretch.rows_before(survey.snapshot.start(extent.partition), store, table)?;
             match &columns[at] {

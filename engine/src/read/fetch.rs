@@ -123,7 +123,7 @@ impl Fetch<'_> {
                 return Ok(ControlFlow::Break(()));
             }
             let block = stretch.block(store)?.expect("a run has a block");
-            let packed = block.runs().get(entry.run as usize).and_then(|run| block.packed(run));
+            let packed = entry.run_in(&block).and_then(|run| block.packed(run));
             if let Some(packed) = packed.filter(|packed| self.can_forward(packed, entry)) {
                 return Ok(self.forward(packed, entry));
             }

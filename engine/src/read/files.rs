@@ -145,7 +145,11 @@ impl<'a> Stretch<'a> {
         match *self {
             Stretch::Sealed(..) => Ok(None),
             Stretch::Run { block: Some(block), .. } => Ok(Some(block.clone())),
-            Stretch::Run { segment, entry, .. } => store.rows(segment, entry.place).map(Some),
+            Stretch::Run { segment, entry, .. } => {
+                let block = Some(store.rows(segment, entry.place)?)
+                    .filter(|block| entry.run_in(block).is_some());
+                block.map(Some).ok_or_else(|| store.damaged_block(segment, entry.place.position))
+            }
         }
     }
 

@@ -57,7 +57,7 @@ pub(super) fn read_tail(
     file: SealedFile,
 ) -> Result<Bytes, StorageError> {
     let length = opened.length().at(path)?;
-    if length != file.length {
+    if length != file.length || file.tail_position > length {
         return Err(StorageError::damaged(
             path,
             format!("it has {length} bytes, not {}", file.length),
@@ -71,7 +71,7 @@ pub(super) fn read_tail(
 }
 
 impl Footer {
-    fn load(store: &Store, file: SealedFile) -> Result<Footer, StorageError> {
+    pub(crate) fn load(store: &Store, file: SealedFile) -> Result<Footer, StorageError> {
         let path = store.sealed_path(file.id);
         let opened = store.disk.open(&path, Access::Direct).at(&path)?;
         let bytes = read_tail(&*opened, &path, file)?;
@@ -81,12 +81,17 @@ impl Footer {
             return Err(StorageError::damaged(&path, "it has no directory"));
         };
         StorageError::check_version(&path, u32::from_le_bytes(*version))?;
-        let directory =
+        let directory: Directory =
             postcard::from_bytes(rest).map_err(|error| StorageError::damaged(&path, error))?;
         let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional);
         let parquet =
             ArrowReaderMetadata::load(&Tail { position: file.tail_position, bytes }, options);
         let parquet = parquet.map_err(|error| StorageError::damaged(&path, error))?;
+        let groups: Vec<_> =
+            parquet.metadata().row_groups().iter().map(|group| group.num_rows()).collect();
+        if !directory.fits(&groups) {
+            return Err(StorageError::damaged(&path, "its directory and its rows disagree"));
+        }
         Ok(Footer { path, file, directory, parquet })
     }
 

@@ -13,7 +13,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
 
 use super::output::Output;
-use super::{Directory, MAGIC, SealedExtent};
+use super::{Directory, MAGIC, SLAB_ROWS, SealedExtent};
 use crate::batch::NO_TIMESTAMP;
 use crate::catalog::{Table, field, topic};
 use crate::disk::Access;
@@ -24,7 +24,6 @@ use crate::segment::Summary;
 use crate::store::{FileId, Location, SealedFile, Source, Store};
 
 const SLAB_BYTES: u64 = 1 << 20;
-const SLAB_ROWS: usize = 16 << 10;
 const PAGE_BYTES: usize = 128 << 10;
 /// The Parquet writer holds a row group in memory, compressed.
 const ROW_GROUP_BYTES: usize = 8 << 20;

@@ -41,7 +41,7 @@ pub(crate) struct Place {
 
 impl Place {
     pub(crate) fn end(&self) -> u64 {
-        self.position + self.length
+        self.position.saturating_add(self.length)
     }
 }
 

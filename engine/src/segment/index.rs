@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Place, Run};
+use super::{Place, RowsBlock, Run};
 use crate::ids::{Offset, PartitionId, ProducerId, TableId};
 
 /// What is known of some rows without reading them. Ranges include both ends.
@@ -26,8 +26,8 @@ impl Summary {
             (one.0.min(other.0), one.1.max(other.1))
         }
         Summary {
-            rows: self.rows + other.rows,
-            event_bytes: self.event_bytes + other.event_bytes,
+            rows: self.rows.saturating_add(other.rows),
+            event_bytes: self.event_bytes.saturating_add(other.event_bytes),
             broker_ms: span(self.broker_ms, other.broker_ms),
             partitions: span(self.partitions, other.partitions),
             offsets: span(self.offsets, other.offsets),
@@ -70,6 +70,14 @@ impl RunEntry {
     pub(crate) fn end(&self) -> Offset {
         self.first + self.rows.into()
     }
+
+    /// The run, if `block` has it as the index says.
+    pub(crate) fn run_in<'a>(&self, block: &'a RowsBlock) -> Option<&'a Run> {
+        block
+            .runs()
+            .get(self.run as usize)
+            .filter(|run| (run.first, run.rows) == (self.first, self.rows))
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -98,6 +106,22 @@ pub(crate) struct SegmentIndex {
 }
 
 impl SegmentIndex {
+    /// `None` unless the blocks lie in order before `end`, and every run is in one of them.
+    pub(crate) fn decode(bytes: &[u8], end: u64) -> Option<SegmentIndex> {
+        let index: SegmentIndex = postcard::from_bytes(bytes).ok()?;
+        let is_sound = |TableIndex { blocks, partitions }: &TableIndex| {
+            let is_listed = |run: &RunEntry| {
+                let at =
+                    blocks.binary_search_by_key(&run.place.position, |block| block.place.position);
+                at.is_ok_and(|at| blocks[at].place == run.place)
+            };
+            blocks.is_sorted_by(|one, next| one.place.end() <= next.place.position)
+                && blocks.last().is_some_and(|last| last.place.end() <= end)
+                && partitions.values().flatten().all(is_listed)
+        };
+        (index.runs <= bytes.len() && index.tables.values().all(is_sound)).then_some(index)
+    }
+
     pub(crate) fn add(&mut self, table: TableId, place: Place, runs: &[Run]) {
         let Some(summary) = runs.iter().map(Summary::of_run).reduce(Summary::merge) else { return };
         let index = self.tables.entry(table).or_default();

@@ -37,7 +37,7 @@ pub(crate) struct SegmentId {
 impl SegmentId {
     /// A checksum that holds only at this position of this segment, so that a misdirected write
     /// or the remains of another file never verify.
-    fn checksum(self, position: u64, bytes: &[u8]) -> u32 {
+    pub(crate) fn checksum(self, position: u64, bytes: &[u8]) -> u32 {
         let mut seed = [0; 24];
         for (slot, number) in seed.chunks_mut(8).zip([self.shard.0.into(), self.number.0, position])
         {

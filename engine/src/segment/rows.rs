@@ -17,10 +17,15 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::{Body, Span, StoredColumn, absent_column};
 use super::transpose::Transposer;
-use crate::batch::{Batch, Sequence};
+use crate::batch::{self, Batch, Sequence};
 use crate::catalog::{Table, field};
 use crate::disk::AlignedBuffer;
 use crate::ids::{FieldId, Offset, PartitionId, ProducerId, TableId};
+
+/// More than a request can bring, even of rows that are all nulls and so take no room.
+const MAX_ROWS: u64 = 1 << 31;
+/// Room for a batch is reserved up to this, and grows from there.
+const RESERVED_BYTES: usize = 16 << 20;
 
 /// Consecutive rows of one partition that arrived together.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -57,6 +62,24 @@ pub(super) struct Directory {
 }
 
 impl Directory {
+    /// Whether the counts are those of `buffers`, so that nothing is sized by a wrong one.
+    fn fits(&self, buffers: &[u8]) -> bool {
+        let rows: u64 = self.runs.iter().map(|run| u64::from(run.rows)).sum();
+        let is_whole_batch = |run: &Run| {
+            let batch = run.packed.and_then(|span| buffers.get(span.range()));
+            batch.and_then(batch::count_of) == Some(run.rows)
+        };
+        let has_all_rows = |column: &StoredColumn| {
+            column.nodes.first().is_some_and(|node| u64::from(node.rows) == rows)
+        };
+        let most_rows = if self.columns.is_empty() { MAX_ROWS } else { 8 * buffers.len() as u64 };
+        let in_columns = self.runs.iter().all(|run| run.packed.is_none())
+            && self.columns.iter().all(has_all_rows);
+        (in_columns || self.runs.iter().all(is_whole_batch))
+            && rows <= most_rows
+            && self.runs.iter().all(|run| run.rows > 0 && run.first >= Offset(0))
+    }
+
     pub(super) fn write(&self, body: &mut Body<'_>) {
         let bytes = postcard::to_stdvec(self).expect("a directory is plain data");
         body.buffer.extend(&bytes);
@@ -87,11 +110,7 @@ impl RowsBlock {
         let (rest, length) = body.split_last_chunk()?;
         let start = rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?;
         let directory: Directory = postcard::from_bytes(&rest[start..]).ok()?;
-        let packed_inside = directory
-            .runs
-            .iter()
-            .all(|run| run.packed.is_none_or(|span| span.range().end <= start));
-        packed_inside.then(|| RowsBlock::new(body, directory))
+        directory.fits(&rest[..start]).then(|| RowsBlock::new(body, directory))
     }
 
     pub(crate) fn table(&self) -> TableId {
@@ -133,7 +152,9 @@ impl RowsBlock {
     pub(crate) fn unpack(&self, run: &Run) -> Result<RowsBlock, ArrowError> {
         let failed = |error| ArrowError::ExternalError(Box::new(error));
         let batch = Batch::read(&mut self.packed(run).unwrap_or_default()).map_err(failed)?;
-        let mut scratch = Vec::with_capacity(run.event_bytes as usize + 16 * run.rows as usize);
+        let mut scratch = Vec::with_capacity(
+            RESERVED_BYTES.min(run.event_bytes as usize + 16 * run.rows as usize),
+        );
         let records = batch.records(&mut scratch, i32::MAX as usize).map_err(failed)?;
         let mut buffer =
             AlignedBuffer::with_capacity(records.size_bytes() + 24 * run.rows as usize + 256);

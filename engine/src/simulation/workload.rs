@@ -21,6 +21,7 @@ use crate::maintenance::{Effort, MaintenanceError};
 use crate::shard::Ticket;
 use crate::transactions::{Additions, Decision};
 
+pub(super) const KINDS: u8 = 20;
 const TRANSACTIONAL: Producer = Producer { id: ProducerId(7), epoch: 0 };
 
 pub(super) struct Run {
@@ -52,22 +53,29 @@ impl Run {
     /// Returns whether the disk failed before the operations were done.
     pub(super) fn work(&mut self, operations: usize) -> Result<bool, String> {
         for _ in 0..operations {
-            match self.random.u8(..20) {
-                0..=8 => self.produce(),
-                9..=10 => self.end_transaction(),
-                11 => self.bench.advance(self.random.i64(..).rem_euclid(20 * HOUR_MS)),
-                12 => self.expand(),
-                13 => self.bench.shard().expect_fetches(),
-                14..=17 => self.maintain()?,
-                _ => self.compare()?,
-            }
-            let steps = self.random.usize(..6);
-            self.drive(steps);
+            let kind = self.random.u8(..KINDS);
+            self.operate(kind)?;
             if self.bench.disk.has_failed() {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// One operation, of a kind below [`KINDS`].
+    pub(super) fn operate(&mut self, kind: u8) -> Result<(), String> {
+        match kind {
+            0..=8 => self.produce(),
+            9..=10 => self.end_transaction(),
+            11 => self.bench.advance(self.random.i64(..).rem_euclid(20 * HOUR_MS)),
+            12 => self.expand(),
+            13 => self.bench.shard().expect_fetches(),
+            14..=17 => self.maintain()?,
+            _ => self.compare()?,
+        }
+        let steps = self.random.usize(..6);
+        self.drive(steps);
+        Ok(())
     }
 
     /// Carries out some disk operations, in any order.

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -14,7 +15,9 @@ use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use crate::{FLIGHT_PATH, Server};
 
@@ -110,9 +113,11 @@ impl Connection {
     ) -> io::Result<()> {
         let routes = TowerToHyperService::new(self.router.clone());
         let (server, peer, kind) = (self.server.clone(), self.peer.clone(), self.kind);
+        let asked = &Notify::new();
         let service = service_fn(move |mut request: hyper::Request<Incoming>| {
             let kind = if request.uri().path().starts_with(FLIGHT_PATH) { "flight" } else { kind };
             request.extensions_mut().insert(peer.clone());
+            asked.notify_one();
             let (server, arrived, response) =
                 (server.clone(), Instant::now(), routes.call(request));
             async move { response.await.inspect(|_| server.traffic().record(kind, arrived.elapsed())) }
@@ -123,6 +128,19 @@ impl Connection {
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIME)
             .max_buf_size(MAX_HEAD_BYTES);
-        builder.serve_connection(TokioIo::new(socket), service).await.map_err(io::Error::other)
+        builder
+            .http2()
+            .timer(TokioTimer::new())
+            .keep_alive_interval(IDLE_TIME)
+            .keep_alive_timeout(IDLE_TIME);
+        builder.http2().max_header_list_size(MAX_HEAD_BYTES as u32);
+        let mut serving = pin!(builder.serve_connection(TokioIo::new(socket), service));
+        let idle = async { while timeout(IDLE_TIME, asked.notified()).await.is_ok() {} };
+        tokio::select! {
+            served = &mut serving => return served.map_err(io::Error::other),
+            // Answers that are under way are finished.
+            () = idle => serving.as_mut().graceful_shutdown(),
+        }
+        serving.await.map_err(io::Error::other)
     }
 }

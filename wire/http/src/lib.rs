@@ -81,6 +81,12 @@ impl Server {
             .merge(description)
             .merge(console::routes())
             .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
+            .method_not_allowed_fallback(async || {
+                ApiError::new(
+                    StatusCode::METHOD_NOT_ALLOWED,
+                    "this route does not take that method",
+                )
+            })
             .layer(from_fn_with_state(self.clone(), pages::refuse_other_sites))
             .route("/ready", get(ready))
             .with_state(self.clone());

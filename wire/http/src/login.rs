@@ -18,9 +18,16 @@ use crate::api::ApiError;
 use crate::connections::Peer;
 use crate::{FLIGHT_PATH, Server, pages};
 
-/// Marks a request that may create the first admin of a server that has no user.
+/// What the default view's admins may ask of another view.
+const OUTSIDERS_ROUTES: [&str; 4] = ["/api/v1/users", "/api/v1/views", "/api/v1/login", "/metrics"];
+
+/// Marks a request that may create the first admin of a server that has none.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct FirstAdmin;
+
+/// Marks a request that gave a password. A token does not buy another.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ByPassword;
 
 enum Credentials {
     Password { user: String, password: Vec<u8> },
@@ -110,16 +117,15 @@ async fn admit(
         if found.is_none() && name != DEFAULT_VIEW {
             found = credentials.user_in(server, default).await.map(|user| (default, user));
         }
-        let is_rest = !request.uri().path().starts_with(FLIGHT_PATH);
-        found = found.filter(|(home, user)| home.name == name || user.admin && is_rest);
+        found = found.filter(|(home, user)| home.name == name || user.admin);
     }
     let has_users = view.users().next().is_some();
-    if found.is_none() && login_required && !has_users && name == DEFAULT_VIEW {
+    if credentials.is_none() && login_required && name == DEFAULT_VIEW && !view.has_admin() {
         let creates_user =
             request.method() == Method::POST && request.uri().path() == "/api/v1/users";
         if !creates_user || !peer.address.ip().to_canonical().is_loopback() {
             return Err(ApiError::unauthenticated(
-                "there is no user yet; run `stoa user create NAME --admin` on the server's machine",
+                "there is no admin yet; run `stoa user create NAME --admin` on the server's machine",
             ));
         }
         pages::check_host(server, request)?;
@@ -138,10 +144,21 @@ async fn admit(
     if !exists {
         return Err(CatalogError::UnknownView(name).into());
     }
+    let is_for_outsiders =
+        OUTSIDERS_ROUTES.iter().any(|route| request.uri().path().starts_with(route));
+    if found.as_ref().is_some_and(|(home, _)| home.id != view.id) && !is_for_outsiders {
+        let advice = format!(
+            "log in as a user of view {name:?}; `stoa --view {name} user create NAME --admin` makes one"
+        );
+        return Err(ApiError::new(StatusCode::FORBIDDEN, advice));
+    }
     peer.welcome();
     let principal = found
         .as_ref()
         .map_or_else(|| anonymous(view), |(home, user)| anonymous(home).as_user(user));
+    if matches!(credentials, Some(Credentials::Password { .. })) {
+        request.extensions_mut().insert(ByPassword);
+    }
     request.extensions_mut().insert(principal);
     request.extensions_mut().insert(view.clone());
     Ok(found.map(|(_, user)| user))

@@ -88,7 +88,7 @@ pub(crate) async fn scrape(scope: Scope) -> Result<impl IntoResponse, ApiError> 
     }
     let (engine, mut page) = (&scope.server.engine, Page::default());
     let ((shards, tables), catalog) = (engine.metrics().await?, engine.catalog());
-    let shown = |view| catalog.view(view).ok().filter(|_| sees_all || view == scope.view.id);
+    let shown = |view| catalog.view(view).ok().filter(|_| sees_all || view == scope.view().id);
 
     for (name, kind, help, read) in OF_TABLES {
         page.begin(name, kind, help);

@@ -12,6 +12,8 @@ struct Account {
     limit_bytes: usize,
     used_bytes: Cell<usize>,
     returned: Notify,
+    /// Each task that waits holds a clone.
+    waiting: Rc<()>,
 }
 
 /// Gives its bytes back when it is dropped.
@@ -22,11 +24,25 @@ pub(crate) struct Lease {
 
 impl Budget {
     pub(crate) fn new(limit_bytes: usize) -> Budget {
-        Budget(Rc::new(Account { limit_bytes, used_bytes: Cell::new(0), returned: Notify::new() }))
+        Budget(Rc::new(Account {
+            limit_bytes,
+            used_bytes: Cell::new(0),
+            returned: Notify::new(),
+            waiting: Rc::default(),
+        }))
     }
 
     pub(crate) fn limit_bytes(&self) -> usize {
         self.0.limit_bytes
+    }
+
+    pub(crate) fn is_wanted(&self) -> bool {
+        Rc::strong_count(&self.0.waiting) > 1
+    }
+
+    /// Whether half would still be free after lending `bytes`.
+    pub(crate) fn has_plenty(&self, bytes: usize) -> bool {
+        self.0.used_bytes.get() + bytes <= self.0.limit_bytes / 2
     }
 
     /// Accounts for memory that is in use already, even past the limit.
@@ -41,6 +57,7 @@ impl Budget {
 
     /// `bytes` must be within the limit.
     pub(crate) async fn reserve(&self, bytes: usize) -> Lease {
+        let _waiting = self.0.waiting.clone();
         loop {
             match self.try_reserve(bytes) {
                 Some(lease) => return lease,

@@ -106,7 +106,10 @@ impl Connection {
                 Some(message) if self.login.expects_bare_message() => {
                     if let Ok(answer) = self.login.step(&self.broker, &message).await {
                         self.socket
-                            .write([&(answer.len() as u32).to_be_bytes(), &answer[..]].into_iter())
+                            .write(
+                                &self.broker.budgets.responses,
+                                [&(answer.len() as u32).to_be_bytes(), &answer[..]].into_iter(),
+                            )
                             .await?;
                     }
                     self.frames.advance(message.len());
@@ -169,7 +172,7 @@ impl Connection {
         self.broker.traffic().record(header.name(), arrived.elapsed());
         self.frames.advance(size_bytes);
         let _lease = responses.charge(response.iter().map(|part| part.len()).sum());
-        self.socket.write(response.iter().map(|part| &part[..])).await?;
+        self.socket.write(responses, response.iter().map(|part| &part[..])).await?;
         Ok(size_bytes)
     }
 
@@ -181,7 +184,10 @@ impl Connection {
         });
         let count = settled.count();
         self.socket
-            .write(self.waiting.iter().take(count).map(|waiting| waiting.produced.frame()))
+            .write(
+                &broker.budgets.responses,
+                self.waiting.iter().take(count).map(|waiting| waiting.produced.frame()),
+            )
             .await?;
         self.waiting.drain(..count);
         Ok(())

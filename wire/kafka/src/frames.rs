@@ -83,8 +83,13 @@ impl Frames {
     /// Reads more, when no whole request is there. Returns false once the client has closed its
     /// side. Nothing is lost if this is dropped.
     pub(crate) async fn fill(&mut self, socket: &mut Socket) -> Result<bool, Fatal> {
-        if let Some(wanted) =
-            self.wanted()?.filter(|wanted| *wanted > SMALL_BYTES && self.large.is_none())
+        // When memory is short, a client that trickles must not hold any by a mere claim.
+        let is_earned = |wanted| {
+            self.buffer.len() - self.start >= SMALL_BYTES || self.budget.has_plenty(wanted)
+        };
+        if let Some(wanted) = self
+            .wanted()?
+            .filter(|wanted| *wanted > SMALL_BYTES && self.large.is_none() && is_earned(*wanted))
         {
             self.large = Some((self.budget.reserve(wanted).await, Instant::now()));
             // The room past the end takes the start of the next request, which saves a call.

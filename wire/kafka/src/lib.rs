@@ -9,6 +9,8 @@ mod budget;
 mod codec;
 mod connection;
 mod frames;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod listener;
 mod login;
 mod refusal;
@@ -17,5 +19,4 @@ mod socket;
 #[cfg(test)]
 mod tests;
 
-pub use api::decodes;
 pub use listener::{Address, Kafka, Listening};

@@ -9,8 +9,12 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-/// An answer holds memory that others wait for, so a client must keep reading it.
+use crate::budget::Budget;
+
+/// An answer holds memory, so a client must keep reading it.
 const WRITE_STALL: Duration = Duration::from_secs(30);
+/// The same, while other answers wait for that memory.
+const CROWDED_WRITE_STALL: Duration = Duration::from_secs(3);
 
 pub(crate) enum Socket {
     Plain(TcpStream),
@@ -41,11 +45,15 @@ impl Socket {
     }
 
     /// After an error, part of an answer may have gone out, and nothing more can be said.
-    pub(crate) async fn write(&mut self, parts: impl Iterator<Item = &[u8]>) -> io::Result<()> {
+    pub(crate) async fn write(
+        &mut self,
+        memory: &Budget,
+        parts: impl Iterator<Item = &[u8]>,
+    ) -> io::Result<()> {
         let mut slices: Vec<_> = parts.filter(|part| !part.is_empty()).map(IoSlice::new).collect();
         match self {
-            Socket::Plain(socket) => write_all(socket, &mut slices).await,
-            Socket::Tls(socket) => write_all(socket, &mut slices).await,
+            Socket::Plain(socket) => write_all(socket, memory, &mut slices).await,
+            Socket::Tls(socket) => write_all(socket, memory, &mut slices).await,
         }
     }
 
@@ -63,11 +71,26 @@ impl Socket {
 
 async fn write_all(
     socket: &mut (impl AsyncWrite + Unpin),
+    memory: &Budget,
     mut rest: &mut [IoSlice<'_>],
 ) -> io::Result<()> {
     while !rest.is_empty() {
-        let written = timeout(WRITE_STALL, socket.write_vectored(rest)).await??;
+        let written = unless_stalled(memory, socket.write_vectored(rest)).await?;
         IoSlice::advance_slices(&mut rest, written);
     }
-    timeout(WRITE_STALL, socket.flush()).await?
+    unless_stalled(memory, socket.flush()).await
+}
+
+async fn unless_stalled<T>(
+    memory: &Budget,
+    step: impl Future<Output = io::Result<T>>,
+) -> io::Result<T> {
+    let (mut step, mut stalled) = (std::pin::pin!(step), Duration::ZERO);
+    loop {
+        stalled += CROWDED_WRITE_STALL;
+        match timeout(CROWDED_WRITE_STALL, &mut step).await {
+            Err(_) if stalled < WRITE_STALL && !memory.is_wanted() => {}
+            outcome => return outcome?,
+        }
+    }
 }

@@ -12,10 +12,10 @@ use stoa_engine::disk::SimulatedDisk;
 use stoa_engine::host::{Config, Running};
 use stoa_engine::ids::ViewId;
 
-use crate::api::{APIS, Api};
+use crate::api::{APIS, Api, decodes};
 use crate::codec::Writer;
 use crate::shape::{Field, Kind};
-use crate::{Address, Kafka, decodes};
+use crate::{Address, Kafka};
 
 fn fill(
     fields: &[Field],

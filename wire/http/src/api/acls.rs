@@ -47,7 +47,7 @@ impl From<&Acl> for Rule {
 
 fn parse(rules: Vec<Rule>) -> Result<BTreeSet<Acl>, CatalogError> {
     let parse = |rule: Rule| {
-        Ok(Acl {
+        Acl {
             resource: rule.resource.parse()?,
             host: Acl::parse_host(rule.host.as_deref().unwrap_or(WILDCARD))?,
             operation: rule.operation.parse()?,
@@ -55,7 +55,8 @@ fn parse(rules: Vec<Rule>) -> Result<BTreeSet<Acl>, CatalogError> {
             name: rule.name,
             prefixed: rule.prefixed,
             deny: rule.deny,
-        })
+        }
+        .normalised()
     };
     rules.into_iter().map(parse).collect()
 }
@@ -64,7 +65,7 @@ fn parse(rules: Vec<Rule>) -> Result<BTreeSet<Acl>, CatalogError> {
 #[utoipa::path(get, path = "/acls", responses((status = 200, body = Vec<Rule>)))]
 pub(super) async fn list_acls(scope: Scope) -> Answer<Vec<Rule>> {
     scope.rights().check_cluster(Operation::Describe)?;
-    Ok(Json(scope.view.acls.iter().map(Rule::from).collect()))
+    Ok(Json(scope.view().acls.iter().map(Rule::from).collect()))
 }
 
 /// Add ACLs, all or none

@@ -66,7 +66,7 @@ pub(super) enum Outcome {
 fn check_may_expand(scope: &Scope, into: &TableName) -> Result<(), ApiError> {
     scope.table_name(Operation::Read)?;
     scope.table_name(Operation::Alter)?;
-    let needed: &[_] = match scope.view.table(into) {
+    let needed: &[_] = match scope.view().table(into) {
         Ok(_) => &[Operation::Alter, Operation::Write],
         Err(_) => &[Operation::Create],
     };
@@ -77,7 +77,7 @@ fn check_may_expand(scope: &Scope, into: &TableName) -> Result<(), ApiError> {
 #[utoipa::path(get, path = "/topics/{name}/expansion", responses((status = 200, body = ExpansionDetails)))]
 pub(super) async fn show_expansion(scope: Scope) -> Answer<ExpansionDetails> {
     let (topic, catalog) = (scope.table(Operation::Read)?, scope.engine().catalog());
-    let (rule, target) = catalog.expansion(scope.view.id, &scope.name)?;
+    let (rule, target) = catalog.expansion(scope.view().id, &scope.name)?;
     let columns = target.columns().iter().filter_map(|column| {
         let mapping = rule.mappings.iter().find(|mapping| mapping.column == column.id)?;
         Some(ExpandedColumn {
@@ -128,7 +128,7 @@ pub(super) async fn create_expansion(
     };
     if body.dry_run {
         scope.engine().rehearse(|catalog, clock| {
-            catalog.create_expansion(scope.view.id, &scope.name, &request, clock)
+            catalog.create_expansion(scope.view().id, &scope.name, &request, clock)
         })?;
         return Ok(Json(Outcome::DryRun { proposed_columns }));
     }
@@ -151,7 +151,7 @@ pub(super) async fn change_expansion(
     scope.table_name(Operation::Alter)?;
     check_may_expand(
         &scope,
-        &scope.engine().catalog().expansion(scope.view.id, &scope.name)?.1.name,
+        &scope.engine().catalog().expansion(scope.view().id, &scope.name)?.1.name,
     )?;
     let added = body.add_columns.as_deref().map(stoa_sql::parse_columns).transpose()?;
     let changed = scope.change(move |catalog, view, topic, _| {

@@ -74,7 +74,7 @@ async fn coordinate<T: Send + 'static>(
     work: impl FnOnce(&mut Shard, &ViewName) -> Result<T, GroupError> + Send + 'static,
 ) -> Result<T, ApiError> {
     scope.rights().check(operation, Resource::Group, &scope.name)?;
-    let group = ViewName::new(scope.view.id, &scope.name);
+    let group = ViewName::new(scope.view().id, &scope.name);
     Ok(scope
         .engine()
         .shard(group.shard(scope.engine().shards().len() as u16))
@@ -95,7 +95,7 @@ fn summary(group: &GroupDescription, lag: i64) -> GroupSummary {
 /// List the groups
 #[utoipa::path(get, path = "/groups", responses((status = 200, body = Vec<GroupSummary>)))]
 pub(super) async fn list_groups(scope: Scope) -> Answer<Vec<GroupSummary>> {
-    let (view, mut groups) = (scope.view.id, Vec::new());
+    let (view, mut groups) = (scope.view().id, Vec::new());
     for shard in scope.engine().shards() {
         groups.extend(shard.call(move |shard| shard.list_groups(view)).await?);
     }
@@ -123,7 +123,7 @@ pub(super) async fn describe_group(scope: Scope) -> Answer<GroupDetails> {
     });
     let (group, committed) = found.await?;
     let (committed, mut offsets) = (committed.unwrap_or_default(), Vec::new());
-    for topic in scope.view.topics() {
+    for topic in scope.view().topics() {
         let of_topic =
             || committed.range(topic.at(PartitionId(0))..=topic.at(PartitionId(i32::MAX)));
         if of_topic().next().is_none() || !scope.rights().sees(topic) {
@@ -165,7 +165,7 @@ pub(super) async fn delete_group(scope: Scope) -> Answer<Deleted> {
 #[utoipa::path(post, path = "/groups/{name}/reset", request_body = Reset, responses((status = 200, body = GroupDetails)))]
 pub(super) async fn reset_offsets(scope: Scope, Body(body): Body<Reset>) -> Answer<GroupDetails> {
     scope.rights().check(Operation::Read, Resource::Topic, &body.topic)?;
-    let topic = scope.view.topic(&body.topic)?;
+    let topic = scope.view().topic(&body.topic)?;
     let mut offsets = Offsets::new();
     for partition in body
         .partitions

@@ -66,7 +66,7 @@ struct Header {
 ///
 /// An offset outside a partition stands for its nearest end.
 #[utoipa::path(post, path = "/topics/{name}/read", request_body = Read, responses((status = 200, body = Page)))]
-pub(super) async fn read(scope: Scope, Body(body): Body<Read>) -> Answer<Page> {
+pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Answer<Page> {
     let topic = scope.table(Operation::Read)?;
     let mut next = body.from.unwrap_or_else(|| {
         topic.partitions().map(|(partition, _)| (partition, Offset(0))).collect()
@@ -82,6 +82,8 @@ pub(super) async fn read(scope: Scope, Body(body): Body<Read>) -> Answer<Page> {
         }
         tokio::time::sleep(POLL).await;
     };
+    scope.refresh();
+    scope.table_name(Operation::Read)?;
     // A client that follows the topic may never get to the end of a busy partition, so they take turns.
     if body.wait_ms > 0 && !readers.is_empty() {
         let first = RandomState::new().hash_one(()) as usize % readers.len();

@@ -1,12 +1,15 @@
 //! The parts of a request that many routes share.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use axum::Json;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::{Json, RequestExt};
+use bytes::Bytes;
+use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use stoa_engine::access::{Denied, Operation, Principal, Rights};
 use stoa_engine::catalog::{
@@ -15,6 +18,7 @@ use stoa_engine::catalog::{
 use stoa_engine::clock::Clock;
 use stoa_engine::host::Engine;
 use stoa_engine::ids::ViewId;
+use tokio::time::{Instant, timeout_at};
 
 use super::error::ApiError;
 use crate::Server;
@@ -22,7 +26,10 @@ use crate::Server;
 /// How many bodies of more than [`LARGE_BODY_BYTES`] are read at a time.
 pub(crate) const MAX_LARGE_BODIES: usize = 2;
 const LARGE_BODY_BYTES: usize = 64 << 10;
-const BODY_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
+const SMALL_BODY_TIME: Duration = Duration::from_secs(15);
+/// Others wait while a large body is read, so it must keep coming.
+const LARGE_BODY_GRACE: Duration = Duration::from_secs(3);
+const SLOWEST_BYTES_PER_SECOND: f64 = (64 << 10) as f64;
 
 /// A JSON body, whose faults are answered like any other.
 pub(crate) struct Body<T>(pub(crate) T);
@@ -31,19 +38,23 @@ impl<T: DeserializeOwned> FromRequest<Server> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, server: &Server) -> Result<Body<T>, ApiError> {
-        let length = request
-            .headers()
-            .get(header::CONTENT_LENGTH)
-            .and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
-        let _turn = if length.is_some_and(|length| length < LARGE_BODY_BYTES) {
-            None
-        } else {
-            server.large_bodies.acquire().await.ok()
-        };
-        let read = tokio::time::timeout(BODY_TIMEOUT, Json::from_request(request, server)).await;
-        let read = read.map_err(|_| {
-            ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive")
-        })?;
+        let (parts, body) = request.with_limited_body().into_parts();
+        let (mut pieces, mut bytes, mut turn) = (body.into_data_stream(), Vec::new(), None);
+        let mut deadline = Instant::now() + SMALL_BODY_TIME;
+        let too_slow =
+            |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive");
+        while let Some(piece) = timeout_at(deadline, pieces.next()).await.map_err(too_slow)? {
+            let piece =
+                piece.map_err(|error| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, error))?;
+            bytes.extend_from_slice(&piece);
+            if bytes.len() > LARGE_BODY_BYTES && turn.is_none() {
+                turn = server.large_bodies.acquire().await.ok();
+                deadline = Instant::now() + LARGE_BODY_GRACE;
+            }
+            deadline += Duration::from_secs_f64(piece.len() as f64 / SLOWEST_BYTES_PER_SECOND);
+        }
+        let read =
+            Json::from_request(Request::from_parts(parts, Bytes::from(bytes).into()), server).await;
         let Json(body) = read.map_err(|fault| ApiError::new(fault.status(), fault.body_text()))?;
         Ok(Body(body))
     }
@@ -52,7 +63,8 @@ impl<T: DeserializeOwned> FromRequest<Server> for Body<T> {
 /// Who asks, in which view, and about what.
 pub(crate) struct Scope {
     pub(crate) server: Server,
-    pub(crate) view: Arc<View>,
+    /// As it was at the login, and as it is once the body has arrived.
+    view: (Arc<View>, OnceLock<Arc<View>>),
     pub(super) principal: Principal,
     /// `{name}` in the path.
     pub(super) name: String,
@@ -69,7 +81,7 @@ impl FromRequestParts<Server> for Scope {
         let known = parts.extensions.remove().zip(parts.extensions.remove());
         let (view, principal) = known.expect("the login comes before every route");
         let name = path.remove("name").unwrap_or_default();
-        Ok(Scope { server: server.clone(), view, principal, name, path })
+        Ok(Scope { server: server.clone(), view: (view, OnceLock::new()), principal, name, path })
     }
 }
 
@@ -78,12 +90,24 @@ impl Scope {
         &self.server.engine
     }
 
+    pub(crate) fn view(&self) -> &Arc<View> {
+        self.view.1.get_or_init(|| {
+            let now = self.engine().catalog().view(self.view.0.id).cloned();
+            now.unwrap_or_else(|_| self.view.0.emptied().into())
+        })
+    }
+
+    /// For a handler that has waited, so that rights that were taken away meanwhile do not count.
+    pub(super) fn refresh(&mut self) {
+        self.view.1.take();
+    }
+
     pub(crate) fn rights(&self) -> Rights<'_> {
-        self.view.rights(&self.principal)
+        self.view().rights(&self.principal)
     }
 
     pub(crate) fn is_in_default_view(&self) -> bool {
-        self.view.name == DEFAULT_VIEW
+        self.view().name == DEFAULT_VIEW
     }
 
     /// The admins of the default view run the server. Where no login is required, everybody does.
@@ -108,7 +132,7 @@ impl Scope {
     /// The same table, as it is now.
     pub(super) fn table(&self, operation: Operation) -> Result<Arc<Table>, ApiError> {
         let name = self.table_name(operation)?;
-        Ok(self.engine().catalog().view(self.view.id)?.table(&name)?.clone())
+        Ok(self.engine().catalog().view(self.view().id)?.table(&name)?.clone())
     }
 
     /// Changes the catalog. `change` gets the view and the name in the path.
@@ -118,7 +142,7 @@ impl Scope {
         + Send
         + 'static,
     ) -> Result<T, CatalogError> {
-        let (view, name) = (self.view.id, self.name.clone());
+        let (view, name) = (self.view().id, self.name.clone());
         self.engine()
             .change_catalog(move |catalog, clock| change(catalog, view, &name, clock))
             .await

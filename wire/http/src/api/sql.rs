@@ -11,7 +11,6 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
-use stoa_engine::access::Denied;
 use stoa_sql::SqlError;
 use utoipa::ToSchema;
 
@@ -51,9 +50,6 @@ pub(super) async fn execute(
     scope: Scope,
     Body(body): Body<Statement>,
 ) -> Result<Response, ApiError> {
-    if !scope.rights().has_any() {
-        return Err(Denied::NotAdmin(scope.view.name.clone()).into());
-    }
     let results = scope.server.sql.execute(&scope.principal, &body.query).await?;
     let (content_type, mut encoder) = match body.format {
         Format::Json => ("application/x-ndjson", Encoder::Json),

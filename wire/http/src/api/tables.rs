@@ -112,7 +112,7 @@ async fn details(scope: &Scope, table: &Arc<Table>) -> Answer<TableDetails> {
 #[utoipa::path(get, path = "/topics", responses((status = 200, body = Vec<TopicSummary>)))]
 pub(super) async fn list_topics(scope: Scope) -> Answer<Vec<TopicSummary>> {
     let ((_, metrics), rights) = (scope.engine().metrics().await?, scope.rights());
-    let topics = scope.view.topics().filter(|topic| rights.sees(topic));
+    let topics = scope.view().topics().filter(|topic| rights.sees(topic));
     Ok(Json(
         topics
             .map(|topic| {

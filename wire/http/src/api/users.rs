@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::Deleted;
 use super::error::{Answer, ApiError, Created};
 use super::request::{Body, Scope};
-use crate::login::FirstAdmin;
+use crate::login::{ByPassword, FirstAdmin};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -43,7 +43,7 @@ pub(super) struct AccessKey {
     secret_key: String,
 }
 
-/// Both are null for a client that gave no password, where none is required.
+/// The token is null for a client that gave no password.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Session {
     user: Option<String>,
@@ -74,20 +74,23 @@ impl Scope {
 
 /// Trade a password for a token
 #[utoipa::path(post, path = "/login", responses((status = 200, body = Session)))]
-pub(super) async fn log_in(scope: Scope) -> Answer<Session> {
+pub(super) async fn log_in(
+    scope: Scope,
+    password: Option<Extension<ByPassword>>,
+) -> Answer<Session> {
     let catalog = scope.engine().catalog();
     let home = catalog.view(scope.principal.view())?;
     let user = scope.principal.user().map(|name| home.user(name)).transpose()?;
     Ok(Json(Session {
         user: user.map(|user| user.name.clone()),
-        token: user.map(|user| scope.engine().token_for(user)),
+        token: password.and(user).map(|user| scope.engine().token_for(user)),
     }))
 }
 
 /// List the users. Only admins see more than themselves
 #[utoipa::path(get, path = "/users", responses((status = 200, body = Vec<UserDetails>)))]
 pub(super) async fn list_users(scope: Scope) -> Answer<Vec<UserDetails>> {
-    let shown = scope.view.users().filter(|user| scope.check_self_or_admin(&user.name).is_ok());
+    let shown = scope.view().users().filter(|user| scope.check_self_or_admin(&user.name).is_ok());
     Ok(Json(shown.map(|user| UserDetails::from(&**user)).collect()))
 }
 
@@ -107,14 +110,14 @@ pub(super) async fn create_user(
         scope.engine().offload(move || User::new(&body.name, &body.password, body.admin)).await?;
     let details = UserDetails::from(&user);
     let created = scope.change(move |catalog, view, _, _| {
-        if first.is_some() && catalog.view(view)?.users().next().is_some() {
+        if first.is_some() && catalog.view(view)?.has_admin() {
             return Err(Denied::NotAdmin(DEFAULT_VIEW.into()).into());
         }
         catalog.create_user(view, user)
     });
     created.await?;
     tracing::info!(
-        view = scope.view.name,
+        view = scope.view().name,
         user = details.name,
         by = scope.principal.user(),
         "created a user"
@@ -144,7 +147,7 @@ pub(super) async fn delete_user(scope: Scope) -> Answer<Deleted> {
     });
     deleted.await?;
     tracing::info!(
-        view = scope.view.name,
+        view = scope.view().name,
         user = scope.name,
         by = scope.principal.user(),
         "deleted a user"
@@ -153,7 +156,7 @@ pub(super) async fn delete_user(scope: Scope) -> Answer<Deleted> {
 }
 
 fn check_has_admin(catalog: &Catalog, view: ViewId) -> Result<(), CatalogError> {
-    match catalog.view(view)?.users().any(|user| user.admin) {
+    match catalog.view(view)?.has_admin() {
         true => Ok(()),
         false => Err(CatalogError::Refused("this is the last admin; create another first".into())),
     }

@@ -97,7 +97,7 @@ async fn to_the_end<T: Send + 'static>(
 #[utoipa::path(get, path = "/views", responses((status = 200, body = Vec<ViewDetails>)))]
 pub(super) async fn list_views(scope: Scope) -> Answer<Vec<ViewDetails>> {
     let (catalog, sees_all) = (scope.engine().catalog(), scope.check_server_admin().is_ok());
-    let shown = catalog.views().filter(|view| sees_all || view.id == scope.view.id);
+    let shown = catalog.views().filter(|view| sees_all || view.id == scope.view().id);
     Ok(Json(shown.map(|view| details(&scope, view)).collect()))
 }
 
@@ -125,7 +125,7 @@ pub(super) async fn create_view(scope: Scope, Body(body): Body<NewView>) -> Crea
 /// Change a view's settings or listeners
 #[utoipa::path(patch, path = "/views/{name}", request_body = ViewChange, responses((status = 200, body = ViewDetails)))]
 pub(super) async fn change_view(scope: Scope, Body(body): Body<ViewChange>) -> Answer<ViewDetails> {
-    match scope.name == scope.view.name && body.listeners.is_none() {
+    match scope.name == scope.view().name && body.listeners.is_none() {
         true => scope
             .check_server_admin()
             .or_else(|_| scope.rights().check_cluster(Operation::AlterConfigs))?,

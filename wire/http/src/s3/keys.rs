@@ -48,7 +48,10 @@ impl Bucket {
     pub(super) async fn file(&self, key: &str) -> S3Result<Published> {
         let missing = || s3_error!(NoSuchKey, "no live file has this key; list the table again");
         let (asked, name) = key.split_at(key.rfind('/').map_or(0, |at| at + 1));
-        let table = self.view.tables().find(|table| folder(table) == asked).ok_or_else(missing)?;
+        let table = self.view.tables().find(|table| folder(table) == asked);
+        let table = table
+            .filter(|table| self.view.rights(&self.principal).sees(table))
+            .ok_or_else(missing)?;
         match self.check(table) {
             Ok(()) => self
                 .files(table)

@@ -49,9 +49,7 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use kafka_protocol::messages::{
-    ApiKey, FetchRequest, SaslAuthenticateRequest, SaslHandshakeRequest,
-};
+use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Decodable, Encodable};
 
 use call::Call;
@@ -98,13 +96,15 @@ macro_rules! apis {
             }
         }
 
+        #[cfg(test)]
         fn check(header: &Header<'_>, body: Reader<'_>) -> Result<(), Fatal> {
+            use kafka_protocol::messages;
             fn request_of<'a, Request, Future>(_: fn(&'a Call<'a>, Request) -> Future, _: Request) {}
             match header.api.key {
                 $(ApiKey::$key => header.decode(body).map(|request| request_of($module::handle, request)),)*
-                ApiKey::Fetch => header.decode::<FetchRequest>(body).map(drop),
-                ApiKey::SaslHandshake => header.decode::<SaslHandshakeRequest>(body).map(drop),
-                ApiKey::SaslAuthenticate => header.decode::<SaslAuthenticateRequest>(body).map(drop),
+                ApiKey::Fetch => header.decode::<messages::FetchRequest>(body).map(drop),
+                ApiKey::SaslHandshake => header.decode::<messages::SaslHandshakeRequest>(body).map(drop),
+                ApiKey::SaslAuthenticate => header.decode::<messages::SaslAuthenticateRequest>(body).map(drop),
                 _ => produce::parse(header, body).map(drop),
             }
         }
@@ -252,9 +252,9 @@ pub(crate) async fn dispatch(
     }
 }
 
-/// Whether a request, without its size, is one that a broker would act on. It is here for fuzzing.
-#[doc(hidden)]
-pub fn decodes(request: &[u8]) -> bool {
+/// Whether a request, without its size, is one that a broker would act on.
+#[cfg(test)]
+pub(crate) fn decodes(request: &[u8]) -> bool {
     Header::read(request).is_ok_and(|(header, body)| {
         header.api.versions.contains(&header.version) && check(&header, body).is_ok()
     })

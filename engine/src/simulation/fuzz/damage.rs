@@ -1,0 +1,219 @@
+//! Damages a small data directory, and then does everything to it that a server and the tools do.
+//!
+//! The input's first byte picks a file, and whether its checksums are forged afterwards. Each four
+//! more are a position, a length and a byte. With true checksums, whatever is read must be right.
+//! With forged ones it may be anything, but nothing may panic or run away.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::batch::{Codec, Sequence};
+use crate::cache::Key;
+use crate::catalog::{ColumnType, Declared, ExpansionRequest, TableName};
+use crate::disk::{Access, Disk, SECTOR_BYTES, SimulatedDisk};
+use crate::groups::{Caller, Committed};
+use crate::ids::{Epoch, Offset, PartitionId, Producer, ProducerId, ViewName};
+use crate::offline::{DataDirectory, repair};
+use crate::read::{FetchLimits, Scan};
+use crate::sealed::{Footer, RANGE_BYTES};
+use crate::segment::{Blocks, Found, HEAD_BYTES, Manifest, Place, SegmentId};
+use crate::simulation::bench::{DIRECTORY, Row, batch};
+use crate::simulation::{Bench, VIEW};
+use crate::store::{Location, Store};
+use crate::transactions::{Additions, Decision};
+
+const MAX_CHANGES: usize = 8;
+
+/// A compacted, expanded topic with a sealed file, a closed segment and an active one.
+fn furnished() -> Bench {
+    let bench = Bench::on(SimulatedDisk::new(0), 96 << 10);
+    bench.create("t", 2, &[("cleanup.policy", "compact,delete")]);
+    let columns = vec![Declared::new("n", ColumnType::List(Box::new(ColumnType::String)))];
+    let request = ExpansionRequest {
+        into: TableName::new("public", "e"),
+        columns,
+        delimiter: None,
+        copy_source: false,
+        backfill: false,
+    };
+    bench.change(|catalog, clock| catalog.create_expansion(VIEW, "t", &request, clock)).unwrap();
+    let (producer, at) =
+        (Producer { id: ProducerId(7), epoch: 0 }, bench.topic("t").at(PartitionId(1)));
+    for round in 0..3 {
+        let events = [(&*format!("key {round}"), Some(r#"{"n": ["a", null]}"#)), ("gone", None)];
+        bench.shard().enlist(producer, &Additions { partitions: vec![at], group: None });
+        let sequence = Sequence { producer, first: 2 * round, transactional: true };
+        bench.append("t", 1, &batch(Codec::Lz4, Some(sequence), &events)).unwrap();
+        bench.shard().mark(&Decision { producer, commit: round != 1, shards: Default::default() });
+        let committed = Committed { offset: Offset(1), epoch: Epoch(0), metadata: String::new() };
+        bench
+            .shard()
+            .commit_offsets(&ViewName::new(VIEW, "g"), Caller::OUTSIDER, [(at, committed)].into())
+            .unwrap();
+        bench.produce("t", &events[..1]);
+        match round {
+            0 => seal_all(&bench),
+            1 => bench.shard().close_active_segment(),
+            _ => {}
+        }
+        bench.settle();
+    }
+    bench
+}
+
+fn seal_all(bench: &Bench) {
+    bench.shard().close_active_segment();
+    bench.settle();
+    for (segment, table) in bench.maintainer.unsealed().unwrap() {
+        assert!(bench.maintainer.seal(table, segment).unwrap());
+    }
+}
+
+fn spoil(bytes: &mut [u8], positions: &[usize], changes: &[u8]) {
+    for &[low, high, length, byte] in changes.as_chunks().0.iter().take(MAX_CHANGES) {
+        let first = usize::from(u16::from_le_bytes([low, high])) % positions.len();
+        positions[first..]
+            .iter()
+            .take(1 + usize::from(length % 12))
+            .for_each(|at| bytes[*at] = byte);
+    }
+}
+
+fn rows(bench: &Bench) -> Vec<Option<Vec<Row>>> {
+    (0..2).map(|partition| bench.consume_by("t", partition, 4096).ok()).collect()
+}
+
+/// Errors are in order here.
+fn use_everything(bench: &Bench) {
+    let tables: Vec<_> = bench.shard().catalog().tables().cloned().collect();
+    for table in &tables {
+        let snapshot = [Arc::new(bench.shard().snapshot(table))];
+        Arc::new(Scan::new(&snapshot, table.schema().clone(), None))
+            .batches()
+            .map_while(Result::ok)
+            .for_each(drop);
+        bench.shard().status(table);
+        for (partition, _) in table.partitions().filter(|_| table.is_topic()) {
+            let start = bench.shard().bounds(table, partition).unwrap().start;
+            let Ok(reader) = bench.shard().reader(table, partition, start, true, usize::MAX) else {
+                continue;
+            };
+            let _ =
+                reader.fetch(FetchLimits { max_bytes: 4096, at_least_one: true, reads_zstd: true });
+            let _ = reader.find_latest();
+        }
+    }
+    let _ = bench.append("t", 0, &batch(Codec::None, None, &[("key 0", Some("{}"))]));
+    bench.advance(crate::clock::DAY_MS);
+    tables.iter().for_each(|table| drop(bench.maintainer.maintain_now(table.id)));
+    bench.shard().metrics();
+}
+
+fn verifies(bench: &Bench) -> bool {
+    let directory = DataDirectory::open(Arc::new(bench.disk.clone()), Path::new(DIRECTORY));
+    directory.is_ok_and(|directory| directory.verify(|_, _| {}).is_empty())
+}
+
+/// Damage that the checksums see: reads fail or are right, and what a repair keeps is right.
+fn check_honest(mut bench: Bench, before: &[Option<Vec<Row>>]) {
+    let sound = verifies(&bench);
+    let restarted = bench.restart();
+    assert!(restarted.is_ok() || !sound, "verify found nothing, and then {restarted:?}");
+    for (now, before) in restarted.iter().flat_map(|()| rows(&bench)).zip(before) {
+        assert!(now == *before || now.is_none() && !sound, "{before:?} became {now:?}");
+    }
+    if repair(Arc::new(bench.disk.clone()), Path::new(DIRECTORY)).is_ok() {
+        assert!(verifies(&bench), "a repair left damage");
+        bench.restart().unwrap();
+        for (now, before) in rows(&bench).into_iter().flatten().zip(before.iter().flatten()) {
+            assert!(
+                now.iter().all(|row| before.contains(row)),
+                "a repair made {now:?} of {before:?}"
+            );
+        }
+        use_everything(&bench);
+    }
+}
+
+fn places(bench: &Bench, path: &Path, segment: SegmentId) -> Vec<Place> {
+    let file = bench.disk.open(path, Access::Cached).unwrap();
+    let mut blocks = Blocks::new(&*file, segment, HEAD_BYTES..file.length().unwrap()).unwrap();
+    let found = std::iter::from_fn(|| blocks.next().unwrap());
+    found
+        .filter_map(|found| if let Found::Block(block) = found { Some(block.place) } else { None })
+        .collect()
+}
+
+/// A segment, with its manifests.
+pub fn segment(input: &[u8]) {
+    const SLOT_BYTES: usize = 32;
+    let Some((choice, changes)) = input.split_first() else { return };
+    let mut bench = furnished();
+    let (before, paths) = (rows(&bench), bench.files(".segment"));
+    let path = &paths[usize::from(choice >> 1) % paths.len()];
+    let number = Store::segment_number(&path.file_name().unwrap().to_string_lossy()).unwrap();
+    let segment = bench.maintainer.context.store.segment_id(number);
+    let places = places(&bench, path, segment);
+    let in_slots = [0, SECTOR_BYTES].into_iter().flat_map(|slot| slot..slot + SLOT_BYTES);
+    let positions: Vec<_> = in_slots
+        .chain(places.iter().flat_map(|place| place.position as usize..place.end() as usize))
+        .collect();
+    bench.disk.tamper(path, |bytes| spoil(bytes, &positions, changes));
+    if choice & 1 == 0 {
+        return check_honest(bench, &before);
+    }
+    bench.disk.tamper(path, |bytes| {
+        let mut chains = vec![(0, 0)];
+        for place in &places {
+            let block = &mut bytes[place.position as usize..place.end() as usize];
+            let checksum = segment.checksum(place.position, &block[4..]);
+            block[..4].copy_from_slice(&checksum.to_le_bytes());
+            chains
+                .push((place.end(), Manifest::extend_chain(chains[chains.len() - 1].1, checksum)));
+        }
+        for (position, slot) in
+            (0..).step_by(SECTOR_BYTES).zip(bytes.chunks_mut(SECTOR_BYTES).take(2))
+        {
+            let length = u64::from_le_bytes(*slot[24..].first_chunk().unwrap());
+            let (_, chain) = chains.iter().rfind(|(end, _)| *end <= length).unwrap();
+            slot[12..16].copy_from_slice(&chain.to_le_bytes());
+            let checksum = segment.checksum(position, &slot[..SLOT_BYTES]);
+            slot[SLOT_BYTES..][..4].copy_from_slice(&checksum.to_le_bytes());
+        }
+    });
+    verifies(&bench);
+    if bench.restart().is_ok() {
+        use_everything(&bench);
+    }
+}
+
+pub fn sealed_file(input: &[u8]) {
+    let Some((choice, changes)) = input.split_first() else { return };
+    let mut bench = furnished();
+    let before = rows(&bench);
+    let sealed = |(_, source): (_, &crate::store::Source)| {
+        if let Location::Sealed(file) = source.location { Some(file) } else { None }
+    };
+    let files: Vec<_> = bench.shard().state.sources().filter_map(sealed).collect();
+    let mut file = files[usize::from(choice >> 1) % files.len()];
+    let (path, mut spoilt) = (bench.maintainer.context.store.sealed_path(file.id), Vec::new());
+    bench.disk.tamper(&path, |bytes| {
+        // The padding is left out.
+        let positions: Vec<_> =
+            (0..bytes.len()).filter(|at| !bytes[*at..].starts_with(&[0; 16])).collect();
+        spoil(bytes, &positions, changes);
+        spoilt.clone_from(bytes);
+    });
+    if choice & 1 == 0 {
+        return check_honest(bench, &before);
+    }
+    bench.restart().unwrap();
+    let (store, (pages, tail)) =
+        (&bench.maintainer.context.store, spoilt.split_at(file.tail_position as usize));
+    file.tail_checksum = crc32c::crc32c(tail);
+    if let Ok(mut footer) = Footer::load(store, file) {
+        footer.directory.checksums = pages.chunks(RANGE_BYTES).map(crc32c::crc32c).collect();
+        store.cache.insert(Key::Footer(file.id), Arc::new(footer));
+        use_everything(&bench);
+    }
+}
