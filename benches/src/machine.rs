@@ -115,16 +115,42 @@ pub fn evict(directory: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The disk's best case, by fio: direct 1 MiB writes, four in flight, over a file that exists.
-pub fn direct_write_megabytes_per_second(directory: &Path, duration: Duration) -> Result<f64> {
-    let directory = tempfile::tempdir_in(directory)?;
-    let mut fio = Command::new("fio");
-    fio.current_dir(directory.path())
-        .args(["--name=limit", "--size=1g", "--overwrite=1", "--rw=write", "--bs=1m", "--direct=1"])
-        .args(["--ioengine=libaio", "--iodepth=4", "--time_based", "--output-format=json"])
-        .arg(format!("--runtime={}ms", duration.as_millis()));
-    let report: serde_json::Value = serde_json::from_str(&output(&mut fio)?)?;
-    Ok(report["jobs"][0]["write"]["bw_bytes"].as_f64().context("fio reported no write rate")? / 1e6)
+/// The disk's direct 1 MiB writes by fio, four in flight, in MB a second.
+#[derive(Clone, Copy, Debug)]
+pub struct DiskLimits {
+    /// Its best case: over a file that exists, with no flush.
+    pub overwriting: f64,
+    /// What a durable log asks of it: into new space, with a flush every 32 MiB.
+    pub flushing: f64,
+}
+
+pub fn disk_limits(directory: &Path, duration: Duration) -> Result<DiskLimits> {
+    let measure = |arguments: [&str; 3]| {
+        let directory = tempfile::tempdir_in(directory)?;
+        let mut fio = Command::new("fio");
+        fio.current_dir(directory.path())
+            .args([
+                "--name=limit",
+                "--rw=write",
+                "--bs=1m",
+                "--direct=1",
+                "--ioengine=libaio",
+                "--iodepth=4",
+            ])
+            .args(arguments)
+            .args(["--output-format=json", &format!("--runtime={}ms", duration.as_millis())]);
+        let report: serde_json::Value = serde_json::from_str(&output(&mut fio)?)?;
+        anyhow::Ok(
+            report["jobs"][0]["write"]["bw_bytes"]
+                .as_f64()
+                .context("fio reported no write rate")?
+                / 1e6,
+        )
+    };
+    Ok(DiskLimits {
+        overwriting: measure(["--size=1g", "--overwrite=1", "--time_based"])?,
+        flushing: measure(["--size=4g", "--fdatasync=32", "--end_fsync=1"])?,
+    })
 }
 
 /// Runs a program to its end and returns what it printed. If it fails, so does this.

@@ -19,6 +19,8 @@ const BURST_MS: i64 = 1500;
 /// step of priority for each beyond them.
 const CALM_BACKLOG: usize = 64;
 const LOWEST_PRIORITY: i32 = 19;
+/// For work that somebody waits for. On a busy core, the lowest gets a seventieth of the time.
+const REQUESTED_PRIORITY: i32 = 10;
 
 pub(super) enum Request {
     Wake,
@@ -85,8 +87,9 @@ impl Background {
             };
             match requests.recv_timeout(Duration::from_millis(wait_ms.max(0) as u64)) {
                 Ok(Request::Now(table, reply)) => {
-                    let outcome =
-                        at_priority(LOWEST_PRIORITY, || background.maintainer.maintain_now(table));
+                    let outcome = at_priority(REQUESTED_PRIORITY, || {
+                        background.maintainer.maintain_now(table)
+                    });
                     let _ = reply.send(outcome.unwrap_or(Err(MaintenanceError::Refused(
                         "no thread could be started".into(),
                     ))));

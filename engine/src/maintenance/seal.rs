@@ -1,12 +1,14 @@
 //! Rewrites one table's rows in a closed segment as a sealed file.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::{Maintainer, Outcome, ShardAccess, Survey};
 use crate::error::StorageError;
 use crate::ids::{Offset, PartitionId, SegmentNumber, TableId};
 use crate::read::{Contents, Stretch};
-use crate::sealed::SealedWriter;
+use crate::sealed::{SealedWriter, runs_in_slab};
+use crate::segment::RowsBlock;
 use crate::shard::Edit;
 use crate::store::{Location, Source};
 
@@ -64,25 +66,47 @@ impl<A: ShardAccess> Maintainer<A> {
         let columns = columns.collect::<Result<Vec<_>, _>>().map_err(malformed)?;
 
         let mut writer = SealedWriter::new(store, table, self.new_file_id(table.id)?);
-        for stretch in runs {
-            let (entry, extent) = (entry(stretch), stretch.extent());
-            let at = places.partition_point(|place| place.position < entry.place.position);
-            entry
-                .run_in(&blocks[at])
-                .ok_or_else(|| store.damaged_block(segment, entry.place.position))?;
-            let dead =
-                stretch.rows_before(survey.snapshot.start(extent.partition), store, table)?;
-            match &columns[at] {
-                Some(batch) => writer.push(
-                    batch,
-                    &extent,
-                    blocks[at].rows_of(entry.run as usize).skip(dead),
-                )?,
-                None => {
-                    let (batch, rows) =
-                        blocks[at].run_events(entry.run as usize).map_err(malformed)?;
-                    writer.push(&batch, &extent, rows.skip(dead))?;
+        let block_of = |stretch: &Stretch<'_>| {
+            places.partition_point(|place| place.position < entry(stretch).place.position)
+        };
+        let stored = |stretch: &Stretch<'_>| {
+            let (block, entry) = (&blocks[block_of(stretch)], entry(stretch));
+            Ok((
+                block,
+                entry
+                    .run_in(block)
+                    .ok_or_else(|| store.damaged_block(segment, entry.place.position))?,
+            ))
+        };
+        let mut rest = runs;
+        while let Some(first) = rest.first() {
+            // Packed runs are expanded a slab at a time, because a batch of columns is slow to make.
+            let packed = rest.iter().take_while(|run| columns[block_of(run)].is_none());
+            let count = runs_in_slab(packed.map(Stretch::extent)).max(1);
+            let group = rest.split_off(..count).expect("they were counted");
+            let found = group.iter().map(stored).collect::<Result<Vec<_>, StorageError>>()?;
+            let (batch, mut row) = match &columns[block_of(first)] {
+                Some(batch) => {
+                    (Cow::Borrowed(batch), found[0].0.rows_of(entry(first).run as usize).start)
                 }
+                None => (
+                    Cow::Owned(
+                        RowsBlock::unpack_all(&found)
+                            .and_then(|rows| rows.columns(table.schema()))
+                            .map_err(malformed)?,
+                    ),
+                    0,
+                ),
+            };
+            for stretch in group {
+                let extent = stretch.extent();
+                let dead =
+                    stretch.rows_before(survey.snapshot.start(extent.partition), store, table)?;
+                writer.push(&batch, &extent, row + dead..row + extent.rows as usize)?;
+                row += extent.rows as usize;
+            }
+            if count > 1 && rest.first().is_some_and(|next| columns[block_of(next)].is_none()) {
+                writer.write_slab()?;
             }
         }
         Ok(writer.finish(segment)?)

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use footer::Footer;
 pub use published::{Download, Published};
-pub(crate) use writer::SealedWriter;
+pub(crate) use writer::{SealedWriter, runs_in_slab};
 
 use crate::read::Extent;
 

@@ -2,11 +2,12 @@
 
 use std::io;
 use std::sync::Arc;
+use std::thread::{Builder, JoinHandle};
 
 use super::RANGE_BYTES;
 use crate::disk::{AlignedBuffer, File, SECTOR_BYTES};
 
-const WRITE_BYTES: usize = 64 * RANGE_BYTES;
+const WRITE_BYTES: usize = 256 * RANGE_BYTES;
 /// Parquet ends with its footer's length and its magic.
 const TRAILER_BYTES: usize = 8;
 
@@ -14,6 +15,8 @@ pub(super) struct Output {
     file: Arc<dyn File>,
     written_bytes: u64,
     buffer: AlignedBuffer,
+    /// The buffer before this one, on its way to the disk while this one is filled.
+    writing: Option<JoinHandle<io::Result<AlignedBuffer>>>,
     checksums: Vec<u32>,
     /// Where the tail starts in the buffer, which from then on keeps everything.
     tail: Option<usize>,
@@ -22,7 +25,24 @@ pub(super) struct Output {
 impl Output {
     pub(super) fn new(file: Arc<dyn File>) -> Output {
         let buffer = AlignedBuffer::with_capacity(WRITE_BYTES);
-        Output { file, written_bytes: 0, buffer, checksums: Vec::new(), tail: None }
+        Output { file, written_bytes: 0, buffer, writing: None, checksums: Vec::new(), tail: None }
+    }
+
+    fn await_write(&mut self) -> io::Result<Option<AlignedBuffer>> {
+        self.writing.take().map(|thread| thread.join().expect("a write does not panic")).transpose()
+    }
+
+    fn write_behind(&mut self) -> io::Result<()> {
+        self.checksum_buffer();
+        let mut next =
+            self.await_write()?.unwrap_or_else(|| AlignedBuffer::with_capacity(WRITE_BYTES));
+        next.truncate(0);
+        let (file, position, full) =
+            (self.file.clone(), self.written_bytes, std::mem::replace(&mut self.buffer, next));
+        self.writing =
+            Some(Builder::new().spawn(move || file.write(position, &full).map(|()| full))?);
+        self.written_bytes += WRITE_BYTES as u64;
+        Ok(())
     }
 
     /// Returns the checksums of everything so far.
@@ -48,6 +68,7 @@ impl Output {
         self.buffer.pad_to(SECTOR_BYTES);
         self.buffer[trailer - footer_bytes as usize..].rotate_right(padding);
 
+        self.await_write()?;
         self.file.write(self.written_bytes, &self.buffer)?;
         self.file.flush()?;
         let tail = self.tail.expect("the directory was written");
@@ -63,10 +84,7 @@ impl io::Write for Output {
             return Ok(bytes.len());
         }
         if self.buffer.len() == WRITE_BYTES {
-            self.file.write(self.written_bytes, &self.buffer)?;
-            self.checksum_buffer();
-            self.written_bytes += WRITE_BYTES as u64;
-            self.buffer.truncate(0);
+            self.write_behind()?;
         }
         let count = bytes.len().min(WRITE_BYTES - self.buffer.len());
         self.buffer.extend(&bytes[..count]);

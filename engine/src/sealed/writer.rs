@@ -30,6 +30,15 @@ const ROW_GROUP_BYTES: usize = 8 << 20;
 const ROW_GROUP_ROWS: usize = 256 << 10;
 const SAMPLE_BYTES: usize = 64 << 10;
 
+/// How many of these fit in one slab.
+pub(crate) fn runs_in_slab(runs: impl Iterator<Item = Extent>) -> usize {
+    let sums = runs.scan((0, 0), |(bytes, rows), run| {
+        (*bytes, *rows) = (*bytes + run.event_bytes, *rows + run.rows as usize);
+        Some((*bytes, *rows))
+    });
+    sums.take_while(|(bytes, rows)| *bytes < SLAB_BYTES && *rows < SLAB_ROWS).count()
+}
+
 pub(crate) struct SealedWriter<'a> {
     store: &'a Store,
     table: &'a Table,
@@ -77,7 +86,8 @@ impl<'a> SealedWriter<'a> {
         let events = self.table.is_topic().then(|| Events::new(batch));
         let average_bytes = from.event_bytes / u64::from(from.rows.max(1));
 
-        let mut listed = false;
+        let is_same = |last: &RecordBatch| Arc::ptr_eq(last.column(0), batch.column(0));
+        let mut listed = self.batches.last().is_some_and(is_same);
         for row in rows {
             if !listed {
                 self.batches.push(batch.clone());
@@ -134,7 +144,12 @@ impl<'a> SealedWriter<'a> {
         if self.slab.is_empty() {
             return Ok(());
         }
-        let slab = interleave_record_batch(&self.batches.iter().collect::<Vec<_>>(), &self.slab);
+        let slab = match &self.batches[..] {
+            [only] if only.num_rows() == self.slab.len() && self.slab.is_sorted() => {
+                Ok(only.clone())
+            }
+            all => interleave_record_batch(&all.iter().collect::<Vec<_>>(), &self.slab),
+        };
         let slab = slab.map_err(|error| StorageError::unusable(&self.path, error))?;
         let before = self.directory.slab_ends.last().copied().unwrap_or(0);
         self.directory.slab_ends.push(before + self.slab.len() as u64);

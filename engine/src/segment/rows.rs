@@ -150,23 +150,26 @@ impl RowsBlock {
 
     /// Expands one packed run into a block of columns.
     pub(crate) fn unpack(&self, run: &Run) -> Result<RowsBlock, ArrowError> {
+        RowsBlock::unpack_all(&[(self, run)])
+    }
+
+    /// Expands some packed runs of one table, which need not be of one block.
+    pub(crate) fn unpack_all(runs: &[(&RowsBlock, &Run)]) -> Result<RowsBlock, ArrowError> {
         let failed = |error| ArrowError::ExternalError(Box::new(error));
-        let batch = Batch::read(&mut self.packed(run).unwrap_or_default()).map_err(failed)?;
-        let mut scratch = Vec::with_capacity(
-            RESERVED_BYTES.min(run.event_bytes as usize + 16 * run.rows as usize),
-        );
-        let records = batch.records(&mut scratch, i32::MAX as usize).map_err(failed)?;
-        let mut buffer =
-            AlignedBuffer::with_capacity(records.size_bytes() + 24 * run.rows as usize + 256);
+        let size_bytes: usize =
+            runs.iter().map(|(_, run)| run.event_bytes as usize + 40 * run.rows as usize).sum();
+        let mut buffer = AlignedBuffer::with_capacity(RESERVED_BYTES.min(size_bytes + 256));
         let mut body = Body { buffer: &mut buffer, start: 0 };
-        let mut transposer = Transposer::default();
-        for record in records {
-            transposer.push(&record.map_err(failed)?, &mut body);
+        let (mut transposer, mut scratch) = (Transposer::default(), Vec::new());
+        for (block, run) in runs {
+            let batch = Batch::read(&mut block.packed(run).unwrap_or_default()).map_err(failed)?;
+            for record in batch.records(&mut scratch, i32::MAX as usize).map_err(failed)? {
+                transposer.push(&record.map_err(failed)?, &mut body);
+            }
         }
-        let columns = transposer.finish(&mut body);
-        let directory =
-            Directory { table: self.table(), runs: vec![Run { packed: None, ..*run }], columns };
-        Ok(RowsBlock::new(Bytes::from_owner(buffer), directory))
+        let (table, columns) = (runs[0].0.table(), transposer.finish(&mut body));
+        let runs = runs.iter().map(|(_, run)| Run { packed: None, ..**run }).collect();
+        Ok(RowsBlock::new(Bytes::from_owner(buffer), Directory { table, runs, columns }))
     }
 
     /// All the columns of a topic's block that is not packed.

@@ -1,11 +1,13 @@
 //! Damages a small data directory, and then does everything to it that a server and the tools do.
 //!
 //! The input's first byte picks a file, and whether its checksums are forged afterwards. Each four
-//! more are a position, a length and a byte. With true checksums, whatever is read must be right.
+//! more are a position, a byte and a length. With true checksums, whatever is read must be right.
 //! With forged ones it may be anything, but nothing may panic or run away.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
 
 use crate::batch::{Codec, Sequence};
 use crate::cache::Key;
@@ -19,13 +21,13 @@ use crate::sealed::{Footer, RANGE_BYTES};
 use crate::segment::{Blocks, Found, HEAD_BYTES, Manifest, Place, SegmentId};
 use crate::simulation::bench::{DIRECTORY, Row, batch};
 use crate::simulation::{Bench, VIEW};
-use crate::store::{Location, Store};
+use crate::store::{Location, SealedFile, Source, Store};
 use crate::transactions::{Additions, Decision};
 
 const MAX_CHANGES: usize = 8;
 
 /// A compacted, expanded topic with a sealed file, a closed segment and an active one.
-fn furnished() -> Bench {
+fn furnish() -> Bench {
     let bench = Bench::on(SimulatedDisk::new(0), 96 << 10);
     bench.create("t", 2, &[("cleanup.policy", "compact,delete")]);
     let columns = vec![Declared::new("n", ColumnType::List(Box::new(ColumnType::String)))];
@@ -61,6 +63,40 @@ fn furnished() -> Bench {
     bench
 }
 
+/// It is made once, because that takes as long as all the rest.
+struct Original {
+    files: Vec<(PathBuf, Bytes)>,
+    sealed: Vec<SealedFile>,
+    rows: Vec<Option<Vec<Row>>>,
+}
+
+static ORIGINAL: LazyLock<Original> = LazyLock::new(|| {
+    let bench = furnish();
+    let read = |path: PathBuf| {
+        let file = bench.disk.open(&path, Access::Cached).unwrap();
+        (path, file.read(0, file.length().unwrap() as usize).unwrap())
+    };
+    let sealed = |(_, source): (_, &Source)| {
+        if let Location::Sealed(file) = source.location { Some(file) } else { None }
+    };
+    let sealed = bench.shard().state.sources().filter_map(sealed).collect();
+    Original {
+        files: bench.disk.paths().into_iter().map(read).collect(),
+        sealed,
+        rows: rows(&bench),
+    }
+});
+
+/// Its disk has the original's files, which its shard has from the next restart.
+fn copy() -> Bench {
+    let mut bench = Bench::on(SimulatedDisk::new(0), 96 << 10);
+    bench.disk = SimulatedDisk::new(0);
+    for (path, bytes) in &ORIGINAL.files {
+        bench.disk.create(path, Access::Cached).and_then(|file| file.write(0, bytes)).unwrap();
+    }
+    bench
+}
+
 fn seal_all(bench: &Bench) {
     bench.shard().close_active_segment();
     bench.settle();
@@ -70,11 +106,13 @@ fn seal_all(bench: &Bench) {
 }
 
 fn spoil(bytes: &mut [u8], positions: &[usize], changes: &[u8]) {
-    for &[low, high, length, byte] in changes.as_chunks().0.iter().take(MAX_CHANGES) {
+    for change in changes.chunks(4).take(MAX_CHANGES) {
+        let [low, high, byte, length] =
+            std::array::from_fn(|at| change.get(at).copied().unwrap_or(0xff));
         let first = usize::from(u16::from_le_bytes([low, high])) % positions.len();
         positions[first..]
             .iter()
-            .take(1 + usize::from(length % 12))
+            .take(1 + usize::from(length % 15))
             .for_each(|at| bytes[*at] = byte);
     }
 }
@@ -115,7 +153,8 @@ fn verifies(bench: &Bench) -> bool {
 }
 
 /// Damage that the checksums see: reads fail or are right, and what a repair keeps is right.
-fn check_honest(mut bench: Bench, before: &[Option<Vec<Row>>]) {
+fn check_honest(mut bench: Bench) {
+    let before = &ORIGINAL.rows;
     let sound = verifies(&bench);
     let restarted = bench.restart();
     assert!(restarted.is_ok() || !sound, "verify found nothing, and then {restarted:?}");
@@ -148,8 +187,8 @@ fn places(bench: &Bench, path: &Path, segment: SegmentId) -> Vec<Place> {
 pub fn segment(input: &[u8]) {
     const SLOT_BYTES: usize = 32;
     let Some((choice, changes)) = input.split_first() else { return };
-    let mut bench = furnished();
-    let (before, paths) = (rows(&bench), bench.files(".segment"));
+    let mut bench = copy();
+    let paths = bench.files(".segment");
     let path = &paths[usize::from(choice >> 1) % paths.len()];
     let number = Store::segment_number(&path.file_name().unwrap().to_string_lossy()).unwrap();
     let segment = bench.maintainer.context.store.segment_id(number);
@@ -160,7 +199,7 @@ pub fn segment(input: &[u8]) {
         .collect();
     bench.disk.tamper(path, |bytes| spoil(bytes, &positions, changes));
     if choice & 1 == 0 {
-        return check_honest(bench, &before);
+        return check_honest(bench);
     }
     bench.disk.tamper(path, |bytes| {
         let mut chains = vec![(0, 0)];
@@ -189,12 +228,7 @@ pub fn segment(input: &[u8]) {
 
 pub fn sealed_file(input: &[u8]) {
     let Some((choice, changes)) = input.split_first() else { return };
-    let mut bench = furnished();
-    let before = rows(&bench);
-    let sealed = |(_, source): (_, &crate::store::Source)| {
-        if let Location::Sealed(file) = source.location { Some(file) } else { None }
-    };
-    let files: Vec<_> = bench.shard().state.sources().filter_map(sealed).collect();
+    let (mut bench, files) = (copy(), &ORIGINAL.sealed);
     let mut file = files[usize::from(choice >> 1) % files.len()];
     let (path, mut spoilt) = (bench.maintainer.context.store.sealed_path(file.id), Vec::new());
     bench.disk.tamper(&path, |bytes| {
@@ -205,7 +239,7 @@ pub fn sealed_file(input: &[u8]) {
         spoilt.clone_from(bytes);
     });
     if choice & 1 == 0 {
-        return check_honest(bench, &before);
+        return check_honest(bench);
     }
     bench.restart().unwrap();
     let (store, (pages, tail)) =

@@ -11,7 +11,7 @@ use anyhow::Result;
 use stoa_benches::broker::Broker;
 use stoa_benches::client::Topic;
 use stoa_benches::load::{self, Produce, Report};
-use stoa_benches::machine;
+use stoa_benches::machine::{self, DiskLimits};
 use stoa_benches::workload::Batches;
 
 use crate::bench::{Bench, Topics};
@@ -27,7 +27,7 @@ pub(super) struct Burst {
     /// With the sealing.
     pub(super) cpu_seconds_per_gigabyte: f64,
     peak_mib: f64,
-    disk_megabytes_per_second: Option<f64>,
+    disk: Option<DiskLimits>,
 }
 
 pub(super) fn take(bench: &mut Bench) -> Result<()> {
@@ -41,9 +41,7 @@ pub(super) fn take(bench: &mut Bench) -> Result<()> {
             };
             let mut burst = burst(site, broker, &topic, &batches)?;
             if shape == Shape::Headline && broker.stoa.is_some() {
-                let limit =
-                    machine::direct_write_megabytes_per_second(site.directory(), site.window)?;
-                burst.disk_megabytes_per_second = Some(limit);
+                burst.disk = Some(machine::disk_limits(site.directory(), site.window)?);
             }
             Ok(burst)
         })?;
@@ -90,7 +88,7 @@ pub(super) fn burst(
             batches.workload.event_bytes(),
         ),
         peak_mib: broker.process.peak_mib()?,
-        disk_megabytes_per_second: None,
+        disk: None,
         report,
     })
 }
@@ -108,7 +106,7 @@ fn show(bench: &mut Bench, shape: Shape, turns: &Turns<Burst>) {
         burst = burst.against(Side::Flushing, AtLeast(25.0));
         held = held.against(Side::Kafka, AtLeast(1.0));
     }
-    if let Some(disk) = turns.row("", |turn| turn.disk_megabytes_per_second).stoa() {
+    if let Some(disk) = turns.row("", |turn| turn.disk.map(|disk| disk.overwriting)).stoa() {
         written = written.against_figure(
             format!("fio's direct writes at {disk}"),
             Some(disk),
@@ -117,6 +115,11 @@ fn show(bench: &mut Bench, shape: Shape, turns: &Turns<Burst>) {
     }
     bench.show(burst);
     bench.show(written);
+    if shape == Shape::Headline {
+        bench.show(turns.row("… fio into new space with flushes, MB/s", |turn| {
+            turn.disk.map(|disk| disk.flushing)
+        }));
+    }
     bench.show(turns.row("… generator's core busy, %", |turn| turn.generator_busy_percent));
     bench.show(held);
     bench.show(turns.row("… CPU seconds for each GB", |turn| turn.cpu_seconds_per_gigabyte));
