@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// The version of every file format that this build writes, and the newest that it reads.
-pub const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StorageError {
@@ -57,7 +57,7 @@ impl StorageError {
     }
 
     /// Whether the bytes are wrong or gone, so that reading them again cannot help.
-    pub fn is_loss(&self) -> bool {
+    pub(crate) fn is_loss(&self) -> bool {
         match self {
             StorageError::Damaged { .. } => true,
             StorageError::Io { cause, .. } => {

@@ -7,7 +7,7 @@ const MIB: usize = 1 << 20;
 #[derive(Clone, Copy, Debug)]
 pub struct MemoryPlan {
     /// Accepted rows that are not yet written. Producers wait while it is used up.
-    pub write_buffers: usize,
+    pub(crate) write_buffers: usize,
     /// The newest blocks, kept for consumers at the tail.
     pub tail: usize,
     /// Requests that are being received or handled. It is also the limit for one request.
@@ -30,8 +30,8 @@ pub struct MemoryPlan {
 }
 
 impl MemoryPlan {
-    pub const DEFAULT_PER_SHARD: usize = 1024 * MIB;
-    pub const MINIMUM_PER_SHARD: usize = 64 * MIB;
+    pub(crate) const DEFAULT_PER_SHARD: usize = 1024 * MIB;
+    pub(crate) const MINIMUM_PER_SHARD: usize = 64 * MIB;
 
     pub fn new(shard_bytes: usize) -> MemoryPlan {
         let share = |parts: usize, at_most_mib: usize| (shard_bytes / parts).min(at_most_mib * MIB);

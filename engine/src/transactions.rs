@@ -22,7 +22,7 @@ use crate::groups::{GroupError, MAX_NAME_BYTES};
 use crate::ids::{Producer, ShardId, TablePartition, ViewId, ViewName};
 use crate::shard::{Change, Shard, Unavailable};
 
-pub const MAX_TIMEOUT_MS: i64 = DAY_MS;
+pub(crate) const MAX_TIMEOUT_MS: i64 = DAY_MS;
 /// An ID that has not been used for this long is forgotten.
 const ID_EXPIRY_MS: i64 = 7 * DAY_MS;
 /// On one shard. Past it, the longest idle are forgotten early.

@@ -1,14 +1,16 @@
-//! Creating and deleting a topic.
+//! Creating and deleting a topic, and groups for it.
 
 use anyhow::{Context, Result};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::offset_commit_request::OffsetCommitRequestTopic;
 use kafka_protocol::messages::{
-    CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest, TopicName,
+    CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest, OffsetCommitRequest,
+    TopicName,
 };
 
-use super::{End, Topic, call, check};
+use super::{Connection, End, Topic, block_on, call, check};
 use crate::wait::{PATIENCE, wait_for};
 
 const TIMEOUT_MS: i32 = PATIENCE.as_millis() as i32;
@@ -53,6 +55,22 @@ impl Topic {
                 }
                 Err(error) => Err(error),
             }
+        })
+    }
+
+    /// Makes groups by committing an offset for each. The cluster must have one broker.
+    pub fn commit_for_groups(&self, count: u64) -> Result<()> {
+        let topic = OffsetCommitRequestTopic::default()
+            .with_name(self.name.clone())
+            .with_partitions(vec![Default::default()]);
+        let mut request = OffsetCommitRequest::default().with_topics(vec![topic]);
+        block_on(async {
+            let mut connection = Connection::open(&self.bootstrap).await?;
+            for group in 0..count {
+                request.group_id.0 = group.to_string().into();
+                check(connection.call(&request).await?.topics[0].partitions[0].error_code, None)?;
+            }
+            Ok(())
         })
     }
 

@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 use bytes::{Buf, BytesMut};
 use kafka_protocol::messages::{
     CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest, FetchRequest,
-    ListOffsetsRequest, MetadataRequest, ProduceRequest, RequestHeader, ResponseHeader,
+    ListOffsetsRequest, MetadataRequest, OffsetCommitRequest, ProduceRequest, RequestHeader,
+    ResponseHeader,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -36,6 +37,7 @@ versions! {
     FetchRequest = 11,
     ListOffsetsRequest = 5,
     MetadataRequest = 8,
+    OffsetCommitRequest = 7,
     CreateTopicsRequest = 4,
     CreatePartitionsRequest = 1,
     DeleteTopicsRequest = 3,

@@ -190,3 +190,21 @@ fn json_output_tells_nan_from_null() {
         "{\"a\":\"NaN\",\"b\":[\"-Infinity\",0.1,null]}\n"
     );
 }
+
+#[test]
+fn a_column_of_any_type_can_have_a_name_that_topics_use() {
+    let server = Server::start();
+    for (number, kind) in
+        ["DOUBLE", "BOOLEAN", "VARCHAR", "BYTEA", "DECIMAL(30, 2)", "BIGINT"].iter().enumerate()
+    {
+        server.sql(&format!(
+            "CREATE TABLE t{number} (_offset {kind}, _partition {kind}, value {kind})"
+        ));
+        server.sql(&format!("INSERT INTO t{number} VALUES ('1', '1', '1')"));
+        server.run(&format!("table maintain t{number}"));
+        assert_eq!(
+            server.sql(&format!("SELECT count(_offset) FROM t{number} WHERE value IS NOT NULL")),
+            ["1"]
+        );
+    }
+}

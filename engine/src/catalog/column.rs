@@ -12,7 +12,7 @@ use super::CatalogError;
 use crate::ids::FieldId;
 
 /// The most columns in a table, counting the fields of structs.
-pub const MAX_COLUMNS: usize = 2000;
+pub(crate) const MAX_COLUMNS: usize = 2000;
 /// How deeply lists, maps and structs can hold one another.
 pub const MAX_NESTING: usize = 16;
 const MAX_NAME_BYTES: usize = 255;

@@ -62,7 +62,7 @@ pub struct ExpansionRequest {
 }
 
 impl View {
-    pub fn topic_expanded_into(&self, target: TableId) -> Option<&Arc<Table>> {
+    pub(crate) fn topic_expanded_into(&self, target: TableId) -> Option<&Arc<Table>> {
         self.topics()
             .find(|topic| topic.expansion.as_ref().is_some_and(|rule| rule.target == target))
     }

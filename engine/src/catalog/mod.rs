@@ -21,14 +21,14 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use column::check_identifier;
-pub use column::{Column, ColumnType, Declared, MAX_COLUMNS, MAX_NESTING, Precision};
+pub use column::{Column, ColumnType, Declared, MAX_NESTING, Precision};
+pub(crate) use column::{MAX_COLUMNS, check_identifier};
 pub use error::CatalogError;
 pub use expansions::{Expansion, ExpansionRequest, Mapping, provenance};
 pub(crate) use file::{COPY_NAME, FILE_NAME};
 pub use settings::{Definition, SettingChange, TopicSettings, ValueKind, ViewSettings};
 pub use table::{Table, TableName, field, topic};
-pub use tables::{MAX_PARTITIONS, MAX_TABLES, MAX_VIEW_PARTITIONS};
+use tables::MAX_PARTITIONS;
 pub use views::Endpoint;
 
 use crate::access::{Acls, User};

@@ -226,18 +226,18 @@ impl Reader<'_> {
 pub struct TopicSettings {
     given: Values,
     /// `None` keeps everything, as does a policy without `delete`.
-    pub retention_ms: Option<i64>,
-    pub retention_bytes: Option<u64>,
+    pub(crate) retention_ms: Option<i64>,
+    pub(crate) retention_bytes: Option<u64>,
     pub delete: bool,
     pub compact: bool,
-    pub delete_retention_ms: i64,
-    pub min_compaction_lag_ms: i64,
-    pub max_compaction_lag_ms: i64,
+    pub(crate) delete_retention_ms: i64,
+    pub(crate) min_compaction_lag_ms: i64,
+    pub(crate) max_compaction_lag_ms: i64,
     pub log_append_time: bool,
-    pub timestamp_before_max_ms: i64,
-    pub timestamp_after_max_ms: i64,
+    pub(crate) timestamp_before_max_ms: i64,
+    pub(crate) timestamp_after_max_ms: i64,
     pub max_message_bytes: usize,
-    pub max_decompressed_bytes: usize,
+    pub(crate) max_decompressed_bytes: usize,
     /// `None` leaves the codec to the producer.
     pub codec: Option<Codec>,
 }
@@ -300,11 +300,11 @@ pub struct ViewSettings {
     given: Values,
     pub auto_create_topics: bool,
     pub num_partitions: Option<i32>,
-    pub min_retention_ms: i64,
-    pub max_groups: usize,
-    pub offsets_retention_ms: i64,
-    pub initial_rebalance_delay_ms: i64,
-    pub maintenance_interval_ms: i64,
+    pub(crate) min_retention_ms: i64,
+    pub(crate) max_groups: usize,
+    pub(crate) offsets_retention_ms: i64,
+    pub(crate) initial_rebalance_delay_ms: i64,
+    pub(crate) maintenance_interval_ms: i64,
 }
 
 impl From<Values> for ViewSettings {

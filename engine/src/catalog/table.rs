@@ -33,8 +33,8 @@ pub mod topic {
     pub const KEY: usize = 0;
     pub const VALUE: usize = 1;
     pub const TIME: usize = 2;
-    pub const PRODUCER_TIME: usize = 3;
-    pub const HEADERS: usize = 4;
+    pub(crate) const PRODUCER_TIME: usize = 3;
+    pub(crate) const HEADERS: usize = 4;
     pub const PARTITION: usize = 8;
     pub const OFFSET: usize = 9;
 }
@@ -192,7 +192,7 @@ impl Table {
     }
 
     /// Where one of the columns in [`field`] stands in the schema.
-    pub fn position_of(&self, id: FieldId) -> usize {
+    pub(crate) fn position_of(&self, id: FieldId) -> usize {
         let position =
             self.schema().fields().iter().position(|field| FieldId::of(field) == Some(id));
         position.expect("every table has this column")

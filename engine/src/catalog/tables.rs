@@ -11,11 +11,11 @@ use crate::clock::Clock;
 use crate::ids::{ShardId, TableId, ViewId};
 
 /// In one topic.
-pub const MAX_PARTITIONS: i32 = 20_000;
+pub(crate) const MAX_PARTITIONS: i32 = 20_000;
 /// In all the topics of one view.
-pub const MAX_VIEW_PARTITIONS: usize = 1_000_000;
+pub(crate) const MAX_VIEW_PARTITIONS: usize = 1_000_000;
 /// Topics and ordinary tables in one view. It limits schemas too.
-pub const MAX_TABLES: usize = 20_000;
+pub(crate) const MAX_TABLES: usize = 20_000;
 const MAX_TOPIC_NAME_BYTES: usize = 249;
 const RESERVED_SCHEMAS: [&str; 3] = [TOPICS_SCHEMA, DEFAULT_SCHEMA, "information_schema"];
 

@@ -31,7 +31,7 @@ use crate::shard::Unavailable;
 
 /// The longest name of a group, and the longest ID of an instance or a member.
 pub const MAX_NAME_BYTES: usize = 4096;
-pub const MAX_MEMBERS: usize = 10_000;
+pub(crate) const MAX_MEMBERS: usize = 10_000;
 /// Of the text that is committed with an offset.
 pub const MAX_METADATA_BYTES: usize = 4096;
 const CONSUMER_PROTOCOL: &str = "consumer";

@@ -20,7 +20,7 @@ use std::sync::{Arc, Mutex, RwLock};
 pub use handle::ShardHandle;
 pub use local::LocalShard;
 pub use queries::TableSnapshot;
-pub use start::{Config, IoMode, MAX_SHARDS, Running};
+pub use start::{Config, IoMode, Running};
 pub use watch::Watch;
 
 use crate::catalog::Catalog;

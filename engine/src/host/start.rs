@@ -23,7 +23,7 @@ use crate::shard::recovery::Mode;
 use crate::shard::{Shard, ShardContext};
 use crate::store::Store;
 
-pub const MAX_SHARDS: u16 = 256;
+pub(crate) const MAX_SHARDS: u16 = 256;
 const MAX_DEFAULT_SHARDS: usize = 8;
 const BLOCKING_THREADS_FOR_EACH_SHARD: usize = 8;
 
@@ -43,7 +43,7 @@ pub struct Config {
     pub directory: PathBuf,
     /// `None` takes an existing directory's count, or one for each core up to 8.
     pub shards: Option<u16>,
-    /// For the whole server. `None` gives each shard [`MemoryPlan::DEFAULT_PER_SHARD`].
+    /// For the whole server. `None` gives each shard 1 GiB.
     pub memory_bytes: Option<usize>,
     pub io: IoMode,
     /// Stands in for the real disk.

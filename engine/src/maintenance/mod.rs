@@ -7,6 +7,7 @@
 mod backfill;
 mod compact;
 mod keys;
+mod loaded;
 mod merge;
 mod retention;
 mod rewrite;

@@ -35,9 +35,11 @@ impl Scrubber {
         for (_, file) in files.0 {
             if let Err(error) = maintainer.store().verify_sealed(file) {
                 tracing::error!(%error, "the scrub could not verify a sealed file");
-                maintainer
-                    .shard
-                    .call(move |shard| shard.note_damage(file.id, error.to_string()))?;
+                if error.is_loss() {
+                    maintainer
+                        .shard
+                        .call(move |shard| shard.note_damage(file.id, error.to_string()))?;
+                }
             }
         }
         Ok(())

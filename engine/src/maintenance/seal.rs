@@ -1,14 +1,12 @@
 //! Rewrites one table's rows in a closed segment as a sealed file.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use super::loaded::Loaded;
 use super::{Maintainer, Outcome, ShardAccess, Survey};
-use crate::error::StorageError;
 use crate::ids::{Offset, PartitionId, SegmentNumber, TableId};
-use crate::read::{Contents, Stretch};
+use crate::read::Stretch;
 use crate::sealed::{SealedWriter, runs_in_slab};
-use crate::segment::RowsBlock;
 use crate::shard::Edit;
 use crate::store::{Location, Source};
 
@@ -47,57 +45,18 @@ impl<A: ShardAccess> Maintainer<A> {
         &self,
         survey: &Survey,
         segment: SegmentNumber,
-        runs: &[Stretch<'_>],
+        mut runs: &[Stretch<'_>],
     ) -> Outcome<Option<Source>> {
         let (store, table) = (self.store(), &survey.snapshot.table);
-        let entry = |stretch: &Stretch<'_>| match stretch {
-            Stretch::Run { entry, .. } => **entry,
-            Stretch::Sealed(..) => unreachable!("a segment holds runs"),
-        };
-        let mut places: Vec<_> = runs.iter().map(|run| entry(run).place).collect();
-        places.sort_unstable_by_key(|place| place.position);
-        places.dedup();
-        // Every partition has rows all over the segment, so all of it is held in memory.
-        let blocks = store.read_blocks(segment, &places)?;
-        let malformed = |error| StorageError::damaged(&store.segment_path(segment), error);
-        let columns = blocks
-            .iter()
-            .map(|block| (!block.is_packed()).then(|| block.columns(table.schema())).transpose());
-        let columns = columns.collect::<Result<Vec<_>, _>>().map_err(malformed)?;
-
+        let mut loaded = Loaded::read(store, segment, runs)?;
         let mut writer = SealedWriter::new(store, table, self.new_file_id(table.id)?);
-        let block_of = |stretch: &Stretch<'_>| {
-            places.partition_point(|place| place.position < entry(stretch).place.position)
-        };
-        let stored = |stretch: &Stretch<'_>| {
-            let (block, entry) = (&blocks[block_of(stretch)], entry(stretch));
-            Ok((
-                block,
-                entry
-                    .run_in(block)
-                    .ok_or_else(|| store.damaged_block(segment, entry.place.position))?,
-            ))
-        };
-        let mut rest = runs;
-        while let Some(first) = rest.first() {
+        while !runs.is_empty() {
             // Packed runs are expanded a slab at a time, because a batch of columns is slow to make.
-            let packed = rest.iter().take_while(|run| columns[block_of(run)].is_none());
-            let count = runs_in_slab(packed.map(Stretch::extent)).max(1);
-            let group = rest.split_off(..count).expect("they were counted");
-            let found = group.iter().map(stored).collect::<Result<Vec<_>, StorageError>>()?;
-            let (batch, mut row) = match &columns[block_of(first)] {
-                Some(batch) => {
-                    (Cow::Borrowed(batch), found[0].0.rows_of(entry(first).run as usize).start)
-                }
-                None => (
-                    Cow::Owned(
-                        RowsBlock::unpack_all(&found)
-                            .and_then(|rows| rows.columns(table.schema()))
-                            .map_err(malformed)?,
-                    ),
-                    0,
-                ),
-            };
+            let packed = runs.iter().take_while(|run| loaded.is_packed(run));
+            let group = runs
+                .split_off(..runs_in_slab(packed.map(Stretch::extent)).max(1))
+                .expect("they were counted");
+            let (batch, mut row) = loaded.rows(group, table.schema())?;
             for stretch in group {
                 let extent = stretch.extent();
                 let dead =
@@ -105,7 +64,7 @@ impl<A: ShardAccess> Maintainer<A> {
                 writer.push(&batch, &extent, row + dead..row + extent.rows as usize)?;
                 row += extent.rows as usize;
             }
-            if count > 1 && rest.first().is_some_and(|next| columns[block_of(next)].is_none()) {
+            if group.len() > 1 && runs.first().is_some_and(|next| loaded.is_packed(next)) {
                 writer.write_slab()?;
             }
         }
@@ -120,17 +79,23 @@ impl<A: ShardAccess> Maintainer<A> {
         let partitions = survey.partitions.iter().filter(|(partition, _)| remembers(partition));
         let mut until: BTreeMap<_, _> =
             partitions.map(|(partition, facts)| (*partition, facts.active_from)).collect();
+        let mut found = Vec::new();
+        // The sources are in order, so the first that has a partition decides for it.
         for source in unsealed(survey)
             .filter(|source| source.origin != segment && source.summary.transactional)
         {
-            let contents: Option<Contents> = survey.snapshot.files.contents(source).ok();
-            let Some(contents) = contents.filter(|_| !until.is_empty()) else { return Vec::new() };
-            for (partition, offset) in &mut until {
-                let first = contents.stretches_from(*partition, Offset(0)).next();
-                *offset = first.map_or(*offset, |first| first.extent().first.min(*offset));
+            if until.is_empty() {
+                break;
             }
+            let Ok(contents) = survey.snapshot.files.contents(source) else { return Vec::new() };
+            until.retain(|partition, _| {
+                let first = contents.stretches_from(*partition, Offset(0)).next();
+                found.extend(first.map(|first| (*partition, first.extent().first)));
+                first.is_none()
+            });
         }
-        until.into_iter().collect()
+        found.extend(until);
+        found
     }
 }
 

@@ -92,11 +92,9 @@ fn salvage(
     let (store, survey) = (&maintainer.context.store, maintainer.survey(table)?);
     keep_copy(store, &store.path(source.location))?;
     let add = match source.location {
+        Location::Sealed(file) if store.footer(file).is_err_and(|error| error.is_loss()) => None,
         Location::Sealed(_) => {
-            match maintainer.replace(&survey, &[source], Unreadable::Omit, |_, _| true) {
-                Err(MaintenanceError::Storage(error)) if error.is_loss() => None,
-                outcome => return outcome,
-            }
+            return maintainer.replace(&survey, &[source], Unreadable::Omit, |_, _| true);
         }
         Location::Segment(segment) => {
             let segment = ClosedSegment { index: IndexSource::Salvaged, ..segment };

@@ -95,3 +95,10 @@ impl io::Write for Output {
         Ok(())
     }
 }
+
+/// A write must not outlive a job that has failed.
+impl Drop for Output {
+    fn drop(&mut self) {
+        let _ = self.await_write();
+    }
+}

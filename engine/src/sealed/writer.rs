@@ -24,6 +24,8 @@ use crate::segment::Summary;
 use crate::store::{FileId, Location, SealedFile, Source, Store};
 
 const SLAB_BYTES: u64 = 1 << 20;
+/// A slab holds on to the batches that its rows are in, and ends early when they have this many.
+const MAX_HELD_COLUMNS: usize = 100_000;
 const PAGE_BYTES: usize = 128 << 10;
 /// The Parquet writer holds a row group in memory, compressed.
 const ROW_GROUP_BYTES: usize = 8 << 20;
@@ -110,6 +112,9 @@ impl<'a> SealedWriter<'a> {
                 self.write_slab()?;
                 listed = false;
             }
+        }
+        if self.batches.len() * batch.num_columns() > MAX_HELD_COLUMNS {
+            self.write_slab()?;
         }
         Ok(())
     }
@@ -228,7 +233,8 @@ fn properties(table: &Table, first_slab: &RecordBatch) -> WriterProperties {
     for field in table.schema().fields() {
         let path = || ColumnPath::from(field.name().as_str());
         let rises = matches!(field.data_type(), DataType::Timestamp(..))
-            || ["_offset", "_stoa_row"].contains(&&**field.name());
+            || *field.data_type() == DataType::Int64
+                && ["_offset", "_stoa_row"].contains(&&**field.name());
         if rises {
             builder = builder
                 .set_column_dictionary_enabled(path(), false)

@@ -53,6 +53,8 @@ pub(crate) struct Appender {
     open: Option<OpenRows>,
     transposer: Transposer,
     index: SegmentIndex,
+    /// Those that are not packed.
+    pub(super) column_rows: u64,
     pub(super) chunks: VecDeque<Chunk>,
     spare_buffers: Vec<AlignedBuffer>,
 }
@@ -83,6 +85,7 @@ impl Appender {
             open: None,
             transposer: Transposer::default(),
             index: SegmentIndex::default(),
+            column_rows: 0,
             chunks: VecDeque::new(),
             spare_buffers: Vec::new(),
         }
@@ -199,6 +202,11 @@ impl Appender {
         runs: Vec<Run>,
         columns: Vec<StoredColumn>,
     ) {
+        self.column_rows += runs
+            .iter()
+            .filter(|run| run.packed.is_none())
+            .map(|run| u64::from(run.rows))
+            .sum::<u64>();
         let directory = Directory { table, runs, columns };
         directory.write(&mut Body { buffer: &mut self.buffer, start: start + HEADER_BYTES });
         let place = self.finish_block(start, BlockKind::Rows);

@@ -24,6 +24,8 @@ use crate::ids::{FieldId, Offset, PartitionId, ProducerId, TableId};
 
 /// More than a request can bring, even of rows that are all nulls and so take no room.
 const MAX_ROWS: u64 = 1 << 31;
+/// For each row, the columns that are not stored and are made when a block is read.
+pub(super) const MADE_ROW_BYTES: usize = 48;
 /// Room for a batch is reserved up to this, and grows from there.
 const RESERVED_BYTES: usize = 16 << 20;
 
@@ -123,7 +125,7 @@ impl RowsBlock {
 
     /// What the block keeps in memory, with the columns that are made when it is read.
     pub(crate) fn size_bytes(&self) -> usize {
-        let made = if self.is_packed() { 0 } else { 48 * self.row_count() };
+        let made = if self.is_packed() { 0 } else { MADE_ROW_BYTES * self.row_count() };
         self.body.len() + size_of_val(self.runs()) + made
     }
 

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::appender::Chunk;
+use super::rows::MADE_ROW_BYTES;
 use super::tail::Tail;
 use super::{Appender, Place, SegmentId, SegmentIndex};
 use crate::disk::{AlignedBuffer, Completion, File, Operation, SECTOR_BYTES};
@@ -131,10 +132,11 @@ impl Writer {
             + self.appender.chunks.iter().map(|chunk| chunk.buffer.capacity()).sum::<usize>()
     }
 
-    /// Whether the segment, or its index in memory, has reached its size.
+    /// Whether the segment, its index in memory, or what the sealer adds to its rows has reached its size.
     pub(crate) fn is_full(&self) -> bool {
         self.appender.length() >= self.checkpoint_end + self.segment_bytes
             || self.appender.index().size_bytes() as u64 >= self.segment_bytes / 4
+            || self.appender.column_rows * MADE_ROW_BYTES as u64 >= self.segment_bytes
     }
 
     /// Starts the open commit on its way.

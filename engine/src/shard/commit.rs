@@ -67,7 +67,7 @@ impl Shard {
     }
 
     /// Whether producers should wait, because the disk is behind.
-    pub fn is_congested(&self) -> bool {
+    pub(crate) fn is_congested(&self) -> bool {
         self.failure.is_none() && self.writer.backlog_bytes() >= self.context.memory.write_buffers
     }
 

@@ -212,7 +212,9 @@ impl State {
         let pending =
             self.enlisted.values_mut().flat_map(|enlistment| enlistment.groups.values_mut());
         for offsets in self.groups.values_mut().map(|group| &mut group.offsets).chain(pending) {
-            offsets.retain(|at, _| at.table != table);
+            let [first, last] = [i32::MIN, i32::MAX]
+                .map(|number| TablePartition { table, partition: PartitionId(number) });
+            offsets.extract_if(first..=last, |_, _| true).for_each(drop);
         }
     }
 

@@ -3,7 +3,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
+
+/// A loan up to this size need not wait behind larger ones.
+const TRIFLE_BYTES: usize = 4 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Budget(Rc<Account>);
@@ -12,8 +15,8 @@ struct Account {
     limit_bytes: usize,
     used_bytes: Cell<usize>,
     returned: Notify,
-    /// Each task that waits holds a clone.
-    waiting: Rc<()>,
+    /// Held by the first of those that wait, so that small loans do not starve a large one.
+    queue: Mutex<()>,
 }
 
 /// Gives its bytes back when it is dropped.
@@ -28,7 +31,7 @@ impl Budget {
             limit_bytes,
             used_bytes: Cell::new(0),
             returned: Notify::new(),
-            waiting: Rc::default(),
+            queue: Mutex::new(()),
         }))
     }
 
@@ -37,7 +40,7 @@ impl Budget {
     }
 
     pub(crate) fn is_wanted(&self) -> bool {
-        Rc::strong_count(&self.0.waiting) > 1
+        self.0.queue.try_lock().is_err()
     }
 
     /// Whether half would still be free after lending `bytes`.
@@ -57,7 +60,12 @@ impl Budget {
 
     /// `bytes` must be within the limit.
     pub(crate) async fn reserve(&self, bytes: usize) -> Lease {
-        let _waiting = self.0.waiting.clone();
+        if (bytes <= TRIFLE_BYTES || !self.is_wanted())
+            && let Some(lease) = self.try_reserve(bytes)
+        {
+            return lease;
+        }
+        let _first = self.0.queue.lock().await;
         loop {
             match self.try_reserve(bytes) {
                 Some(lease) => return lease,

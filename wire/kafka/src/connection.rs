@@ -25,6 +25,8 @@ const MAX_WAITING_PRODUCES: usize = 128;
 const TURN_BYTES: usize = 1 << 20;
 /// A request that has waited this long is given up if its client has gone.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How long a large request may wait for its answer while others wait for its memory.
+const CROWDED_WAIT: Duration = Duration::from_secs(15);
 /// For TLS's handshake and the login together.
 const LOGIN_TIME: Duration = Duration::from_secs(10);
 
@@ -152,9 +154,18 @@ impl Connection {
             self.frames.advance(size_bytes);
             return Ok(size_bytes);
         }
-        let gone = async {
-            tokio::time::sleep(PATIENCE).await;
-            self.socket.closed().await;
+        let given_up = async {
+            loop {
+                tokio::time::sleep(PATIENCE).await;
+                if self.socket.is_closed().await {
+                    return Fatal::Io(io::ErrorKind::ConnectionAborted.into());
+                }
+                if arrived.elapsed() > CROWDED_WAIT && self.frames.keeps_others_waiting() {
+                    return Fatal::Slow(
+                        "get an answer while others waited for its request's memory",
+                    );
+                }
+            }
         };
         // Boxed, or every connection's task would be as large as the largest handler.
         let answer = Box::pin(api::dispatch(
@@ -167,7 +178,7 @@ impl Connection {
         let response = tokio::select! {
             biased;
             response = answer => response?,
-            () = gone => return Err(Fatal::Io(io::ErrorKind::ConnectionAborted.into())),
+            cause = given_up => return Err(cause),
         };
         self.broker.traffic().record(header.name(), arrived.elapsed());
         self.frames.advance(size_bytes);

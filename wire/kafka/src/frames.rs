@@ -51,6 +51,10 @@ impl Frames {
         }
     }
 
+    pub(crate) fn keeps_others_waiting(&self) -> bool {
+        self.large.is_some() && self.budget.is_wanted()
+    }
+
     /// Refuses a request that would need a buffer of its own.
     pub(crate) fn check_small(&self) -> Result<(), Fatal> {
         match self.wanted()? {

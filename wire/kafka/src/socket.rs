@@ -3,7 +3,7 @@
 use std::io::{self, IoSlice};
 use std::time::Duration;
 
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
@@ -57,15 +57,21 @@ impl Socket {
         }
     }
 
-    /// Returns when the client has closed its side with nothing more to say.
-    pub(crate) async fn closed(&self) {
-        let socket = match self {
-            Socket::Plain(socket) => socket,
-            Socket::Tls(socket) => socket.get_ref().0,
+    /// Whether the client has closed its side with nothing more to say.
+    pub(crate) async fn is_closed(&self) -> bool {
+        let asked = async {
+            match self {
+                Socket::Plain(socket) => !socket.peek(&mut [0]).await.is_ok_and(|count| count > 0),
+                // TLS says goodbye with bytes of its own.
+                Socket::Tls(socket) => socket
+                    .get_ref()
+                    .0
+                    .ready(Interest::READABLE)
+                    .await
+                    .map_or(true, |ready| ready.is_read_closed()),
+            }
         };
-        if socket.peek(&mut [0]).await.is_ok_and(|count| count > 0) {
-            std::future::pending().await
-        }
+        timeout(Duration::ZERO, asked).await.unwrap_or(false)
     }
 }
 

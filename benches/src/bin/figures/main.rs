@@ -1,5 +1,7 @@
-//! Stoa's figures that have no counterpart in Kafka: partitions, storage, restart, compaction and
-//! expansion. Each runs on a fresh server with one shard and the default settings.
+//! Stoa's figures that have no counterpart in Kafka: partitions, storage, restart, compaction,
+//! expansion and scaling. Each runs on a fresh server with one shard and the default settings.
+
+mod scaling;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -40,6 +42,7 @@ enum Figure {
     Expansion,
     Restart,
     Compaction,
+    Scaling,
 }
 
 fn main() -> Result<()> {
@@ -61,6 +64,7 @@ fn main() -> Result<()> {
             Figure::Storage => storage(&mut broker, &stoa),
             Figure::Expansion => expansion(&mut broker, &stoa),
             Figure::Restart => restart(&mut broker, &stoa),
+            Figure::Scaling => scaling::measure(&mut broker),
             Figure::Compaction => compaction(&mut broker, &stoa),
         }?;
     }
