@@ -181,7 +181,8 @@ fn abort_on_engine_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
-        if !matches!(std::thread::current().name(), Some("stoa-query" | "stoa-http")) {
+        let only_fails = matches!(std::thread::current().name(), Some("stoa-query" | "stoa-http"));
+        if !only_fails && !stoa_engine::read::panic_is_contained() {
             std::process::abort();
         }
     }));

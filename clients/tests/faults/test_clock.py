@@ -37,7 +37,8 @@ def test_a_step_back_or_forward_loses_nothing_and_evicts_no_member(broker, tmp_p
     broker.crash_and_restart()
     ledger.check()
     assert sum(Cluster(broker.bootstrap).committed("g").values()) == 100
-    query = f"SELECT CAST(timestamp_broker AS BIGINT) AS ms FROM kafka_topics.{ledger.topic} WHERE _partition = 0 ORDER BY _offset"
+    rows = f"kafka_topics.{ledger.topic} WHERE _partition = 0 ORDER BY _offset"
+    query = f"SELECT CAST(timestamp_broker AS BIGINT) AS ms FROM {rows}"
     times_ms = [row["ms"] for row in broker.sql(query)]
     assert times_ms == sorted(times_ms)
     assert times_ms[-1] - times_ms[0] > 2 * 86_400_000

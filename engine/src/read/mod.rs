@@ -24,7 +24,7 @@ pub use snapshot::Snapshot;
 pub use zones::{Prune, ZoneColumn, Zones};
 
 use crate::ids::{Epoch, Offset, PartitionId, ProducerId};
-pub use crate::sealed::{Download, Published};
+pub use crate::sealed::{Download, Published, panic_is_contained};
 pub use crate::segment::Summary;
 use crate::shard::{Aborted, Bounds, Partition};
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -17,6 +18,7 @@ use parquet::arrow::arrow_reader::{
 use parquet::file::metadata::PageIndexPolicy;
 
 use super::checked::{Checked, Tail};
+use super::contained::contain;
 use super::{Directory, MAGIC, RANGE_BYTES};
 use crate::cache::Key;
 use crate::disk::{Access, File};
@@ -84,9 +86,9 @@ impl Footer {
         let directory: Directory =
             postcard::from_bytes(rest).map_err(|error| StorageError::damaged(&path, error))?;
         let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional);
-        let parquet =
-            ArrowReaderMetadata::load(&Tail { position: file.tail_position, bytes }, options);
-        let parquet = parquet.map_err(|error| StorageError::damaged(&path, error))?;
+        let parquet = contain(&path, || {
+            ArrowReaderMetadata::load(&Tail { position: file.tail_position, bytes }, options)
+        })?;
         let groups: Vec<_> =
             parquet.metadata().row_groups().iter().map(|group| group.num_rows()).collect();
         if !directory.fits(&groups) {
@@ -157,10 +159,16 @@ impl Footer {
                 .with_row_groups(vec![number])
                 .with_row_selection(RowSelection::from_consecutive_ranges(inside, group.len()))
                 .with_row_selection_policy(RowSelectionPolicy::Selectors)
-                .with_batch_size(batch_rows)
-                .build();
-        let reader = reader.map_err(|error| StorageError::damaged(&self.path, error))?;
-        Ok(Rows { footer: self.clone(), reader, schema: schema.clone(), columns, failure })
+                .with_batch_size(batch_rows);
+        let reader = contain(&self.path, || reader.build())?;
+        Ok(Rows {
+            footer: self.clone(),
+            reader,
+            schema: schema.clone(),
+            columns,
+            failure,
+            has_failed: false,
+        })
     }
 
     /// A reader may ask for a string column as views, which need no copy of the strings.
@@ -203,24 +211,34 @@ pub(crate) struct Rows {
     /// Where each of the schema's columns is in what the reader yields.
     columns: Vec<Option<usize>>,
     failure: Arc<OnceLock<StorageError>>,
+    has_failed: bool,
 }
 
 impl Iterator for Rows {
     type Item = Result<RecordBatch, StorageError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let batch = self.reader.next()?.and_then(|read| {
-            let arrays = self.schema.fields().iter().zip(&self.columns).map(|(field, position)| {
-                match position {
+        // The error has been given, and the reader may be in any state.
+        if self.has_failed {
+            return None;
+        }
+        let batch = contain(&self.footer.path.clone(), || self.decode());
+        self.has_failed = batch.is_err();
+        batch.map_err(|error| self.failure.get().cloned().unwrap_or(error)).transpose()
+    }
+}
+
+impl Rows {
+    fn decode(&mut self) -> Result<Option<RecordBatch>, ArrowError> {
+        let Some(read) = self.reader.next().transpose()? else { return Ok(None) };
+        let arrays =
+            self.schema.fields().iter().zip(&self.columns).map(
+                |(field, position)| match position {
                     Some(position) => read.column(*position).clone(),
                     None => absent_column(field, read.num_rows()),
-                }
-            });
-            let options = RecordBatchOptions::new().with_row_count(Some(read.num_rows()));
-            RecordBatch::try_new_with_options(self.schema.clone(), arrays.collect(), &options)
-        });
-        Some(batch.map_err(|error| {
-            self.failure.get_or_init(|| StorageError::damaged(&self.footer.path, error)).clone()
-        }))
+                },
+            );
+        let options = RecordBatchOptions::new().with_row_count(Some(read.num_rows()));
+        RecordBatch::try_new_with_options(self.schema.clone(), arrays.collect(), &options).map(Some)
     }
 }

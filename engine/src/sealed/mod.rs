@@ -9,6 +9,7 @@
 //! bytes before it, and says where each partition's offsets are.
 
 mod checked;
+mod contained;
 mod footer;
 mod output;
 mod published;
@@ -16,6 +17,7 @@ mod writer;
 
 use serde::{Deserialize, Serialize};
 
+pub use contained::panic_is_contained;
 pub(crate) use footer::Footer;
 pub use published::{Download, Published};
 pub(crate) use writer::{SealedWriter, runs_in_slab};

@@ -30,3 +30,8 @@ fn no_damage_to_a_sealed_file_panics_or_changes_a_row_unseen() {
 fn any_value_expands_as_serde_json_reads_it() {
     try_random(super::expansion, 300, 3);
 }
+
+#[test]
+fn a_negative_position_in_parquets_footer_is_an_error() {
+    super::sealed_file(&[35, 1, 198, 199]);
+}
