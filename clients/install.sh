@@ -53,6 +53,15 @@ install_node() {
   cp "$here"/node/{driver.js,tsconfig.json} "$cache/node"
 }
 
+# Conditional writes are atomic from 4.18 on.
+install_seaweedfs() {
+  if ! command -v micromamba >/dev/null; then
+    echo "install micromamba, or put SeaweedFS's weed (4.18 or later) on PATH" >&2
+    return 1
+  fi
+  micromamba create --quiet --yes --prefix "$cache/seaweedfs" --channel conda-forge 'seaweedfs>=4.18'
+}
+
 # Unpacks the distribution's kcat without installing it, which needs no root.
 unpack_kcat() {
   local root=$cache/kcat package
@@ -79,6 +88,7 @@ install_clients() {
     step go go
     step npm node/package.json node/package-lock.json
     step node node
+    command -v weed >/dev/null || [[ -x $cache/seaweedfs/bin/weed ]] || install_seaweedfs
     command -v kcat >/dev/null || [[ -x $cache/kcat/bin/kcat ]] || unpack_kcat
   ) 9>"$cache/lock"
 }

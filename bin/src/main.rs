@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use client::Client;
-use commands::{acl, events, expansion, group, sql, table, topic, user, view};
+use commands::{acl, bucket, cluster, events, expansion, group, sql, table, topic, user, view};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -57,6 +57,12 @@ enum Command {
     User(user::Options),
     /// Say what each user may do
     Acl(acl::Options),
+    /// List a cluster's nodes and their shards
+    Cluster(output::Output),
+    /// Make a data directory from a replica, and take the replica from its old server
+    Restore(bucket::Restore),
+    /// Make a cluster of a stopped server's data directory
+    Upload(bucket::Upload),
 }
 
 fn run(matches: &ArgMatches) -> anyhow::Result<()> {
@@ -76,6 +82,9 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
         Command::View(options) => view::run(&client()?, options),
         Command::User(options) => user::run(&client()?, options),
         Command::Acl(options) => acl::run(&client()?, options),
+        Command::Cluster(output) => cluster::run(&client()?, &output),
+        Command::Restore(options) => bucket::restore(options),
+        Command::Upload(options) => bucket::upload(options),
     }
 }
 

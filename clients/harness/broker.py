@@ -108,6 +108,18 @@ class Stoa(Broker):
         """Runs a `stoa` command, and returns what it printed."""
         return run([self.binary, *arguments, "--url", self.url], stdin).stdout
 
+    def metric(self, name: str) -> float:
+        """The sum of its samples."""
+        lines = http.open(f"{self.url}/metrics").read().decode().splitlines()
+        samples = [line.rsplit(" ", 1) for line in lines]
+        found = [float(value) for key, value in samples if key.split("{")[0] == f"stoa_{name}"]
+        assert found, name
+        return sum(found)
+
+    def tools(self, *arguments: str) -> str:
+        """Runs a `stoa-tools` command on the data directory."""
+        return run([f"{self.binary}-tools", arguments[0], str(self.data), *arguments[1:]]).stdout
+
     def maintain(self, topic: str) -> None:
         """Seals, expires and compacts the topic."""
         self.cli("topic", "maintain", topic)

@@ -23,6 +23,10 @@ class Ledger:
         self.acknowledged: dict[str, int | None] = {}
         self._producers: dict[float, Producer] = {}
 
+    def move_to(self, broker: Stoa) -> None:
+        """Goes on with another server of the same data."""
+        self._broker, self._cluster, self._producers = broker, Cluster(broker.bootstrap), {}
+
     def write(self, count: int = 20, size: int = 100, timeout_s: float = PATIENCE_S) -> int:
         """Returns how many were acknowledged in time."""
         before = len(self.acknowledged)

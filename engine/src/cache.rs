@@ -11,7 +11,7 @@ use crate::error::StorageError;
 use crate::ids::SegmentNumber;
 use crate::sealed::Footer;
 use crate::segment::{RowsBlock, SegmentIndex};
-use crate::store::FileId;
+use crate::source::FileId;
 
 /// What a key names never changes, so nothing is ever invalidated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

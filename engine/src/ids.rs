@@ -5,6 +5,8 @@ use std::ops::{Add, Sub};
 
 use serde::{Deserialize, Serialize};
 
+use crate::clock::Clock;
+
 macro_rules! identifier {
     ($($(#[$doc:meta])* $name:ident($inner:ty);)*) => {$(
         $(#[$doc])*
@@ -66,6 +68,23 @@ pub struct TableId(pub [u8; 16]);
 impl fmt::Display for TableId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+/// Names one writer, or one life of it. It is random.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Nonce(pub(crate) u64);
+
+impl Nonce {
+    pub(crate) fn new(clock: &dyn Clock) -> Nonce {
+        let bits = u128::from_be_bytes(clock.unique_id());
+        Nonce((bits >> 64) as u64 ^ bits as u64)
+    }
+}
+
+impl fmt::Display for Nonce {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:016x}", self.0)
     }
 }
 

@@ -5,9 +5,11 @@
 
 pub mod access;
 pub mod batch;
+pub mod bucket;
 mod cache;
 pub mod catalog;
 pub mod clock;
+pub mod cluster;
 pub mod disk;
 pub mod error;
 pub mod expansion;
@@ -19,11 +21,14 @@ pub mod memory;
 pub mod metrics;
 pub mod offline;
 pub mod read;
+mod record;
+pub mod replica;
 mod sealed;
 mod segment;
 pub mod shard;
 #[cfg(any(test, feature = "fuzzing"))]
 mod simulation;
+mod source;
 mod store;
 pub mod transactions;
 

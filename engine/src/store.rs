@@ -6,68 +6,19 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::cache::{Cache, Key};
 use crate::disk::{Access, Disk};
 use crate::error::{At, StorageError};
-use crate::ids::{Epoch, SegmentNumber, ShardId, TableId};
+use crate::ids::{SegmentNumber, ShardId};
 use crate::segment::{Block, BlockKind, Blocks, Found, HEAD_BYTES, Place, RowsBlock};
-use crate::segment::{SegmentId, SegmentIndex, Summary};
+use crate::segment::{SegmentId, SegmentIndex};
+use crate::source::{ClosedSegment, FileId, IndexSource, Location};
 
+pub(crate) const SHARD_PREFIX: &str = "shard-";
 const SEGMENT_SUFFIX: &str = ".segment";
 pub(crate) const SEALED_SUFFIX: &str = ".parquet";
 /// In a shard's directory, holds bytes that recovery or repair took out of use.
 pub(crate) const SET_ASIDE: &str = "set-aside";
-
-/// A file that holds rows of one table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Source {
-    /// The oldest segment that its rows came from. A table's sources are kept in this order,
-    /// which is the order of offsets in each partition.
-    pub(crate) origin: SegmentNumber,
-    pub(crate) location: Location,
-    pub(crate) summary: Summary,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Location {
-    Segment(ClosedSegment),
-    Sealed(SealedFile),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct ClosedSegment {
-    pub(crate) number: SegmentNumber,
-    pub(crate) length: u64,
-    pub(crate) index: IndexSource,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum IndexSource {
-    Stored(Place),
-    /// The segment ended in a restart, so its index is rebuilt from its blocks.
-    Rebuilt,
-    /// The same, passing over damage that a repair has accepted.
-    Salvaged,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct SealedFile {
-    pub(crate) id: FileId,
-    pub(crate) length: u64,
-    /// The file's directory and Parquet's footer start here, and `tail_checksum` covers them.
-    pub(crate) tail_position: u64,
-    pub(crate) tail_checksum: u32,
-}
-
-/// No two files of a shard have the same epoch and number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct FileId {
-    pub(crate) table: TableId,
-    pub(crate) epoch: Epoch,
-    pub(crate) number: u64,
-}
 
 #[derive(Debug)]
 pub(crate) struct Store {
@@ -81,11 +32,46 @@ impl Store {
     pub(crate) fn new(
         disk: Arc<dyn Disk>,
         data_directory: &Path,
+        layout: u32,
         shard: ShardId,
         cache_bytes: usize,
     ) -> Arc<Store> {
-        let directory = data_directory.join(format!("shard-{:03}", shard.0));
+        let directory = data_directory.join(Store::directory_name(layout, shard));
         Arc::new(Store { disk, directory, shard, cache: Cache::new(cache_bytes) })
+    }
+
+    pub(crate) fn directory_name(layout: u32, shard: ShardId) -> String {
+        match layout {
+            0 => format!("{SHARD_PREFIX}{:03}", shard.0),
+            _ => format!("{SHARD_PREFIX}{:03}.{layout}", shard.0),
+        }
+    }
+
+    /// Removes the segments and sealed files of each shard's directory whose name `is_obsolete`,
+    /// and the directory too, unless it holds something else.
+    pub(crate) fn remove_directories(
+        disk: &dyn Disk,
+        data_directory: &Path,
+        is_obsolete: impl Fn(&str) -> bool,
+    ) -> Result<(), StorageError> {
+        let names = disk.list(data_directory).at(data_directory)?;
+        for name in names.iter().filter(|name| name.starts_with(SHARD_PREFIX) && is_obsolete(name))
+        {
+            let directory = data_directory.join(name);
+            let mut files = disk.list(&directory).at(&directory)?;
+            for file in files.extract_if(.., |file| Store::holds_rows(file)) {
+                disk.remove(&directory.join(file)).at(&directory)?;
+            }
+            disk.flush_directory(&directory).at(&directory)?;
+            if files.is_empty() {
+                disk.remove_directory(&directory).at(&directory)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn holds_rows(file_name: &str) -> bool {
+        file_name.ends_with(SEALED_SUFFIX) || Store::segment_number(file_name).is_some()
     }
 
     pub(crate) fn segment_id(&self, number: SegmentNumber) -> SegmentId {
@@ -93,7 +79,11 @@ impl Store {
     }
 
     pub(crate) fn segment_path(&self, number: SegmentNumber) -> PathBuf {
-        self.directory.join(format!("{:012}{SEGMENT_SUFFIX}", number.0))
+        self.directory.join(Store::segment_name(number))
+    }
+
+    pub(crate) fn segment_name(number: SegmentNumber) -> String {
+        format!("{:012}{SEGMENT_SUFFIX}", number.0)
     }
 
     pub(crate) fn segment_number(file_name: &str) -> Option<SegmentNumber> {

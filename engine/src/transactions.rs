@@ -9,8 +9,10 @@
 //!
 //! 1. A shard is enlisted only after the coordinator's record of that is durable.
 //! 2. Markers are sent only after the decision is durable, and again until all are durable.
-//! 3. The next transaction's record commits after this one's completion. So a marker that is sent
-//!    again can never end a later transaction.
+//! 3. The next transaction's record commits after this one's completion.
+//!
+//! Between nodes, a message can arrive long after its sender gave up. Each carries its transaction's
+//! serial number, so that it can neither end a later transaction nor open an ended one again.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -19,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::DAY_MS;
 use crate::groups::{GroupError, MAX_NAME_BYTES};
-use crate::ids::{Producer, ShardId, TablePartition, ViewId, ViewName};
+use crate::ids::{Producer, ProducerId, ShardId, TablePartition, ViewId, ViewName};
 use crate::shard::{Change, Shard, Unavailable};
 
 pub(crate) const MAX_TIMEOUT_MS: i64 = DAY_MS;
@@ -29,6 +31,8 @@ const ID_EXPIRY_MS: i64 = 7 * DAY_MS;
 const MAX_IDS: usize = 100_000;
 /// In one transaction.
 const MAX_GROUPS: usize = 1000;
+/// A shard remembers the last ended transaction of this many producers, and of up to as many more.
+const REMEMBERED_ENDS: usize = 50_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TransactionError {
@@ -86,21 +90,42 @@ pub struct Transaction {
     groups: BTreeSet<String>,
     shards: BTreeSet<ShardId>,
     active_ms: i64,
+    /// Counts the ID's transactions.
+    serial: u64,
 }
 
 /// A decision whose markers may not all be durable.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Decision {
     pub(crate) producer: Producer,
+    pub(crate) serial: u64,
     pub(crate) commit: bool,
     pub(crate) shards: BTreeSet<ShardId>,
 }
 
 /// What a producer adds to its transaction.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Additions {
     pub partitions: Vec<TablePartition>,
     pub group: Option<ViewName>,
+}
+
+/// The serial number of each producer's last marker in this epoch, the newer ones first.
+#[derive(Debug, Default)]
+pub(crate) struct Ended([foldhash::HashMap<ProducerId, u64>; 2]);
+
+impl Ended {
+    fn covers(&self, producer: ProducerId, serial: u64) -> bool {
+        self.0.iter().any(|ends| ends.get(&producer).is_some_and(|ended| *ended >= serial))
+    }
+
+    fn note(&mut self, producer: ProducerId, serial: u64) {
+        if self.0[0].len() >= REMEMBERED_ENDS {
+            self.0[1] = std::mem::take(&mut self.0[0]);
+        }
+        let ended = self.0[0].entry(producer).or_default();
+        *ended = serial.max(*ended);
+    }
 }
 
 use TransactionState::{
@@ -112,6 +137,7 @@ impl Transaction {
         let (producer, commit) = (self.producer, self.state == PrepareCommit);
         matches!(self.state, PrepareCommit | PrepareAbort).then(|| Decision {
             producer,
+            serial: self.serial,
             commit,
             shards: self.shards.clone(),
         })
@@ -188,6 +214,7 @@ impl Shard {
         if !(1..=MAX_TIMEOUT_MS).contains(&timeout_ms) {
             return Err(TransactionError::InvalidTimeout);
         }
+        let serial = current.as_ref().map_or(0, |record| record.serial);
         let producer = match current {
             Some(record)
                 if claims.is_some_and(|claims| claims != record.producer)
@@ -222,24 +249,26 @@ impl Shard {
             groups,
             shards,
             active_ms: 0,
+            serial,
         };
         self.store_transaction(id, record);
         Ok(Some(producer))
     }
 
-    /// Returns the shards that must enlist.
+    /// Returns the transaction's serial number, and the shards that must enlist.
     pub(crate) fn add_to_transaction(
         &mut self,
         id: &ViewName,
         producer: Producer,
         added: &Additions,
-    ) -> Result<BTreeSet<ShardId>, TransactionError> {
+    ) -> Result<(u64, BTreeSet<ShardId>), TransactionError> {
         let mut record = self.owned_by(id, producer)?.clone();
         match record.state {
             PrepareCommit | PrepareAbort => return Err(TransactionError::Concurrent),
             Ongoing => {}
             Empty | CompleteCommit | CompleteAbort => {
-                (record.state, record.started_ms, record.former) = (Ongoing, self.wall_ms(), None)
+                (record.state, record.started_ms, record.former) = (Ongoing, self.wall_ms(), None);
+                record.serial += 1;
             }
         }
         if added.group.as_ref().is_some_and(|group| {
@@ -259,12 +288,18 @@ impl Shard {
         record.partitions.extend(&added.partitions);
         record.groups.extend(added.group.iter().map(|group| group.name.clone()));
         record.shards.extend(&shards);
+        let serial = record.serial;
         self.store_transaction(id, record);
-        Ok(shards)
+        Ok((serial, shards))
     }
 
     /// Lets this shard's part of `added` take the producer's rows or offsets.
-    pub(crate) fn enlist(&mut self, producer: Producer, added: &Additions) {
+    pub(crate) fn enlist(&mut self, producer: Producer, serial: u64, added: &Additions) {
+        let is_overtaken =
+            self.state.enlisted.get(&producer.id).is_some_and(|open| open.serial > serial);
+        if is_overtaken || self.ended.covers(producer.id, serial) {
+            return;
+        }
         let own = |at: &TablePartition| {
             self.catalog.table(at.table).and_then(|table| table.shard_of(at.partition))
                 == Some(self.id())
@@ -276,7 +311,7 @@ impl Shard {
             .filter(|group| group.shard(self.catalog.shards) == self.id())
             .cloned()
             .collect();
-        self.change(Change::Enlist { producer, partitions, groups });
+        self.change(Change::Enlist { producer, serial, partitions, groups });
     }
 
     pub(crate) fn decide(
@@ -308,9 +343,21 @@ impl Shard {
         self.state.transactions.get(id)?.decision()
     }
 
+    /// The producer and serial number of each transaction that is decided to commit, and not complete.
+    pub(crate) fn committing(&self) -> Vec<(ProducerId, u64)> {
+        let all = self.state.transactions.values().filter(|record| record.state == PrepareCommit);
+        all.map(|record| (record.producer.id, record.serial)).collect()
+    }
+
     /// Ends this shard's part of the transaction. A second marker does nothing.
     pub(crate) fn mark(&mut self, decision: &Decision) {
-        if self.state.enlisted.contains_key(&decision.producer.id) {
+        self.ended.note(decision.producer.id, decision.serial);
+        if self
+            .state
+            .enlisted
+            .get(&decision.producer.id)
+            .is_some_and(|open| open.serial <= decision.serial)
+        {
             self.change(Change::Marker {
                 producer: decision.producer,
                 commit: decision.commit,
@@ -319,9 +366,12 @@ impl Shard {
         }
     }
 
-    /// Once every marker is durable.
-    pub(crate) fn complete_transaction(&mut self, id: &ViewName) {
-        if let Some(decision) = self.decision(id) {
+    /// Once every marker of `marked` is durable. The shard may have been away and back since, and
+    /// have a later decision.
+    pub(crate) fn complete_transaction(&mut self, id: &ViewName, marked: &Decision) {
+        if let Some(decision) =
+            self.decision(id).filter(|decision| decision.serial == marked.serial)
+        {
             let (state, (partitions, groups, shards)) =
                 (if decision.commit { CompleteCommit } else { CompleteAbort }, Default::default());
             self.store_transaction(
@@ -339,10 +389,14 @@ impl Shard {
 
     /// Aborts the transactions that have timed out. Returns every one that is decided and not complete.
     pub(crate) fn unfinished_transactions(&mut self) -> Vec<ViewName> {
-        let now_ms = self.wall_ms();
+        self.unfinished_transactions_at(self.wall_ms())
+    }
+
+    /// The same, as if it were `now_ms`.
+    pub(crate) fn unfinished_transactions_at(&mut self, now_ms: i64) -> Vec<ViewName> {
         let overdue = |id: &ViewName, record: &Transaction| {
             record.state == Ongoing
-                && (now_ms - record.started_ms > record.timeout_ms
+                && (now_ms.saturating_sub(record.started_ms) > record.timeout_ms
                     || self.catalog.view(id.view).is_err())
         };
         let all = self.state.transactions.iter().filter(|(id, record)| {

@@ -4,6 +4,7 @@ mod dump;
 mod export;
 mod inspect;
 mod mapped;
+mod reshard;
 mod verify;
 
 use std::io::{self, Write};
@@ -16,7 +17,7 @@ use clap::{Parser, Subcommand};
 use stoa_engine::catalog::Table;
 use stoa_engine::offline::DataDirectory;
 
-/// Works on a Stoa data directory with no server. Only `repair --apply` changes it.
+/// Works on a Stoa data directory with no server. Only `repair --apply` and `reshard` change it.
 #[derive(Parser)]
 #[command(name = "stoa-tools", version)]
 struct Arguments {
@@ -43,6 +44,13 @@ enum Command {
         /// Turn the damage into gaps in the offsets. Damaged files are kept in each shard's set-aside directory
         #[arg(long)]
         apply: bool,
+    },
+    /// Change the number of shards. It needs room for a second copy of the data
+    Reshard {
+        dir: PathBuf,
+        /// From 1 to 256
+        #[arg(long, value_name = "N")]
+        shards: u16,
     },
 }
 
@@ -87,6 +95,7 @@ fn main() -> ExitCode {
         Command::Dump(options) => dump::run(&options),
         Command::Export(options) => export::run(&options),
         Command::Repair { dir, apply } => verify::repair(&dir, apply),
+        Command::Reshard { dir, shards } => reshard::run(&dir, shards),
     };
     match outcome {
         // Whoever read the output has seen enough.

@@ -65,16 +65,4 @@ impl File for MappedFile {
         let wanted = self.0.get(position as usize..).and_then(|rest| rest.get(..length));
         wanted.map(|wanted| self.0.slice_ref(wanted)).ok_or(io::ErrorKind::UnexpectedEof.into())
     }
-
-    fn write(&self, _: u64, _: &[u8]) -> io::Result<()> {
-        read_only()
-    }
-
-    fn allocate(&self, _: u64) -> io::Result<()> {
-        read_only()
-    }
-
-    fn flush(&self) -> io::Result<()> {
-        read_only()
-    }
 }

@@ -1,6 +1,8 @@
 //! The commands that talk to a running server, one file for each.
 
 pub(crate) mod acl;
+pub(crate) mod bucket;
+pub(crate) mod cluster;
 pub(crate) mod events;
 pub(crate) mod expansion;
 pub(crate) mod group;

@@ -5,9 +5,9 @@ use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use anyhow::{Context, Result, bail, ensure};
 use socket2::{Domain, Socket, Type};
 use stoa_engine::catalog::Endpoint;
-use stoa_kafka::Address;
+use stoa_engine::cluster::Address;
 
-const SHARD_MARK: &str = "{shard}";
+pub(super) const SHARD_MARK: &str = "{shard}";
 const BACKLOG: i32 = 4096;
 
 /// Splits `HOST`, `HOST:PORT` or `[IPv6]:PORT`.

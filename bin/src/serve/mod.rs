@@ -4,6 +4,7 @@ mod addresses;
 mod config;
 mod options;
 mod ports;
+mod storage;
 mod tls;
 
 use std::io::{self, Write};
@@ -24,6 +25,7 @@ pub(crate) use addresses::endpoints;
 use options::LogFormat;
 pub(crate) use options::Options;
 use ports::Ports;
+pub(crate) use storage::bucket;
 use tls::Certificate;
 pub(crate) use tls::cryptography;
 
@@ -60,13 +62,18 @@ pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
         memory_bytes: options.memory.map(|size| size.as_u64() as usize),
         io: options.io.into(),
         disk: None,
+        storage: storage::choose(&options)?,
+        local_bytes: options.local_size.map(|size| size.as_u64()),
     })?;
     let (engine, query_threads) = (running.engine(), QueryThreads::start()?);
     let sql = Sql::new(engine.clone(), &query_threads, options.query_timeout);
     let outcome = runtime.block_on(async {
-        let mut servers = open_ports(engine, sql, &options, certificate).await?;
+        let serving = async {
+            let mut servers = open_ports(engine, sql, &options, certificate).await?;
+            Ok(servers.join_next().await.expect("there is an HTTP port")??)
+        };
         tokio::select! {
-            Some(served) = servers.join_next() => Ok(served??),
+            served = serving => served,
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
         }
@@ -124,18 +131,12 @@ async fn open_ports(
         engine.clone(),
         kafka,
         endpoints(&options.listen, &options.advertise)?,
+        options.cluster.as_ref().and_then(|_| storage::own_host(options)),
         login_required,
     ));
-    // The server must start even so, or nobody could give that view other ports.
-    for other in engine.catalog().views().filter(|other| other.id != view) {
-        if let Err(error) = ports.follow_catalog(other.id).await {
-            tracing::error!(
-                view = other.name,
-                error,
-                "a view cannot open its ports; see `stoa view listen`"
-            );
-        }
-    }
+    let (mut catalogs, mut followed) = (engine.watch_catalog(), Default::default());
+    let catalog = catalogs.borrow_and_update().clone();
+    ports.follow_changes(&mut followed, &catalog).await;
     ports.follow(view).await?;
     let http = ports.bind(view, &options.http, 0).context("--http")?;
     let s3 = options
@@ -151,6 +152,10 @@ async fn open_ports(
         format!("  HTTP   {scheme}://{}", http.local_addr()?),
         format!("  Data   {}", engine.directory().display()),
     ];
+    lines.extend(
+        options.replicate_to.iter().chain(&options.cluster).map(|url| format!("  Bucket {url}")),
+    );
+    let http_address = http.local_addr()?;
     let names = options
         .advertise
         .iter()
@@ -159,12 +164,22 @@ async fn open_ports(
         .chain(&options.http_host);
     let hosts = names.filter_map(|text| Some(addresses::split(text).ok()?.0.to_owned())).collect();
     let access = Access { tls: acceptor(&["h2", "http/1.1"]), login_required, hosts };
-    let (server, mut servers) = (Server::new(engine.clone(), sql, ports, access), JoinSet::new());
+    let (server, mut servers) =
+        (Server::new(engine.clone(), sql, ports.clone(), access), JoinSet::new());
     if let Some(s3) = s3 {
         lines.push(format!("  S3     {scheme}://{}", s3.local_addr()?));
         servers.spawn(server.clone().serve_s3(s3));
     }
     servers.spawn(server.serve_http(http));
+    if options.cluster.is_some() {
+        tokio::spawn(async move {
+            while catalogs.changed().await.is_ok() {
+                let catalog = catalogs.borrow_and_update().clone();
+                ports.follow_changes(&mut followed, &catalog).await;
+            }
+        });
+        storage::join(engine, options, scheme, http_address).await?;
+    }
     if login_required && !default.has_admin() {
         tracing::warn!(
             "there is no admin yet; run `stoa user create NAME --admin` on this machine"

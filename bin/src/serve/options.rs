@@ -32,7 +32,7 @@ pub(crate) struct Options {
     /// Where Kafka clients are told to connect, once for each --listen. {shard} in the host stands for the shard's number
     #[arg(long, env = "STOA_ADVERTISE", value_name = "HOST[:PORT]", value_delimiter = ',')]
     pub(super) advertise: Vec<String>,
-    /// Fixed when the data directory is made [default: one for each core, up to 8]
+    /// Fixed when the data directory is made [default: one for each core, up to 8; 8 in a cluster]
     #[arg(long, env = "STOA_SHARDS", value_name = "N")]
     pub(super) shards: Option<u16>,
     /// For Flight SQL, the REST API, metrics, the console and the other stoa commands
@@ -47,6 +47,18 @@ pub(crate) struct Options {
     /// The most that the server uses under load, such as 512MiB [default: 1GiB for each shard]
     #[arg(long, env = "STOA_MEMORY", value_name = "SIZE")]
     pub(super) memory: Option<ByteSize>,
+    /// Copies everything to this bucket in the background, for `stoa restore`
+    #[arg(long, env = "STOA_REPLICATE_TO", value_name = "s3://BUCKET/PREFIX")]
+    pub(super) replicate_to: Option<String>,
+    /// Makes this server a node of the cluster in this bucket. --data-dir is then only a cache
+    #[arg(long, env = "STOA_CLUSTER", value_name = "s3://BUCKET/PREFIX")]
+    pub(super) cluster: Option<String>,
+    /// With a bucket, how much of the sealed files stays on this disk [default: all of them with a replica, 10GiB in a cluster]
+    #[arg(long, env = "STOA_LOCAL_SIZE", value_name = "SIZE")]
+    pub(super) local_size: Option<ByteSize>,
+    /// In a cluster, the least time between two commits of a shard. Each costs a request
+    #[arg(long, env = "STOA_LINGER", value_name = "DURATION", default_value = "25ms", value_parser = linger)]
+    pub(super) linger: Duration,
     /// How commits reach the disk
     #[arg(long, env = "STOA_IO", value_enum, ignore_case = true, default_value_t = Io::Auto)]
     pub(super) io: Io,
@@ -105,4 +117,10 @@ fn duration(text: &str) -> Result<Duration> {
     let sensible =
         read.ok().filter(|duration| (Duration::from_millis(1)..=YEAR).contains(duration));
     sensible.ok_or_else(|| anyhow!("write it like 30s, 5m or 6h, from 1ms to a year"))
+}
+
+fn linger(text: &str) -> Result<Duration> {
+    let sensible =
+        humantime::parse_duration(text).ok().filter(|linger| *linger <= Duration::from_secs(1));
+    sensible.ok_or_else(|| anyhow!("write it like 25ms, from 0ms to 1s"))
 }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
-use stoa_engine::catalog::{DEFAULT_VIEW, Endpoint};
+use stoa_engine::catalog::{Catalog, DEFAULT_VIEW, Endpoint};
 use stoa_engine::host::Engine;
 use stoa_engine::ids::ViewId;
 use stoa_engine::metrics::Traffic;
@@ -20,6 +20,8 @@ pub(super) struct Ports {
     kafka: Kafka,
     /// The default view's, which come from flags.
     given: Vec<Endpoint>,
+    /// In a cluster, what this node advertises for a view that listens on all its addresses.
+    own_host: Option<String>,
     login_required: bool,
     /// Held while ports are opened or closed.
     turn: tokio::sync::Mutex<()>,
@@ -38,12 +40,14 @@ impl Ports {
         engine: Engine,
         kafka: Kafka,
         given: Vec<Endpoint>,
+        own_host: Option<String>,
         login_required: bool,
     ) -> Ports {
         Ports {
             engine,
             kafka,
             given,
+            own_host,
             login_required,
             turn: Default::default(),
             open: Default::default(),
@@ -102,6 +106,32 @@ impl Ports {
         Ok(socket)
     }
 
+    /// Follows each view whose listeners differ from those in `followed`. The server goes on if one
+    /// cannot open its ports, or nobody could give it others.
+    pub(super) async fn follow_changes(
+        &self,
+        followed: &mut BTreeMap<ViewId, Vec<Endpoint>>,
+        catalog: &Catalog,
+    ) {
+        let others = catalog.views().filter(|view| view.name != DEFAULT_VIEW);
+        let before = std::mem::replace(
+            followed,
+            others.map(|view| (view.id, view.endpoints.clone())).collect(),
+        );
+        let gone = before.keys().filter(|view| !followed.contains_key(view));
+        let changed = followed.keys().filter(|view| before.get(view) != followed.get(view));
+        for view in gone.chain(changed).copied().collect::<Vec<_>>() {
+            if let Err(error) = self.follow_catalog(view).await {
+                let view = catalog.view(view).map(|view| view.name.as_str()).unwrap_or_default();
+                tracing::error!(
+                    view,
+                    error,
+                    "a view cannot open its ports; see `stoa view listen`"
+                );
+            }
+        }
+    }
+
     pub(super) async fn follow(&self, view: ViewId) -> Result<()> {
         let _turn = self.turn.lock().await;
         let mut wanted = match self.engine.catalog().view(view) {
@@ -133,9 +163,14 @@ impl Ports {
                 .bind(view, &endpoint.listen, shard)
                 .with_context(|| format!("--listen, for shard {shard}"))?;
             bound.push(socket.local_addr()?);
+            let own_host = self
+                .own_host
+                .as_ref()
+                .filter(|_| bound[0].ip().is_unspecified())
+                .map(|host| format!("[{host}]"));
             let address = addresses::advertised(
                 &endpoint.listen,
-                endpoint.advertise.as_deref(),
+                endpoint.advertise.as_deref().or(own_host.as_deref()),
                 shard,
                 socket.local_addr()?,
             );
@@ -143,11 +178,16 @@ impl Ports {
         }
         let advertised =
             sockets.iter().map(|(_, address)| address.to_string()).collect::<Vec<_>>().join(",");
+        // Nodes agree on a view's listeners, but only on the order of the default view's.
+        let position = self.open().get(&view).map_or(0, Vec::len);
+        let is_default =
+            self.engine.catalog().view(view).is_ok_and(|view| view.name == DEFAULT_VIEW);
+        let name = if is_default { position.to_string() } else { endpoint.listen.clone() };
         Ok(Listener {
             endpoint,
             bound,
             advertised,
-            listening: self.kafka.listen(view, sockets).await?,
+            listening: self.kafka.listen(view, &name, sockets).await?,
         })
     }
 }

@@ -16,6 +16,7 @@ mod views;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
@@ -33,8 +34,10 @@ pub use views::Endpoint;
 
 use crate::access::{Acls, User};
 use crate::clock::Clock;
-use crate::ids::{CatalogVersion, Offset, TableId, TablePartition, ViewId};
+use crate::error::StorageError;
+use crate::ids::{CatalogVersion, Offset, ShardId, TableId, TablePartition, ViewId};
 
+const MAX_SHARDS: u16 = 256;
 pub const DEFAULT_VIEW: &str = "default";
 /// The schema that holds every topic, and nothing else.
 pub const TOPICS_SCHEMA: &str = "kafka_topics";
@@ -45,6 +48,8 @@ pub const DEFAULT_SCHEMA: &str = "public";
 pub struct Catalog {
     pub version: CatalogVersion,
     pub shards: u16,
+    /// Counts the changes of the shard count. The shards' directories are named after it.
+    pub(crate) layout: u32,
     views: BTreeMap<ViewId, Arc<View>>,
     /// The newest that there has been.
     last_view: ViewId,
@@ -75,10 +80,22 @@ impl Catalog {
         Catalog {
             version: CatalogVersion(0),
             shards,
+            layout: 0,
             last_view: view.id,
             views: [(view.id, Arc::new(view))].into(),
             dropped: Vec::new(),
             by_id: OnceLock::new(),
+        }
+    }
+
+    /// `path` is for the error.
+    pub(crate) fn check_shard_count(shards: u16, path: &Path) -> Result<(), StorageError> {
+        match (1..=MAX_SHARDS).contains(&shards) {
+            true => Ok(()),
+            false => Err(StorageError::unusable(
+                path,
+                format!("there are 1 to {MAX_SHARDS} shards, not {shards}"),
+            )),
         }
     }
 
@@ -89,6 +106,10 @@ impl Catalog {
             by_id: OnceLock::new(),
             ..self.clone()
         }
+    }
+
+    pub(crate) fn shard_ids(&self) -> impl Iterator<Item = ShardId> + use<> {
+        (0..self.shards).map(ShardId)
     }
 
     pub fn views(&self) -> impl Iterator<Item = &Arc<View>> {

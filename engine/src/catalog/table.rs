@@ -108,7 +108,7 @@ pub struct Table {
     pub(crate) expanded_from: BTreeSet<String>,
     pub(crate) made_by_expansion: bool,
     /// The shard of each partition.
-    placement: Arc<[ShardId]>,
+    pub(super) placement: Arc<[ShardId]>,
     /// Empty for a topic.
     columns: Vec<Column>,
     next_field: FieldId,

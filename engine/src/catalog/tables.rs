@@ -88,6 +88,24 @@ impl Catalog {
         (0..count).map(|_| next()).collect()
     }
 
+    /// The next version, with every partition placed on one of `shards`.
+    pub(crate) fn resharded(&self, shards: u16) -> Catalog {
+        let mut next =
+            Catalog { shards, layout: self.layout + 1, dropped: Vec::new(), ..self.successor() };
+        let mut turns = (0..shards).map(ShardId).cycle();
+        let schemas =
+            next.views.values_mut().flat_map(|view| Arc::make_mut(view).schemas.values_mut());
+        for table in schemas.flat_map(BTreeMap::values_mut).map(Arc::make_mut) {
+            let count = table.partition_count();
+            table.placement = match table.is_topic() {
+                true => turns.by_ref().take(count).collect(),
+                // Each shard writes to the partition of its own number. Any others only keep their rows.
+                false => (0..shards).map(ShardId).cycle().take(count.max(shards.into())).collect(),
+            };
+        }
+        next
+    }
+
     /// An ordinary table has one partition on each shard, and keeps its rows for ever.
     pub fn create_table(
         &mut self,

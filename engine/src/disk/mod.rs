@@ -47,18 +47,33 @@ pub trait Disk: Debug + Send + Sync {
     fn flush_directory(&self, directory: &Path) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
+    /// Removes a directory that is empty.
+    fn remove_directory(&self, _directory: &Path) -> io::Result<()> {
+        Ok(())
+    }
     fn space(&self, directory: &Path) -> io::Result<Space>;
+    /// Whether a sealed file is only in a bucket, where reading it costs money.
+    fn is_remote(&self, _path: &Path) -> bool {
+        false
+    }
 }
 
+/// A file that can only be read leaves the other methods out.
 pub trait File: Debug + Send + Sync {
     fn length(&self) -> io::Result<u64>;
     /// Reads exactly `length` bytes.
     fn read(&self, position: u64, length: usize) -> io::Result<Bytes>;
     /// Writes all of `bytes`. They are durable only after [`File::flush`].
-    fn write(&self, position: u64, bytes: &[u8]) -> io::Result<()>;
+    fn write(&self, _position: u64, _bytes: &[u8]) -> io::Result<()> {
+        Err(io::ErrorKind::ReadOnlyFilesystem.into())
+    }
     /// Grows the file to `length`, with space reserved that reads as zeros.
-    fn allocate(&self, length: u64) -> io::Result<()>;
-    fn flush(&self) -> io::Result<()>;
+    fn allocate(&self, _length: u64) -> io::Result<()> {
+        Err(io::ErrorKind::ReadOnlyFilesystem.into())
+    }
+    fn flush(&self) -> io::Result<()> {
+        Err(io::ErrorKind::ReadOnlyFilesystem.into())
+    }
     /// The kernel's name for the file, if the kernel knows it.
     fn descriptor(&self) -> Option<RawFd> {
         None

@@ -72,6 +72,10 @@ impl Disk for OsDisk {
         fs::remove_file(path)
     }
 
+    fn remove_directory(&self, directory: &Path) -> io::Result<()> {
+        fs::remove_dir(directory)
+    }
+
     fn space(&self, directory: &Path) -> io::Result<Space> {
         let status = rustix::fs::statvfs(directory)?;
         Ok(Space {

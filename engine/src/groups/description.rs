@@ -4,9 +4,11 @@ use std::fmt;
 
 use bytes::Bytes;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Assignment, Client};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum GroupKind {
     /// Members assign the partitions.
     #[default]
@@ -16,7 +18,7 @@ pub enum GroupKind {
 }
 
 /// The variants are spelt as Kafka reports them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum GroupState {
     #[default]
     Empty,
@@ -26,7 +28,7 @@ pub enum GroupState {
     Stable,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GroupDescription {
     pub name: String,
     pub kind: GroupKind,
@@ -40,7 +42,7 @@ pub struct GroupDescription {
     pub member_count: usize,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MemberDescription {
     pub id: String,
     pub instance_id: Option<String>,

@@ -36,7 +36,7 @@ pub(crate) const MAX_MEMBERS: usize = 10_000;
 pub const MAX_METADATA_BYTES: usize = 4096;
 const CONSUMER_PROTOCOL: &str = "consumer";
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 pub enum GroupError {
     #[error("another broker coordinates this group")]
     NotCoordinator,
@@ -83,7 +83,7 @@ pub enum GroupError {
     #[error("the subscription's regular expression is not valid: {0}")]
     InvalidPattern(String),
     #[error("{0}")]
-    InvalidRequest(&'static str),
+    InvalidRequest(#[serde(skip)] &'static str),
 }
 
 /// How a request names its sender.

@@ -4,12 +4,15 @@ use std::collections::HashSet;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::{Engine, ShardHandle};
+use super::question::Question;
+use super::{Engine, LocalShard, ShardHandle};
 use crate::clock::HOUR_MS;
 use crate::ids::{SegmentNumber, TableId};
 use crate::maintenance::{Effort, Maintainer, MaintenanceError, Scrubber, ShardAccess};
+use crate::shard::Unavailable;
 
 /// This often, files are rewritten however few of their rows are gone.
 const THOROUGH_EVERY_MS: i64 = 6 * HOUR_MS;
@@ -163,20 +166,27 @@ impl Background {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Maintain(TableId);
+
+impl Question for Maintain {
+    type Answer = Result<(), MaintenanceError>;
+    const TIME_LIMIT: Duration = Duration::from_millis(6 * HOUR_MS as u64);
+
+    async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
+        let ((reply, outcome), shard) = (oneshot::channel(), shard.handle());
+        if shard.maintenance.try_send(Request::Now(self.0, reply)).is_err() {
+            return Ok(Err(MaintenanceError::Refused(
+                "too much maintenance is waiting; try again".into(),
+            )));
+        }
+        outcome.await.map_err(|_| Unavailable(shard.id()))
+    }
+}
+
 impl Engine {
     /// Seals all that the table has acknowledged so far, expires and compacts it, and waits for that.
     pub async fn maintain(&self, table: TableId) -> Result<(), MaintenanceError> {
-        let mut replies = Vec::new();
-        for shard in self.shards() {
-            let (reply, outcome) = oneshot::channel();
-            let busy =
-                |_| MaintenanceError::Refused("too much maintenance is waiting; try again".into());
-            shard.maintenance.try_send(Request::Now(table, reply)).map_err(busy)?;
-            replies.push((shard.id(), outcome));
-        }
-        for (shard, outcome) in replies {
-            outcome.await.map_err(|_| crate::shard::Unavailable(shard))??;
-        }
-        Ok(())
+        self.ask_each(self.shard_ids(), Maintain(table)).await?.into_iter().collect()
     }
 }

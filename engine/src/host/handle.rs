@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use super::LocalShard;
 use super::background::Request;
 use crate::ids::{Epoch, ShardId};
 use crate::maintenance::ShardAccess;
-use crate::shard::{Shard, Ticket, Unavailable};
+use crate::shard::{Shard, Unavailable};
 
 /// Callers wait when this many closures are queued for a shard.
 const QUEUED_CALLS: usize = 1024;
@@ -23,6 +23,8 @@ pub struct ShardHandle {
     calls: mpsc::Sender<Call>,
     pub(super) maintenance: std::sync::mpsc::SyncSender<Request>,
     health: Arc<(AtomicI32, AtomicBool)>,
+    /// In a cluster, while this node is to serve the shard: a number that no earlier tenure had.
+    pub(super) tenure: watch::Sender<Option<u64>>,
 }
 
 impl ShardHandle {
@@ -31,14 +33,28 @@ impl ShardHandle {
     ) -> (ShardHandle, mpsc::Receiver<Call>, std::sync::mpsc::Receiver<Request>) {
         let (calls, called) = mpsc::channel(QUEUED_CALLS);
         let (maintenance, requests) = std::sync::mpsc::sync_channel(QUEUED_MAINTENANCE);
-        (ShardHandle { id, calls, maintenance, health: Arc::default() }, called, requests)
+        (
+            ShardHandle {
+                id,
+                calls,
+                maintenance,
+                health: Arc::default(),
+                tenure: watch::Sender::new(None),
+            },
+            called,
+            requests,
+        )
     }
 
     pub fn id(&self) -> ShardId {
         self.id
     }
 
-    pub fn epoch(&self) -> Epoch {
+    pub(super) fn tenure(&self) -> Option<u64> {
+        *self.tenure.borrow()
+    }
+
+    pub(super) fn epoch(&self) -> Epoch {
         Epoch(self.health.0.load(Ordering::Relaxed))
     }
 
@@ -74,10 +90,6 @@ impl ShardHandle {
         let (call, result) = plain_call(work);
         self.calls.send(call).await.map_err(|_| Unavailable(self.id))?;
         result.await.map_err(|_| Unavailable(self.id))
-    }
-
-    pub(super) async fn durable(&self, ticket: Ticket) -> Result<(), Unavailable> {
-        self.run(move |shard| async move { shard.durable(ticket).await }).await?
     }
 
     /// Returns once all that `work` did, and all that it saw, is durable.

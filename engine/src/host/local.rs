@@ -2,21 +2,22 @@
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
+use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 
-use super::ShardHandle;
+use super::holds::Holds;
 use super::watch::Watchers;
+use super::{Engine, ShardHandle};
 use crate::disk::Queue;
 use crate::ids::SegmentNumber;
-use crate::shard::recovery::Mode;
 use crate::shard::{Shard, Ticket, Unavailable};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
-const SLOWEST_RETRY: Duration = Duration::from_secs(5);
+const SLOWEST_RETRY: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct LocalShard(Rc<Local>);
@@ -29,7 +30,10 @@ struct Local {
     /// Signalled whenever disk operations complete, and when the shard is replaced.
     progress: Notify,
     watchers: RefCell<Watchers>,
+    holds: Holds,
     segment: Cell<SegmentNumber>,
+    /// In a cluster, the tenure in which the shard was last opened.
+    opened_in: Cell<Option<u64>>,
 }
 
 impl LocalShard {
@@ -43,11 +47,21 @@ impl LocalShard {
             driver: Cell::new(None),
             progress: Notify::new(),
             watchers: RefCell::default(),
+            holds: Holds::default(),
+            opened_in: Cell::new(None),
         }))
     }
 
     pub(super) fn watchers(&self) -> &RefCell<Watchers> {
         &self.0.watchers
+    }
+
+    pub(super) fn holds(&self) -> &Holds {
+        &self.0.holds
+    }
+
+    pub(super) fn handle(&self) -> &ShardHandle {
+        &self.0.handle
     }
 
     /// Everything that `work` appends lands in one commit.
@@ -138,7 +152,8 @@ impl LocalShard {
     }
 
     /// Runs until the thread's runtime is dropped.
-    pub(super) async fn drive(self) {
+    pub(super) async fn drive(self, engine: Engine) {
+        let mut linger = pin!(tokio::time::sleep(Duration::ZERO));
         loop {
             poll_fn(|context| {
                 self.0.driver.set(Some(context.waker().clone()));
@@ -149,12 +164,19 @@ impl LocalShard {
                     if shard.failure().is_some() && queue.is_idle() {
                         return Poll::Ready(());
                     }
+                    if shard.waits_to_commit() {
+                        let left = Duration::from_micros(shard.lingers_us().unwrap_or(0) as u64);
+                        linger.as_mut().reset(tokio::time::Instant::now() + left);
+                        if linger.as_mut().poll(context).is_ready() {
+                            context.waker().wake_by_ref();
+                        }
+                    }
                     shard.complete(std::task::ready!(queue.poll_completion(context)));
                     self.announce(shard);
                 }
             })
             .await;
-            self.recover().await;
+            self.recover(&engine).await;
         }
     }
 
@@ -167,35 +189,71 @@ impl LocalShard {
         }
     }
 
-    /// The failed shard goes on serving reads until another has been opened from the disk.
-    async fn recover(&self) {
+    /// Stops serving the shard, which another node is to have.
+    pub(super) fn vacate(&self) {
+        self.with(|shard| {
+            shard.vacate();
+            self.0.handle.publish(shard);
+        });
+        self.wake_all();
+    }
+
+    fn wake_all(&self) {
+        self.0.watchers.borrow_mut().signal_all();
+        self.0.progress.notify_waiters();
+        self.wake_driver();
+    }
+
+    fn replace(&self, mut next: Shard) {
+        self.with(|shard| {
+            next.install(shard.catalog.clone());
+            *shard = next;
+            self.0.handle.publish(shard);
+        });
+        self.wake_all();
+    }
+
+    /// Outside a cluster, the failed shard goes on serving reads until another has been opened.
+    async fn recover(&self, engine: &Engine) {
         let (context, error) = self.with(|shard| {
             self.0.handle.publish(shard);
             (shard.context.clone(), shard.failure().cloned().expect("the driver saw it"))
         });
         self.0.progress.notify_waiters();
-        tracing::error!(shard = %context.store.shard, %error, "a commit failed; nothing is acknowledged until the shard has recovered");
+        let (id, handle) = (context.store.shard, &self.0.handle);
+        if engine.0.node.is_none()
+            || self.0.opened_in.get().is_some_and(|tenure| handle.tenure() == Some(tenure))
+        {
+            tracing::error!(shard = %id, %error, "a commit failed; nothing is acknowledged until the shard has recovered");
+        }
         let mut pause = FIRST_RETRY;
-        let mut recovered = loop {
+        let recovered = loop {
             tokio::time::sleep(pause).await;
-            let (context, catalog) = (context.clone(), self.with(|shard| shard.catalog.clone()));
-            match tokio::task::spawn_blocking(|| Shard::open(context, catalog, Mode::Recover)).await
-            {
-                Ok(Ok(shard)) => break shard,
-                Ok(Err(error)) => {
-                    tracing::error!(%error, "recovery failed, and will be tried again")
+            if let Some(node) = engine.0.node.as_ref().filter(|_| handle.tenure().is_none()) {
+                node.disk(id).release();
+                self.replace(Shard::vacant(context.clone(), engine.catalog()));
+                let _ = handle.tenure.subscribe().wait_for(Option::is_some).await;
+                pause = FIRST_RETRY;
+            }
+            if !engine.is_current() {
+                continue;
+            }
+            let (opener, context, tenure) = (engine.clone(), context.clone(), handle.tenure());
+            let catalog = self.with(|shard| shard.catalog.clone());
+            match engine.offload(move || opener.reopen(context, catalog)).await {
+                // Another node may have had the shard meanwhile.
+                _ if handle.tenure() != tenure => {}
+                Ok(shard) => {
+                    self.0.opened_in.set(tenure);
+                    break shard;
                 }
-                Err(_) => return std::future::pending().await,
+                Err(error) => tracing::error!(%error, "recovery failed, and will be tried again"),
             }
             pause = SLOWEST_RETRY.min(2 * pause);
         };
-        self.with(|shard| {
-            recovered.install(shard.catalog.clone());
-            *shard = recovered;
-            self.0.handle.publish(shard);
-            tracing::info!(shard = %shard.id(), epoch = %shard.epoch(), "recovered");
-        });
-        self.0.watchers.borrow_mut().signal_all();
-        self.0.progress.notify_waiters();
+        tracing::info!(shard = %id, epoch = %recovered.epoch(), "recovered");
+        self.replace(recovered);
+        handle.wake_maintenance();
+        engine.0.node.iter().for_each(|node| node.wake());
     }
 }

@@ -1,34 +1,49 @@
 //! Runs the engine: shards on pinned threads, maintenance beside them, and the catalog's writer.
 //!
 //! Code on a shard's own thread uses [`LocalShard`]. Any other thread sends it closures through a
-//! [`ShardHandle`]. [`Engine`] does what needs more than one shard.
+//! [`ShardHandle`]. [`Engine`] does what needs more than one shard, by putting questions to them,
+//! which in a cluster go to whichever node serves each.
 
 mod background;
 mod catalog;
+mod groups;
 mod handle;
+mod holds;
 mod local;
 mod login;
 mod monitoring;
+mod node;
+mod open;
+mod peers;
 mod queries;
+mod question;
+mod replica;
+mod rows;
 mod start;
 mod transactions;
 mod watch;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::Arc;
 
 pub use handle::ShardHandle;
 pub use local::LocalShard;
+pub use node::ClusterStatus;
+pub use open::{ClusterConfig, Config, IoMode, Storage};
+pub use peers::Peers;
 pub use queries::TableSnapshot;
-pub use start::{Config, IoMode, Running};
+pub use start::Running;
 pub use watch::Watch;
 
+use crate::bucket::Bucket;
 use crate::catalog::Catalog;
 use crate::clock::Clock;
 use crate::disk::{Disk, Space};
-use crate::ids::{ProducerId, ShardId, TableId};
+use crate::ids::{ShardId, TableId};
 pub use crate::maintenance::MaintenanceError;
 use crate::memory::MemoryPlan;
+use crate::replica::Cuts;
+use crate::store::Store;
 
 #[derive(Clone)]
 pub struct Engine(Arc<Shared>);
@@ -39,14 +54,16 @@ struct Shared {
     clock: Arc<dyn Clock>,
     memory: MemoryPlan,
     shards: Vec<ShardHandle>,
-    catalog: RwLock<Arc<Catalog>>,
+    stores: Vec<Arc<Store>>,
+    catalog: tokio::sync::watch::Sender<Arc<Catalog>>,
     /// Held by the catalog's one writer. It lists the drops that every shard has committed.
     committed_drops: Arc<tokio::sync::Mutex<Vec<TableId>>>,
     transactions: transactions::Locks,
-    /// Shared while a transaction's markers go out, and held alone while a query takes snapshots.
-    marker_gate: tokio::sync::RwLock<()>,
-    /// The producers whose decided transaction has its marker on some shards only.
-    partly_marked: Mutex<std::collections::HashSet<ProducerId>>,
+    bucket: Option<Arc<dyn Bucket>>,
+    /// With a replica.
+    cuts: Option<Arc<Cuts>>,
+    /// In a cluster.
+    node: Option<Arc<node::Node>>,
     password_checks: Arc<tokio::sync::Semaphore>,
     /// Has the threads for work that blocks.
     pool: tokio::runtime::Handle,
@@ -74,9 +91,20 @@ impl Engine {
         &self.0.shards[usize::from(id.0)]
     }
 
-    /// Whether every shard can commit.
+    fn store(&self, id: ShardId) -> &Arc<Store> {
+        &self.0.stores[usize::from(id.0)]
+    }
+
+    fn shard_ids(&self) -> impl Iterator<Item = ShardId> + use<> {
+        (0..self.shards().len() as u16).map(ShardId)
+    }
+
+    /// Whether every shard that this server should serve can commit.
     pub fn is_ready(&self) -> bool {
-        self.shards().iter().all(ShardHandle::is_available)
+        let can_commit = |shard: &ShardHandle| {
+            shard.is_available() || self.0.node.is_some() && shard.tenure().is_none()
+        };
+        self.is_current() && self.shards().iter().all(can_commit)
     }
 
     /// Runs work that blocks, away from the shards' threads. It starts at once.

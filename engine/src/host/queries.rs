@@ -1,23 +1,98 @@
-//! What spans the shards of one table: snapshots, status, inserts and samples.
+//! What a query needs of all the shards: snapshots of its tables, and their status.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
 
-use super::{Engine, MaintenanceError};
-use crate::catalog::{Declared, Table};
-use crate::expansion;
-use crate::ids::{Offset, ShardId, TableId};
-use crate::read::Snapshot;
-use crate::shard::{AppendError, Shard, TableStatus, Unavailable};
+use super::question::Question;
+use super::{Engine, LocalShard};
+use crate::catalog::Table;
+use crate::ids::{Epoch, ProducerId, ShardId, TableId};
+use crate::read::{PortableSnapshot, Snapshot};
+use crate::shard::{Shard, TableStatus, Unavailable};
 
-/// Inference looks at about this many of a topic's newest events, and at no more bytes than this.
-const SAMPLE_EVENTS: usize = 2000;
-const SAMPLE_BYTES: usize = 16 << 20;
+/// How often a query starts again because a shard moved or recovered under it.
+const ATTEMPTS: usize = 4;
 
 /// Each shard's part of a table.
 pub type TableSnapshot = Vec<Arc<Snapshot>>;
+
+/// A producer, and the serial number of its transaction.
+type Committing = (ProducerId, u64);
+
+/// The three steps that [`super::holds`] describes.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Hold;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct TakeSnapshots {
+    tables: Vec<TableId>,
+    committing: Vec<Committing>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Release(Epoch, u64);
+
+impl Question for Hold {
+    type Answer = (Release, Vec<Committing>);
+
+    async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
+        let release = Release(shard.with(|shard| shard.epoch()), shard.holds().take());
+        let committing = shard.with(|shard| shard.committing());
+        if !committing.is_empty() {
+            shard.commit(|_| ()).await?;
+        }
+        Ok((release, committing))
+    }
+}
+
+impl Question for TakeSnapshots {
+    /// `None` for a table that the shard does not have, yet or any more.
+    type Answer = Vec<Option<PortableSnapshot>>;
+
+    async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
+        Ok(shard.with(|shard| self.take(shard)))
+    }
+}
+
+impl TakeSnapshots {
+    fn take(&self, shard: &Shard) -> Vec<Option<PortableSnapshot>> {
+        let is_open_here = |(producer, serial): &&Committing| {
+            shard.state.enlisted.get(producer).is_some_and(|open| open.serial == *serial)
+        };
+        let committed: Vec<_> =
+            self.committing.iter().filter(is_open_here).map(|(producer, _)| *producer).collect();
+        let take = |table: &TableId| {
+            let mut snapshot = shard.snapshot(shard.catalog.table(*table)?);
+            snapshot.reveal(&committed);
+            Some(PortableSnapshot::of(snapshot))
+        };
+        self.tables.iter().map(take).collect()
+    }
+}
+
+impl Question for Release {
+    /// Whether the hold had lasted.
+    type Answer = bool;
+
+    async fn answer(self, shard: LocalShard) -> Result<bool, Unavailable> {
+        Ok(shard.with(|shard| shard.epoch()) == self.0 && shard.holds().release(self.1))
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Status(TableId);
+
+impl Question for Status {
+    type Answer = TableStatus;
+
+    async fn answer(self, shard: LocalShard) -> Result<TableStatus, Unavailable> {
+        Ok(shard.with(|shard| {
+            shard.catalog.table(self.0).map(|table| shard.status(table)).unwrap_or_default()
+        }))
+    }
+}
 
 impl Engine {
     /// The snapshots hold everything acknowledged before the call, and all of each transaction or
@@ -26,36 +101,58 @@ impl Engine {
         &self,
         tables: &[Arc<Table>],
     ) -> Result<Vec<TableSnapshot>, Unavailable> {
-        let mut snapshots = vec![TableSnapshot::new(); tables.len()];
-        let mut no_markers = self.0.marker_gate.write().await;
-        while !tables.is_empty() && !self.partly_marked().is_empty() {
-            if let Some(failed) = self.shards().iter().find(|shard| !shard.is_available()) {
-                return Err(Unavailable(failed.id()));
+        if tables.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (engine, tables) = (self.clone(), tables.to_vec());
+        // A task of its own, so that a query that is given up still releases its holds.
+        let taking = tokio::spawn(async move {
+            let mut outcome = engine.try_snapshots(&tables).await?;
+            for _ in 1..ATTEMPTS {
+                if outcome.is_err() {
+                    outcome = engine.try_snapshots(&tables).await?;
+                }
             }
-            drop(no_markers);
-            tokio::time::sleep(Shard::TICK).await;
-            no_markers = self.0.marker_gate.write().await;
+            outcome
+        });
+        taking.await.unwrap_or(Err(Unavailable(ShardId(0))))
+    }
+
+    /// The inner error names a shard whose hold did not last.
+    async fn try_snapshots(
+        &self,
+        tables: &[Arc<Table>],
+    ) -> Result<Result<Vec<TableSnapshot>, Unavailable>, Unavailable> {
+        let held = join_all(self.shard_ids().map(|shard| self.ask(shard, Hold))).await;
+        let parts = async {
+            let mut committing = Vec::new();
+            for held in &held {
+                committing.extend(&held.as_ref().map_err(|error| *error)?.1);
+            }
+            let tables = tables.iter().map(|table| table.id).collect();
+            self.ask_each(self.shard_ids(), TakeSnapshots { tables, committing }).await
+        };
+        let parts = parts.await;
+        let releases = self.shard_ids().zip(held).filter_map(|(shard, held)| {
+            let (release, _) = held.ok()?;
+            Some(async move { (self.ask(shard, release).await != Ok(true)).then_some(shard) })
+        });
+        let (broken, parts) = (join_all(releases).await.into_iter().flatten().next(), parts?);
+        if let Some(shard) = broken {
+            return Ok(Err(Unavailable(shard)));
         }
-        for shard in self.shards().iter().filter(|_| !tables.is_empty()) {
-            let tables = tables.to_vec();
-            let parts = shard
-                .call(move |shard| {
-                    tables.iter().map(|table| shard.snapshot(table)).collect::<Vec<_>>()
-                })
-                .await?;
-            snapshots
-                .iter_mut()
-                .zip(parts)
-                .for_each(|(snapshot, part)| snapshot.push(Arc::new(part)));
+        let mut snapshots = vec![TableSnapshot::new(); tables.len()];
+        for (shard, parts) in self.shard_ids().zip(parts) {
+            for ((snapshot, table), part) in snapshots.iter_mut().zip(tables).zip(parts) {
+                snapshot.extend(part.map(|part| Arc::new(part.attach(table, self.store(shard)))));
+            }
         }
-        Ok(snapshots)
+        Ok(Ok(snapshots))
     }
 
     pub async fn status(&self, table: &Arc<Table>) -> Result<TableStatus, Unavailable> {
         let mut whole = TableStatus::default();
-        for shard in self.shards() {
-            let table = table.clone();
-            let part = shard.call(move |shard| shard.status(&table)).await?;
+        for part in self.ask_each(self.shard_ids(), Status(table.id)).await? {
             whole.partitions.extend(part.partitions);
             whole.sealed_files += part.sealed_files;
             whole.sealed_bytes += part.sealed_bytes;
@@ -65,58 +162,5 @@ impl Engine {
         }
         whole.partitions.sort_unstable_by_key(|(partition, _)| *partition);
         Ok(whole)
-    }
-
-    /// Appends rows to an ordinary table in one commit. Their fields are the table's own.
-    pub async fn insert(
-        &self,
-        table: TableId,
-        batches: Vec<RecordBatch>,
-    ) -> Result<(), AppendError> {
-        let shard = self.shard(ShardId(u16::from(table.0[0]) % self.shards().len() as u16));
-        let outcome = shard.run(move |shard| async move {
-            shard.uncongested().await;
-            shard.commit(|shard| shard.insert(table, &batches)).await?
-        });
-        outcome.await?
-    }
-
-    /// Proposes columns for a topic's values. Empty if none of its recent events is a JSON object.
-    pub async fn infer_columns(
-        &self,
-        topic: &Arc<Table>,
-    ) -> Result<Vec<Declared>, MaintenanceError> {
-        let mut filled = self.status(topic).await?.partitions;
-        filled.retain(|(_, bounds)| bounds.start < bounds.last_stable);
-        filled.truncate(SAMPLE_EVENTS / 20);
-        let mut readers = Vec::new();
-        for (partition, bounds) in &filled {
-            let from = Offset::max(
-                bounds.start,
-                bounds.last_stable + -((SAMPLE_EVENTS / filled.len()) as i64),
-            );
-            let (topic, partition) = (topic.clone(), *partition);
-            let shard = self.shard(topic.shard_of(partition).expect("the status listed it"));
-            readers.extend(
-                shard
-                    .call(move |shard| shard.reader(&topic, partition, from, true, SAMPLE_BYTES))
-                    .await?,
-            );
-        }
-        self.offload(move || {
-            let (mut values, mut size_bytes) = (Vec::new(), 0);
-            for reader in readers {
-                reader.read(|events, row| {
-                    size_bytes += events.value(row).map_or(0, <[u8]>::len);
-                    if size_bytes > SAMPLE_BYTES && !values.is_empty() {
-                        return ControlFlow::Break(());
-                    }
-                    values.extend(events.value(row).map(<[u8]>::to_vec));
-                    ControlFlow::Continue(())
-                })?;
-            }
-            Ok(expansion::infer(values.iter().map(Vec::as_slice)))
-        })
-        .await
     }
 }

@@ -1,131 +1,97 @@
-//! Opens a data directory, starts the threads, and stops them in order.
+//! Starts the engine's threads, and stops them in order.
 
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, RwLock};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 use std::thread::{Builder, JoinHandle};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
-use tokio::sync::{mpsc, oneshot};
+use tokio::runtime::Runtime;
+use tokio::sync::{mpsc, oneshot, watch};
 
 use super::background::{Background, Request};
 use super::handle::Call;
 use super::login::PASSWORD_CHECKS_AT_A_TIME;
-use super::{Engine, LocalShard, ShardHandle, Shared};
-use crate::catalog::{Catalog, FILE_NAME};
+use super::node::{Member, Node};
+use super::open::{Ground, Opened, Opener, Remote};
+use super::{Config, Engine, LocalShard, ShardHandle, Shared};
 use crate::clock::{Clock, SystemClock};
-use crate::disk::{DirectoryLock, Disk, OsDisk, Queue, Ring, probe_direct_io};
+use crate::cluster::{Lease, Membership};
+use crate::disk::{DirectoryLock, Queue, Ring};
 use crate::error::{At, StorageError};
-use crate::ids::ShardId;
 use crate::maintenance::Maintainer;
-use crate::memory::MemoryPlan;
-use crate::shard::recovery::Mode;
-use crate::shard::{Shard, ShardContext};
-use crate::store::Store;
+use crate::shard::Shard;
 
-pub(crate) const MAX_SHARDS: u16 = 256;
-const MAX_DEFAULT_SHARDS: usize = 8;
 const BLOCKING_THREADS_FOR_EACH_SHARD: usize = 8;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum IoMode {
-    /// io_uring and direct I/O, or less where those are refused.
-    #[default]
-    Auto,
-    /// io_uring, or an error.
-    Uring,
-    /// Plain system calls on a helper thread.
-    Sync,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Config {
-    pub directory: PathBuf,
-    /// `None` takes an existing directory's count, or one for each core up to 8.
-    pub shards: Option<u16>,
-    /// For the whole server. `None` gives each shard 1 GiB.
-    pub memory_bytes: Option<usize>,
-    pub io: IoMode,
-    /// Stands in for the real disk.
-    pub disk: Option<Arc<dyn Disk>>,
-}
+/// The work of a replica's or a node's own thread. The channel closes when the server stops.
+type Duty = Box<dyn FnOnce(Engine, std::sync::mpsc::Receiver<()>) + Send>;
 
 /// Owns the engine's threads. Dropping it stops them cleanly, and must not happen in async code.
 pub struct Running {
     engine: Engine,
     background: Vec<JoinHandle<()>>,
     threads: Vec<(oneshot::Sender<()>, JoinHandle<()>)>,
-    _pool: tokio::runtime::Runtime,
+    duty: Option<(std::sync::mpsc::Sender<()>, JoinHandle<()>)>,
+    /// Sends a node's messages.
+    messenger: Option<Runtime>,
+    _pool: Runtime,
     _lock: Option<DirectoryLock>,
 }
 
 impl Running {
-    /// Blocks until every shard has recovered.
+    /// Blocks until every shard has recovered. A node of a cluster serves none until it joins.
     pub fn start(config: Config) -> Result<Running, StorageError> {
-        let directory = config.directory.clone();
-        let (disk, uring, lock) = match config.disk.clone() {
-            Some(disk) => (disk, false, None),
-            None => {
-                let (disk, uring, lock) = open_os_disk(&directory, config.io)?;
-                (Arc::new(disk) as _, uring, Some(lock))
-            }
-        };
-        let allowed = sched_getaffinity(None).map_err(io::Error::from).at(&directory)?;
-        let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).collect();
+        let (directory, Ground { disk, uring, lock }) = (&config.directory, Ground::open(&config)?);
+        let allowed = sched_getaffinity(None).map_err(io::Error::from).at(directory)?;
+        let mut cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).collect();
         let usable_cores =
             std::thread::available_parallelism().map_or(1, usize::from).min(cores.len());
+        // Servers that share a machine should not all begin with its first core.
+        let first_core = std::process::id() as usize % cores.len();
+        cores.rotate_left(first_core);
+        cores.truncate(usable_cores);
+
         let clock: Arc<dyn Clock> = Arc::new(SystemClock::default());
-        let (catalog, mode) = load_catalog(&*disk, &config, usable_cores, &*clock)?;
-        let memory = plan_memory(&config, catalog.shards)?;
-
-        let group_counts = Arc::default();
-        let contexts = (0..catalog.shards).map(|shard| {
-            let store = Store::new(disk.clone(), &directory, ShardId(shard), memory.cache);
-            ShardContext {
-                store,
-                clock: clock.clone(),
-                memory,
-                group_counts: Arc::clone(&group_counts),
-            }
-        });
-        let shards = open_shards(contexts.collect(), &catalog, mode).at(&directory)??;
-        // The catalog comes last, so a directory that has one has all its shards.
-        if mode == Mode::Create {
-            catalog.store(&*disk, &directory)?;
-        }
-
+        let Opened { catalog, memory, shards, remote } =
+            Opener { config: &config, disk: &disk, clock: &clock }.open(cores.len())?;
         // The pool's threads are started by pinned ones, and must not inherit their core.
         let pool = tokio::runtime::Builder::new_current_thread()
             .thread_name("stoa-read")
             .max_blocking_threads(BLOCKING_THREADS_FOR_EACH_SHARD * shards.len())
             .on_thread_start(move || sched_setaffinity(None, &allowed).unwrap_or_default())
             .build()
-            .at(&directory)?;
+            .at(directory)?;
         let channels: Vec<_> = shards.iter().map(|shard| ShardHandle::new(shard.id())).collect();
-        let engine = Engine(Arc::new(Shared {
+        let mut shared = Shared {
             directory: directory.clone(),
             disk,
             clock,
             memory,
             shards: channels.iter().map(|(handle, ..)| handle.clone()).collect(),
+            stores: shards.iter().map(|shard| shard.context.store.clone()).collect(),
             committed_drops: Arc::new(catalog.dropped.clone().into()),
-            catalog: RwLock::new(catalog),
+            catalog: watch::Sender::new(catalog),
             transactions: Default::default(),
-            marker_gate: Default::default(),
-            partly_marked: Default::default(),
+            bucket: None,
+            cuts: None,
+            node: None,
             password_checks: Arc::new(tokio::sync::Semaphore::new(PASSWORD_CHECKS_AT_A_TIME)),
             pool: pool.handle().clone(),
-        }));
+        };
+        let (duty, messenger) = attach(&mut shared, remote).at(directory)?;
+        let (engine, background, threads) = (Engine(Arc::new(shared)), Vec::new(), Vec::new());
         let mut running = Running {
             engine,
-            background: Vec::new(),
-            threads: Vec::new(),
+            background,
+            threads,
+            duty: None,
+            messenger,
             _pool: pool,
             _lock: lock,
         };
 
-        let mut seats: Vec<Vec<_>> =
-            (0..usable_cores.min(shards.len())).map(|_| Vec::new()).collect();
+        let mut seats: Vec<Vec<_>> = cores.iter().take(shards.len()).map(|_| Vec::new()).collect();
         let mut maintainers = Vec::new();
         for (position, (shard, (handle, calls, requests))) in
             shards.into_iter().zip(channels).enumerate()
@@ -135,19 +101,20 @@ impl Running {
             let thread = position % seats.len();
             seats[thread].push((shard, calls));
         }
-        // Servers that share a machine should not all begin with its first core.
-        let first_core = std::process::id() as usize;
-        for (position, shards) in seats.into_iter().enumerate() {
-            running
-                .spawn_thread(shards, cores[(first_core + position) % cores.len()], uring)
-                .at(&directory)?;
+        for (shards, core) in seats.into_iter().zip(cores) {
+            running.spawn_thread(shards, core, uring).at(directory)?;
         }
         running.finish_transactions()?;
         for (maintainer, requests) in maintainers {
             let thread = Builder::new()
                 .name("stoa-schedule".into())
                 .spawn(|| Background::run(maintainer, requests));
-            running.background.push(thread.at(&directory)?);
+            running.background.push(thread.at(directory)?);
+        }
+        if let Some(duty) = duty {
+            let (engine, (stop, stopped)) = (running.engine.clone(), std::sync::mpsc::channel());
+            let thread = Builder::new().name("stoa-bucket".into()).spawn(|| duty(engine, stopped));
+            running.duty = Some((stop, thread.at(directory)?));
         }
         Ok(running)
     }
@@ -194,7 +161,7 @@ impl Running {
         reported.recv().map_err(io::Error::other)?
     }
 
-    /// A crash may have left some of a transaction's markers unwritten. No query may see that.
+    /// A crash may have left some of a transaction's markers unwritten.
     fn finish_transactions(&self) -> Result<(), StorageError> {
         for shard in self.engine.shards() {
             let engine = self.engine.clone();
@@ -206,6 +173,64 @@ impl Running {
         }
         Ok(())
     }
+
+    fn end_duty(&mut self) {
+        if let Some((stop, thread)) = self.duty.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+/// Gives the engine its replica or its cluster.
+fn attach(shared: &mut Shared, remote: Remote) -> io::Result<(Option<Duty>, Option<Runtime>)> {
+    match remote {
+        Remote::None => Ok((None, None)),
+        Remote::Replica { bucket, cuts, copier, cache } => {
+            (shared.bucket, shared.cuts) = (Some(bucket), Some(cuts));
+            Ok((
+                Some(Box::new(move |engine, stopped| engine.replicate(*copier, cache, &stopped))),
+                None,
+            ))
+        }
+        Remote::Cluster { config, key, disks, cache, engine: slot } => {
+            let messenger = tokio::runtime::Builder::new_multi_thread()
+                .worker_threads(1)
+                .thread_name("stoa-node")
+                .enable_all()
+                .build()?;
+            let membership =
+                Membership::new(config.bucket.clone(), shared.clock.clone(), disks.len() as u16);
+            let (wake, woken) = std::sync::mpsc::sync_channel(1);
+            // Other nodes' shards may not have committed them.
+            shared.committed_drops = Arc::default();
+            shared.bucket = Some(config.bucket.clone());
+            shared.node = Some(Arc::new(Node {
+                bucket: config.bucket,
+                peers: config.peers,
+                key,
+                runtime: messenger.handle().clone(),
+                lease: Lease::new(shared.clock.clone()),
+                roster: watch::Sender::new(membership.roster.clone()),
+                serial: 0.into(),
+                arrivals: Mutex::default(),
+                disks,
+                id: Mutex::new(membership.id),
+                url: Default::default(),
+                listeners: Mutex::default(),
+                wake,
+                is_leaving: false.into(),
+            }));
+            let (runtime, delay_ms) =
+                (messenger.handle().clone(), config.keep_replaced.as_millis() as i64);
+            let duty = move |engine: Engine, _| {
+                slot.get_or_init(|| Arc::downgrade(&engine.0));
+                runtime.spawn(Node::keep_collecting(engine.clone(), cache, delay_ms));
+                Member::run(engine, membership, &woken);
+            };
+            Ok((Some(Box::new(duty)), Some(messenger)))
+        }
+    }
 }
 
 fn start_shard(
@@ -214,10 +239,10 @@ fn start_shard(
     mut calls: mpsc::Receiver<Call>,
     uring: bool,
 ) -> io::Result<()> {
-    let queue = Queue::new(engine.0.disk.clone(), uring.then(Ring::new).transpose()?)?;
+    let queue = Queue::new(shard.context.store.disk.clone(), uring.then(Ring::new).transpose()?)?;
     let handle = engine.shard(shard.id()).clone();
     let shard = LocalShard::new(shard, queue, handle);
-    tokio::task::spawn_local(shard.clone().drive());
+    tokio::task::spawn_local(shard.clone().drive(engine.clone()));
     tokio::task::spawn_local(shard.clone().keep_time());
     tokio::task::spawn_local(async move {
         while let Some(call) = calls.recv().await {
@@ -229,111 +254,32 @@ fn start_shard(
 
 impl Drop for Running {
     fn drop(&mut self) {
-        for shard in self.engine.shards() {
-            if let Err(error) =
-                shard.run_blocking(|shard| async move { shard.settle().await }).flatten()
-            {
-                tracing::warn!(%error, "a shard stopped without its closing commit");
+        match self.engine.0.node.clone() {
+            Some(node) => {
+                node.is_leaving.store(true, Ordering::Relaxed);
+                node.wake();
+                self.end_duty();
             }
+            None => self.engine.shards().iter().for_each(|shard| {
+                if let Err(error) =
+                    shard.run_blocking(|shard| async move { shard.settle().await }).flatten()
+                {
+                    tracing::warn!(%error, "a shard stopped without its closing commit");
+                }
+            }),
         }
         for (stop, thread) in self.threads.drain(..) {
             drop(stop);
             let _ = thread.join();
         }
-        // With the shards gone, a job fails at its next step.
+        // With the shards gone, a replica's last round copies all that they ever acknowledged.
+        self.end_duty();
+        // A job now fails at its next step.
         self.engine
             .shards()
             .iter()
             .for_each(|shard| drop(shard.maintenance.try_send(Request::Stop)));
         self.background.drain(..).for_each(|thread| drop(thread.join()));
+        self.messenger.take().into_iter().for_each(Runtime::shutdown_background);
     }
-}
-
-/// Returns the disk, whether to use io_uring, and the lock on the directory.
-fn open_os_disk(
-    directory: &Path,
-    io: IoMode,
-) -> Result<(OsDisk, bool, DirectoryLock), StorageError> {
-    OsDisk::CACHED.create_directory(directory).at(directory)?;
-    let lock = DirectoryLock::acquire(directory)?;
-    let direct = probe_direct_io(directory);
-    let uring = if io == IoMode::Sync { Ok(false) } else { Ring::new().map(|_| true) };
-    match (&uring, &direct) {
-        (Err(error), _) if io == IoMode::Uring => {
-            return Err(StorageError::unusable(
-                directory,
-                format!("io_uring is refused here ({error}); use --io auto"),
-            ));
-        }
-        (Err(error), _) => {
-            tracing::warn!(%error, "io_uring is refused, so plain system calls are used")
-        }
-        (_, Err(error)) => {
-            tracing::warn!(%error, "direct I/O is refused, so plain system calls are used")
-        }
-        (Ok(_), Ok(())) => {}
-    }
-    let uring = uring.unwrap_or(false) && (direct.is_ok() || io == IoMode::Uring);
-    Ok((if direct.is_ok() { OsDisk::DIRECT } else { OsDisk::CACHED }, uring, lock))
-}
-
-fn load_catalog(
-    disk: &dyn Disk,
-    config: &Config,
-    cores: usize,
-    clock: &dyn Clock,
-) -> Result<(Arc<Catalog>, Mode), StorageError> {
-    let directory = &config.directory;
-    if !disk.list(directory).at(directory)?.iter().any(|name| name == FILE_NAME) {
-        let shards = config.shards.unwrap_or(cores.min(MAX_DEFAULT_SHARDS) as u16);
-        if !(1..=MAX_SHARDS).contains(&shards) {
-            return Err(StorageError::unusable(
-                directory,
-                format!("a data directory has 1 to {MAX_SHARDS} shards"),
-            ));
-        }
-        return Ok((Arc::new(Catalog::new(shards, clock)), Mode::Create));
-    }
-    // A catalog that a dead process renamed must be durable before shards act on it.
-    disk.flush_directory(directory).at(directory)?;
-    let catalog = Catalog::load(disk, &directory.join(FILE_NAME))?;
-    if config.shards.is_some_and(|shards| shards != catalog.shards) {
-        let detail = format!(
-            "it was made with {0} shards, and keeps them; use --shards {0}",
-            catalog.shards
-        );
-        return Err(StorageError::unusable(directory, detail));
-    }
-    Ok((Arc::new(catalog), Mode::Recover))
-}
-
-fn plan_memory(config: &Config, shards: u16) -> Result<MemoryPlan, StorageError> {
-    let shard_bytes = config
-        .memory_bytes
-        .map_or(MemoryPlan::DEFAULT_PER_SHARD, |total| total / usize::from(shards));
-    if shard_bytes < MemoryPlan::MINIMUM_PER_SHARD {
-        let needed_mib = usize::from(shards) * (MemoryPlan::MINIMUM_PER_SHARD >> 20);
-        return Err(StorageError::unusable(
-            &config.directory,
-            format!("its {shards} shards need a --memory of {needed_mib}MiB or more"),
-        ));
-    }
-    Ok(MemoryPlan::new(shard_bytes))
-}
-
-fn open_shards(
-    contexts: Vec<ShardContext>,
-    catalog: &Arc<Catalog>,
-    mode: Mode,
-) -> io::Result<Result<Vec<Shard>, StorageError>> {
-    std::thread::scope(|scope| {
-        let open = |context| {
-            Builder::new().spawn_scoped(scope, move || Shard::open(context, catalog.clone(), mode))
-        };
-        let threads = contexts.into_iter().map(open).collect::<io::Result<Vec<_>>>()?;
-        Ok(threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect())
-    })
 }

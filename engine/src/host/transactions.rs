@@ -1,16 +1,18 @@
 //! Carries a transaction's steps from its coordinator to the other shards, in the order that
 //! [`crate::transactions`] requires.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedMutexGuard;
 
+use super::question::Question;
 use super::{Engine, LocalShard};
-use crate::ids::{Producer, ProducerId, ViewName};
+use crate::ids::{Producer, ViewName};
 use crate::shard::{Shard, Unavailable};
-use crate::transactions::{Additions, TransactionError};
+use crate::transactions::{Additions, Decision, TransactionError};
 
 const SWEEP_EVERY: Duration = Duration::from_millis(250);
 
@@ -31,6 +33,32 @@ impl Locks {
             lock
         };
         lock.lock_owned().await
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Enlist {
+    producer: Producer,
+    serial: u64,
+    added: Arc<Additions>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Mark(Decision);
+
+impl Question for Enlist {
+    type Answer = ();
+
+    async fn answer(self, shard: LocalShard) -> Result<(), Unavailable> {
+        shard.commit(|shard| shard.enlist(self.producer, self.serial, &self.added)).await
+    }
+}
+
+impl Question for Mark {
+    type Answer = ();
+
+    async fn answer(self, shard: LocalShard) -> Result<(), Unavailable> {
+        shard.commit(|shard| shard.mark(&self.0)).await
     }
 }
 
@@ -64,20 +92,9 @@ impl Engine {
         added: Additions,
     ) -> Result<(), TransactionError> {
         let _alone = self.0.transactions.lock(id).await;
-        let shards =
+        let (serial, shards) =
             coordinator.commit(|shard| shard.add_to_transaction(id, producer, &added)).await??;
-        let (added, mut tickets) = (Arc::new(added), Vec::new());
-        for shard in shards.into_iter().map(|id| self.shard(id)) {
-            let added = added.clone();
-            let enlist = move |shard: &mut Shard| {
-                shard.enlist(producer, &added);
-                shard.ticket()
-            };
-            tickets.push((shard, shard.call(enlist).await?));
-        }
-        for (shard, ticket) in tickets {
-            shard.durable(ticket).await?;
-        }
+        self.ask_each(shards, Enlist { producer, serial, added: Arc::new(added) }).await?;
         Ok(())
     }
 
@@ -94,36 +111,14 @@ impl Engine {
         Ok(self.finish(coordinator, id).await?)
     }
 
-    pub(super) fn partly_marked(&self) -> MutexGuard<'_, HashSet<ProducerId>> {
-        self.0.partly_marked.lock().expect("no holder panics")
-    }
-
     /// Sends the markers of a decided transaction. The caller holds the ID's lock.
     async fn finish(&self, coordinator: &LocalShard, id: &ViewName) -> Result<(), Unavailable> {
         let Some(decision) = coordinator.commit(|shard| shard.decision(id)).await? else {
             return Ok(());
         };
-        let mut tickets = Vec::new();
-        let no_snapshots = self.0.marker_gate.read().await;
-        // If this fails or is dropped half way, the entry stays until a sweep has finished the job.
-        self.partly_marked().insert(decision.producer.id);
-        for shard in decision.shards.iter().map(|id| self.shard(*id)) {
-            let decision = decision.clone();
-            let mark = move |shard: &mut Shard| {
-                shard.mark(&decision);
-                shard.check_available().map(|()| shard.ticket())
-            };
-            tickets.push((shard, shard.call(mark).await??));
-        }
-        self.partly_marked().remove(&decision.producer.id);
-        drop(no_snapshots);
-        for (shard, ticket) in tickets {
-            if let Err(error) = shard.durable(ticket).await {
-                self.partly_marked().insert(decision.producer.id);
-                return Err(error);
-            }
-        }
-        coordinator.with(|shard| shard.complete_transaction(id));
+        coordinator.holds().pass().await;
+        self.ask_each(decision.shards.clone(), Mark(decision.clone())).await?;
+        coordinator.with(|shard| shard.complete_transaction(id, &decision));
         Ok(())
     }
 

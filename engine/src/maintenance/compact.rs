@@ -7,17 +7,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BooleanBufferBuilder, RecordBatch};
+use arrow::array::{Array, AsArray, BooleanBufferBuilder};
 use arrow::datatypes::{Int64Type, TimestampMillisecondType};
 
 use super::keys::LatestOffsets;
+use super::slab::LastSlab;
 use super::{Effort, Maintainer, Outcome, ShardAccess, Survey, Unreadable};
 use crate::catalog::{Table, field};
 use crate::error::StorageError;
 use crate::ids::{Offset, PartitionId, TableId};
 use crate::sealed::{Footer, SealedExtent};
 use crate::shard::{Cleaned, Edit};
-use crate::store::{Location, SealedFile, Source, Store};
+use crate::source::{Location, SealedFile, Source};
+use crate::store::Store;
 
 struct Round {
     latest: LatestOffsets,
@@ -38,22 +40,21 @@ fn sealed_prefix(survey: &Survey) -> impl Iterator<Item = (Source, SealedFile)> 
 /// Reads a file's keys, offsets and times, one slab at a time.
 struct Keys<'a> {
     store: &'a Store,
-    table: &'a Table,
     footer: Arc<Footer>,
-    slab: Option<(u32, RecordBatch)>,
+    slab: LastSlab,
 }
 
 /// A row's place in its slab, key, offset and time.
 type Row<'a> = (usize, Option<&'a [u8]>, Offset, i64);
 
-impl Keys<'_> {
+impl<'a> Keys<'a> {
+    fn new(store: &'a Store, table: &Table, footer: &Arc<Footer>) -> Keys<'a> {
+        let slab = LastSlab::new(table.project(&[field::KEY, field::OFFSET, field::TIME]));
+        Keys { store, footer: footer.clone(), slab }
+    }
+
     fn of(&mut self, sealed: &SealedExtent) -> Result<impl Iterator<Item = Row<'_>>, StorageError> {
-        if self.slab.as_ref().is_none_or(|(number, _)| *number != sealed.slab) {
-            let schema = self.table.project(&[field::KEY, field::OFFSET, field::TIME]);
-            self.slab =
-                Some((sealed.slab, self.footer.read_slab(self.store, &schema, sealed.slab)?));
-        }
-        let (_, batch) = self.slab.as_ref().expect("it was just read");
+        let batch = self.slab.read(self.store, &self.footer, sealed.slab)?;
         let (keys, offsets) =
             (batch.column(0).as_binary::<i32>(), batch.column(1).as_primitive::<Int64Type>());
         let times_ms = batch.column(2).as_primitive::<TimestampMillisecondType>();
@@ -147,7 +148,7 @@ impl<A: ShardAccess> Maintainer<A> {
             |time_ms: i64| table.settings.min_compaction_lag_ms > 0 && time_ms > newest_ms;
         for (_, file) in sealed_prefix(survey) {
             let footer = self.store().footer(file)?;
-            let mut keys = Keys { store: self.store(), table, footer: footer.clone(), slab: None };
+            let mut keys = Keys::new(self.store(), table, &footer);
             for sealed in &footer.directory.extents {
                 let partition = sealed.extent.partition;
                 let Some(facts) = survey.partitions.get(&partition) else { continue };
@@ -187,7 +188,7 @@ impl<A: ShardAccess> Maintainer<A> {
     /// Rewrites one file, if the round removes any of its rows.
     fn sweep(&self, survey: &Survey, source: Source, file: SealedFile, round: &Round) -> Outcome {
         let (table, footer) = (&survey.snapshot.table, self.store().footer(file)?);
-        let mut keys = Keys { store: self.store(), table, footer: footer.clone(), slab: None };
+        let mut keys = Keys::new(self.store(), table, &footer);
         let mut removed = BooleanBufferBuilder::new(0);
         removed.append_n(source.summary.rows as usize, false);
         let place =

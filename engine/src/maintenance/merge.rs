@@ -2,7 +2,7 @@
 
 use super::{Maintainer, Outcome, ShardAccess, Unreadable};
 use crate::ids::TableId;
-use crate::store::{Location, Source};
+use crate::source::{Location, Source};
 
 const MIN_FILES: usize = 4;
 const MAX_FILES: usize = 32;

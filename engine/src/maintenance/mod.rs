@@ -13,19 +13,23 @@ mod retention;
 mod rewrite;
 mod scrub;
 mod seal;
+mod slab;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use rewrite::Unreadable;
+pub(crate) use rewrite::{Unreadable, copy_rows};
 pub(crate) use scrub::Scrubber;
+
+use serde::{Deserialize, Serialize};
 
 use crate::error::StorageError;
 use crate::ids::{CatalogVersion, Epoch, Offset, PartitionId, SegmentNumber, TableId};
 use crate::read::Snapshot;
 use crate::shard::{Bounds, Compaction, Edit, EditError, Shard, ShardContext, Unavailable};
-use crate::store::{FileId, Location, Store};
+use crate::source::{FileId, Location};
+use crate::store::Store;
 
 /// How maintenance reaches its shard: from another thread in a server, directly in a simulation.
 pub(crate) trait ShardAccess {
@@ -37,7 +41,8 @@ pub(crate) trait ShardAccess {
     fn settle(&self) -> Result<(), Unavailable>;
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub enum MaintenanceError {
     #[error(transparent)]
     Storage(#[from] StorageError),
@@ -47,6 +52,19 @@ pub enum MaintenanceError {
     Refused(String),
     #[error("the table changed while maintenance worked on it")]
     Stale,
+}
+
+/// Another node gets only the message.
+impl From<MaintenanceError> for String {
+    fn from(error: MaintenanceError) -> String {
+        error.to_string()
+    }
+}
+
+impl From<String> for MaintenanceError {
+    fn from(message: String) -> MaintenanceError {
+        MaintenanceError::Refused(message)
+    }
 }
 
 impl From<EditError> for MaintenanceError {

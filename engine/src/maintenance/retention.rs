@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use arrow::array::AsArray;
 use arrow::datatypes::{Int64Type, TimestampMillisecondType};
 
+use super::slab::LastSlab;
 use super::{Effort, Maintainer, Outcome, ShardAccess, Survey, Unreadable};
 use crate::catalog::field;
 use crate::ids::{Offset, PartitionId, TableId};
 use crate::read::{Events, Stretch};
 use crate::shard::{Edit, Shard};
-use crate::store::Location;
+use crate::source::Location;
 
 type Starts = BTreeMap<PartitionId, Offset>;
 
@@ -52,7 +53,7 @@ impl<A: ShardAccess> Maintainer<A> {
                 Err(error) if error.is_loss() => continue,
                 contents => contents?,
             };
-            let mut slab = None;
+            let mut slab = LastSlab::new(snapshot.table.project(&[field::TIME, field::OFFSET]));
             for stretch in contents.stretches() {
                 let extent = stretch.extent();
                 match stretch {
@@ -60,14 +61,7 @@ impl<A: ShardAccess> Maintainer<A> {
                         raise(starts, extent.partition, extent.end)
                     }
                     Stretch::Sealed(footer, sealed) if extent.broker_ms.0 < cutoff_ms => {
-                        if slab.as_ref().is_none_or(|(number, _)| *number != sealed.slab) {
-                            let schema = snapshot.table.project(&[field::TIME, field::OFFSET]);
-                            slab = Some((
-                                sealed.slab,
-                                footer.read_slab(self.store(), &schema, sealed.slab)?,
-                            ));
-                        }
-                        let (_, batch) = slab.as_ref().expect("it was just read");
+                        let batch = slab.read(self.store(), footer, sealed.slab)?;
                         let times_ms =
                             &batch.column(0).as_primitive::<TimestampMillisecondType>().values()
                                 [sealed.rows()];

@@ -1,12 +1,13 @@
 //! Replaces neighbouring sealed files with one that holds the rows worth keeping.
 
-use arrow::array::RecordBatch;
-
+use super::slab::LastSlab;
 use super::{Maintainer, Outcome, ShardAccess, Survey};
-use crate::read::Stretch;
+use crate::error::StorageError;
+use crate::ids::PartitionId;
+use crate::read::{Snapshot, Stretch};
 use crate::sealed::{SealedExtent, SealedWriter};
 use crate::shard::Edit;
-use crate::store::Source;
+use crate::source::Source;
 
 /// A slab that is read stays in memory until its last survivor is written, and they may be few.
 const MAX_HELD_SLABS: usize = 32;
@@ -27,48 +28,55 @@ impl<A: ShardAccess> Maintainer<A> {
         unreadable: Unreadable,
         keep: impl Fn(&SealedExtent, usize) -> bool,
     ) -> Outcome {
-        let (store, snapshot, table) = (self.store(), &survey.snapshot, &survey.snapshot.table);
-        let contents = sources
-            .iter()
-            .map(|source| snapshot.files.contents(source))
-            .collect::<Result<Vec<_>, _>>()?;
-        let of_file = contents
-            .iter()
-            .enumerate()
-            .flat_map(|(file, contents)| contents.stretches().map(move |stretch| (file, stretch)));
-        let mut stretches: Vec<_> = of_file.collect();
-        stretches.sort_by_key(|(_, stretch)| stretch.extent().partition);
-
-        let mut writer = SealedWriter::new(store, table, self.new_file_id(table.id)?);
-        // Each file is read from its start to its end, so one slab of each is enough.
-        let mut slabs: Vec<Option<(u32, Option<RecordBatch>)>> = vec![None; sources.len()];
-        let mut loaded = 0;
-        for (file, stretch) in stretches {
-            let Stretch::Sealed(footer, sealed) = stretch else {
-                unreachable!("only sealed files are rewritten")
-            };
-            let start = snapshot.start(sealed.extent.partition);
-            if sealed.extent.end <= start {
-                continue;
-            }
-            if slabs[file].as_ref().is_none_or(|(number, _)| *number != sealed.slab) {
-                loaded += 1;
-                if loaded % MAX_HELD_SLABS == 0 {
-                    writer.write_slab()?;
-                }
-                slabs[file] = match footer.read_slab(store, table.schema(), sealed.slab) {
-                    Err(error) if unreadable == Unreadable::Omit && error.is_loss() => {
-                        Some((sealed.slab, None))
-                    }
-                    batch => Some((sealed.slab, Some(batch?))),
-                };
-            }
-            if let Some((_, Some(batch))) = &slabs[file] {
-                let live = sealed.rows().skip(stretch.rows_before(start, store, table)?);
-                writer.push(batch, &sealed.extent, live.filter(|row| keep(sealed, *row)))?;
-            }
-        }
+        let table = &survey.snapshot.table;
+        let mut writer = SealedWriter::new(self.store(), table, self.new_file_id(table.id)?);
+        copy_rows(&survey.snapshot, sources, &mut writer, unreadable, |_| true, keep)?;
         let add = writer.finish(sources[0].origin)?.into_iter().collect();
         self.apply(survey, Edit { remove: sources.to_vec(), add, ..Edit::default() })
     }
+}
+
+/// Pushes the live rows of sealed `sources`, of the partitions that are `wanted`.
+pub(crate) fn copy_rows(
+    snapshot: &Snapshot,
+    sources: &[Source],
+    writer: &mut SealedWriter<'_>,
+    unreadable: Unreadable,
+    wanted: impl Fn(PartitionId) -> bool,
+    keep: impl Fn(&SealedExtent, usize) -> bool,
+) -> Result<(), StorageError> {
+    let (store, table) = (&snapshot.files.store, &snapshot.table);
+    let contents = sources.iter().map(|source| snapshot.files.contents(source));
+    let contents = contents.collect::<Result<Vec<_>, _>>()?;
+    let of_file = contents
+        .iter()
+        .enumerate()
+        .flat_map(|(file, contents)| contents.stretches().map(move |stretch| (file, stretch)));
+    let mut stretches: Vec<_> =
+        of_file.filter(|(_, stretch)| wanted(stretch.extent().partition)).collect();
+    stretches.sort_by_key(|(_, stretch)| stretch.extent().partition);
+
+    let (mut slabs, mut loaded) = (vec![LastSlab::new(table.schema().clone()); sources.len()], 0);
+    for (file, stretch) in stretches {
+        let Stretch::Sealed(footer, sealed) = stretch else {
+            unreachable!("only sealed files are rewritten")
+        };
+        let start = snapshot.start(sealed.extent.partition);
+        if sealed.extent.end <= start {
+            continue;
+        }
+        if !slabs[file].holds(sealed.slab) {
+            loaded += 1;
+            if loaded % MAX_HELD_SLABS == 0 {
+                writer.write_slab()?;
+            }
+        }
+        let batch = match slabs[file].read(store, footer, sealed.slab) {
+            Err(error) if unreadable == Unreadable::Omit && error.is_loss() => continue,
+            batch => batch?,
+        };
+        let live = sealed.rows().skip(stretch.rows_before(start, store, table)?);
+        writer.push(batch, &sealed.extent, live.filter(|row| keep(sealed, *row)))?;
+    }
+    Ok(())
 }

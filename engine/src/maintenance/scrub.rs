@@ -2,7 +2,7 @@
 
 use super::{Maintainer, Outcome, ShardAccess};
 use crate::ids::{SegmentNumber, TableId};
-use crate::store::Location;
+use crate::source::{Location, SealedFile};
 
 /// What one turn reads. At a turn a minute, that is 360 GiB a day for each shard.
 const TURN_BYTES: u64 = 256 << 20;
@@ -32,8 +32,10 @@ impl Scrubber {
             (turn.collect::<Vec<_>>(), shard.pin())
         })?;
         self.0 = files.0.last().map(|(origin, file)| (file.id.table, *origin));
-        for (_, file) in files.0 {
-            if let Err(error) = maintainer.store().verify_sealed(file) {
+        let store = maintainer.store();
+        let is_local = |file: &SealedFile| !store.disk.is_remote(&store.sealed_path(file.id));
+        for file in files.0.into_iter().map(|(_, file)| file).filter(is_local) {
+            if let Err(error) = store.verify_sealed(file) {
                 tracing::error!(%error, "the scrub could not verify a sealed file");
                 if error.is_loss() {
                     maintainer

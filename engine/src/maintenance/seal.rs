@@ -8,7 +8,7 @@ use crate::ids::{Offset, PartitionId, SegmentNumber, TableId};
 use crate::read::Stretch;
 use crate::sealed::{SealedWriter, runs_in_slab};
 use crate::shard::Edit;
-use crate::store::{Location, Source};
+use crate::source::{Location, Source};
 
 impl<A: ShardAccess> Maintainer<A> {
     /// Returns false if the segment must wait: for an open transaction, or for its last commit.

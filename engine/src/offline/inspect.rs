@@ -10,7 +10,7 @@ use crate::ids::{Epoch, FieldId, PartitionId, SegmentNumber, ShardId, TableId};
 use crate::read::{Contents, Summary};
 use crate::segment::Slot;
 use crate::shard::Bounds;
-use crate::store::{Location, Source};
+use crate::source::{Location, Source};
 
 #[derive(Clone, Debug)]
 pub struct ShardFacts {

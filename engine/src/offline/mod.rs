@@ -1,7 +1,9 @@
-//! Reads a data directory with no server, as a recovery would see it. Only a repair writes.
+//! Reads a data directory with no server, as a recovery would see it. Only a repair and a change
+//! of the shard count write.
 
 mod inspect;
 mod repair;
+mod reshard;
 mod verify;
 
 use std::path::{Path, PathBuf};
@@ -9,17 +11,26 @@ use std::sync::Arc;
 
 pub use inspect::{ColumnSize, FileFacts, FileKind, ManifestFacts, ShardFacts, TablePart};
 pub use repair::repair;
+pub use reshard::reshard;
+#[cfg(test)]
+pub(crate) use reshard::reshard_with;
 pub use verify::Finding;
 
 use crate::cache::Key;
 use crate::catalog::{COPY_NAME, Catalog, FILE_NAME, Table};
-use crate::disk::Disk;
+use crate::clock::Clock;
+use crate::disk::{Access, Disk};
 use crate::error::{At, StorageError};
 use crate::ids::{SegmentNumber, ShardId};
+use crate::memory::MemoryPlan;
 use crate::read::{Files, Snapshot};
+use crate::record::Record;
+use crate::replica::{Link, RESTORING_NAME};
 use crate::segment::Progress;
-use crate::shard::{Replay, State};
-use crate::store::{ClosedSegment, IndexSource, Store};
+use crate::shard::recovery::Mode;
+use crate::shard::{Replay, Shard, ShardContext, State};
+use crate::source::{ClosedSegment, IndexSource, Location, Source};
+use crate::store::Store;
 
 const CACHE_BYTES: usize = 128 << 20;
 
@@ -31,6 +42,53 @@ pub struct DataDirectory {
     /// Why the catalog came from its copy.
     catalog_damage: Option<StorageError>,
     shards: Vec<Result<StoppedShard, StorageError>>,
+    /// The replica, if some sealed files may be only there.
+    tier: Option<String>,
+}
+
+/// Recovers every shard, for a tool that needs all their files. The caller must hold the directory's lock.
+pub(crate) fn open_shards(
+    disk: &Arc<dyn Disk>,
+    clock: &Arc<dyn Clock>,
+    path: &Path,
+) -> Result<(Arc<Catalog>, Vec<Shard>), StorageError> {
+    check_has_catalog(&**disk, path)?;
+    Link::check_all_local(&**disk, path)?;
+    // A catalog that a dead process renamed must be durable before anything rests on it.
+    disk.flush_directory(path).at(path)?;
+    let catalog = Arc::new(Catalog::load(&**disk, &path.join(FILE_NAME))?);
+    let shards = catalog.shard_ids().map(|id| {
+        let store = Store::new(
+            disk.clone(),
+            path,
+            catalog.layout,
+            id,
+            CACHE_BYTES / usize::from(catalog.shards),
+        );
+        Shard::open(
+            ShardContext::alone(store, clock.clone(), MemoryPlan::default()),
+            catalog.clone(),
+            Mode::Recover,
+        )
+    });
+    Ok((catalog.clone(), shards.collect::<Result<_, _>>()?))
+}
+
+fn check_has_catalog(disk: &dyn Disk, path: &Path) -> Result<(), StorageError> {
+    let names = disk.list(path).at(path)?;
+    if names.iter().any(|name| name == RESTORING_NAME) {
+        return Err(StorageError::unusable(
+            path,
+            "its restore has not finished; run `stoa restore` again",
+        ));
+    }
+    match names.iter().any(|name| [FILE_NAME, COPY_NAME].contains(&name.as_str())) {
+        true => Ok(()),
+        false => Err(StorageError::unusable(
+            path,
+            "it has no catalog, so it is not a Stoa data directory",
+        )),
+    }
 }
 
 #[derive(Debug)]
@@ -47,17 +105,8 @@ struct StoppedShard {
 impl DataDirectory {
     /// A damaged shard does not fail this. It fails whatever needs that shard.
     pub fn open(disk: Arc<dyn Disk>, path: &Path) -> Result<DataDirectory, StorageError> {
-        if !disk
-            .list(path)
-            .at(path)?
-            .iter()
-            .any(|name| [FILE_NAME, COPY_NAME].contains(&name.as_str()))
-        {
-            return Err(StorageError::unusable(
-                path,
-                "it has no catalog, so it is not a Stoa data directory",
-            ));
-        }
+        check_has_catalog(&*disk, path)?;
+        let tier = Link::find(&*disk, path)?.filter(|link| link.is_tiered).map(|link| link.url);
         let (catalog, catalog_damage) = match Catalog::load(&*disk, &path.join(FILE_NAME)) {
             Err(error) if error.is_loss() => (
                 Catalog::load(&*disk, &path.join(COPY_NAME)).map_err(|_| error.clone())?,
@@ -65,8 +114,9 @@ impl DataDirectory {
             ),
             loaded => (loaded?, None),
         };
-        let stores = (0..catalog.shards)
-            .map(|shard| Store::new(disk.clone(), path, ShardId(shard), CACHE_BYTES));
+        let stores = (0..catalog.shards).map(|shard| {
+            Store::new(disk.clone(), path, catalog.layout, ShardId(shard), CACHE_BYTES)
+        });
         let mut shards: Vec<_> = stores.map(|store| StoppedShard::read(store, &catalog)).collect();
         // A server would first send the markers that a crash left unwritten.
         let transactions =
@@ -85,11 +135,21 @@ impl DataDirectory {
             catalog: Arc::new(catalog),
             catalog_damage,
             shards,
+            tier,
         })
     }
 
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
+    }
+
+    /// The replica that has the only copy of a file, if this directory has none.
+    fn only_in(&self, store: &Store, source: &Source) -> Option<&str> {
+        let is_gone = || {
+            let opened = self.disk.open(&store.path(source.location), Access::Cached);
+            opened.is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+        };
+        self.tier.as_deref().filter(|_| matches!(source.location, Location::Sealed(_)) && is_gone())
     }
 
     fn sound_shards(&self) -> Result<Vec<&StoppedShard>, StorageError> {
@@ -102,7 +162,25 @@ impl DataDirectory {
 
     /// Each shard's part of a table.
     pub fn snapshots(&self, table: &Arc<Table>) -> Result<Vec<Arc<Snapshot>>, StorageError> {
-        Ok(self.sound_shards()?.into_iter().map(|shard| Arc::new(shard.snapshot(table))).collect())
+        let snapshots: Vec<_> =
+            self.sound_shards()?.into_iter().map(|shard| Arc::new(shard.snapshot(table))).collect();
+        let mut remote = snapshots.iter().flat_map(|snapshot| {
+            snapshot
+                .files
+                .sources
+                .iter()
+                .filter_map(|source| self.only_in(&snapshot.files.store, source))
+        });
+        match remote.next() {
+            Some(url) => Err(StorageError::unusable(
+                &self.path,
+                format!(
+                    "some rows of {} are only in {url}; read them through the server",
+                    table.name
+                ),
+            )),
+            None => Ok(snapshots),
+        }
     }
 }
 

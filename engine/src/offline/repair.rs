@@ -16,7 +16,8 @@ use crate::maintenance::{Maintainer, MaintenanceError, ShardAccess, Unreadable};
 use crate::memory::MemoryPlan;
 use crate::shard::recovery::Mode;
 use crate::shard::{Edit, Shard, ShardContext, Unavailable};
-use crate::store::{ClosedSegment, IndexSource, Location, Source, Store};
+use crate::source::{ClosedSegment, IndexSource, Location, Source};
+use crate::store::Store;
 
 /// A shard with no thread of its own.
 impl ShardAccess for RefCell<Shard> {
@@ -37,7 +38,9 @@ impl ShardAccess for RefCell<Shard> {
 pub fn repair(disk: Arc<dyn Disk>, path: &Path) -> Result<(), MaintenanceError> {
     let directory = DataDirectory::open(disk.clone(), path)?;
     let findings = directory.verify(|_, _| {});
-    let store = |shard| Store::new(disk.clone(), path, ShardId(shard), super::CACHE_BYTES);
+    let store = |shard| {
+        Store::new(disk.clone(), path, directory.catalog.layout, ShardId(shard), super::CACHE_BYTES)
+    };
     if directory.catalog_damage.is_some() {
         keep_copy(&store(0), &path.join(FILE_NAME))?;
     }
@@ -52,12 +55,7 @@ pub fn repair(disk: Arc<dyn Disk>, path: &Path) -> Result<(), MaintenanceError> 
             continue;
         }
         let clock = Arc::new(SystemClock::default());
-        let context = ShardContext {
-            store,
-            clock,
-            memory: MemoryPlan::default(),
-            group_counts: Arc::default(),
-        };
+        let context = ShardContext::alone(store, clock, MemoryPlan::default());
         let shard =
             RefCell::new(Shard::open(context.clone(), directory.catalog.clone(), Mode::Repair)?);
         let maintainer = Maintainer { shard, context };

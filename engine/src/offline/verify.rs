@@ -9,7 +9,8 @@ use crate::catalog::{COPY_NAME, Catalog, Table};
 use crate::error::StorageError;
 use crate::ids::{Offset, PartitionId, SegmentNumber, ShardId, TableId};
 use crate::read::{Contents, Extent};
-use crate::store::{ClosedSegment, IndexSource, Location, Source};
+use crate::record::Record;
+use crate::source::{ClosedSegment, IndexSource, Location, Source};
 
 /// Something that is damaged.
 #[derive(Clone, Debug)]
@@ -58,7 +59,9 @@ impl DataDirectory {
             for table in self.catalog.tables() {
                 let mut ends = BTreeMap::new();
                 for source in shard.snapshot(table).files.sources.iter() {
-                    if let Err(error) = shard.check(table, source, &mut segments, &mut ends) {
+                    if self.only_in(&shard.store, source).is_none()
+                        && let Err(error) = shard.check(table, source, &mut segments, &mut ends)
+                    {
                         let lost = shard.lost(table, source, &self.catalog);
                         findings.push(Finding {
                             error,

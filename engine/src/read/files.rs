@@ -13,7 +13,8 @@ use crate::error::StorageError;
 use crate::ids::{Offset, PartitionId, ProducerId, SegmentNumber, TableId};
 use crate::sealed::{Footer, SealedExtent};
 use crate::segment::{RowsBlock, RunEntry, SegmentIndex};
-use crate::store::{Location, Source, Store};
+use crate::source::{Location, Source};
+use crate::store::Store;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Files {

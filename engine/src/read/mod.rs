@@ -6,6 +6,7 @@ mod events;
 mod fetch;
 mod files;
 mod partition;
+mod portable;
 mod scan;
 mod snapshot;
 mod zones;
@@ -19,6 +20,7 @@ pub use fetch::FetchLimits;
 pub(crate) use files::{Contents, Files, Stretch};
 pub(crate) use partition::RecentRun;
 pub use partition::{PartitionReader, Position};
+pub(crate) use portable::{PortableReaders, PortableSnapshot};
 pub use scan::Scan;
 pub use snapshot::Snapshot;
 pub use zones::{Prune, ZoneColumn, Zones};
@@ -56,7 +58,7 @@ impl Extent {
 }
 
 /// Which of a partition's stored rows count.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Visibility {
     pub(crate) bounds: Bounds,
     pub(crate) aborted: Aborted,

@@ -3,6 +3,8 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Events, Extent, Files, Stretch, Visibility};
 use crate::batch::NO_TIMESTAMP;
 use crate::catalog::Table;
@@ -10,7 +12,7 @@ use crate::error::StorageError;
 use crate::ids::{Epoch, Offset, PartitionId, SegmentNumber, TableId};
 use crate::segment::{RowsBlock, RunEntry};
 use crate::shard::Bounds;
-use crate::store::Source;
+use crate::source::Source;
 
 #[derive(Debug)]
 pub struct PartitionReader {
@@ -26,10 +28,11 @@ pub struct PartitionReader {
     pub(crate) all_recent: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct RecentRun {
     pub(crate) segment: SegmentNumber,
     pub(crate) entry: RunEntry,
+    #[serde(skip)]
     pub(crate) block: Option<Arc<RowsBlock>>,
 }
 
@@ -50,6 +53,15 @@ impl PartitionReader {
 
     pub fn bounds(&self) -> Bounds {
         self.visibility.bounds
+    }
+
+    pub fn partition(&self) -> PartitionId {
+        self.partition
+    }
+
+    /// Where the reader begins.
+    pub fn start(&self) -> Offset {
+        self.from
     }
 
     /// Where the reader stops.

@@ -15,7 +15,7 @@ use crate::error::StorageError;
 use crate::ids::{FieldId, SegmentNumber};
 use crate::sealed::Footer;
 use crate::segment::{BlockEntry, Place, RowsBlock, Run};
-use crate::store::Source;
+use crate::source::Source;
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: u64 = 4 << 20;

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::{Files, Summary, Visibility};
 use crate::catalog::Table;
-use crate::ids::{Offset, PartitionId, SegmentNumber};
+use crate::ids::{Offset, PartitionId, ProducerId, SegmentNumber};
 use crate::segment::{BlockEntry, Progress};
 use crate::shard::State;
 
@@ -17,8 +17,7 @@ pub struct Snapshot {
     pub(crate) active: (SegmentNumber, Vec<BlockEntry>),
     pub(super) durable: Progress,
     /// Only the partitions in which some stored rows may not count.
-    hiding: BTreeMap<PartitionId, Visibility>,
-    hides_transactions: bool,
+    pub(super) hiding: BTreeMap<PartitionId, Visibility>,
 }
 
 impl Snapshot {
@@ -37,8 +36,14 @@ impl Snapshot {
         });
         let hiding: BTreeMap<_, _> =
             hiding.map(|(partition, state)| (*partition, Visibility::of(state))).collect();
-        let hides_transactions = hiding.values().any(Visibility::hides_transactions);
-        Snapshot { table, files, active, durable, hiding, hides_transactions }
+        Snapshot { table, files, active, durable, hiding }
+    }
+
+    /// Counts the rows of these producers' open transactions, whose markers are on their way.
+    pub(crate) fn reveal(&mut self, committed: &[ProducerId]) {
+        for visibility in self.hiding.values_mut() {
+            visibility.open.retain(|(producer, _)| !committed.contains(producer));
+        }
     }
 
     pub(crate) fn visibility(&self, partition: PartitionId) -> &Visibility {
@@ -73,7 +78,7 @@ impl Snapshot {
     pub fn known_rows(&self) -> Option<u64> {
         let Some(all) = self.summary() else { return Some(0) };
         let doubtful = self.files.closing.is_some()
-            || all.transactional && self.hides_transactions
+            || all.transactional && self.hiding.values().any(Visibility::hides_transactions)
             || self.may_cut(&all);
         (!doubtful).then_some(all.rows)
     }

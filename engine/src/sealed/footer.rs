@@ -25,7 +25,8 @@ use crate::disk::{Access, File};
 use crate::error::{At, StorageError};
 use crate::ids::FieldId;
 use crate::segment::absent_column;
-use crate::store::{SealedFile, Store};
+use crate::source::SealedFile;
+use crate::store::Store;
 
 /// What a sealed file's tail holds.
 #[derive(Debug)]

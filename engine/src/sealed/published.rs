@@ -10,7 +10,7 @@ use super::footer::read_tail;
 use crate::disk::Access;
 use crate::error::StorageError;
 use crate::read::Snapshot;
-use crate::store::{Location, SealedFile};
+use crate::source::{Location, SealedFile};
 
 /// One of a table's live sealed files. It stays on the disk for as long as this does.
 #[derive(Clone, Debug)]

@@ -21,7 +21,8 @@ use crate::error::{At, FORMAT_VERSION, StorageError};
 use crate::ids::{Offset, PartitionId, SegmentNumber};
 use crate::read::{Events, Extent};
 use crate::segment::Summary;
-use crate::store::{FileId, Location, SealedFile, Source, Store};
+use crate::source::{FileId, Location, SealedFile, Source};
+use crate::store::Store;
 
 const SLAB_BYTES: u64 = 1 << 20;
 /// A slab holds on to the batches that its rows are in, and ends early when they have this many.

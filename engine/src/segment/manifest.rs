@@ -6,6 +6,7 @@
 use std::path::Path;
 
 use bytes::Buf;
+use serde::{Deserialize, Serialize};
 
 use super::SegmentId;
 use crate::disk::{AlignedBuffer, File, SECTOR_BYTES};
@@ -16,7 +17,7 @@ const RECORD_BYTES: usize = 32;
 /// Where a segment's blocks begin.
 pub(crate) const HEAD_BYTES: u64 = 2 * SECTOR_BYTES as u64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     /// Counts from 0 in each segment.
     pub(crate) commit: u64,
@@ -41,6 +42,20 @@ impl Manifest {
 
     pub(super) fn position(&self) -> u64 {
         self.commit % 2 * SECTOR_BYTES as u64
+    }
+
+    /// Puts this in both slots of a segment that is being copied, so that no damage to the copy can
+    /// be taken for a torn write.
+    pub(crate) fn write_to_both_slots(
+        self,
+        file: &dyn File,
+        segment: SegmentId,
+    ) -> std::io::Result<()> {
+        let mut sector = AlignedBuffer::default();
+        [self, Manifest { commit: self.commit + 1, ..self }].iter().try_for_each(|manifest| {
+            manifest.encode(segment, &mut sector);
+            file.write(manifest.position(), &sector)
+        })
     }
 
     pub(super) fn encode(&self, segment: SegmentId, sector: &mut AlignedBuffer) {
@@ -69,7 +84,7 @@ impl Slot {
         Ok([read(0)?, read(SECTOR_BYTES as u64)?])
     }
 
-    fn decode(
+    pub(crate) fn decode(
         sector: &[u8],
         position: u64,
         path: &Path,

@@ -13,11 +13,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use super::appender::Chunk;
 use super::rows::MADE_ROW_BYTES;
 use super::tail::Tail;
-use super::{Appender, Place, SegmentId, SegmentIndex};
+use super::{Appender, Manifest, Place, SegmentId, SegmentIndex};
 use crate::disk::{AlignedBuffer, Completion, File, Operation, SECTOR_BYTES};
 use crate::error::StorageError;
 use crate::ids::SegmentNumber;
@@ -28,7 +29,7 @@ const MAX_WRITES_IN_FLIGHT: usize = 8;
 const SMALL_COMMIT_BYTES: u64 = 2 * SECTOR_BYTES as u64;
 
 /// How far a shard's commits are durable.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Progress {
     /// Counts from 1 over all the segments of this writer.
     pub(crate) commit: u64,
@@ -77,6 +78,8 @@ pub(crate) struct Writer {
     /// every segment at once.
     pub(crate) checkpoint_end: u64,
     last_commit_bytes: u64,
+    /// Of the commit that was started last.
+    pub(crate) manifest: Manifest,
     manifest_sector: AlignedBuffer,
 }
 
@@ -94,6 +97,7 @@ impl Writer {
             durable: Progress::default(),
             checkpoint_end: 0,
             last_commit_bytes: u64::MAX,
+            manifest: Manifest::default(),
             manifest_sector: AlignedBuffer::default(),
         };
         writer.plan_file(false);
@@ -139,6 +143,11 @@ impl Writer {
             || self.appender.column_rows * MADE_ROW_BYTES as u64 >= self.segment_bytes
     }
 
+    /// How many commits the active segment has had.
+    pub(crate) fn commits_in_segment(&self) -> u64 {
+        self.open_commit() - self.file_of(self.appender.segment().number).first_commit
+    }
+
     /// Starts the open commit on its way.
     pub(crate) fn commit(&mut self) {
         assert!(!self.is_committing(), "a manifest must wait for the previous flush");
@@ -149,7 +158,7 @@ impl Writer {
             segment: segment.number,
             length: manifest.length,
         };
-        self.committing = Some((progress, false));
+        (self.committing, self.manifest) = (Some((progress, false)), manifest);
         self.last_commit_bytes = manifest.length.abs_diff(self.durable.length);
         let mut buffer = std::mem::take(&mut self.manifest_sector);
         buffer.reserve(SECTOR_BYTES);

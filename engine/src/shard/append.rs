@@ -1,5 +1,7 @@
 //! Accepts a producer's batch, or refuses it and leaves no trace.
 
+use serde::{Deserialize, Serialize};
+
 use super::{PartitionError, Shard, Unavailable};
 use crate::batch::{Batch, BatchError, Codec, NO_TIMESTAMP, Record, Records, Sequence};
 use crate::catalog::{Table, TopicSettings};
@@ -9,7 +11,8 @@ use crate::segment::Run;
 /// A scratch buffer that has grown past this is not kept.
 const KEPT_SCRATCH_BYTES: usize = 4 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[serde(from = "Report", into = "Report")]
 pub enum AppendError {
     #[error(transparent)]
     Partition(#[from] PartitionError),
@@ -24,7 +27,11 @@ pub enum AppendError {
     #[error(
         "the timestamp of record {index} is further from the broker's clock than {setting} allows"
     )]
-    TimestampOutOfRange { index: i32, setting: &'static str },
+    TimestampOutOfRange {
+        index: i32,
+        #[serde(skip)]
+        setting: &'static str,
+    },
     #[error("a producer cannot mark a batch as LogAppendTime")]
     ClaimsLogAppendTime,
     #[error("the next sequence number is {expected}, not {received}")]
@@ -37,6 +44,35 @@ pub enum AppendError {
     OutsideTransaction,
     #[error("the disk is nearly full; delete a topic, shorten a retention or add space")]
     DiskFull,
+    /// Another node's refusal.
+    #[error("{0}")]
+    Reported(String),
+}
+
+/// An [`AppendError`] on its way to another node.
+#[derive(Serialize, Deserialize)]
+enum Report {
+    DiskFull,
+    Other(String),
+}
+
+impl From<AppendError> for Report {
+    fn from(error: AppendError) -> Report {
+        if error == AppendError::DiskFull {
+            Report::DiskFull
+        } else {
+            Report::Other(error.to_string())
+        }
+    }
+}
+
+impl From<Report> for AppendError {
+    fn from(report: Report) -> AppendError {
+        match report {
+            Report::DiskFull => AppendError::DiskFull,
+            Report::Other(message) => AppendError::Reported(message),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

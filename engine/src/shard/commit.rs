@@ -4,17 +4,24 @@
 //! and no reader holds a pin from before that change.
 
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::state::Effects;
-use super::{Shard, Ticket, Unavailable};
+use super::{Destination, Shard, Ticket, Unavailable};
 use crate::cache::Key;
 use crate::disk::{Completion, Operation};
 use crate::error::StorageError;
 use crate::ids::{SegmentNumber, TablePartition};
-use crate::segment::{BlockKind, SegmentIndex};
-use crate::store::{ClosedSegment, IndexSource, Location};
+use crate::replica::{Cut, LiveFiles};
+use crate::segment::{BlockKind, Manifest, SegmentIndex};
+use crate::source::{ClosedSegment, IndexSource, Location};
+
+/// A segment in a bucket closes after this many commits, because a new owner reads each of them.
+const MAX_OBJECTS_IN_SEGMENT: u64 = 512;
+/// A commit of this size is worth its request, and does not linger.
+const WORTHWHILE_BYTES: usize = 8 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Commits {
@@ -32,6 +39,10 @@ pub(super) struct Commits {
     removing: usize,
     /// Partitions whose high watermark has moved since the driver last asked.
     advanced: Vec<TablePartition>,
+    /// The commit in flight, as a replica will see it.
+    cut: Option<Cut>,
+    /// Kept from cut to cut until the files change.
+    pub(super) live_files: Option<Arc<LiveFiles>>,
 }
 
 #[derive(Debug)]
@@ -79,6 +90,12 @@ impl Shard {
         }
     }
 
+    /// A commit in a bucket cannot tear, so there an empty one serves only to free files.
+    pub(super) fn is_worth_settling(&self) -> bool {
+        !matches!(self.context.destination, Destination::Bucket { .. })
+            || !self.commits.retired.is_empty()
+    }
+
     pub(crate) fn is_settled(&self) -> bool {
         self.is_idle() && !self.commits.unsettled
     }
@@ -103,10 +120,23 @@ impl Shard {
         if self.failure.is_some() {
             return None;
         }
-        if self.is_dirty() && !self.writer.is_committing() {
+        if self.waits_to_commit() && self.lingers_us().is_none() {
             self.begin_commit();
         }
         self.writer.next_operation().or_else(|| self.next_removal())
+    }
+
+    pub(crate) fn waits_to_commit(&self) -> bool {
+        self.failure.is_none() && self.is_dirty() && !self.writer.is_committing()
+    }
+
+    /// How much longer a commit that could begin waits for more to join it.
+    pub(crate) fn lingers_us(&self) -> Option<i64> {
+        let Destination::Bucket { linger_us } = self.context.destination else { return None };
+        let left_us = self.commits.began_us + linger_us - self.context.clock.steady_us();
+        let open_bytes = self.writer.appender.length().saturating_sub(self.writer.durable().length);
+        (self.waits_to_commit() && left_us > 0 && open_bytes < WORTHWHILE_BYTES as u64)
+            .then_some(left_us)
     }
 
     fn begin_commit(&mut self) {
@@ -115,10 +145,28 @@ impl Shard {
         let released = std::mem::take(&mut self.commits.open.released);
         self.retire_unused(released);
         std::mem::swap(&mut self.commits.open, &mut self.commits.in_flight);
-        if self.commits.roll_wanted || self.writer.is_full() {
+        let cut =
+            matches!(self.context.destination, Destination::Replicated(_)).then(|| self.cut());
+        let has_enough_objects = matches!(self.context.destination, Destination::Bucket { .. })
+            && self.writer.commits_in_segment() + 1 >= MAX_OBJECTS_IN_SEGMENT;
+        if self.commits.roll_wanted || self.writer.is_full() || has_enough_objects {
             self.roll();
         } else {
             self.writer.commit();
+        }
+        self.commits.cut = cut.map(|cut| Cut { manifest: self.writer.manifest, ..cut });
+    }
+
+    /// The open commit, whose manifest is not yet known.
+    fn cut(&mut self) -> Cut {
+        let list = || Arc::new(LiveFiles::of(&self.state));
+        Cut {
+            files: self.commits.live_files.get_or_insert_with(list).clone(),
+            segment: self.writer.appender.segment().number,
+            manifest: Default::default(),
+            epoch: self.epoch(),
+            catalog: self.catalog.clone(),
+            _pin: self.pin(),
         }
     }
 
@@ -130,7 +178,7 @@ impl Shard {
         self.write_checkpoint();
         self.retire_unused(vec![Location::Segment(segment)]);
         self.commits.closing = Some((segment, Arc::new(index)));
-        self.commits.roll_wanted = false;
+        (self.commits.roll_wanted, self.commits.live_files) = (false, None);
     }
 
     /// Two copies, in different sectors, let a repair survive the loss of either.
@@ -166,6 +214,11 @@ impl Shard {
         }
     }
 
+    /// The files that have been replaced and not yet removed. A reader may still use them.
+    pub(crate) fn retired_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.commits.retired.iter().flat_map(|retired| &retired.paths)
+    }
+
     fn next_removal(&mut self) -> Option<Operation> {
         let oldest = self.commits.retired.front_mut()?;
         if self.writer.durable().commit <= oldest.commit || Arc::strong_count(&oldest.pin) > 1 {
@@ -183,7 +236,10 @@ impl Shard {
         if let Operation::Remove { path } = &completion.operation {
             self.commits.removing -= 1;
             // The next recovery finds the file unused, and tries again.
-            if let Err(error) = completion.result {
+            // One that is not found had moved to the replica.
+            if let Some(error) =
+                completion.result.err().filter(|error| error.kind() != ErrorKind::NotFound)
+            {
                 tracing::warn!(path = %path.display(), %error, "could not remove an unused file");
             }
         } else if self.failure.is_none() {
@@ -208,6 +264,11 @@ impl Shard {
             self.context.store.cache.insert(Key::Index(segment.number, segment.length), index);
         }
         let now_us = self.context.clock.steady_us();
+        if let (Destination::Replicated(cuts), Some(cut)) =
+            (&self.context.destination, self.commits.cut.take())
+        {
+            cuts.publish(self.id(), cut, now_us / 1000);
+        }
         self.metrics.commits.record(now_us.abs_diff(self.commits.began_us));
         self.upkeep.committed(now_us / 1000);
     }
@@ -221,9 +282,18 @@ impl Shard {
         self.writer.durable().segment
     }
 
+    /// Of the commit that was started last.
+    pub(crate) fn last_manifest(&self) -> Manifest {
+        self.writer.manifest
+    }
+
     /// Drives the shard with blocking calls, until both slots cover all that it has accepted.
     pub(crate) fn run_until_settled(&mut self) -> Result<(), StorageError> {
         loop {
+            // Nothing else can join, so there is no point in lingering.
+            if self.lingers_us().is_some() {
+                self.begin_commit();
+            }
             while let Some(operation) = self.next_operation() {
                 let completion = operation.run(&*self.context.store.disk);
                 self.complete(completion);

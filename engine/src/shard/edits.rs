@@ -6,7 +6,7 @@ use super::{AppendError, Change, Edit, Partition, PartitionError, Shard};
 use crate::catalog::Table;
 use crate::ids::{Epoch, Offset, PartitionId, TableId};
 use crate::maintenance::{Facts, Survey};
-use crate::store::FileId;
+use crate::source::FileId;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum EditError {
@@ -68,7 +68,7 @@ impl Shard {
     /// `epoch` is the snapshot's. A recovery since then may have removed the edit's new files.
     pub(crate) fn edit(&mut self, epoch: Epoch, edit: Edit) -> Result<(), EditError> {
         let Some(table) = self.state.tables.get(&edit.table) else { return Err(EditError::Stale) };
-        let live = |input: &crate::store::Source| {
+        let live = |input: &crate::source::Source| {
             let found = table.sources.binary_search_by_key(&input.origin, |source| source.origin);
             found.is_ok_and(|at| table.sources[at] == *input)
         };

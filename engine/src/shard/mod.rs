@@ -20,6 +20,8 @@ mod upkeep;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub use append::{AppendError, Appended, RequestBudget};
 pub(crate) use edits::EditError;
 pub use partition::Bounds;
@@ -27,7 +29,7 @@ pub(crate) use partition::{Aborted, Compaction, Partition};
 pub use reading::{PartitionError, ProducerStatus};
 pub(crate) use replay::Replay;
 pub use report::TableStatus;
-pub(crate) use state::{Change, Cleaned, Edit, State};
+pub(crate) use state::{Change, Cleaned, Edit, State, TableState};
 
 use crate::catalog::Catalog;
 use crate::clock::Clock;
@@ -36,8 +38,10 @@ use crate::groups::{GroupCounts, Groups};
 use crate::ids::{Epoch, ProducerId, ShardId};
 use crate::memory::MemoryPlan;
 use crate::metrics::ShardMetrics;
+use crate::replica::Cuts;
 use crate::segment::{BlockKind, Writer};
 use crate::store::Store;
+use crate::transactions::Ended;
 
 /// What a shard is given, and keeps through recoveries.
 #[derive(Clone, Debug)]
@@ -46,6 +50,36 @@ pub(crate) struct ShardContext {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) memory: MemoryPlan,
     pub(crate) group_counts: Arc<GroupCounts>,
+    pub(crate) destination: Destination,
+}
+
+/// Where a shard's commits go.
+#[derive(Clone, Debug)]
+pub(crate) enum Destination {
+    Disk,
+    /// The disk, and later a replica, whose copier learns of each commit here.
+    Replicated(Arc<Cuts>),
+    /// Each is a request that costs money, so they begin at least this far apart.
+    Bucket {
+        linger_us: i64,
+    },
+}
+
+impl ShardContext {
+    /// For a shard that shares nothing with others.
+    pub(crate) fn alone(
+        store: Arc<Store>,
+        clock: Arc<dyn Clock>,
+        memory: MemoryPlan,
+    ) -> ShardContext {
+        ShardContext {
+            store,
+            clock,
+            memory,
+            group_counts: Arc::default(),
+            destination: Destination::Disk,
+        }
+    }
 }
 
 /// Stands for everything that a shard had accepted at some moment.
@@ -56,8 +90,8 @@ pub struct Ticket {
 }
 
 /// The shard cannot commit. What it had accepted may or may not be there after its recovery.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("shard {0} is recovering from a disk failure, or stopping; try again")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[error("shard {0} is recovering, moving to another node or stopping; try again")]
 pub struct Unavailable(pub ShardId);
 
 #[derive(Debug)]
@@ -66,13 +100,14 @@ pub struct Shard {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) state: State,
     pub(crate) groups: Groups,
+    pub(crate) ended: Ended,
     writer: Writer,
     commits: commit::Commits,
     expansions: expand::Expansions,
     upkeep: upkeep::Upkeep,
     metrics: ShardMetrics,
     /// What the scrub has found.
-    damage: foldhash::HashMap<crate::store::FileId, String>,
+    damage: foldhash::HashMap<crate::source::FileId, String>,
     /// Holds one decompressed batch.
     scratch: Vec<u8>,
     /// Numbers the producer IDs and the sealed files of this epoch.
@@ -102,6 +137,13 @@ impl Shard {
         self.failure.as_ref()
     }
 
+    /// Ends this life of the shard. What has not become durable is not acknowledged.
+    pub(crate) fn vacate(&mut self) {
+        let directory = &self.context.store.directory;
+        self.failure
+            .get_or_insert(StorageError::unusable(directory, "this node does not serve it"));
+    }
+
     pub fn check_available(&self) -> Result<(), Unavailable> {
         if self.failure.is_some() { Err(Unavailable(self.id())) } else { Ok(()) }
     }
@@ -113,6 +155,9 @@ impl Shard {
             self.write_expanded_rows();
             let bytes = postcard::to_stdvec(&change).expect("a change is plain data");
             self.writer.appender.block(BlockKind::Change, &bytes);
+            if matches!(change, Change::Edit(_) | Change::DropTable(_)) {
+                self.commits.live_files = None;
+            }
             self.state.apply(change, &mut self.commits.open);
             self.commits.unsettled = true;
         }

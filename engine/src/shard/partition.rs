@@ -89,7 +89,7 @@ impl Compaction {
 }
 
 /// The offsets that readers can see.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bounds {
     pub start: Offset,
     /// Where the oldest open transaction begins, or else the high watermark.

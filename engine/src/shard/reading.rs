@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Bounds, Partition, Shard};
 use crate::catalog::Table;
 use crate::ids::{Epoch, Offset, PartitionId, Producer, TablePartition};
 use crate::read::{Files, PartitionReader, RecentRun, Snapshot, Visibility};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum PartitionError {
     #[error("there is no such topic or partition")]
     Unknown,

@@ -15,7 +15,8 @@ use crate::error::{At, StorageError};
 use crate::groups::Groups;
 use crate::ids::{Epoch, Offset, SegmentNumber};
 use crate::segment::{BlockKind, Writer};
-use crate::store::{ClosedSegment, IndexSource, SEALED_SUFFIX, Store};
+use crate::source::{ClosedSegment, IndexSource};
+use crate::store::Store;
 
 /// How many offsets a repair passes over in a partition whose last events may be lost. It is more
 /// than one segment can hold in practice, so none that was acknowledged is given out again.
@@ -54,27 +55,7 @@ impl Shard {
         }
         let newest = replay.as_ref().map_or(SegmentNumber(0), |replay| replay.number);
         remove_unfinished(&store, &mut names, newest)?;
-        let segment_bytes = segment_bytes(
-            context.memory.segment,
-            disk.space(directory).at(directory)?,
-            catalog.shards,
-        );
-        let mut shard = Shard {
-            writer: Writer::new(store.clone(), SegmentNumber(newest.0 + 1), segment_bytes),
-            context,
-            catalog: catalog.clone(),
-            state,
-            groups: Groups::default(),
-            commits: Default::default(),
-            expansions: Default::default(),
-            upkeep: Default::default(),
-            metrics: Default::default(),
-            damage: Default::default(),
-            scratch: Vec::new(),
-            serial: 0,
-            failure: None,
-        };
-        shard.write_checkpoint();
+        let mut shard = Shard::begin(context, catalog.clone(), state, SegmentNumber(newest.0 + 1))?;
         if let Some(replay) = &replay {
             shard.commit_again(replay)?;
             if shard.state.catalog > catalog.version {
@@ -91,6 +72,54 @@ impl Shard {
         shard.run_until_settled()?;
         shard.measure_space();
         Ok(shard)
+    }
+
+    /// A shard whose open commit holds `state`, as the checkpoint of segment `number`.
+    pub(crate) fn begin(
+        context: ShardContext,
+        catalog: Arc<Catalog>,
+        state: State,
+        number: SegmentNumber,
+    ) -> Result<Shard, StorageError> {
+        let store = &context.store;
+        let space = store.disk.space(&store.directory).at(&store.directory)?;
+        let writer = Writer::new(
+            store.clone(),
+            number,
+            segment_bytes(context.memory.segment, space, catalog.shards),
+        );
+        let mut shard = Shard::with(context, catalog, state, writer);
+        shard.write_checkpoint();
+        Ok(shard)
+    }
+
+    /// Stands in for a shard that another node serves. It has the catalog, and nothing else.
+    pub(crate) fn vacant(context: ShardContext, catalog: Arc<Catalog>) -> Shard {
+        let writer = Writer::new(context.store.clone(), SegmentNumber(0), 0);
+        let mut shard =
+            Shard::with(context, catalog, State { epoch: Epoch(-1), ..State::default() }, writer);
+        shard.vacate();
+        shard.load_groups();
+        shard
+    }
+
+    fn with(context: ShardContext, catalog: Arc<Catalog>, state: State, writer: Writer) -> Shard {
+        Shard {
+            writer,
+            context,
+            catalog,
+            state,
+            groups: Groups::default(),
+            ended: Default::default(),
+            commits: Default::default(),
+            expansions: Default::default(),
+            upkeep: Default::default(),
+            metrics: Default::default(),
+            damage: Default::default(),
+            scratch: Vec::new(),
+            serial: 0,
+            failure: None,
+        }
     }
 
     fn commit_again(&mut self, replay: &Replay) -> Result<(), StorageError> {
@@ -124,9 +153,7 @@ impl Shard {
         let store = &self.context.store;
         let live: BTreeSet<_> =
             self.state.sources().map(|(_, source)| store.path(source.location)).collect();
-        let ours = names
-            .iter()
-            .filter(|name| name.ends_with(SEALED_SUFFIX) || Store::segment_number(name).is_some());
+        let ours = names.iter().filter(|name| Store::holds_rows(name));
         let orphans: Vec<_> = ours
             .map(|name| store.directory.join(name))
             .filter(|path| !live.contains(path))

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Bounds, Shard};
 use crate::catalog::Table;
 use crate::ids::{PartitionId, TableId};
 use crate::metrics::ShardMetrics;
-use crate::store::Location;
+use crate::source::Location;
 
 /// One shard's part of a table.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TableStatus {
     pub partitions: Vec<(PartitionId, Bounds)>,
     pub sealed_files: usize,

@@ -18,7 +18,7 @@ use crate::groups::{GroupChange, Offsets, StoredGroup};
 use crate::ids::{CatalogVersion, Epoch, Offset, PartitionId, Producer, ProducerId, SegmentNumber};
 use crate::ids::{TableId, TablePartition, ViewName};
 use crate::segment::{Run, SegmentIndex};
-use crate::store::{ClosedSegment, Location, Source};
+use crate::source::{ClosedSegment, Location, Source};
 use crate::transactions::Transaction;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -46,6 +46,8 @@ pub(crate) struct TableState {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Enlistment {
     pub(crate) epoch: i16,
+    /// Which of the producer's transactions it is.
+    pub(crate) serial: u64,
     pub(crate) partitions: BTreeSet<TablePartition>,
     /// Offsets that become the groups' own if the transaction commits.
     pub(crate) groups: BTreeMap<ViewName, Offsets>,
@@ -80,6 +82,7 @@ pub(crate) enum Change {
     },
     Enlist {
         producer: Producer,
+        serial: u64,
         partitions: Vec<TablePartition>,
         groups: Vec<ViewName>,
     },
@@ -98,6 +101,8 @@ pub(crate) enum Change {
         at: TablePartition,
         to: Offset,
     },
+    /// A restore cuts every group's offsets back to these. Those of other partitions are forgotten.
+    LimitOffsets(BTreeMap<TablePartition, Offset>),
 }
 
 /// The result of one piece of maintenance on one table.
@@ -175,8 +180,9 @@ impl State {
                 drop(self.transactions.insert(id, record))
             }
             Change::Transaction { id, record: None } => drop(self.transactions.remove(&id)),
-            Change::Enlist { producer, partitions, groups } => {
+            Change::Enlist { producer, serial, partitions, groups } => {
                 let enlistment = self.enlist(producer);
+                enlistment.serial = serial;
                 enlistment.partitions.extend(partitions);
                 for group in groups {
                     enlistment.groups.entry(group).or_default();
@@ -200,7 +206,22 @@ impl State {
                 partition.advance(partition.next, to.max(partition.next), epoch);
                 effects.advanced.push((at, partition.next));
             }
+            Change::LimitOffsets(ends) => self.all_offsets().for_each(|offsets| {
+                offsets.retain(|at, _| ends.contains_key(at));
+                for (at, committed) in
+                    offsets.iter_mut().filter(|(at, committed)| committed.offset > ends[at])
+                {
+                    (committed.offset, committed.epoch) = (ends[at], Epoch(-1));
+                }
+            }),
         }
+    }
+
+    /// Every group's, and those that wait for a transaction to commit.
+    pub(crate) fn all_offsets(&mut self) -> impl Iterator<Item = &mut Offsets> {
+        let pending =
+            self.enlisted.values_mut().flat_map(|enlistment| enlistment.groups.values_mut());
+        self.groups.values_mut().map(|group| &mut group.offsets).chain(pending)
     }
 
     fn drop_table(&mut self, table: TableId, effects: &mut Effects) {
@@ -209,9 +230,7 @@ impl State {
         for enlistment in self.enlisted.values_mut() {
             enlistment.partitions.retain(|at| at.table != table);
         }
-        let pending =
-            self.enlisted.values_mut().flat_map(|enlistment| enlistment.groups.values_mut());
-        for offsets in self.groups.values_mut().map(|group| &mut group.offsets).chain(pending) {
+        for offsets in self.all_offsets() {
             let [first, last] = [i32::MIN, i32::MAX]
                 .map(|number| TablePartition { table, partition: PartitionId(number) });
             offsets.extract_if(first..=last, |_, _| true).for_each(drop);

@@ -58,7 +58,7 @@ impl Shard {
         let now_ms = self.context.clock.steady_ms();
         self.measure_space();
         self.tick_groups(now_ms);
-        if now_ms - self.upkeep.committed_ms >= SETTLE_AFTER_MS {
+        if now_ms - self.upkeep.committed_ms >= SETTLE_AFTER_MS && self.is_worth_settling() {
             self.settle();
         }
         if now_ms - self.upkeep.committed_ms >= SECOND_MS {

@@ -8,6 +8,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 
 use crate::batch::{Batch, BatchBuilder, Codec, Event, Sequence};
+use crate::bucket::SimulatedBucket;
 use crate::catalog::{Catalog, CatalogError, FILE_NAME, Table, TableName};
 use crate::clock::{Clock, SimulatedClock};
 use crate::disk::SimulatedDisk;
@@ -16,6 +17,7 @@ use crate::ids::{Offset, PartitionId, ShardId, ViewId};
 use crate::maintenance::Maintainer;
 use crate::memory::MemoryPlan;
 use crate::read::{FetchLimits, Scan};
+use crate::record::Record;
 use crate::shard::recovery::Mode;
 use crate::shard::{AppendError, Shard, ShardContext};
 use crate::store::Store;
@@ -28,6 +30,8 @@ pub(crate) type Row = (i64, String, Option<String>);
 
 pub(crate) struct Bench {
     pub(crate) disk: SimulatedDisk,
+    /// If the shard commits to one.
+    pub(crate) bucket: Option<SimulatedBucket>,
     pub(crate) clock: Arc<SimulatedClock>,
     pub(crate) maintainer: Maintainer<RefCell<Shard>>,
 }
@@ -51,20 +55,29 @@ pub(crate) fn batch(
     builder.finish()
 }
 
-fn open(
+/// The one shard on a plain disk.
+fn context(
     disk: &SimulatedDisk,
     clock: &Arc<SimulatedClock>,
     memory: MemoryPlan,
-    catalog: Catalog,
+    catalog: &Catalog,
+) -> ShardContext {
+    let store = Store::new(
+        Arc::new(disk.clone()),
+        Path::new(DIRECTORY),
+        catalog.layout,
+        ShardId(0),
+        memory.cache,
+    );
+    ShardContext::alone(store, clock.clone(), memory)
+}
+
+pub(crate) fn open(
+    context: ShardContext,
+    catalog: Arc<Catalog>,
     mode: Mode,
 ) -> Result<Maintainer<RefCell<Shard>>, StorageError> {
-    let store = Store::new(Arc::new(disk.clone()), Path::new(DIRECTORY), ShardId(0), memory.cache);
-    let context =
-        ShardContext { store, clock: clock.clone(), memory, group_counts: Arc::default() };
-    Ok(Maintainer {
-        shard: RefCell::new(Shard::open(context.clone(), Arc::new(catalog), mode)?),
-        context,
-    })
+    Ok(Maintainer { shard: RefCell::new(Shard::open(context.clone(), catalog, mode)?), context })
 }
 
 impl Bench {
@@ -74,14 +87,32 @@ impl Bench {
 
     /// `segment_bytes` is also the memory for compaction's keys.
     pub(crate) fn on(disk: SimulatedDisk, segment_bytes: usize) -> Bench {
+        Bench::adapted(disk, segment_bytes, |context| context)
+    }
+
+    /// `adapt` may give the shard another disk or destination.
+    pub(crate) fn adapted(
+        disk: SimulatedDisk,
+        segment_bytes: usize,
+        adapt: impl FnOnce(ShardContext) -> ShardContext,
+    ) -> Bench {
         let clock = Arc::new(SimulatedClock::default());
         let (catalog, memory) = (
             Catalog::new(1, &*clock),
             MemoryPlan { segment: segment_bytes, ..MemoryPlan::default() },
         );
-        let maintainer = open(&disk, &clock, memory, catalog.clone(), Mode::Create).unwrap();
+        let maintainer = open(
+            adapt(context(&disk, &clock, memory, &catalog)),
+            Arc::new(catalog.clone()),
+            Mode::Create,
+        )
+        .unwrap();
         catalog.store(&disk, Path::new(DIRECTORY)).unwrap();
-        Bench { disk, clock, maintainer }
+        Bench { disk, bucket: None, clock, maintainer }
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        self.disk.has_failed() || self.bucket.as_ref().is_some_and(SimulatedBucket::has_failed)
     }
 
     pub(crate) fn shard(&self) -> RefMut<'_, Shard> {
@@ -94,8 +125,8 @@ impl Bench {
         crate::disk::Disk::flush_directory(&self.disk, directory)
             .map_err(|error| StorageError::io(directory, error))?;
         let catalog = Catalog::load(&self.disk, &directory.join(FILE_NAME))?;
-        self.maintainer =
-            open(&self.disk, &self.clock, self.maintainer.context.memory, catalog, Mode::Recover)?;
+        let context = context(&self.disk, &self.clock, self.maintainer.context.memory, &catalog);
+        self.maintainer = open(context, Arc::new(catalog), Mode::Recover)?;
         Ok(())
     }
 

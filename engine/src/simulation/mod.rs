@@ -4,12 +4,20 @@
 
 mod bench;
 #[cfg(test)]
+mod cluster;
+#[cfg(test)]
 mod crashes;
 #[cfg_attr(test, allow(unreachable_pub))]
 pub mod fuzz;
+#[cfg(test)]
+mod membership;
 mod model;
 #[cfg(test)]
 mod recovery;
+#[cfg(test)]
+mod replica;
+#[cfg(test)]
+mod reshard;
 #[cfg(test)]
 mod storage;
 #[cfg(test)]

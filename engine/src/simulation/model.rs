@@ -48,7 +48,7 @@ pub(super) struct Log {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Model {
     pub(super) logs: BTreeMap<Place, Log>,
-    /// Rises with every operation. It is committed as a group's offset, which tells how many survived.
+    /// Rises with every operation. It is committed with a group's offset, which tells how many survived.
     pub(super) serial: i64,
 }
 
@@ -67,7 +67,7 @@ pub(super) fn stored_serial(bench: &Bench) -> i64 {
     fetched
         .committed
         .and_then(|offsets| offsets.values().next())
-        .map_or(0, |committed| committed.offset.0)
+        .map_or(0, |committed| committed.metadata.parse().unwrap())
 }
 
 impl Model {

@@ -45,16 +45,17 @@ fn begin(bench: &Bench, producer: Producer) {
         group: Some(ViewName::new(VIEW, "g")),
     };
     let shard = &mut *bench.shard();
-    shard.add_to_transaction(&id(), producer, &added).unwrap();
-    shard.enlist(producer, &added);
+    let (serial, _) = shard.add_to_transaction(&id(), producer, &added).unwrap();
+    shard.enlist(producer, serial, &added);
 }
 
 /// What the host does for every transaction that is decided or overdue.
 fn finish_all(bench: &Bench) {
     let shard = &mut *bench.shard();
     for id in shard.unfinished_transactions() {
-        shard.mark(&shard.decision(&id).unwrap());
-        shard.complete_transaction(&id);
+        let decision = shard.decision(&id).unwrap();
+        shard.mark(&decision);
+        shard.complete_transaction(&id, &decision);
     }
     shard.run_until_settled().unwrap();
 }
@@ -245,4 +246,29 @@ fn a_log_that_ends_in_a_transaction_ends_in_a_marker_for_consumers() {
         (marker.is_control(), marker.record_count(), marker.end_offset()),
         (true, 1, Offset(2))
     );
+}
+
+#[test]
+fn a_message_that_arrives_late_touches_no_other_transaction() {
+    let bench = Bench::new();
+    bench.create("t", 1, &[]);
+    let (producer, at) =
+        (Producer { id: crate::ids::ProducerId(7), epoch: 0 }, bench.topic("t").at(PartitionId(0)));
+    let added = Additions { partitions: vec![at], group: None };
+    let marker = |serial| crate::transactions::Decision {
+        producer,
+        serial,
+        commit: true,
+        shards: Default::default(),
+    };
+    let shard = &mut *bench.shard();
+    shard.enlist(producer, 1, &added);
+    shard.mark(&marker(1));
+    shard.enlist(producer, 1, &added);
+    assert!(shard.state.enlisted.is_empty());
+
+    shard.enlist(producer, 2, &added);
+    shard.enlist(producer, 1, &added);
+    shard.mark(&marker(1));
+    assert_eq!(shard.state.enlisted[&producer.id].serial, 2);
 }

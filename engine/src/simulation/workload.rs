@@ -22,20 +22,24 @@ use crate::shard::Ticket;
 use crate::transactions::{Additions, Decision};
 
 pub(super) const KINDS: u8 = 20;
+pub(super) const SEGMENT_BYTES: usize = 96 << 10;
 const TRANSACTIONAL: Producer = Producer { id: ProducerId(7), epoch: 0 };
 
 pub(super) struct Run {
     pub(super) bench: Bench,
     pub(super) random: fastrand::Rng,
-    model: Model,
+    pub(super) model: Model,
     /// The model after each operation that may yet be lost, and after the last that may not.
     history: VecDeque<(Ticket, Model)>,
-    in_flight: Vec<Operation>,
+    pub(super) in_flight: Vec<Operation>,
 }
 
 impl Run {
     pub(super) fn new(seed: u64, disk: SimulatedDisk) -> Run {
-        let bench = Bench::on(disk, 96 << 10);
+        Run::on(seed, Bench::on(disk, SEGMENT_BYTES))
+    }
+
+    pub(super) fn on(seed: u64, bench: Bench) -> Run {
         bench.create(PLAIN, PARTITIONS, &[("retention.ms", "-1")]);
         bench.create(COMPACTED, PARTITIONS, &[("cleanup.policy", "compact")]);
         bench.create(EXPIRING, PARTITIONS, &[("retention.ms", "86400000")]);
@@ -55,7 +59,7 @@ impl Run {
         for _ in 0..operations {
             let kind = self.random.u8(..KINDS);
             self.operate(kind)?;
-            if self.bench.disk.has_failed() {
+            if self.bench.has_failed() {
                 return Ok(true);
             }
         }
@@ -79,7 +83,7 @@ impl Run {
     }
 
     /// Carries out some disk operations, in any order.
-    fn drive(&mut self, steps: usize) {
+    pub(super) fn drive(&mut self, steps: usize) {
         let shard = &mut *self.bench.shard();
         for _ in 0..steps {
             self.in_flight.extend(std::iter::from_fn(|| shard.next_operation()));
@@ -89,7 +93,7 @@ impl Run {
             shard.complete(
                 self.in_flight
                     .swap_remove(self.random.usize(..self.in_flight.len()))
-                    .run(&self.bench.disk),
+                    .run(&*self.bench.maintainer.context.store.disk),
             );
         }
         while self.history.get(1).is_some_and(|(ticket, _)| shard.outcome(*ticket) == Some(Ok(())))
@@ -104,7 +108,7 @@ impl Run {
         let serial = Committed {
             offset: Offset(self.model.serial),
             epoch: Epoch(-1),
-            metadata: String::new(),
+            metadata: self.model.serial.to_string(),
         };
         shard
             .commit_offsets(&ViewName::new(VIEW, GROUP), Caller::OUTSIDER, [(at, serial)].into())
@@ -137,7 +141,11 @@ impl Run {
                     vec![self.bench.topic(topic).at(PartitionId(partition))],
                     self.bench.next_sequence(topic, partition),
                 );
-                self.bench.shard().enlist(TRANSACTIONAL, &Additions { partitions, group: None });
+                self.bench.shard().enlist(
+                    TRANSACTIONAL,
+                    self.model.serial as u64,
+                    &Additions { partitions, group: None },
+                );
                 log.enlisted = true;
                 Sequence { producer: TRANSACTIONAL, first, transactional }
             });
@@ -162,10 +170,11 @@ impl Run {
         self.record();
     }
 
-    fn end_transaction(&mut self) {
+    pub(super) fn end_transaction(&mut self) {
         let commit = self.random.bool();
         self.bench.shard().mark(&Decision {
             producer: TRANSACTIONAL,
+            serial: self.model.serial as u64,
             commit,
             shards: Default::default(),
         });
@@ -207,7 +216,7 @@ impl Run {
                 .tidy(table, if self.random.bool() { Effort::Thorough } else { Effort::Routine }),
         };
         match outcome {
-            Err(error @ MaintenanceError::Storage(_)) if !self.bench.disk.has_failed() => {
+            Err(error @ MaintenanceError::Storage(_)) if !self.bench.has_failed() => {
                 Err(error.to_string())
             }
             _ => Ok(()),
@@ -216,7 +225,7 @@ impl Run {
 
     fn compare(&mut self) -> Result<(), String> {
         self.drive(usize::MAX);
-        if self.bench.disk.has_failed() {
+        if self.bench.has_failed() {
             Ok(())
         } else {
             self.model.check(&self.bench, 1 << self.random.u8(..16))
@@ -247,6 +256,11 @@ impl Run {
                 _ => {}
             }
         }
+        self.check_survivor(epoch)
+    }
+
+    /// For a shard that has just been opened again, and had `epoch` before.
+    pub(super) fn check_survivor(&mut self, epoch: Epoch) -> Result<(), String> {
         require!(self.bench.shard().epoch() > epoch, "the epoch did not rise");
         let serial = stored_serial(&self.bench);
         let survivor =

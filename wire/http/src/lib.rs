@@ -8,6 +8,7 @@ mod connections;
 mod console;
 mod login;
 mod metrics;
+mod nodes;
 mod pages;
 mod s3;
 
@@ -20,7 +21,7 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
-use axum::routing::get;
+use axum::routing::{get, post};
 use stoa_engine::host::Engine;
 use stoa_engine::ids::ViewId;
 use stoa_engine::metrics::Traffic;
@@ -29,6 +30,7 @@ use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
 use api::ApiError;
+pub use nodes::NodeClient;
 
 const FLIGHT_PATH: &str = "/arrow.flight.protocol.FlightService/";
 
@@ -78,6 +80,7 @@ impl Server {
             .route("/metrics", get(metrics::scrape))
             .route_service(&format!("{FLIGHT_PATH}{{method}}"), flight)
             .layer(from_fn_with_state(self.clone(), login::identify))
+            .layer(from_fn_with_state(self.clone(), nodes::require_lease))
             .merge(description)
             .merge(console::routes())
             .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
@@ -89,6 +92,7 @@ impl Server {
             })
             .layer(from_fn_with_state(self.clone(), pages::refuse_other_sites))
             .route("/ready", get(ready))
+            .route(nodes::PATH, post(nodes::answer))
             .with_state(self.clone());
         connections::serve(self, listener, router, "rest").await
     }
@@ -97,6 +101,7 @@ impl Server {
     pub async fn serve_s3(self, listener: TcpListener) -> io::Result<()> {
         let router = Router::new()
             .fallback(s3::handler(&self))
+            .layer(from_fn_with_state(self.clone(), nodes::require_lease))
             .layer(from_fn_with_state(self.clone(), pages::refuse_other_sites));
         connections::serve(self, listener, router, "s3").await
     }
@@ -109,6 +114,9 @@ impl Server {
 async fn ready(State(server): State<Server>) -> (StatusCode, &'static str) {
     match server.engine.is_ready() {
         true => (StatusCode::OK, "ready\n"),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "a shard is recovering from a disk failure\n"),
+        false if !server.engine.is_current() => {
+            (StatusCode::SERVICE_UNAVAILABLE, "this node has no lease\n")
+        }
+        false => (StatusCode::SERVICE_UNAVAILABLE, "a shard is recovering\n"),
     }
 }

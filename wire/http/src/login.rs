@@ -7,7 +7,7 @@ use std::sync::Arc;
 use axum::extract::{Query, Request, State};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 use serde::Deserialize;
@@ -66,12 +66,15 @@ pub(crate) async fn identify(
     let is_flight = request.uri().path().starts_with(FLIGHT_PATH);
     let credentials = Credentials::of(request.headers());
     match admit(&server, &mut request, credentials.as_ref()).await {
-        Err(error) if is_flight => error.into_grpc(),
-        Err(error) => error.into_response(),
+        Err(error) => error.into_response_to(request.uri()),
         Ok(user) => {
+            let by_password = matches!(credentials, Some(Credentials::Password { .. }));
+            if by_password {
+                request.extensions_mut().insert(ByPassword);
+            }
             let mut response = next.run(request).await;
             // Flight's clients send a password once, and expect a token for it.
-            if is_flight && matches!(credentials, Some(Credentials::Password { .. })) {
+            if is_flight && by_password {
                 let token =
                     user.map_or_else(|| "none".into(), |user| server.engine.token_for(&user));
                 let value =
@@ -98,6 +101,34 @@ fn view_name(request: &Request) -> Result<String, ApiError> {
     Ok(view.or(in_header).unwrap_or_else(|| DEFAULT_VIEW.into()))
 }
 
+/// The user, and the view that has it. `view` is the default one if `name` names none.
+async fn find_user<'a>(
+    server: &Server,
+    credentials: &Credentials,
+    name: &str,
+    view: &'a Arc<View>,
+    default: &'a Arc<View>,
+) -> Option<(&'a Arc<View>, Arc<User>)> {
+    let mut found = credentials.user_in(server, view).await.map(|user| (view, user));
+    // The default view's admins give other views their first users.
+    if found.is_none() && name != DEFAULT_VIEW {
+        found = credentials.user_in(server, default).await.map(|user| (default, user));
+    }
+    found.filter(|(home, user)| home.name == name || user.admin)
+}
+
+fn admit_first_admin(server: &Server, request: &mut Request, peer: &Peer) -> Result<(), ApiError> {
+    let creates_user = request.method() == Method::POST && request.uri().path() == "/api/v1/users";
+    if !creates_user || !peer.address.ip().to_canonical().is_loopback() {
+        return Err(ApiError::unauthenticated(
+            "there is no admin yet; run `stoa user create NAME --admin` on the server's machine",
+        ));
+    }
+    pages::check_host(server, request)?;
+    request.extensions_mut().insert(FirstAdmin);
+    Ok(())
+}
+
 async fn admit(
     server: &Server,
     request: &mut Request,
@@ -110,26 +141,13 @@ async fn admit(
     let (view, exists) = catalog.view_named(&name).map_or((default, false), |view| (view, true));
     let anonymous = |view: &View| Principal::anonymous(view.id, peer.address.ip(), login_required);
 
-    let mut found = None;
-    if let Some(credentials) = credentials {
-        found = credentials.user_in(server, view).await.map(|user| (view, user));
-        // The default view's admins give other views their first users.
-        if found.is_none() && name != DEFAULT_VIEW {
-            found = credentials.user_in(server, default).await.map(|user| (default, user));
-        }
-        found = found.filter(|(home, user)| home.name == name || user.admin);
-    }
+    let found = match credentials {
+        Some(credentials) => find_user(server, credentials, &name, view, default).await,
+        None => None,
+    };
     let has_users = view.users().next().is_some();
     if credentials.is_none() && login_required && name == DEFAULT_VIEW && !view.has_admin() {
-        let creates_user =
-            request.method() == Method::POST && request.uri().path() == "/api/v1/users";
-        if !creates_user || !peer.address.ip().to_canonical().is_loopback() {
-            return Err(ApiError::unauthenticated(
-                "there is no admin yet; run `stoa user create NAME --admin` on the server's machine",
-            ));
-        }
-        pages::check_host(server, request)?;
-        request.extensions_mut().insert(FirstAdmin);
+        admit_first_admin(server, request, &peer)?;
     } else if found.is_none() && credentials.is_some() && (login_required || has_users) {
         server.traffic().failed_logins += 1;
         tracing::warn!(peer = %peer.address, view = view.name, "a login failed");
@@ -156,9 +174,6 @@ async fn admit(
     let principal = found
         .as_ref()
         .map_or_else(|| anonymous(view), |(home, user)| anonymous(home).as_user(user));
-    if matches!(credentials, Some(Credentials::Password { .. })) {
-        request.extensions_mut().insert(ByPassword);
-    }
     request.extensions_mut().insert(principal);
     request.extensions_mut().insert(view.clone());
     Ok(found.map(|(_, user)| user))

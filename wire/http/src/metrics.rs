@@ -1,10 +1,13 @@
 //! `/metrics`, in Prometheus's text format. The server's admins see every view, and others their own.
 
 use std::fmt::{Display, Write};
+use std::time::Duration;
 
 use axum::http::header;
 use axum::response::IntoResponse;
 use stoa_engine::access::Operation;
+use stoa_engine::host::Engine;
+use stoa_engine::ids::ShardId;
 use stoa_engine::metrics::{Latencies, ShardMetrics, TableMetrics};
 
 use crate::api::{ApiError, Scope};
@@ -13,6 +16,8 @@ const BUCKETS_US: [u64; 15] = [
     100, 250, 500, 1000, 2500, 5000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000,
     5_000_000, 30_000_000,
 ];
+
+const LAG_TIME: Duration = Duration::from_secs(4);
 
 /// A name, a type, a description, and how to read the figure.
 type Family<T> = (&'static str, &'static str, &'static str, fn(&T) -> u64);
@@ -103,7 +108,9 @@ pub(crate) async fn scrape(scope: Scope) -> Result<impl IntoResponse, ApiError> 
         }
     }
     page.begin("group_lag", "gauge", "Offsets between a group's commits and the ends of a topic.");
-    for (group, topics) in engine.lags().await? {
+    // They take other nodes' answers, and the other figures must not wait for a node that is down.
+    let lags = tokio::time::timeout(LAG_TIME, engine.own_lags()).await;
+    for (group, topics) in lags.ok().and_then(Result::ok).unwrap_or_default() {
         for (topic, lag) in topics {
             if let (Some(view), Some(topic)) = (shown(group.view), catalog.table(topic)) {
                 page.sample(
@@ -115,13 +122,14 @@ pub(crate) async fn scrape(scope: Scope) -> Result<impl IntoResponse, ApiError> 
     }
     if sees_all || scope.is_in_default_view() {
         describe_shards(&mut page, &shards);
+        describe_bucket(&mut page, engine);
         describe_process(&mut page, &scope);
     }
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.text))
 }
 
-fn describe_shards(page: &mut Page, shards: &[ShardMetrics]) {
-    let numbered = || (0..).map(|number: u16| number.to_string()).zip(shards);
+fn describe_shards(page: &mut Page, shards: &[(ShardId, ShardMetrics)]) {
+    let numbered = || shards.iter().map(|(id, shard)| (id.to_string(), shard));
     for (name, kind, help, read) in OF_SHARDS {
         page.begin(name, kind, help);
         numbered().for_each(|(number, shard)| page.sample(&[("shard", &number)], read(shard)));
@@ -132,6 +140,44 @@ fn describe_shards(page: &mut Page, shards: &[ShardMetrics]) {
         "From the start of a commit until its flush returns.",
     );
     numbered().for_each(|(number, shard)| page.histogram(&[("shard", &number)], &shard.commits));
+}
+
+fn describe_bucket(page: &mut Page, engine: &Engine) {
+    if let Some(replica) = engine.replica_status() {
+        page.begin(
+            "replica_lag_seconds",
+            "gauge",
+            "The age of the oldest commit that the replica lacks.",
+        )
+        .sample(&[], replica.lag_ms as f64 / 1000.0);
+        page.begin("replica_stopped", "gauge", "1 if copying has stopped for good.")
+            .sample(&[], u8::from(replica.stopped));
+    }
+    if let Some(cluster) = engine.cluster_status() {
+        page.begin("cluster_nodes", "gauge", "The nodes in the roster.")
+            .sample(&[], cluster.nodes.len());
+        page.begin("cluster_unserved_shards", "gauge", "Shards on their way to a node.")
+            .sample(&[], cluster.unserved.len());
+        page.begin("cluster_lease", "gauge", "1 if this node has its lease.")
+            .sample(&[], u8::from(engine.is_current()));
+    }
+    if let Some(usage) = engine.bucket_usage() {
+        page.begin(
+            "bucket_requests_total",
+            "counter",
+            "Requests to the bucket, without their retries.",
+        );
+        for (kind, count) in [
+            ("read", usage.reads),
+            ("write", usage.writes),
+            ("list", usage.lists),
+            ("delete", usage.deletes),
+        ] {
+            page.sample(&[("kind", kind)], count);
+        }
+        page.begin("bucket_failures_total", "counter", "Requests to the bucket that failed.")
+            .sample(&[], usage.failures);
+    }
 }
 
 fn describe_process(page: &mut Page, Scope { server, .. }: &Scope) {

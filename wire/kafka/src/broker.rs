@@ -7,14 +7,15 @@ use std::sync::{Arc, MutexGuard};
 use foldhash::HashMap;
 use stoa_engine::access::{Operation, Principal, Resource};
 use stoa_engine::catalog::{Catalog, Table, View};
+use stoa_engine::cluster::Address;
 use stoa_engine::host::{Engine, LocalShard};
 use stoa_engine::ids::{ShardId, TableId, ViewId};
 use stoa_engine::metrics::Traffic;
 
+use crate::Kafka;
 use crate::budget::{Budget, Lease};
 use crate::frames::SMALL_BYTES;
 use crate::refusal::Refusal;
-use crate::{Address, Kafka};
 
 /// What an idle connection costs: its buffer, its task and its queue.
 const CONNECTION_BYTES: usize = SMALL_BYTES + (6 << 10);
@@ -41,8 +42,9 @@ pub(crate) struct Broker {
     pub(crate) view: ViewId,
     /// Stands in for the view between its deletion and the closing of its ports.
     emptied: Arc<View>,
-    /// Of every shard.
-    pub(crate) addresses: Arc<[Address]>,
+    listener: String,
+    /// Of every shard, on this server.
+    addresses: Arc<[Address]>,
     pub(crate) budgets: Rc<Budgets>,
     pub(crate) last_session_id: Cell<i32>,
 }
@@ -58,6 +60,7 @@ impl Broker {
         kafka: Kafka,
         shard: LocalShard,
         emptied: Arc<View>,
+        listener: String,
         addresses: Arc<[Address]>,
     ) -> Rc<Broker> {
         let (id, engine) = (shard.with(|shard| shard.id()), kafka.engine.clone());
@@ -78,6 +81,7 @@ impl Broker {
             shard,
             view: emptied.id,
             emptied,
+            listener,
             addresses,
             budgets,
             last_session_id: Cell::new(0),
@@ -90,6 +94,17 @@ impl Broker {
         let lease = self.budgets.connections.try_reserve(bytes)?;
         self.traffic().connections += 1;
         Some(Seat { broker: self.clone(), _lease: lease })
+    }
+
+    /// A shard that no node serves yet is said to be here, where clients are turned away until one does.
+    pub(crate) fn address_of(&self, shard: ShardId) -> Address {
+        let elsewhere = self.engine.address_elsewhere(self.view, &self.listener, shard);
+        elsewhere.unwrap_or_else(|| self.addresses[usize::from(shard.0)].clone())
+    }
+
+    /// Of every shard, in order.
+    pub(crate) fn addresses(&self) -> impl ExactSizeIterator<Item = Address> {
+        self.engine.shards().iter().map(|shard| self.address_of(shard.id()))
     }
 
     pub(crate) fn traffic(&self) -> MutexGuard<'_, Traffic> {

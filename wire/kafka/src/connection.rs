@@ -63,7 +63,9 @@ impl Connection {
         match connection.run(deadline).await {
             Ok(()) | Err(Fatal::Io(_)) => {}
             Err(error) => {
-                tracing::warn!(%peer, %error, "closed a connection");
+                if !matches!(error, Fatal::NotServed) {
+                    tracing::warn!(%peer, %error, "closed a connection");
+                }
                 // The requests before the bad one were accepted, and their answers are owed.
                 let _ = connection.answer_all().await;
             }
@@ -139,7 +141,12 @@ impl Connection {
         }
         let request = self.frames.peek()?.expect("the caller found a request");
         let ((header, body), size_bytes) = (Header::read(request)?, request.len());
-        let responses = &self.broker.budgets.responses;
+        let (responses, engine) = (&self.broker.budgets.responses, &self.broker.engine);
+        let term = || match header.needs_shard() {
+            true => engine.term_of(self.broker.id).map(Some).ok_or(Fatal::NotServed),
+            false => engine.is_current().then_some(None).ok_or(Fatal::NotServed),
+        };
+        let began_in = term()?;
         if is_produce {
             self.broker.shard.uncongested().await;
             if let Some(produced) =
@@ -180,6 +187,9 @@ impl Connection {
             response = answer => response?,
             cause = given_up => return Err(cause),
         };
+        if term()? != began_in {
+            return Err(Fatal::NotServed);
+        }
         self.broker.traffic().record(header.name(), arrived.elapsed());
         self.frames.advance(size_bytes);
         let _lease = responses.charge(response.iter().map(|part| part.len()).sum());

@@ -17,7 +17,8 @@ use stoa_engine::ids::{Offset, Producer, ProducerId, TableId, ViewId};
 use crate::api::APIS;
 use crate::codec::Writer;
 use crate::shape::{Field, Kind};
-use crate::{Address, Kafka, Listening};
+use crate::{Kafka, Listening};
+use stoa_engine::cluster::Address;
 
 /// Inputs share a broker, because starting one takes milliseconds. A new one bounds their state.
 const INPUTS_FOR_EACH_BROKER: usize = 50;
@@ -70,8 +71,11 @@ impl Target {
         });
         let topic = runtime.block_on(create).unwrap().id;
         let sockets = vec![(socket, Address { host: "localhost".into(), port: address.port() })];
-        let listening =
-            runtime.block_on(Kafka::new(engine.clone(), None, false).listen(ViewId(0), sockets));
+        let listening = runtime.block_on(Kafka::new(engine.clone(), None, false).listen(
+            ViewId(0),
+            "",
+            sockets,
+        ));
         Target { address, topic, inputs: 0, _listening: listening.unwrap(), _running: running }
     }
 

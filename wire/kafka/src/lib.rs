@@ -19,4 +19,4 @@ mod socket;
 #[cfg(test)]
 mod tests;
 
-pub use listener::{Address, Kafka, Listening};
+pub use listener::{Kafka, Listening};

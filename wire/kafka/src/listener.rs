@@ -1,11 +1,11 @@
 //! Opens and closes a view's ports.
 
-use std::fmt;
 use std::io;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use stoa_engine::cluster::Address;
 use stoa_engine::host::Engine;
 use stoa_engine::ids::{ShardId, ViewId};
 use stoa_engine::metrics::Traffic;
@@ -19,24 +19,6 @@ use crate::connection::Connection;
 
 /// How long to wait after the kernel refused a connection, as it does with no descriptors left.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-
-/// Where clients are told to find a broker.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address {
-    pub host: String,
-    pub port: u16,
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Address { host, port } = self;
-        if host.contains(':') {
-            write!(formatter, "[{host}]:{port}")
-        } else {
-            write!(formatter, "{host}:{port}")
-        }
-    }
-}
 
 /// What all of a server's Kafka ports have in common.
 #[derive(Clone)]
@@ -66,25 +48,27 @@ impl Kafka {
         Kafka { engine, tls, login_required, traffic }
     }
 
-    /// Takes a socket for each shard, and the address that leads to it. Returns once every shard
-    /// accepts connections.
+    /// Takes a socket for each shard, and the address that leads to it. `name` is the same for
+    /// this listener on every node. Returns once every shard accepts connections.
     pub async fn listen(
         &self,
         view: ViewId,
+        name: &str,
         sockets: Vec<(std::net::TcpListener, Address)>,
     ) -> io::Result<Listening> {
         let addresses: Arc<[Address]> =
             sockets.iter().map(|(_, address)| address.clone()).collect();
         let emptied =
             Arc::new(self.engine.catalog().view(view).map_err(io::Error::other)?.emptied());
+        self.engine.advertise(view, name, &addresses);
         let listening = Listening(watch::Sender::new(()));
         for (handle, (socket, _)) in self.engine.shards().iter().zip(sockets) {
             let (kafka, addresses, emptied) = (self.clone(), addresses.clone(), emptied.clone());
-            let mut closing = listening.0.subscribe();
+            let (name, mut closing) = (name.to_owned(), listening.0.subscribe());
             socket.set_nonblocking(true)?;
             let started = handle.run(move |shard| async move {
                 let accepting = accept(
-                    Broker::new(kafka, shard, emptied, addresses),
+                    Broker::new(kafka, shard, emptied, name, addresses),
                     TcpListener::from_std(socket)?,
                 );
                 tokio::task::spawn_local(async move {

@@ -104,7 +104,9 @@ impl From<AppendError> for Refusal {
             AppendError::Batch(BatchError::Corrupt(_) | BatchError::Undecodable(_)) => {
                 Code::CorruptMessage
             }
-            AppendError::Batch(_) | AppendError::MissingKey { .. } => Code::InvalidRecord,
+            AppendError::Batch(_) | AppendError::MissingKey { .. } | AppendError::Reported(_) => {
+                Code::InvalidRecord
+            }
             AppendError::Unavailable(_) | AppendError::DiskFull => Code::KafkaStorageError,
             AppendError::TooLarge { .. } => Code::MessageTooLarge,
             AppendError::TimestampOutOfRange { .. } | AppendError::ClaimsLogAppendTime => {

@@ -12,10 +12,11 @@ use stoa_engine::disk::SimulatedDisk;
 use stoa_engine::host::{Config, Running};
 use stoa_engine::ids::ViewId;
 
+use crate::Kafka;
 use crate::api::{APIS, Api, decodes};
 use crate::codec::Writer;
 use crate::shape::{Field, Kind};
-use crate::{Address, Kafka};
+use stoa_engine::cluster::Address;
 
 fn fill(
     fields: &[Field],
@@ -73,7 +74,7 @@ fn every_advertised_version_decodes_and_its_answer_encodes() {
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let sockets = vec![(socket, Address { host: "localhost".into(), port: address.port() })];
     let _listening = runtime
-        .block_on(Kafka::new(engine.clone(), None, false).listen(ViewId(0), sockets))
+        .block_on(Kafka::new(engine.clone(), None, false).listen(ViewId(0), "", sockets))
         .unwrap();
 
     let mut random = fastrand::Rng::with_seed(1);

@@ -21,7 +21,8 @@ use crate::sealed::{Footer, RANGE_BYTES};
 use crate::segment::{Blocks, Found, HEAD_BYTES, Manifest, Place, SegmentId};
 use crate::simulation::bench::{DIRECTORY, Row, batch};
 use crate::simulation::{Bench, VIEW};
-use crate::store::{Location, SealedFile, Source, Store};
+use crate::source::{Location, SealedFile, Source};
+use crate::store::Store;
 use crate::transactions::{Additions, Decision};
 
 const MAX_CHANGES: usize = 8;
@@ -43,10 +44,19 @@ fn furnish() -> Bench {
         (Producer { id: ProducerId(7), epoch: 0 }, bench.topic("t").at(PartitionId(1)));
     for round in 0..3 {
         let events = [(&*format!("key {round}"), Some(r#"{"n": ["a", null]}"#)), ("gone", None)];
-        bench.shard().enlist(producer, &Additions { partitions: vec![at], group: None });
+        bench.shard().enlist(
+            producer,
+            round as u64,
+            &Additions { partitions: vec![at], group: None },
+        );
         let sequence = Sequence { producer, first: 2 * round, transactional: true };
         bench.append("t", 1, &batch(Codec::Lz4, Some(sequence), &events)).unwrap();
-        bench.shard().mark(&Decision { producer, commit: round != 1, shards: Default::default() });
+        bench.shard().mark(&Decision {
+            producer,
+            serial: round as u64,
+            commit: round != 1,
+            shards: Default::default(),
+        });
         let committed = Committed { offset: Offset(1), epoch: Epoch(0), metadata: String::new() };
         bench
             .shard()

@@ -37,11 +37,20 @@ impl ApiError {
         ApiError::new(StatusCode::BAD_REQUEST, message)
     }
 
+    pub(crate) fn into_response_to(self, uri: &axum::http::Uri) -> Response {
+        if uri.path().starts_with(crate::FLIGHT_PATH) {
+            self.into_grpc()
+        } else {
+            self.into_response()
+        }
+    }
+
     /// For a Flight client, whose protocol has statuses of its own.
-    pub(crate) fn into_grpc(self) -> Response {
+    fn into_grpc(self) -> Response {
         let code = match self.status {
             StatusCode::UNAUTHORIZED => "16",
             StatusCode::NOT_FOUND => "5",
+            StatusCode::SERVICE_UNAVAILABLE => "14",
             _ => "3",
         };
         let message = utf8_percent_encode(&self.message, NON_ALPHANUMERIC).to_string();

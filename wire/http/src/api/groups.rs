@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use axum::Json;
 use serde::{Deserialize, Serialize};
 use stoa_engine::access::{Operation, Resource};
-use stoa_engine::groups::{Caller, Committed, GroupDescription, GroupError, Offsets};
+use stoa_engine::groups::{Committed, GroupDescription, Offsets};
 use stoa_engine::ids::{Epoch, Offset, PartitionId, ViewName};
-use stoa_engine::shard::Shard;
 use utoipa::ToSchema;
 
 use super::Deleted;
@@ -67,19 +66,10 @@ struct GroupOffset {
     lag: i64,
 }
 
-/// Runs `work` on the group's shard, and waits until it is durable.
-async fn coordinate<T: Send + 'static>(
-    scope: &Scope,
-    operation: Operation,
-    work: impl FnOnce(&mut Shard, &ViewName) -> Result<T, GroupError> + Send + 'static,
-) -> Result<T, ApiError> {
+/// The group in the path, if the sender may do that to it.
+fn named(scope: &Scope, operation: Operation) -> Result<ViewName, ApiError> {
     scope.rights().check(operation, Resource::Group, &scope.name)?;
-    let group = ViewName::new(scope.view().id, &scope.name);
-    Ok(scope
-        .engine()
-        .shard(group.shard(scope.engine().shards().len() as u16))
-        .commit(move |shard| work(shard, &group))
-        .await??)
+    Ok(ViewName::new(scope.view().id, &scope.name))
 }
 
 fn summary(group: &GroupDescription, lag: i64) -> GroupSummary {
@@ -95,12 +85,9 @@ fn summary(group: &GroupDescription, lag: i64) -> GroupSummary {
 /// List the groups
 #[utoipa::path(get, path = "/groups", responses((status = 200, body = Vec<GroupSummary>)))]
 pub(super) async fn list_groups(scope: Scope) -> Answer<Vec<GroupSummary>> {
-    let (view, mut groups) = (scope.view().id, Vec::new());
-    for shard in scope.engine().shards() {
-        groups.extend(shard.call(move |shard| shard.list_groups(view)).await?);
-    }
+    let view = scope.view().id;
+    let mut groups = scope.engine().list_groups(view).await?;
     groups.retain(|group| scope.rights().check_group_listed(&group.name).is_ok());
-    groups.sort_by(|one, other| one.name.cmp(&other.name));
     let (lags, catalog) = (scope.engine().lags().await?, scope.engine().catalog());
     let summaries = groups.iter().map(|group| {
         let topics = lags.get(&ViewName::new(view, &group.name)).into_iter().flatten();
@@ -115,14 +102,9 @@ pub(super) async fn list_groups(scope: Scope) -> Answer<Vec<GroupSummary>> {
 /// Describe a group's members, offsets and lag
 #[utoipa::path(get, path = "/groups/{name}", responses((status = 200, body = GroupDetails)))]
 pub(super) async fn describe_group(scope: Scope) -> Answer<GroupDetails> {
-    let found = coordinate(&scope, Operation::Describe, |shard, group| {
-        Ok((
-            shard.describe_group(group)?,
-            shard.fetch_offsets(group, Caller::OUTSIDER)?.committed.cloned(),
-        ))
-    });
-    let (group, committed) = found.await?;
-    let (committed, mut offsets) = (committed.unwrap_or_default(), Vec::new());
+    let (group, committed) =
+        scope.engine().describe_group(named(&scope, Operation::Describe)?).await?;
+    let mut offsets = Vec::new();
     for topic in scope.view().topics() {
         let of_topic =
             || committed.range(topic.at(PartitionId(0))..=topic.at(PartitionId(i32::MAX)));
@@ -155,7 +137,7 @@ pub(super) async fn describe_group(scope: Scope) -> Answer<GroupDetails> {
 /// Delete a group that has no members
 #[utoipa::path(delete, path = "/groups/{name}", responses((status = 200, body = Deleted)))]
 pub(super) async fn delete_group(scope: Scope) -> Answer<Deleted> {
-    coordinate(&scope, Operation::Delete, Shard::delete_group).await?;
+    scope.engine().delete_group(named(&scope, Operation::Delete)?).await?;
     Ok(Json(Deleted { deleted: scope.name }))
 }
 
@@ -166,26 +148,21 @@ pub(super) async fn delete_group(scope: Scope) -> Answer<Deleted> {
 pub(super) async fn reset_offsets(scope: Scope, Body(body): Body<Reset>) -> Answer<GroupDetails> {
     scope.rights().check(Operation::Read, Resource::Topic, &body.topic)?;
     let topic = scope.view().topic(&body.topic)?;
-    let mut offsets = Offsets::new();
-    for partition in body
+    let (group, mut offsets) = (named(&scope, Operation::Read)?, Offsets::new());
+    let mut partitions = body
         .partitions
-        .unwrap_or_else(|| topic.partitions().map(|(partition, _)| partition).collect())
+        .unwrap_or_else(|| topic.partitions().map(|(partition, _)| partition).collect());
+    partitions.sort_unstable();
+    partitions.dedup();
+    if let Some(partition) =
+        partitions.iter().find(|partition| topic.shard_of(**partition).is_none())
     {
-        let shard = topic
-            .shard_of(partition)
-            .ok_or_else(|| ApiError::invalid(format!("the topic has no partition {partition}")))?;
-        let (table, max_bytes) =
-            (topic.clone(), if matches!(body.to, Target::TimestampMs(_)) { usize::MAX } else { 0 });
-        let reader = scope.engine().shard(shard).call(move |shard| {
-            shard.reader(
-                &table,
-                partition,
-                shard.bounds(&table, partition)?.start,
-                false,
-                max_bytes,
-            )
-        });
-        let reader = reader.await??;
+        return Err(ApiError::invalid(format!("the topic has no partition {partition}")));
+    }
+    let from = partitions.into_iter().map(|partition| (partition, Offset(0))).collect();
+    let max_bytes = if matches!(body.to, Target::TimestampMs(_)) { usize::MAX } else { 0 };
+    for reader in scope.engine().readers(topic, from, false, max_bytes).await? {
+        let partition = reader.partition();
         let (start, end) = (reader.bounds().start, reader.bounds().high_watermark);
         let offset = match body.to {
             Target::Earliest => start,
@@ -202,12 +179,6 @@ pub(super) async fn reset_offsets(scope: Scope, Body(body): Body<Reset>) -> Answ
             Committed { offset, epoch: Epoch(-1), metadata: String::new() },
         );
     }
-    // Only a group with members refuses an outsider.
-    let for_outsider =
-        |error| if error == GroupError::UnknownMember { GroupError::NotEmpty } else { error };
-    coordinate(&scope, Operation::Read, move |shard, group| {
-        shard.commit_offsets(group, Caller::OUTSIDER, offsets).map_err(for_outsider)
-    })
-    .await?;
+    scope.engine().reset_offsets(group, offsets).await?;
     describe_group(scope).await
 }

@@ -2,6 +2,7 @@
 //! are both made.
 
 mod acls;
+mod cluster;
 mod encoding;
 mod error;
 mod expansions;
@@ -47,6 +48,7 @@ pub(crate) fn routes(server: &Server) -> (Router<Server>, Router<Server>) {
     let api = OpenApiRouter::new()
         .routes(routes!(views::list_views, views::create_view))
         .routes(routes!(views::change_view, views::delete_view))
+        .routes(routes!(cluster::describe_cluster))
         .routes(routes!(users::log_in))
         .routes(routes!(users::list_users, users::create_user))
         .routes(routes!(users::change_user, users::delete_user))

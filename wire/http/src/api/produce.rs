@@ -7,10 +7,9 @@ use axum::Json;
 use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use stoa_engine::access::Operation;
-use stoa_engine::batch::{Batch, BatchBuilder, Event};
-use stoa_engine::catalog::Table;
-use stoa_engine::ids::{Offset, PartitionId, ShardId};
-use stoa_engine::shard::{AppendError, PartitionError, Shard};
+use stoa_engine::batch::{BatchBuilder, Event};
+use stoa_engine::ids::{Offset, PartitionId};
+use stoa_engine::shard::AppendError;
 use utoipa::ToSchema;
 
 use super::encoding::Encoding;
@@ -92,14 +91,14 @@ pub(super) struct Produced {
 pub(super) async fn produce(scope: Scope, Body(body): Body<Produce>) -> Answer<Produced> {
     let (topic, count) = (scope.table(Operation::Write)?, body.events.len());
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    let mut batches = BTreeMap::<(ShardId, PartitionId), Vec<(BatchBuilder, Offset)>>::new();
+    let mut batches = BTreeMap::<PartitionId, Vec<(BatchBuilder, Offset)>>::new();
     for (index, event) in body.events.into_iter().enumerate() {
         let (key, value) = (body.encoding.decode(event.key)?, body.encoding.decode(event.value)?);
         let hash = key.as_deref().map_or(now.subsec_micros(), murmur2) & 0x7fff_ffff;
         let partition = event
             .partition
             .unwrap_or(PartitionId((hash as usize % topic.partition_count()) as i32));
-        let shard = topic
+        topic
             .shard_of(partition)
             .ok_or_else(|| ApiError::invalid(format!("the topic has no partition {partition}")))?;
         if topic.settings.compact && key.is_none() {
@@ -107,7 +106,7 @@ pub(super) async fn produce(scope: Scope, Body(body): Body<Produce>) -> Answer<P
         }
         let size_bytes =
             RECORD_BYTES + key.as_ref().map_or(0, Vec::len) + value.as_ref().map_or(0, Vec::len);
-        let own = batches.entry((shard, partition)).or_default();
+        let own = batches.entry(partition).or_default();
         if own.last().is_none_or(|(batch, _)| {
             batch.size_bytes() + size_bytes > topic.settings.max_message_bytes
         }) {
@@ -133,31 +132,9 @@ pub(super) async fn produce(scope: Scope, Body(body): Body<Produce>) -> Answer<P
             .into());
         }
     }
-    for shard in scope.engine().shards() {
-        let own = batches.extract_if(.., |(owner, _), _| *owner == shard.id());
-        let own: Vec<_> = own
-            .flat_map(|((_, partition), all)| {
-                all.into_iter().map(move |(batch, _)| (partition, batch.finish()))
-            })
-            .collect();
-        let topic = topic.clone();
-        let stored = shard.run(|shard| async move {
-            shard.uncongested().await;
-            shard.commit(|shard| append(shard, &topic, &own)).await
-        });
-        stored.await???;
-    }
+    let finished = batches.into_iter().flat_map(|(partition, all)| {
+        all.into_iter().map(move |(batch, _)| (partition, batch.finish().into()))
+    });
+    scope.engine().append(&topic, finished.collect()).await?;
     Ok(Json(Produced { produced: count }))
-}
-
-fn append(
-    shard: &mut Shard,
-    topic: &Table,
-    batches: &[(PartitionId, Vec<u8>)],
-) -> Result<(), AppendError> {
-    let topic = shard.catalog().table(topic.id).ok_or(PartitionError::Unknown)?.clone();
-    let mut budget = shard.begin_request();
-    batches.iter().try_for_each(|(partition, bytes)| {
-        shard.append(&topic, *partition, &Batch::produced(bytes)?, &mut budget).map(drop)
-    })
 }

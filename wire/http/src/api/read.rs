@@ -91,7 +91,7 @@ pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Answer<Pag
     }
     let answer = scope.engine().offload(move || {
         let (mut events, mut size_bytes, more) = (Vec::new(), 0, !readers.is_empty());
-        for (partition, reader) in readers {
+        for reader in readers {
             let mut stopped_at = None;
             reader.read(|all, row| {
                 if size_bytes >= MAX_READ_BYTES {
@@ -102,7 +102,7 @@ pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Answer<Pag
                 events.push(describe(all, row, body.encoding));
                 ControlFlow::Continue(())
             })?;
-            next.insert(partition, stopped_at.unwrap_or(reader.end()));
+            next.insert(reader.partition(), stopped_at.unwrap_or(reader.end()));
             if stopped_at.is_some() {
                 break;
             }
@@ -117,35 +117,14 @@ async fn open(
     scope: &Scope,
     topic: &Arc<Table>,
     next: &mut BTreeMap<PartitionId, Offset>,
-) -> Result<Vec<(PartitionId, PartitionReader)>, ApiError> {
-    let mut readers = Vec::new();
-    for shard in scope.engine().shards() {
-        let own: Vec<_> = topic
-            .partitions_on(shard.id())
-            .filter_map(|partition| Some((partition, *next.get(&partition)?)))
-            .collect();
-        let topic = topic.clone();
-        let opened = shard.call(move |shard| {
-            shard.expect_fetches();
-            let opened = own.into_iter().map(|(partition, from)| {
-                let bounds = shard.bounds(&topic, partition)?;
-                let from = from.clamp(bounds.start, bounds.high_watermark);
-                Ok((
-                    partition,
-                    from,
-                    (from < bounds.last_stable)
-                        .then(|| shard.reader(&topic, partition, from, true, MAX_READ_BYTES))
-                        .transpose()?,
-                ))
-            });
-            opened.collect::<Result<Vec<_>, PartitionError>>()
-        });
-        for (partition, from, reader) in opened.await?? {
-            next.insert(partition, from);
-            readers.extend(reader.map(|reader| (partition, reader)));
-        }
+) -> Result<Vec<PartitionReader>, ApiError> {
+    let from = next.iter().map(|(partition, offset)| (*partition, *offset)).collect();
+    let mut readers = scope.engine().readers(topic, from, true, MAX_READ_BYTES).await?;
+    if readers.len() < next.len() {
+        return Err(PartitionError::Unknown.into());
     }
-    readers.sort_by_key(|(partition, _)| *partition);
+    next.extend(readers.iter().map(|reader| (reader.partition(), reader.start())));
+    readers.retain(|reader| reader.start() < reader.bounds().last_stable);
     Ok(readers)
 }
 

@@ -139,6 +139,7 @@ impl Scope {
     pub(super) async fn change<T: Send + 'static>(
         &self,
         change: impl FnOnce(&mut Catalog, ViewId, &str, &dyn Clock) -> Result<T, CatalogError>
+        + Clone
         + Send
         + 'static,
     ) -> Result<T, CatalogError> {

@@ -8,7 +8,7 @@ use stoa_engine::catalog::{Definition, SettingChange};
 use utoipa::ToSchema;
 
 /// Values by name, as text, numbers or booleans. A null returns one to its default.
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Clone, Default, Deserialize, ToSchema)]
 pub(super) struct Settings(BTreeMap<String, Value>);
 
 impl From<Settings> for SettingChange {

@@ -13,7 +13,7 @@ use super::error::{Answer, ApiError, Created};
 use super::request::{Body, Scope};
 use super::settings::{CurrentSettings, Settings};
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Listener {
     /// HOST:PORT. Shard n listens on this port plus n.

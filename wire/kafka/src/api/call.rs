@@ -112,12 +112,12 @@ impl Call<'_> {
 
     /// Tries each item that `permit` lets through on the catalog, and stores those that succeed as
     /// one change.
-    pub(super) async fn change_each<Item: Send + 'static, T: Send + 'static>(
+    pub(super) async fn change_each<Item: Clone + Send + 'static, T: Send + 'static>(
         &self,
         items: Vec<Item>,
         validate_only: bool,
         permit: impl Fn(&Item) -> Result<(), Refusal>,
-        change: impl Fn(&mut Catalog, &dyn Clock, &Item) -> Result<T, Refusal> + Send + 'static,
+        change: impl Fn(&mut Catalog, &dyn Clock, &Item) -> Result<T, Refusal> + Clone + Send + 'static,
     ) -> Vec<Result<T, Refusal>> {
         let (count, engine) = (items.len(), self.engine.clone());
         let items: Vec<_> = items.into_iter().map(|item| permit(&item).map(|()| item)).collect();

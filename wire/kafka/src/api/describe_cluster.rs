@@ -30,10 +30,10 @@ pub(super) async fn handle(
             .with_error_code(code.code())
             .with_error_message(Some(text("Stoa has only brokers")));
     }
-    let brokers = call.addresses.iter().zip(0..).map(|(address, id)| {
+    let brokers = call.addresses().zip(0..).map(|(address, id)| {
         DescribeClusterBroker::default()
             .with_broker_id(BrokerId(id))
-            .with_host(text(&*address.host))
+            .with_host(text(address.host))
             .with_port(address.port.into())
     });
     DescribeClusterResponse::default()

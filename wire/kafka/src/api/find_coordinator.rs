@@ -31,11 +31,11 @@ pub(super) async fn handle(
             .with_key(key)
             .with_error_code(outcome.code())
             .with_error_message(outcome.message());
-        let shard = outcome.map(|name| name.shard(call.addresses.len() as u16));
-        match shard.map(|shard| (shard, &call.addresses[usize::from(shard.0)])) {
+        let shard = outcome.map(|name| name.shard(call.engine.shards().len() as u16));
+        match shard.map(|shard| (shard, call.address_of(shard))) {
             Ok((shard, address)) => answer
                 .with_node_id(broker_id(shard))
-                .with_host(text(&*address.host))
+                .with_host(text(address.host))
                 .with_port(address.port.into()),
             Err(_) => answer.with_node_id(BrokerId(-1)).with_port(-1),
         }

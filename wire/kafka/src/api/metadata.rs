@@ -51,10 +51,10 @@ pub(super) async fn handle(call: &Call<'_>, request: MetadataRequest) -> Metadat
             answers.collect()
         }
     };
-    let brokers = call.addresses.iter().zip(0..).map(|(address, id)| {
+    let brokers = call.addresses().zip(0..).map(|(address, id)| {
         MetadataResponseBroker::default()
             .with_node_id(BrokerId(id))
-            .with_host(text(&*address.host))
+            .with_host(text(address.host))
             .with_port(address.port.into())
     });
     MetadataResponse::default()
@@ -113,7 +113,7 @@ fn describe(call: &Call<'_>, topic: &Table, with_operations: bool) -> MetadataRe
         MetadataResponsePartition::default()
             .with_partition_index(partition.0)
             .with_leader_id(broker_id(shard))
-            .with_leader_epoch(call.engine.shard(shard).epoch().0)
+            .with_leader_epoch(call.engine.epoch_of(shard).0)
             .with_replica_nodes(vec![broker_id(shard)])
             .with_isr_nodes(vec![broker_id(shard)])
     });

@@ -1,0 +1,227 @@
+"""`--cluster`, against a real store."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+import urllib.error
+import urllib.request
+
+import pytest
+
+from harness.broker import Stoa, http
+from harness.cluster import Cluster
+from harness.driver import DRIVERS, Client
+from harness.ledger import Ledger
+from harness.process import run
+from harness.records import numbered
+from harness.secured import SecuredStoa
+from harness.store import Fault, environment
+from harness.waiting import settles, wait_for
+
+pytestmark = [pytest.mark.stoa_only, pytest.mark.xdist_group("cluster")]
+
+
+def count(node, topic):
+    return node.sql(f"SELECT count(*) AS n, count(value) AS filled FROM kafka_topics.{topic}")[0]["n"]
+
+
+def test_any_node_answers_for_the_whole_cluster(nodes):
+    one, two, three = members = [nodes.add() for _ in range(3)]
+    nodes.await_balance(*members)
+    ledger = Ledger(one)
+    for node in members:
+        ledger.write(40)
+        assert count(node, ledger.topic) == len(ledger.acknowledged)
+        ledger.move_to(node)
+        ledger.check()
+        node.maintain(ledger.topic)
+
+    two.cli("topic", "create", "lines", "--partitions", "4")
+    for node in members:
+        node.cli("produce", "lines", stdin=f'{{"port": {node.port}}}\n' * 5)
+    assert [len(node.cli("consume", "lines").splitlines()) for node in members] == [15] * 3
+    three.cli("expansion", "create", "lines", "--into", "ports", "--infer", "--backfill")
+    settles(
+        lambda: one.sql("SELECT count(DISTINCT port) AS n, count(*) AS m FROM ports"), [{"n": 3, "m": 15}]
+    )
+    one.cli("sql", "CREATE TABLE notes (note VARCHAR, tags INT[])")
+    for node in members:
+        node.cli("sql", "INSERT INTO notes VALUES ('a', [1, 2])")
+        node.cli("group", "reset", f"g{node.port}", "--topic", "lines", "--to", "earliest")
+    assert two.sql("SELECT * FROM notes") == [{"note": "a", "tags": [1, 2]}] * 3
+    assert [group["lag"] for group in json.loads(three.cli("group", "list", "--json"))] == [15] * 3
+    for node in members:
+        one.cli("group", "delete", f"g{node.port}")
+
+    producer = Cluster(three.bootstrap).transactional_producer("across")
+    for ending in producer.abort_transaction, producer.commit_transaction:
+        producer.begin_transaction()
+        for partition in range(4):
+            producer.produce("lines", "{}", partition=partition)
+        producer.flush()
+        assert count(two, "lines") == 15
+        ending()
+    assert [count(node, "lines") for node in members] == [19] * 3
+
+    request = urllib.request.Request(f"{one.url}/node/v1", b"x" * 100, {"stoa-pass": "guess"})
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        http.open(request)
+
+
+def test_shards_move_to_a_new_node_and_from_a_stopped_one_without_copying(nodes, store):
+    first = nodes.add()
+    ledger = Ledger(first)
+    ledger.write(100, size=5000)
+    first.maintain(ledger.topic)
+    sealed = {name: size for name, size in store.objects(nodes.url).items() if name.endswith(".parquet")}
+    second = nodes.add()
+    assert ledger.write(40) == 40
+    nodes.await_balance(first, second)
+    assert ledger.write(40) == 40
+    first.stop()
+    assert ledger.write(40) == 40
+    nodes.await_balance(second)
+    assert "fallen silent" not in second.log.read_text()
+    ledger.move_to(second)
+    ledger.check()
+    assert sealed.items() <= store.objects(nodes.url).items()
+
+
+def test_a_directory_becomes_a_cluster(nodes, store, tmp_path):
+    local = Stoa(tmp_path, nodes.shards)
+    try:
+        local.start()
+        ledger = Ledger(local)
+        ledger.write(40)
+        local.maintain(ledger.topic)
+        ledger.write(40)
+        local.cli("group", "reset", "readers", "--topic", ledger.topic, "--to", "3")
+    finally:
+        local.kill()
+    run([*environment(store.port), local.binary, "upload", nodes.url, "--data-dir", str(local.data)])
+    node = nodes.add()
+    ledger.move_to(node)
+    assert ledger.write(8) == 8
+    ledger.check()
+    assert Cluster(node.bootstrap).committed("readers") == dict.fromkeys(range(4), 3)
+
+
+@pytest.mark.long
+def test_a_killed_nodes_shards_serve_again_with_everything_acknowledged(nodes):
+    one, two, three = members = [nodes.add() for _ in range(3)]
+    nodes.await_balance(*members)
+    ledger = Ledger(two)
+    ledger.write(100)
+    one.kill()
+    killed = time.monotonic()
+    assert count(three, ledger.topic) == 100
+    print(f"a query was answered {time.monotonic() - killed:.1f} s after the kill")
+    assert ledger.write(40) == 40
+    print(f"every shard took a write {time.monotonic() - killed:.1f} s after the kill")
+    nodes.await_balance(two, three)
+    ledger.check()
+
+    two.kill()
+    three.kill()
+    ledger.move_to(nodes.add())
+    ledger.check()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("fault", ["paused", "cut off"])
+def test_a_node_that_comes_back_gives_no_stale_answer(nodes, fault):
+    old, other = nodes.add(), nodes.add()
+    nodes.await_balance(old, other)
+    ledger = Ledger(other)
+    ledger.write(40)
+    old.gateway.fault = Fault.HANGING
+    if fault == "paused":
+        os.kill(old.pid, signal.SIGSTOP)
+    nodes.await_balance(other)
+    ledger.move_to(other)
+    assert ledger.write(40) == 40
+    os.kill(old.pid, signal.SIGCONT)
+
+    # It cannot learn that it has been replaced, and must still not answer.
+    query = [old.binary, "sql", "--url", old.url, f"SELECT count(*) FROM kafka_topics.{ledger.topic}"]
+    assert "not in touch" in subprocess.run(query, capture_output=True, text=True).stderr
+    asking = ["kcat", "-b", old.bootstrap, "-m", "2", "-Q", "-t", f"{ledger.topic}:0:-1"]
+    assert subprocess.run(asking, capture_output=True, timeout=60).returncode != 0
+    assert old.metric("cluster_lease") == 0
+
+    old.gateway.fault = Fault.NONE
+    nodes.await_balance(old, other)
+    assert count(old, ledger.topic) == 80
+    assert ledger.write(40) == 40
+    ledger.move_to(old)
+    ledger.check()
+
+
+@pytest.mark.long
+@pytest.mark.timeout(400)
+def test_every_library_follows_its_shards_from_node_to_node(nodes, processes):
+    first, second = nodes.add(), nodes.add()
+    nodes.await_balance(first, second)
+    cluster = Cluster(second.bootstrap)
+    topic, written = cluster.create_topic(4), []
+    # Not every driver takes a list, so they all begin with the node that stays.
+    clients = [Client(name, second.bootstrap, processes) for name in DRIVERS]
+    members = [client.join(topic, client.name, read_committed=True) for client in clients]
+    moves = [lambda: None, nodes.add, first.stop, lambda: nodes.all[2].kill(), first.start]
+    for client, move in zip(clients, moves, strict=True):
+        move()
+        records = numbered(client.name, partitions=4)
+        client.transact(topic, (records, True))
+        written += records
+        for member in members:
+            member.expect(written)
+        for each in clients:
+            ends = dict.fromkeys(range(4), len(written) // 4)
+            wait_for(
+                "commits",
+                lambda name=each.name, ends=ends: all(
+                    cluster.committed(name).get(at, 0) >= end for at, end in ends.items()
+                ),
+            )
+
+
+@pytest.mark.long
+def test_replaced_files_leave_the_bucket(nodes, store):
+    node = nodes.add(["--query-timeout", "1s"])
+    ledger = Ledger(node)
+    ledger.write(200, size=10_000)
+    node.maintain(ledger.topic)
+    ledger.write(200, size=10_000)
+    node.cli("topic", "delete", ledger.topic)
+    node.cli("sql", f"DROP TABLE {ledger.topic}")
+    settles(lambda: sum(store.objects(nodes.url).values()) < 500_000, True)
+
+
+@pytest.mark.long
+def test_nodes_with_certificates_of_their_own_share_their_users(nodes, store, tmp_path):
+    members = []
+    for name in "one", "two":
+        (tmp_path / name).mkdir()
+        node = SecuredStoa(tmp_path / name)
+        node.log, node.launcher, node.flags = (
+            tmp_path / f"{name}.log",
+            environment(store.port),
+            ["--cluster", nodes.url],
+        )
+        members.append(node)
+    one, two = members
+    try:
+        one.start()
+        wait_for("a lease", lambda: "recovered" in one.log.read_text())
+        one.create_first_admin()
+        two.start()
+        wait_for("a shard", lambda: "recovered" in two.log.read_text())
+        two.cli("topic", "create", "t", "--partitions", "2")
+        for node in members:
+            node.cli("produce", "t", "--key-separator", ":", stdin="a:1\nb:2\nc:3\nd:4\n")
+        assert [count(node, "t") for node in members] == [8, 8]
+    finally:
+        for node in members:
+            node.kill()

@@ -1,0 +1,222 @@
+"""`--replicate-to` and `stoa restore`, against a real store."""
+
+import subprocess
+
+import pytest
+from confluent_kafka.admin import AdminClient
+
+from harness.broker import Stoa
+from harness.cluster import Cluster
+from harness.ledger import Ledger
+from harness.process import run
+from harness.records import Record
+from harness.store import Fault, Gateway
+from harness.waiting import settles, wait_for
+
+pytestmark = [pytest.mark.stoa_only, pytest.mark.xdist_group("replica")]
+
+
+class Site:
+    """Machines that have one replica's URL."""
+
+    def __init__(self, directory, store):
+        self.directory, self.url, self.gateway, self.machines = directory, store.new_url(), Gateway(store), []
+
+    def machine(self, *flags):
+        directory = self.directory / f"machine-{len(self.machines)}"
+        directory.mkdir()
+        machine = Stoa(directory)
+        machine.log = directory.with_suffix(".log")
+        machine.launcher, machine.flags = self.gateway.environment, ["--replicate-to", self.url, *flags]
+        self.machines.append(machine)
+        return machine
+
+    def restore(self, *flags):
+        machine = self.machine()
+        run([*machine.launcher, machine.binary, "restore", self.url, "--data-dir", str(machine.data), *flags])
+        return machine
+
+
+@pytest.fixture
+def site(store, tmp_path):
+    site = Site(tmp_path, store)
+    yield site
+    for machine in site.machines:
+        machine.kill()
+    site.gateway.close()
+
+
+def await_copy(machine):
+    settles(lambda: machine.metric("replica_lag_seconds"), 0)
+
+
+def refusal(machine):
+    done = subprocess.run(machine._command(), capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1, done
+    return done.stderr
+
+
+def test_another_machine_takes_over_with_everything_and_fences_the_old_one(site):
+    old = site.machine()
+    old.start()
+    ledger = Ledger(old)
+    ledger.write(40)
+    old.maintain(ledger.topic)
+    ledger.write(40)
+    old.cli("user", "create", "ada", stdin="a long password")
+    old.cli("sql", "CREATE TABLE notes (note VARCHAR)")
+    old.cli("sql", "INSERT INTO notes VALUES ('kept')")
+    old.cli("group", "reset", "readers", "--topic", ledger.topic, "--to", "7")
+    await_copy(old)
+
+    new = site.restore()
+    assert "is sound" in new.tools("verify")
+    new.start()
+    # The old machine goes on alone, and nothing of that reaches the replica.
+    Cluster(old.bootstrap).produce(ledger.topic, [Record(0, "late", "{}")])
+    settles(lambda: old.metric("replica_stopped"), 1)
+    old.kill()
+    assert "`stoa restore` has given it to one" in refusal(old)
+
+    ledger.move_to(new)
+    assert ledger.write(20) == 20
+    ledger.check()
+    assert "ada" in new.cli("user", "list")
+    assert new.sql("SELECT note FROM notes") == [{"note": "kept"}]
+    assert Cluster(new.bootstrap).committed("readers") == {0: 7, 1: 7}
+    epochs = [
+        each.leader_epoch() for each in Cluster(new.bootstrap).read(ledger.topic) if each.partition() == 0
+    ]
+    assert (epochs[0], epochs[-1] > 1000, len(epochs)) == (0, True, 50)
+
+    # A clean stop copies the last commits.
+    new.stop()
+    third = site.restore("--forget-offsets")
+    third.start()
+    ledger.move_to(third)
+    ledger.check()
+    assert Cluster(third.bootstrap).committed("readers") == {}
+
+
+@pytest.mark.parametrize("fault", [Fault.DOWN, Fault.HANGING, Fault.FLAKY])
+def test_a_failing_bucket_stops_no_acknowledgement_and_the_copy_catches_up(site, fault):
+    machine = site.machine()
+    machine.start()
+    ledger = Ledger(machine)
+    site.gateway.fault = fault
+    for _ in range(3):
+        assert ledger.write(50, size=5000) == 50
+        machine.maintain(ledger.topic)
+    if fault is not Fault.FLAKY:
+        wait_for("the lag to show", lambda: machine.metric("replica_lag_seconds") > 2)
+        machine.crash_and_restart()
+        assert ledger.write(10) == 10
+    site.gateway.fault = Fault.NONE
+    await_copy(machine)
+    machine.kill()
+    restored = site.restore()
+    restored.start()
+    ledger.move_to(restored)
+    ledger.check()
+
+
+def test_with_a_budget_old_sealed_files_are_read_from_the_bucket(site, store):
+    machine = site.machine("--local-size", "1MiB")
+    machine.start()
+    ledger = Ledger(machine)
+    for _ in range(3):
+        ledger.write(200, size=10_000)
+        machine.maintain(ledger.topic)
+    await_copy(machine)
+    settles(
+        lambda: sum(each.stat().st_size for each in machine.data.glob("shard-*/*.parquet")) <= 1 << 20, True
+    )
+    assert machine.metric("sealed_bytes") > 2 << 20
+    machine.crash_and_restart()
+    ledger.check()
+    reads = machine.metric("bucket_requests_total")
+    assert list(machine.data.glob("cache/*"))
+    machine.stop()
+    assert reads > 0
+    assert "is sound" in machine.tools("verify")
+    machine.flags = []
+    assert f"only in {site.url}" in refusal(machine)
+
+    restored = site.restore("--leave-sealed")
+    assert not list(restored.data.glob("shard-*/*.parquet"))
+    restored.start()
+    ledger.move_to(restored)
+    ledger.check()
+    restored.cli("topic", "delete", ledger.topic)
+    restored.cli("sql", f"DROP TABLE {ledger.topic}")
+    settles(lambda: [name for name in store.objects(site.url) if name.endswith(".parquet")], [])
+
+
+def test_a_restore_has_all_of_each_transaction_or_none(site):
+    machine = site.machine()
+    machine.start()
+    cluster = Cluster(machine.bootstrap)
+    topic, producer = cluster.create_topic(2), cluster.transactional_producer("writer")
+    for number in range(300):
+        producer.begin_transaction()
+        for partition in 0, 1:
+            producer.produce(topic, str(number), partition=partition)
+        producer.commit_transaction()
+        if number == 20:
+            await_copy(machine)
+    machine.kill()
+    restored = site.restore()
+    restored.start()
+    rows = restored.sql(
+        f"SELECT text(value) AS number, count(*) AS copies FROM kafka_topics.{topic} GROUP BY 1"
+    )
+    assert sorted(int(row["number"]) for row in rows) == list(range(max(21, len(rows))))
+    assert {row["copies"] for row in rows} == {2}
+
+
+@pytest.mark.parametrize("flag", ["--replicate-to", "--cluster"])
+def test_a_wrong_bucket_is_refused_by_name(site, flag):
+    machine = site.machine()
+    machine.flags = [flag, "https://example/bucket"]
+    assert "is not s3://BUCKET/PREFIX" in refusal(machine)
+    machine.flags = [flag, site.url]
+    machine.launcher = [*site.gateway.environment, "AWS_SECRET_ACCESS_KEY=wrong"]
+    assert "SignatureDoesNotMatch" in refusal(machine)
+    machine.launcher, site.gateway.fault = site.gateway.environment, Fault.CARELESS
+    assert "does not honour create-only writes" in refusal(machine)
+
+
+def test_a_resharded_directory_keeps_its_offsets_groups_producers_and_replica(site):
+    machine = site.machine()
+    machine.start()
+    cluster, ledger = Cluster(machine.bootstrap), Ledger(machine)
+    ledger.write(30)
+    machine.cli("group", "reset", "readers", "--topic", ledger.topic, "--to", "7")
+    topic = cluster.create_topic(5)
+    committed, abandoned = cluster.transactional_producer("one"), cluster.transactional_producer("two")
+    for producer, value in (committed, "kept"), (abandoned, "aborted"):
+        producer.begin_transaction()
+        for partition in range(5):
+            producer.produce(topic, value, partition=partition)
+        producer.flush()
+    committed.commit_transaction()
+    for shards in 1, 2:
+        machine.stop()
+        machine.tools("reshard", "--shards", str(shards))
+        assert "is sound" in machine.tools("verify")
+        machine.shards = shards
+        machine.start()
+        assert len(AdminClient(cluster.settings).list_topics(timeout=30).brokers) == shards
+        # The same producers go on, with their sequence numbers.
+        assert ledger.write(10) == 10
+        committed.begin_transaction()
+        committed.produce(topic, "kept", partition=4)
+        committed.commit_transaction()
+    ledger.check()
+    assert cluster.committed("readers") == {0: 7, 1: 7}
+    assert [each.value for each in cluster.records(topic)] == ["kept"] * 7
+    machine.stop()
+    restored = site.restore()
+    restored.start()
+    ledger.move_to(restored)
+    ledger.check()

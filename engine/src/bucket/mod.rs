@@ -1,0 +1,192 @@
+//! The seam between the engine and an object store, for replicas and clusters.
+//!
+//! A write ends in one of three ways: done, refused, or unknown. An unknown one may take effect at
+//! any later time. So whatever is written under a condition holds a nonce, by which its writer can
+//! tell its own success from a rival's.
+
+mod cache;
+mod check;
+mod scratch;
+#[cfg(any(test, feature = "fuzzing"))]
+mod simulated;
+
+use std::fmt::Debug;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+pub(crate) use cache::SealedCache;
+pub(crate) use scratch::{Scratch, ScratchFile};
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) use simulated::SimulatedBucket;
+
+use crate::disk::File;
+use crate::error::{At, StorageError};
+use crate::ids::ShardId;
+use crate::record::Record;
+use crate::store::Store;
+
+/// How often a write of unknown outcome is sent.
+const ATTEMPTS: usize = 3;
+
+/// Changes whenever an object's content does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Version(pub String);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Condition {
+    Always,
+    /// There is no object of this name.
+    Absent,
+    Unchanged(Version),
+}
+
+#[derive(Clone, Debug)]
+pub struct Listed {
+    /// Without the folder.
+    pub name: String,
+    pub length: u64,
+    pub version: Version,
+}
+
+/// What a bucket has been asked since the server started.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub reads: u64,
+    pub writes: u64,
+    pub lists: u64,
+    pub deletes: u64,
+    pub failures: u64,
+}
+
+/// Everything under one prefix of an object store. Every call blocks, for a bounded time.
+///
+/// Reads and listings must show every write that was done before they began.
+pub trait Bucket: Debug + Send + Sync {
+    fn url(&self) -> &str;
+    fn get(&self, name: &str) -> io::Result<(Bytes, Version)>;
+    fn get_range(&self, name: &str, range: Range<u64>) -> io::Result<Bytes>;
+    /// Several objects at once.
+    fn get_all(&self, names: &[String]) -> io::Result<Vec<Bytes>>;
+    fn length(&self, name: &str) -> io::Result<u64>;
+    /// `None` if the condition does not hold. After an error, the outcome is unknown.
+    fn put(
+        &self,
+        name: &str,
+        parts: &[Bytes],
+        condition: &Condition,
+    ) -> io::Result<Option<Version>>;
+    /// Stores a whole file, without holding it in memory.
+    fn upload(&self, name: &str, file: &dyn File) -> io::Result<()>;
+    /// The objects in a folder whose names sort after `after`, in order.
+    fn list(&self, folder: &str, after: &str) -> io::Result<Vec<Listed>>;
+    /// A name that does not exist is no error.
+    fn delete(&self, names: &[String]) -> io::Result<()>;
+    fn usage(&self) -> Usage;
+}
+
+/// Where a shard's sealed files are, in a replica and in a cluster alike.
+pub(crate) fn sealed_folder(shard: ShardId) -> String {
+    format!("{}/sealed", Store::directory_name(0, shard))
+}
+
+/// The object of the sealed file at `path`.
+pub(crate) fn sealed_object(shard: ShardId, path: &Path) -> String {
+    format!("{}/{}", sealed_folder(shard), path.file_name().unwrap_or_default().display())
+}
+
+impl dyn Bucket {
+    /// Names an object in an error.
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        format!("{}/{name}", self.url()).trim_end_matches('/').into()
+    }
+
+    fn find(&self, name: &str) -> io::Result<Option<(Bytes, Version)>> {
+        match self.get(name) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    pub(crate) fn read<T: Record>(&self, name: &str) -> Result<Option<(T, Version)>, StorageError> {
+        let path = self.path(name);
+        let found = self.find(name).at(&path)?;
+        found.map(|(bytes, version)| Ok((T::decode(&bytes, &path)?, version))).transpose()
+    }
+
+    /// Tries to learn the outcome of a write. `None` means that the object now has other content,
+    /// which may have come before this write or after it.
+    pub(crate) fn settle(
+        &self,
+        name: &str,
+        parts: &[Bytes],
+        condition: &Condition,
+    ) -> io::Result<Option<Version>> {
+        let mut unknown = io::Error::other("the store refuses the write for no reason that shows");
+        for _ in 0..ATTEMPTS {
+            let found = match self.put(name, parts, condition) {
+                Ok(Some(version)) => return Ok(Some(version)),
+                Ok(None) => self.find(name),
+                Err(error) => Err(error),
+            };
+            match (found, condition) {
+                (Ok(Some((bytes, version))), _) if bytes == parts.concat() => {
+                    return Ok(Some(version));
+                }
+                // S3 also refuses a write while a rival's is under way, and that one may fail.
+                (Ok(None), Condition::Absent) => {}
+                (Ok(Some((_, found))), Condition::Unchanged(expected)) if found == *expected => {}
+                (Ok(_), _) => return Ok(None),
+                (Err(error), _) => unknown = error,
+            }
+        }
+        Err(unknown)
+    }
+
+    /// Replaces the record that was read as `before`, or with `None` creates it.
+    pub(crate) fn swap(
+        &self,
+        name: &str,
+        record: &impl Record,
+        before: Option<&Version>,
+    ) -> Result<Option<Version>, StorageError> {
+        let condition = before.cloned().map_or(Condition::Absent, Condition::Unchanged);
+        self.settle(name, &[record.encode()], &condition).at(&self.path(name))
+    }
+
+    /// Copies a whole object to a file, in steps.
+    pub(crate) fn download(&self, name: &str, length: u64, file: &dyn File) -> io::Result<()> {
+        const STEP_BYTES: u64 = 16 << 20;
+        (0..length).step_by(STEP_BYTES as usize).try_for_each(|position| {
+            file.write(
+                position,
+                &self.get_range(name, position..length.min(position + STEP_BYTES))?,
+            )
+        })
+    }
+
+    /// Reads objects in order, as many at a time as is quick and small. Each comes with its length.
+    pub(crate) fn read_each(
+        &self,
+        mut objects: &[(String, u64)],
+        mut visit: impl FnMut(&str, Bytes) -> io::Result<()>,
+    ) -> io::Result<()> {
+        const OBJECTS_AT_A_TIME: usize = 64;
+        const BYTES_AT_A_TIME: u64 = 32 << 20;
+        while !objects.is_empty() {
+            let mut total = 0;
+            let turn = objects.iter().take(OBJECTS_AT_A_TIME).take_while(|(_, length)| {
+                total += length;
+                total == *length || total <= BYTES_AT_A_TIME
+            });
+            let names: Vec<_> = turn.map(|(name, _)| name.clone()).collect();
+            names
+                .iter()
+                .zip(self.get_all(&names)?)
+                .try_for_each(|(name, bytes)| visit(name, bytes))?;
+            objects = &objects[names.len()..];
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! Which nodes there are, and which of them owns each shard.
+//!
+//! Invariant: a shard leaves its owner only when the owner has stopped serving it and says so, or
+//! when the owner's lease has ended.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{Epoch, Nonce, ShardId, ViewId};
+use crate::record::Record;
+
+/// Where Kafka clients are told to find a shard.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Address {
+    pub host: String,
+    pub port: u16,
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Address { host, port } = self;
+        if host.contains(':') {
+            write!(formatter, "[{host}]:{port}")
+        } else {
+            write!(formatter, "{host}:{port}")
+        }
+    }
+}
+
+/// A view, and the name that one of its listeners has on every node.
+pub(crate) type Listener = (ViewId, String);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Roster {
+    /// Rises with every change, so that no two rosters are alike.
+    pub(crate) revision: u64,
+    /// Each with the URL of its HTTP port, in the order in which they joined.
+    pub(crate) nodes: Vec<(Nonce, String)>,
+    pub(crate) seats: Vec<Seat>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Seat {
+    pub(crate) owner: Option<Nonce>,
+    /// The last that any owner has served. `None` for a shard that has never been opened.
+    pub(crate) epoch: Option<Epoch>,
+    /// Whether the owner has opened the shard, and so `addresses` are its own.
+    pub(crate) is_served: bool,
+    pub(crate) addresses: Vec<(Listener, Address)>,
+}
+
+/// What an owner says of a shard that it has opened.
+pub(crate) struct Serving {
+    pub(crate) epoch: Epoch,
+    pub(crate) addresses: Vec<(Listener, Address)>,
+}
+
+impl Record for Roster {
+    const MAGIC: &[u8; 8] = b"STOAROST";
+}
+
+impl Roster {
+    pub(crate) fn new(shards: u16) -> Roster {
+        Roster { seats: vec![Seat::default(); shards.into()], ..Roster::default() }
+    }
+
+    pub(crate) fn seat(&self, shard: ShardId) -> &Seat {
+        &self.seats[usize::from(shard.0)]
+    }
+
+    pub(crate) fn url_of(&self, node: Nonce) -> Option<&str> {
+        self.nodes.iter().find(|(id, _)| *id == node).map(|(_, url)| url.as_str())
+    }
+
+    /// The node that serves a shard, and in which epoch.
+    pub(crate) fn server_of(&self, shard: ShardId) -> Option<(Nonce, Epoch)> {
+        let seat = self.seat(shard);
+        seat.owner.zip(seat.epoch).filter(|_| seat.is_served)
+    }
+
+    pub(crate) fn shards_of(&self, node: Nonce) -> Vec<ShardId> {
+        let all = (0..).map(ShardId).zip(&self.seats);
+        all.filter(|(_, seat)| seat.owner == Some(node)).map(|(shard, _)| shard).collect()
+    }
+
+    /// How many shards each node should have. Where they do not divide, older nodes get more.
+    fn quotas(&self) -> BTreeMap<Nonce, usize> {
+        let (shards, nodes) = (self.seats.len(), self.nodes.len());
+        let quota = |rank| shards / nodes + usize::from(rank < shards % nodes);
+        self.nodes.iter().enumerate().map(|(rank, (id, _))| (*id, quota(rank))).collect()
+    }
+
+    /// The shards that `node` should give up.
+    pub(crate) fn surplus_of(&self, node: Nonce) -> Vec<ShardId> {
+        let quota = self.quotas().get(&node).copied().unwrap_or(0);
+        self.shards_of(node).into_iter().skip(quota).collect()
+    }
+
+    pub(crate) fn join(&mut self, node: Nonce, url: &str) {
+        if self.url_of(node).is_none() {
+            self.nodes.push((node, url.to_owned()));
+        }
+        self.assign();
+    }
+
+    pub(crate) fn remove(&mut self, node: Nonce) {
+        self.nodes.retain(|(id, _)| *id != node);
+        self.release(node, &self.shards_of(node));
+    }
+
+    pub(crate) fn release(&mut self, node: Nonce, shards: &[ShardId]) {
+        for shard in shards {
+            let seat = &mut self.seats[usize::from(shard.0)];
+            if seat.owner == Some(node) {
+                *seat = Seat { epoch: seat.epoch, ..Seat::default() };
+            }
+        }
+        self.assign();
+    }
+
+    pub(crate) fn serve(&mut self, node: Nonce, shard: ShardId, serving: &Serving) {
+        let seat = &mut self.seats[usize::from(shard.0)];
+        if seat.owner == Some(node) {
+            (seat.epoch, seat.is_served) = (Some(serving.epoch), true);
+            seat.addresses.clone_from(&serving.addresses);
+        }
+    }
+
+    /// Gives each shard that has no owner to the node that is furthest below its quota.
+    fn assign(&mut self) {
+        let mut room: BTreeMap<_, _> =
+            self.quotas().into_iter().map(|(id, quota)| (id, quota as isize)).collect();
+        for owner in self.seats.iter().filter_map(|seat| seat.owner) {
+            room.entry(owner).and_modify(|room| *room -= 1);
+        }
+        for seat in self.seats.iter_mut().filter(|seat| seat.owner.is_none()) {
+            if let Some((node, room)) = room.iter_mut().max_by_key(|(_, room)| **room) {
+                (seat.owner, *room) = (Some(*node), *room - 1);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shards_end_up_shared_evenly_however_nodes_come_and_go() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for shards in [1, 3, 8, 256] {
+            let mut roster = Roster::new(shards);
+            for _ in 0..200 {
+                let node = Nonce(random.u64(..12));
+                if random.u8(..3) > 0 {
+                    roster.join(node, "")
+                } else {
+                    roster.remove(node)
+                }
+                for (node, _) in roster.nodes.clone() {
+                    roster.release(node, &roster.surplus_of(node));
+                }
+                let counts: Vec<_> =
+                    roster.nodes.iter().map(|(id, _)| roster.shards_of(*id).len()).collect();
+                let Some((fewest, most)) = counts.iter().min().zip(counts.iter().max()) else {
+                    continue;
+                };
+                assert!(most - fewest <= 1, "{counts:?}");
+                assert_eq!(counts.iter().sum::<usize>(), usize::from(shards));
+            }
+        }
+    }
+}

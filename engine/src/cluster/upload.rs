@@ -1,0 +1,93 @@
+//! Makes a cluster of a stopped data directory. The catalog goes last, so there is no cluster until
+//! everything is there.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::commit::{self, Header, Number};
+use super::{CATALOG_NAME, Stored};
+use crate::bucket::{Bucket, Condition, sealed_folder, sealed_object};
+use crate::catalog::Catalog;
+use crate::clock::{Clock, SystemClock};
+use crate::disk::{Access, DirectoryLock, Disk, OsDisk};
+use crate::error::{At, StorageError};
+use crate::ids::{Nonce, SegmentNumber};
+use crate::offline::open_shards;
+use crate::replica::LiveFiles;
+use crate::segment::{HEAD_BYTES, Manifest};
+use crate::shard::Shard;
+use crate::store::Store;
+
+const MAX_OBJECT_BYTES: u64 = 16 << 20;
+
+/// The directory stays usable, and can be uploaded again if this is interrupted. Returns the catalog.
+pub fn upload(directory: &Path, bucket: Arc<dyn Bucket>) -> Result<Arc<Catalog>, StorageError> {
+    let _lock = DirectoryLock::acquire(directory)?;
+    upload_on(Arc::new(OsDisk::CACHED), Arc::new(SystemClock::default()), directory, &*bucket)
+}
+
+pub(crate) fn upload_on(
+    disk: Arc<dyn Disk>,
+    clock: Arc<dyn Clock>,
+    directory: &Path,
+    bucket: &(dyn Bucket + 'static),
+) -> Result<Arc<Catalog>, StorageError> {
+    let taken = || {
+        StorageError::unusable(&bucket.path(""), "it holds a cluster already; use another prefix")
+    };
+    if bucket.read::<Stored>(CATALOG_NAME)?.is_some() {
+        return Err(taken());
+    }
+    Stored::check_no_replica(bucket)?;
+    bucket.check(&*clock)?;
+    let (catalog, shards) = open_shards(&disk, &clock, directory)?;
+    for shard in &shards {
+        upload_shard(bucket, shard, Nonce::new(&*clock)).at(&bucket.path(""))?;
+    }
+    if Stored::create(bucket, catalog.clone(), &*clock)? { Ok(catalog) } else { Err(taken()) }
+}
+
+fn upload_shard(bucket: &dyn Bucket, shard: &Shard, writer: Nonce) -> std::io::Result<()> {
+    let (store, files) = (&shard.context.store, LiveFiles::of(&shard.state));
+    for folder in [commit::folder(store.shard), sealed_folder(store.shard)] {
+        let left =
+            bucket.list(&folder, "")?.into_iter().map(|object| format!("{folder}/{}", object.name));
+        bucket.delete(&left.collect::<Vec<_>>())?;
+    }
+    for (_, file) in files.sealed {
+        let path = store.sealed_path(file.id);
+        bucket.upload(
+            &sealed_object(store.shard, &path),
+            &*store.disk.open(&path, Access::Cached)?,
+        )?;
+    }
+    // Only the newest segment's last manifest is ever read.
+    let closed = files
+        .segments
+        .into_iter()
+        .map(|(number, length)| (number, Manifest { length, ..Manifest::default() }));
+    closed
+        .chain([(shard.durable_segment(), shard.last_manifest())])
+        .try_for_each(|(number, manifest)| upload_segment(bucket, store, number, manifest, writer))
+}
+
+fn upload_segment(
+    bucket: &dyn Bucket,
+    store: &Store,
+    segment: SegmentNumber,
+    whole: Manifest,
+    writer: Nonce,
+) -> std::io::Result<()> {
+    let file = store.disk.open(&store.segment_path(segment), Access::Cached)?;
+    for (start, index) in (HEAD_BYTES..whole.length).step_by(MAX_OBJECT_BYTES as usize).zip(0..) {
+        let manifest = Manifest { length: whole.length.min(start + MAX_OBJECT_BYTES), ..whole };
+        let header = Header { writer, start, manifest }.encode(store.segment_id(segment));
+        let blocks = file.read(start, (manifest.length - start) as usize)?;
+        bucket.put(
+            &Number { segment, index }.object(store.shard),
+            &[header, blocks],
+            &Condition::Always,
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! Looks at groups and changes them, for tools that do not go to each coordinator themselves.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::question::Question;
+use super::{Engine, LocalShard};
+use crate::groups::{Caller, GroupDescription, GroupError, Offsets};
+use crate::ids::{ShardId, TableId, ViewId, ViewName};
+use crate::shard::{Shard, Unavailable};
+
+/// Each group's lag in each topic for which it has offsets.
+type Lags = BTreeMap<ViewName, BTreeMap<TableId, i64>>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct ListGroups(ViewId);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct ListOffsets;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct DescribeGroup(ViewName);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct DeleteGroup(ViewName);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct ResetOffsets(ViewName, Offsets);
+
+impl Question for ListGroups {
+    type Answer = Vec<GroupDescription>;
+
+    async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
+        Ok(shard.with(|shard| shard.list_groups(self.0)))
+    }
+}
+
+impl Question for ListOffsets {
+    type Answer = Vec<(ViewName, Offsets)>;
+
+    async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
+        Ok(shard.with(|shard| {
+            shard
+                .state
+                .groups
+                .iter()
+                .map(|(name, group)| (name.clone(), group.offsets.clone()))
+                .collect()
+        }))
+    }
+}
+
+impl Question for DescribeGroup {
+    type Answer = Result<(GroupDescription, Offsets), GroupError>;
+
+    async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
+        let describe = |shard: &mut Shard| {
+            let description = shard.describe_group(&self.0)?;
+            Ok((
+                description,
+                shard
+                    .fetch_offsets(&self.0, Caller::OUTSIDER)?
+                    .committed
+                    .cloned()
+                    .unwrap_or_default(),
+            ))
+        };
+        shard.commit(describe).await
+    }
+}
+
+impl Question for DeleteGroup {
+    type Answer = Result<(), GroupError>;
+    const IS_REPEATABLE: bool = false;
+
+    async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
+        shard.commit(|shard| shard.delete_group(&self.0)).await
+    }
+}
+
+impl Question for ResetOffsets {
+    type Answer = Result<(), GroupError>;
+    const IS_REPEATABLE: bool = false;
+
+    async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
+        shard.commit(|shard| shard.commit_offsets(&self.0, Caller::OUTSIDER, self.1)).await
+    }
+}
+
+impl Engine {
+    fn coordinator_of(&self, group: &ViewName) -> ShardId {
+        group.shard(self.shards().len() as u16)
+    }
+
+    /// In order of name, and without their members.
+    pub async fn list_groups(&self, view: ViewId) -> Result<Vec<GroupDescription>, Unavailable> {
+        let mut groups: Vec<_> = self
+            .ask_each(self.shard_ids(), ListGroups(view))
+            .await?
+            .into_iter()
+            .flatten()
+            .collect();
+        groups.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(groups)
+    }
+
+    pub async fn describe_group(
+        &self,
+        group: ViewName,
+    ) -> Result<(GroupDescription, Offsets), GroupError> {
+        self.ask(self.coordinator_of(&group), DescribeGroup(group)).await?
+    }
+
+    pub async fn delete_group(&self, group: ViewName) -> Result<(), GroupError> {
+        self.ask(self.coordinator_of(&group), DeleteGroup(group)).await?
+    }
+
+    /// For a group that has no members.
+    pub async fn reset_offsets(&self, group: ViewName, offsets: Offsets) -> Result<(), GroupError> {
+        match self.ask(self.coordinator_of(&group), ResetOffsets(group, offsets)).await? {
+            // Only a group with members refuses an outsider.
+            Err(GroupError::UnknownMember) => Err(GroupError::NotEmpty),
+            outcome => outcome,
+        }
+    }
+
+    pub async fn lags(&self) -> Result<Lags, Unavailable> {
+        self.lags_on(self.shard_ids().collect()).await
+    }
+
+    /// Of the groups that this node coordinates.
+    pub async fn own_lags(&self) -> Result<Lags, Unavailable> {
+        self.lags_on(self.shard_ids().filter(|shard| self.term_of(*shard).is_some()).collect())
+            .await
+    }
+
+    async fn lags_on(&self, coordinators: Vec<ShardId>) -> Result<Lags, Unavailable> {
+        let groups: Vec<_> =
+            self.ask_each(coordinators, ListOffsets).await?.into_iter().flatten().collect();
+        let (catalog, mut bounds, mut lags) = (self.catalog(), HashMap::default(), Lags::new());
+        for (group, offsets) in groups {
+            let topics = lags.entry(group).or_default();
+            for (at, committed) in offsets {
+                let Some(topic) = catalog.table(at.table) else { continue };
+                if !bounds.contains_key(&at) {
+                    let partitions = self.status(topic).await?.partitions.into_iter();
+                    bounds.extend(
+                        partitions.map(|(partition, bounds)| (topic.at(partition), bounds)),
+                    );
+                }
+                *topics.entry(at.table).or_default() +=
+                    bounds.get(&at).map_or(0, |bounds| bounds.lag(committed.offset));
+            }
+        }
+        Ok(lags)
+    }
+}

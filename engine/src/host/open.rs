@@ -1,0 +1,376 @@
+//! Opens a server's storage: a data directory with or without a replica, or a cluster's bucket.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use super::peers::SegmentAtOwner;
+use super::{Engine, Peers, Shared};
+use crate::bucket::{Bucket, Scratch, SealedCache};
+use crate::catalog::{Catalog, FILE_NAME};
+use crate::clock::Clock;
+use crate::cluster::{BucketDisk, CATALOG_NAME, Shelf, Stored};
+use crate::disk::{DirectoryLock, Disk, File, OsDisk, Ring, probe_direct_io};
+use crate::error::{At, StorageError};
+use crate::ids::ShardId;
+use crate::memory::MemoryPlan;
+use crate::record::Record;
+use crate::replica::{Copier, Cuts, Link, RESTORING_NAME, TieredDisk};
+use crate::shard::recovery::Mode;
+use crate::shard::{Destination, Shard, ShardContext};
+use crate::store::Store;
+
+const MAX_DEFAULT_SHARDS: u16 = 8;
+/// For sealed files that are read from a bucket, if no size is given and the disk is four times this.
+const DEFAULT_CACHE_BYTES: u64 = 10 << 30;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum IoMode {
+    /// io_uring and direct I/O, or less where those are refused.
+    #[default]
+    Auto,
+    /// io_uring, or an error.
+    Uring,
+    /// Plain system calls on a helper thread.
+    Sync,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub directory: PathBuf,
+    /// `None` takes the count that exists. A new directory gets one for each core up to 8, and a
+    /// new cluster 8.
+    pub shards: Option<u16>,
+    /// For the whole server. `None` gives each shard 1 GiB.
+    pub memory_bytes: Option<usize>,
+    pub io: IoMode,
+    /// Stands in for the real disk.
+    pub disk: Option<Arc<dyn Disk>>,
+    pub storage: Storage,
+    /// With a bucket, how much of the sealed files the local disk holds, its cache included.
+    pub local_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Storage {
+    #[default]
+    Local,
+    Replicated(Arc<dyn Bucket>),
+    Cluster(ClusterConfig),
+}
+
+#[derive(Clone, Debug)]
+pub struct ClusterConfig {
+    pub bucket: Arc<dyn Bucket>,
+    pub peers: Arc<dyn Peers>,
+    /// The least time from the start of one of a shard's commits to the start of the next.
+    pub linger: Duration,
+    /// How long a replaced file stays in the bucket, for the queries of other nodes.
+    pub keep_replaced: Duration,
+}
+
+/// The local disk, and what is known of it.
+pub(super) struct Ground {
+    pub(super) disk: Arc<dyn Disk>,
+    pub(super) uring: bool,
+    pub(super) lock: Option<DirectoryLock>,
+}
+
+/// The shards, before they have threads.
+pub(super) struct Opened {
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) memory: MemoryPlan,
+    pub(super) shards: Vec<Shard>,
+    pub(super) remote: Remote,
+}
+
+pub(super) enum Remote {
+    None,
+    Replica {
+        bucket: Arc<dyn Bucket>,
+        cuts: Arc<Cuts>,
+        copier: Box<Copier>,
+        cache: Option<Arc<SealedCache>>,
+    },
+    Cluster {
+        config: ClusterConfig,
+        key: Vec<u8>,
+        disks: Vec<Arc<BucketDisk>>,
+        cache: Arc<SealedCache>,
+        /// To be set once there is one.
+        engine: Arc<OnceLock<Weak<Shared>>>,
+    },
+}
+
+impl Ground {
+    pub(super) fn open(config: &Config) -> Result<Ground, StorageError> {
+        if let Some(disk) = config.disk.clone() {
+            return Ok(Ground { disk, uring: false, lock: None });
+        }
+        let (directory, io) = (&config.directory, config.io);
+        OsDisk::CACHED.create_directory(directory).at(directory)?;
+        let lock = Some(DirectoryLock::acquire(directory)?);
+        if matches!(config.storage, Storage::Cluster(_)) {
+            return Ok(Ground { disk: Arc::new(OsDisk::CACHED), uring: false, lock });
+        }
+        let direct = probe_direct_io(directory);
+        let uring = if io == IoMode::Sync { Ok(false) } else { Ring::new().map(|_| true) };
+        match (&uring, &direct) {
+            (Err(error), _) if io == IoMode::Uring => {
+                return Err(StorageError::unusable(
+                    directory,
+                    format!("io_uring is refused here ({error}); use --io auto"),
+                ));
+            }
+            (Err(error), _) => {
+                tracing::warn!(%error, "io_uring is refused, so plain system calls are used")
+            }
+            (_, Err(error)) => {
+                tracing::warn!(%error, "direct I/O is refused, so plain system calls are used")
+            }
+            (Ok(_), Ok(())) => {}
+        }
+        let uring = uring.unwrap_or(false) && (direct.is_ok() || io == IoMode::Uring);
+        Ok(Ground {
+            disk: Arc::new(if direct.is_ok() { OsDisk::DIRECT } else { OsDisk::CACHED }),
+            uring,
+            lock,
+        })
+    }
+}
+
+pub(super) struct Opener<'a> {
+    pub(super) config: &'a Config,
+    pub(super) disk: &'a Arc<dyn Disk>,
+    pub(super) clock: &'a Arc<dyn Clock>,
+}
+
+impl Opener<'_> {
+    pub(super) fn open(&self, cores: usize) -> Result<Opened, StorageError> {
+        let directory = &self.config.directory;
+        let names = self.disk.list(directory).at(directory)?;
+        let has = |name| names.iter().any(|found| found == name);
+        if has(RESTORING_NAME) {
+            return Err(StorageError::unusable(
+                directory,
+                "its restore has not finished; run `stoa restore` again",
+            ));
+        }
+        match &self.config.storage {
+            Storage::Cluster(_) if has(FILE_NAME) => Err(StorageError::unusable(
+                directory,
+                "it holds a server's data, and a node's directory is only a cache. `stoa upload` \
+                 makes a cluster of this data; give the node another --data-dir",
+            )),
+            Storage::Cluster(cluster) => self.open_cluster(cluster),
+            _ if has(FILE_NAME) => {
+                // A catalog that a dead process renamed must be durable before shards act on it.
+                self.disk.flush_directory(directory).at(directory)?;
+                let catalog = Catalog::load(&**self.disk, &directory.join(FILE_NAME))?;
+                self.check_count(&catalog, directory, ", or change it with `stoa-tools reshard`")?;
+                self.open_directory(Arc::new(catalog), Mode::Recover)
+            }
+            _ => {
+                let shards =
+                    self.config.shards.unwrap_or(cores.min(MAX_DEFAULT_SHARDS.into()) as u16);
+                Catalog::check_shard_count(shards, directory)?;
+                self.open_directory(Arc::new(Catalog::new(shards, &**self.clock)), Mode::Create)
+            }
+        }
+    }
+
+    fn check_count(
+        &self,
+        catalog: &Catalog,
+        path: &Path,
+        or_else: &str,
+    ) -> Result<(), StorageError> {
+        if self.config.shards.is_some_and(|shards| shards != catalog.shards) {
+            let detail = format!(
+                "it has {0} shards, and keeps them; use --shards {0}{or_else}",
+                catalog.shards
+            );
+            return Err(StorageError::unusable(path, detail));
+        }
+        Ok(())
+    }
+
+    fn plan_memory(&self, shards: u16) -> Result<MemoryPlan, StorageError> {
+        let shard_bytes = self
+            .config
+            .memory_bytes
+            .map_or(MemoryPlan::DEFAULT_PER_SHARD, |total| total / usize::from(shards));
+        if shard_bytes < MemoryPlan::MINIMUM_PER_SHARD {
+            let needed_mib = usize::from(shards) * (MemoryPlan::MINIMUM_PER_SHARD >> 20);
+            let detail = format!("its {shards} shards need a --memory of {needed_mib}MiB or more");
+            return Err(StorageError::unusable(&self.config.directory, detail));
+        }
+        Ok(MemoryPlan::new(shard_bytes))
+    }
+
+    fn contexts(
+        &self,
+        catalog: &Catalog,
+        memory: MemoryPlan,
+        destination: &Destination,
+        disk_of: impl Fn(ShardId) -> Arc<dyn Disk>,
+    ) -> Vec<ShardContext> {
+        let group_counts = Arc::default();
+        let context = |shard| ShardContext {
+            store: Store::new(
+                disk_of(shard),
+                &self.config.directory,
+                catalog.layout,
+                shard,
+                memory.cache,
+            ),
+            clock: self.clock.clone(),
+            memory,
+            group_counts: Arc::clone(&group_counts),
+            destination: destination.clone(),
+        };
+        catalog.shard_ids().map(context).collect()
+    }
+
+    fn cache(
+        &self,
+        bucket: &Arc<dyn Bucket>,
+        size_bytes: Option<u64>,
+    ) -> Result<(Arc<Scratch>, Arc<SealedCache>), StorageError> {
+        let scratch = Scratch::new(self.disk.clone(), &self.config.directory)?;
+        let default_bytes =
+            DEFAULT_CACHE_BYTES.min(scratch.space().at(&self.config.directory)?.total_bytes / 4);
+        Ok((
+            scratch.clone(),
+            SealedCache::new(bucket.clone(), scratch, size_bytes.unwrap_or(default_bytes)),
+        ))
+    }
+
+    fn open_directory(&self, catalog: Arc<Catalog>, mode: Mode) -> Result<Opened, StorageError> {
+        let (directory, memory) = (&self.config.directory, self.plan_memory(catalog.shards)?);
+        let remote = match &self.config.storage {
+            Storage::Replicated(bucket) => self.link(bucket, catalog.shards)?,
+            _ => Link::check_all_local(&**self.disk, directory).map(|()| Remote::None)?,
+        };
+        let (destination, cache) = match &remote {
+            Remote::Replica { cuts, cache, .. } => {
+                (Destination::Replicated(cuts.clone()), cache.clone())
+            }
+            _ => (Destination::Disk, None),
+        };
+        let contexts = self.contexts(&catalog, memory, &destination, |shard| match cache.clone() {
+            Some(cache) => Arc::new(TieredDisk { local: self.disk.clone(), cache, shard }),
+            None => self.disk.clone(),
+        });
+        let shards = open_all(contexts, &catalog, mode).at(directory)??;
+        // The catalog comes last, so a directory that has one has all its shards.
+        if mode == Mode::Create {
+            catalog.store(&**self.disk, directory)?;
+        }
+        Ok(Opened { catalog, memory, shards, remote })
+    }
+
+    /// A bucket that cannot be reached does not keep the server from starting. One that says no does.
+    fn link(&self, bucket: &Arc<dyn Bucket>, shards: u16) -> Result<Remote, StorageError> {
+        let (directory, budget_bytes) = (&self.config.directory, self.config.local_bytes);
+        let mut link = Link::next(&**self.disk, directory, bucket.url(), &**self.clock)?;
+        link.is_tiered |= budget_bytes.is_some();
+        // A quarter of the budget is for the cache.
+        let kept_bytes = budget_bytes.map(|bytes| bytes - bytes / 4);
+        let mut copier =
+            Box::new(Copier::new(bucket.clone(), self.clock.clone(), link.clone(), kept_bytes));
+        match copier.connect(shards) {
+            Err(StorageError::Io { cause, .. }) if !(link.is_new && is_refusal(&cause)) => {
+                tracing::warn!(url = bucket.url(), error = %cause, "cannot reach the replica's bucket, and will keep trying");
+            }
+            outcome => outcome?,
+        }
+        link.store(&**self.disk, directory)?;
+        let cache = link
+            .is_tiered
+            .then(|| self.cache(bucket, budget_bytes.map(|bytes| bytes / 4)))
+            .transpose()?;
+        Ok(Remote::Replica {
+            bucket: bucket.clone(),
+            cuts: Cuts::new(shards),
+            copier,
+            cache: cache.map(|(_, cache)| cache),
+        })
+    }
+
+    fn open_cluster(&self, config: &ClusterConfig) -> Result<Opened, StorageError> {
+        let (bucket, clock) = (&config.bucket, self.clock);
+        bucket.check(&**clock)?;
+        if bucket.read::<Stored>(CATALOG_NAME)?.is_none() {
+            let shards = self.config.shards.unwrap_or(MAX_DEFAULT_SHARDS);
+            Catalog::check_shard_count(shards, &bucket.path(""))?;
+            self.plan_memory(shards)?;
+            Stored::create(&**bucket, Arc::new(Catalog::new(shards, &**clock)), &**clock)?;
+        }
+        let (Stored { catalog, key, .. }, _) = Stored::read(&**bucket)?;
+        self.check_count(&catalog, &bucket.path(""), "")?;
+        let (memory, (scratch, cache)) =
+            (self.plan_memory(catalog.shards)?, self.cache(bucket, self.config.local_bytes)?);
+        let shelf =
+            Shelf { bucket: bucket.clone(), scratch, cache: cache.clone(), clock: clock.clone() };
+        let engine = Arc::new(OnceLock::<Weak<Shared>>::new());
+        let disks = catalog.shard_ids().map(|shard| {
+            let engine = engine.clone();
+            let open_at_owner = move |number| {
+                let engine = engine.get().cloned().unwrap_or_default();
+                Ok(Arc::new(SegmentAtOwner { engine, shard, number }) as Arc<dyn File>)
+            };
+            BucketDisk::new(shelf.clone(), shard, Box::new(open_at_owner))
+        });
+        let disks: Vec<_> = disks.collect();
+        let destination = Destination::Bucket { linger_us: config.linger.as_micros() as i64 };
+        let contexts = self
+            .contexts(&catalog, memory, &destination, |shard| disks[usize::from(shard.0)].clone());
+        let shards =
+            contexts.into_iter().map(|context| Shard::vacant(context, catalog.clone())).collect();
+        let remote =
+            Remote::Cluster { config: config.clone(), key: key.concat(), disks, cache, engine };
+        Ok(Opened { catalog, memory, shards, remote })
+    }
+}
+
+/// Whether the store answered that there is no such bucket, or that the keys are wrong.
+fn is_refusal(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied)
+}
+
+fn open_all(
+    contexts: Vec<ShardContext>,
+    catalog: &Arc<Catalog>,
+    mode: Mode,
+) -> io::Result<Result<Vec<Shard>, StorageError>> {
+    std::thread::scope(|scope| {
+        let open = |context| {
+            std::thread::Builder::new()
+                .spawn_scoped(scope, move || Shard::open(context, catalog.clone(), mode))
+        };
+        let threads = contexts.into_iter().map(open).collect::<io::Result<Vec<_>>>()?;
+        Ok(threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect())
+    })
+}
+
+impl Engine {
+    /// Opens a shard that has failed, or that the roster has given to this node. It blocks.
+    pub(super) fn reopen(
+        &self,
+        context: ShardContext,
+        catalog: Arc<Catalog>,
+    ) -> Result<Shard, StorageError> {
+        let Some(node) = &self.0.node else { return Shard::open(context, catalog, Mode::Recover) };
+        let shard = context.store.shard;
+        let has_commits = node.disk(shard).claim().at(&node.bucket.path(""))?;
+        // Whatever catalog the old owner had seen, this one is no older.
+        self.adopt(Stored::read(&*node.bucket)?.0.catalog);
+        let is_new = !has_commits && node.roster.borrow().seat(shard).epoch.is_none();
+        Shard::open(context, self.catalog(), if is_new { Mode::Create } else { Mode::Recover })
+    }
+}

@@ -1,0 +1,174 @@
+//! Changes a stopped directory's shard count.
+//!
+//! The new shards are built beside the old ones, in directories of the next layout. Storing the
+//! catalog that names that layout is the only commit point, so a crash leaves the old shards or the
+//! new. Running it again removes what either has left behind.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{CACHE_BYTES, open_shards};
+use crate::catalog::{Catalog, Table};
+use crate::clock::{Clock, SystemClock};
+use crate::disk::Disk;
+use crate::error::{At, StorageError};
+use crate::ids::{Epoch, SegmentNumber, ShardId};
+use crate::maintenance::{Maintainer, MaintenanceError, Unreadable, copy_rows};
+use crate::memory::MemoryPlan;
+use crate::read::Snapshot;
+use crate::sealed::SealedWriter;
+use crate::shard::{Partition, Shard, ShardContext, State, TableState};
+use crate::source::FileId;
+use crate::store::Store;
+
+/// The caller must hold the directory's lock. `progress` gets how many of the new shards are built.
+pub fn reshard(
+    disk: Arc<dyn Disk>,
+    path: &Path,
+    count: u16,
+    progress: impl FnMut(u16),
+) -> Result<(), MaintenanceError> {
+    reshard_with(disk, Arc::new(SystemClock::default()), path, count, progress)
+}
+
+pub(crate) fn reshard_with(
+    disk: Arc<dyn Disk>,
+    clock: Arc<dyn Clock>,
+    path: &Path,
+    count: u16,
+    mut progress: impl FnMut(u16),
+) -> Result<(), MaintenanceError> {
+    Catalog::check_shard_count(count, path)?;
+    let (catalog, mut shards) = open_shards(&disk, &clock, path)?;
+    // A crash may have left the copy behind, and a repair must not go back to shards that are gone.
+    catalog.store(&*disk, path)?;
+    remove_other_layouts(&*disk, path, &catalog)?;
+    if count == catalog.shards {
+        return Ok(());
+    }
+    end_transactions(&mut shards)?;
+    let old = shards.into_iter().map(seal_all).collect::<Result<Vec<_>, _>>()?;
+    // Producer IDs and file names hold the shard and its epoch, so no earlier one comes again.
+    let epoch = Epoch(old.iter().map(|shard| shard.epoch().0).max().unwrap_or(0) + 1);
+    let next = Arc::new(catalog.resharded(count));
+    for id in next.shard_ids() {
+        let store = Store::new(disk.clone(), path, next.layout, id, CACHE_BYTES);
+        disk.create_directory(&store.directory).at(&store.directory)?;
+        let (state, segment) = gather(&old, &next, &store, epoch)?;
+        let context = ShardContext::alone(store, clock.clone(), MemoryPlan::default());
+        Shard::begin(context, next.clone(), state, segment)?.run_until_settled()?;
+        progress(id.0 + 1);
+    }
+    next.store(&*disk, path)?;
+    Ok(remove_other_layouts(&*disk, path, &next)?)
+}
+
+fn remove_other_layouts(
+    disk: &dyn Disk,
+    path: &Path,
+    catalog: &Catalog,
+) -> Result<(), StorageError> {
+    let kept: Vec<_> =
+        catalog.shard_ids().map(|id| Store::directory_name(catalog.layout, id)).collect();
+    Store::remove_directories(disk, path, |name| !kept.iter().any(|kept| kept == name))
+}
+
+/// Finishes those that are decided, and aborts the others as a timeout would.
+fn end_transactions(shards: &mut [Shard]) -> Result<(), StorageError> {
+    for coordinator in 0..shards.len() {
+        let ids = shards[coordinator].unfinished_transactions_at(i64::MAX);
+        shards[coordinator].run_until_settled()?;
+        let decisions: Vec<_> =
+            ids.iter().filter_map(|id| shards[coordinator].decision(id)).collect();
+        for shard in shards.iter_mut() {
+            decisions.iter().for_each(|decision| shard.mark(decision));
+            shard.run_until_settled()?;
+        }
+        ids.iter()
+            .zip(&decisions)
+            .for_each(|(id, decision)| shards[coordinator].complete_transaction(id, decision));
+    }
+    Ok(())
+}
+
+fn seal_all(mut shard: Shard) -> Result<Shard, MaintenanceError> {
+    shard.close_active_segment();
+    shard.run_until_settled()?;
+    let maintainer = Maintainer { context: shard.context.clone(), shard: RefCell::new(shard) };
+    for (segment, table) in maintainer.unsealed()? {
+        if !maintainer.seal(table, segment)? {
+            let detail =
+                "a transaction is open that no shard coordinates, so its rows cannot be moved";
+            return Err(MaintenanceError::Refused(detail.into()));
+        }
+    }
+    let mut shard = maintainer.shard.into_inner();
+    shard.run_until_settled()?;
+    Ok(shard)
+}
+
+/// Writes a new shard's sealed files. Returns its state, and the number of its first segment.
+fn gather(
+    old: &[Shard],
+    next: &Catalog,
+    store: &Store,
+    epoch: Epoch,
+) -> Result<(State, SegmentNumber), StorageError> {
+    let mut state = State { epoch, catalog: next.version, ..State::default() };
+    for from in old.iter().map(|shard| &shard.state) {
+        let groups = from.groups.iter().filter(|(name, _)| name.shard(next.shards) == store.shard);
+        state.groups.extend(groups.map(|(name, group)| (name.clone(), group.clone())));
+        let ids = from.transactions.iter().filter(|(id, _)| id.shard(next.shards) == store.shard);
+        state.transactions.extend(ids.map(|(id, record)| (id.clone(), record.clone())));
+    }
+    // A table's files are ordered by the segments that they came from, so each takes a number.
+    let mut number = 0;
+    for table in next.tables() {
+        let mut sources = Vec::new();
+        for snapshot in old.iter().map(|shard| shard.snapshot(table)) {
+            for source in snapshot.files.sources.iter() {
+                number += 1;
+                let mut writer =
+                    SealedWriter::new(store, table, FileId { table: table.id, epoch, number });
+                move_rows(&snapshot, source, store.shard, &mut writer)?;
+                sources.extend(writer.finish(SegmentNumber(number))?);
+            }
+        }
+        let expansion = table.expansion.as_ref().map(|rule| rule.created);
+        let partitions = partitions_for(old, table, store.shard);
+        state
+            .tables
+            .insert(table.id, TableState { partitions, sources: Arc::new(sources), expansion });
+    }
+    Ok((state, SegmentNumber(number + 1)))
+}
+
+fn move_rows(
+    snapshot: &Snapshot,
+    source: &crate::source::Source,
+    to: ShardId,
+    writer: &mut SealedWriter<'_>,
+) -> Result<(), StorageError> {
+    let moves = |partition| snapshot.table.shard_of(partition) == Some(to);
+    copy_rows(snapshot, &[*source], writer, Unreadable::Fail, moves, |_, _| true)
+}
+
+fn partitions_for(
+    old: &[Shard],
+    table: &Table,
+    to: ShardId,
+) -> BTreeMap<crate::ids::PartitionId, Partition> {
+    let all = old
+        .iter()
+        .filter_map(|shard| shard.state.tables.get(&table.id))
+        .flat_map(|table| &table.partitions);
+    let moved = all.filter(|(partition, _)| table.shard_of(**partition) == Some(to));
+    // Sealed files hold no aborted rows.
+    moved
+        .map(|(id, partition)| {
+            (*id, Partition { aborted: Default::default(), ..partition.clone() })
+        })
+        .collect()
+}

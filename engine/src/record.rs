@@ -1,0 +1,56 @@
+//! Small documents, as files or as objects: `magic | format version u32 | checksum u32 | JSON`.
+
+use std::path::Path;
+
+use bytes::{Buf, Bytes};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::disk::{Access, Disk};
+use crate::error::{At, FORMAT_VERSION, StorageError};
+
+pub(crate) trait Record: Serialize + DeserializeOwned {
+    const MAGIC: &[u8; 8];
+
+    fn encode(&self) -> Bytes {
+        let json = serde_json::to_vec(self).expect("a record is plain data");
+        let checksum = crc32c::crc32c_append(FORMAT_VERSION, &json);
+        let head = [FORMAT_VERSION, checksum].map(u32::to_le_bytes).concat();
+        [&Self::MAGIC[..], &head, &json].concat().into()
+    }
+
+    /// `path` is for the error.
+    fn decode(bytes: &[u8], path: &Path) -> Result<Self, StorageError> {
+        let Some(mut rest) = bytes.strip_prefix(Self::MAGIC).filter(|rest| rest.len() >= 8) else {
+            return Err(StorageError::damaged(path, "it does not begin as Stoa wrote it"));
+        };
+        let (version, checksum) = (rest.get_u32_le(), rest.get_u32_le());
+        StorageError::check_version(path, version)?;
+        if crc32c::crc32c_append(version, rest) != checksum {
+            return Err(StorageError::damaged(path, "its checksum is wrong"));
+        }
+        serde_json::from_slice(rest).map_err(|error| StorageError::damaged(path, error))
+    }
+
+    fn load(disk: &dyn Disk, path: &Path) -> Result<Self, StorageError> {
+        let file = disk.open(path, Access::Cached).at(path)?;
+        Self::decode(&file.read(0, file.length().at(path)? as usize).at(path)?, path)
+    }
+
+    /// Replaces the files in turn, each by renaming, so a crash leaves it old or new.
+    fn store_as(
+        &self,
+        disk: &dyn Disk,
+        directory: &Path,
+        names: &[&str],
+    ) -> Result<(), StorageError> {
+        let bytes = self.encode();
+        for name in names {
+            let draft = directory.join(format!("{name}.draft"));
+            let file = disk.create(&draft, Access::Cached).at(&draft)?;
+            file.write(0, &bytes).and_then(|()| file.flush()).at(&draft)?;
+            disk.rename(&draft, &directory.join(name)).at(&draft)?;
+        }
+        disk.flush_directory(directory).at(directory)
+    }
+}

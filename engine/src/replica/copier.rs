@@ -1,0 +1,318 @@
+//! Brings the replica up to the shards' newest commits, one round at a time.
+//!
+//! A round copies a state, not a history. Files that came and went while the bucket was away are
+//! never copied, and a round that fails lets go of its files, so nothing piles up on the disk.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::head::{self, HEAD_NAME, Head, PARTS_FOLDER, ShardHead};
+use super::{Cut, Cuts, Link, LiveFiles};
+use crate::bucket::{Bucket, Condition, Version, sealed_folder, sealed_object};
+use crate::clock::Clock;
+use crate::cluster::CATALOG_NAME;
+use crate::disk::Access;
+use crate::error::{At, StorageError};
+use crate::ids::{CatalogVersion, Epoch, Nonce, SegmentNumber, ShardId};
+use crate::record::Record;
+use crate::segment::HEAD_BYTES;
+use crate::store::Store;
+
+const MAX_PART_BYTES: u64 = 16 << 20;
+
+/// What a round needs to know of the running shards.
+pub(crate) trait CopierAccess {
+    /// The replaced files that a reader may still use, or `None` if the shard cannot tell.
+    fn retired_paths(&self, shard: ShardId) -> Option<Vec<PathBuf>>;
+    /// Whether to make each shard's requests on a thread of its own.
+    fn is_parallel(&self) -> bool;
+}
+
+pub(crate) struct Copier {
+    bucket: Arc<dyn Bucket>,
+    clock: Arc<dyn Clock>,
+    link: Link,
+    life: Nonce,
+    /// How much of the sealed files stays on the disk.
+    budget_bytes: Option<u64>,
+    /// `None` until the bucket has been reached.
+    found: Option<Found>,
+}
+
+/// What the bucket holds.
+struct Found {
+    head: Option<Version>,
+    epoch: Epoch,
+    catalog: Option<CatalogVersion>,
+    shards: Vec<ShardCopy>,
+    /// Objects that no later head will need.
+    garbage: Vec<String>,
+}
+
+#[derive(Default)]
+struct ShardCopy {
+    head: ShardHead,
+    /// The files of the last head.
+    live: Arc<LiveFiles>,
+    sealed: BTreeSet<String>,
+    /// The sealed files that this run has seen leave the disk, or found gone.
+    moved: BTreeSet<String>,
+}
+
+impl Copier {
+    pub(crate) fn new(
+        bucket: Arc<dyn Bucket>,
+        clock: Arc<dyn Clock>,
+        link: Link,
+        budget_bytes: Option<u64>,
+    ) -> Copier {
+        Copier { life: Nonce::new(&*clock), bucket, clock, link, budget_bytes, found: None }
+    }
+
+    fn refusal(&self, detail: &str) -> StorageError {
+        StorageError::unusable(&self.bucket.path(""), detail)
+    }
+
+    /// The head, if this run may replace it.
+    fn own_head(&self) -> Result<Option<(Head, Version)>, StorageError> {
+        let found = self.bucket.read::<Head>(HEAD_NAME)?;
+        match &found {
+            Some((head, _)) if head.writer != self.link.writer => Err(self.refusal(
+                "it is the replica of another data directory, or `stoa restore` has given it to one. \
+                 Give this directory a prefix of its own",
+            )),
+            Some((head, _)) if head.life != self.life && head.starts >= self.link.starts => Err(self.refusal(
+                "a newer copy of this data directory has written it. `stoa restore` takes over from that",
+            )),
+            _ => Ok(found),
+        }
+    }
+
+    /// [`StorageError::Unusable`] means that trying again cannot help.
+    pub(crate) fn connect(&mut self, shards: u16) -> Result<(), StorageError> {
+        if self.found.is_some() {
+            return Ok(());
+        }
+        if self.bucket.read::<crate::cluster::Stored>(CATALOG_NAME)?.is_some() {
+            return Err(self.refusal("it holds a cluster, so a replica needs another prefix"));
+        }
+        self.bucket.check(&*self.clock)?;
+        let head = self.own_head()?;
+        if head.is_none() && self.link.is_tiered && !self.link.is_new {
+            tracing::warn!(
+                url = self.link.url,
+                "the replica is empty; any sealed file that was only there is gone"
+            );
+        }
+        let list = |folder: &str| {
+            let listed = self.bucket.list(folder, "").at(&self.bucket.path(folder))?;
+            Ok::<Vec<_>, StorageError>(
+                listed.iter().map(|object| format!("{folder}/{}", object.name)).collect(),
+            )
+        };
+        // They are listed before this run's first head, and so before any later writer's objects.
+        let (mut garbage, mut copies) = (list(PARTS_FOLDER)?, Vec::new());
+        let before = head.as_ref().map_or(0, |(head, _)| head.shards.len() as u16);
+        for shard in 0..shards.max(before) {
+            let sealed = list(&sealed_folder(ShardId(shard)))?;
+            match shard < shards {
+                true => copies.push(ShardCopy {
+                    sealed: sealed.into_iter().collect(),
+                    ..ShardCopy::default()
+                }),
+                false => garbage.extend(sealed),
+            }
+        }
+        if head.is_none() {
+            // Whoever left them there, they are not known to be this directory's.
+            copies.iter_mut().for_each(|copy| copy.sealed.clear());
+            garbage.clear();
+        }
+        let epoch = head.as_ref().map_or(Epoch(0), |(head, _)| head.epoch);
+        let head = head.map(|(_, version)| version);
+        self.found = Some(Found { head, epoch, catalog: None, shards: copies, garbage });
+        Ok(())
+    }
+
+    /// It makes no request if the replica has every commit and no garbage.
+    pub(crate) fn round(
+        &mut self,
+        cuts: &Cuts,
+        stores: &[Arc<Store>],
+        access: &impl CopierAccess,
+    ) -> Result<(), StorageError> {
+        self.connect(stores.len() as u16)?;
+        if let Some(taken) = cuts.take() {
+            let catalog = self.copy(&taken, stores, access.is_parallel())?;
+            self.swap_head(&taken, catalog)?;
+            cuts.copied();
+            self.found().shards.iter_mut().zip(taken).for_each(|(copy, cut)| copy.live = cut.files);
+            self.evict(stores)?;
+        }
+        self.collect(stores, access)
+    }
+
+    fn found(&mut self) -> &mut Found {
+        self.found.as_mut().expect("a round connects first")
+    }
+
+    fn copy(
+        &mut self,
+        cuts: &[Cut],
+        stores: &[Arc<Store>],
+        is_parallel: bool,
+    ) -> Result<CatalogVersion, StorageError> {
+        let (bucket, life) = (self.bucket.clone(), self.life);
+        let found = self.found();
+        let catalog = cuts.iter().map(|cut| &cut.catalog).max_by_key(|catalog| catalog.version);
+        let catalog = catalog.expect("there is a shard");
+        if found.catalog != Some(catalog.version) {
+            let name = head::catalog_object(life, catalog.version);
+            bucket.put(&name, &[catalog.encode()], &Condition::Always).at(&bucket.path(&name))?;
+            let before = found.catalog.replace(catalog.version);
+            found.garbage.extend(before.map(|version| head::catalog_object(life, version)));
+        }
+        let jobs = found.shards.iter_mut().zip(cuts).zip(stores).map(|((copy, cut), store)| {
+            let bucket = &*bucket;
+            move || copy.catch_up(bucket, life, store, cut)
+        });
+        if !is_parallel {
+            return jobs.into_iter().try_for_each(|mut job| job()).map(|()| catalog.version);
+        }
+        std::thread::scope(|scope| {
+            let start = |job| {
+                std::thread::Builder::new().name("stoa-replica".into()).spawn_scoped(scope, job)
+            };
+            for thread in jobs.map(start).collect::<Vec<_>>() {
+                thread
+                    .at(&bucket.path(""))?
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            }
+            Ok(catalog.version)
+        })
+    }
+
+    fn swap_head(&mut self, cuts: &[Cut], catalog: CatalogVersion) -> Result<(), StorageError> {
+        let (life, Link { writer, starts, .. }) = (self.life, self.link.clone());
+        let found = self.found();
+        for ((copy, cut), shard) in found.shards.iter_mut().zip(cuts).zip((0..).map(ShardId)) {
+            let is_dead = |number: &SegmentNumber, _: &mut _| {
+                *number != cut.segment && !cut.files.segments.contains_key(number)
+            };
+            for (number, ends) in copy.head.segments.extract_if(.., is_dead) {
+                found.garbage.extend(
+                    head::parts(life, shard, number, &ends).into_iter().map(|(name, _)| name),
+                );
+            }
+            (copy.head.manifest, found.epoch) = (cut.manifest, found.epoch.max(cut.epoch));
+        }
+        let shards = found.shards.iter().map(|copy| copy.head.clone()).collect();
+        let head = Head { writer, starts, epoch: found.epoch, life, catalog, shards };
+        loop {
+            let before = self.found().head.clone();
+            if let Some(version) = self.bucket.swap(HEAD_NAME, &head, before.as_ref())? {
+                self.found().head = Some(version);
+                return Ok(());
+            }
+            // An earlier swap of unknown outcome may have been done.
+            let Some((_, version)) = self.own_head()? else {
+                return Err(self.refusal(
+                    "the replica has been deleted. Start the server again to make a new one",
+                ));
+            };
+            self.found().head = Some(version);
+        }
+    }
+
+    /// Removes the oldest sealed files from the disk, until the rest are within the budget.
+    fn evict(&mut self, stores: &[Arc<Store>]) -> Result<(), StorageError> {
+        let Some(budget_bytes) = self.budget_bytes else { return Ok(()) };
+        let files = self.found().shards.iter().zip(stores).flat_map(|(copy, store)| {
+            copy.live.sealed.iter().map(move |(newest_ms, file)| (*newest_ms, *file, store))
+        });
+        let (mut files, mut kept_bytes) = (files.collect::<Vec<_>>(), 0);
+        files.sort_by_key(|(newest_ms, ..)| std::cmp::Reverse(*newest_ms));
+        for (_, file, store) in files {
+            let (path, copy) =
+                (store.sealed_path(file.id), &mut self.found().shards[usize::from(store.shard.0)]);
+            let object = sealed_object(store.shard, &path);
+            kept_bytes += file.length;
+            if kept_bytes > budget_bytes && !copy.moved.contains(&object) {
+                if !store.disk.is_remote(&path) {
+                    store.disk.remove(&path).at(&path)?;
+                }
+                copy.moved.insert(object);
+            }
+        }
+        Ok(())
+    }
+
+    /// The last head must be this run's, and no later one in doubt.
+    fn collect(
+        &mut self,
+        stores: &[Arc<Store>],
+        access: &impl CopierAccess,
+    ) -> Result<(), StorageError> {
+        let (bucket, is_tiered) = (self.bucket.clone(), self.link.is_tiered);
+        let found = self.found();
+        for (copy, store) in found.shards.iter_mut().zip(stores) {
+            // Every live file has been copied, so equal counts mean that none is dead.
+            if copy.sealed.len() == copy.live.sealed.len() {
+                continue;
+            }
+            let retired =
+                if is_tiered { access.retired_paths(store.shard) } else { Some(Vec::new()) };
+            let Some(retired) = retired else { continue };
+            let live = copy.live.sealed.iter().map(|(_, file)| store.sealed_path(file.id));
+            let needed: BTreeSet<_> =
+                live.chain(retired).map(|path| sealed_object(store.shard, &path)).collect();
+            found.garbage.extend(copy.sealed.extract_if(.., |object| !needed.contains(object)));
+            copy.moved.retain(|object| needed.contains(object));
+        }
+        if !found.garbage.is_empty() {
+            bucket.delete(&found.garbage).at(&bucket.path(""))?;
+            found.garbage.clear();
+        }
+        Ok(())
+    }
+}
+
+impl ShardCopy {
+    /// What it has copied stays copied if it fails.
+    fn catch_up(
+        &mut self,
+        bucket: &dyn Bucket,
+        life: Nonce,
+        store: &Store,
+        cut: &Cut,
+    ) -> Result<(), StorageError> {
+        for (_, file) in &cut.files.sealed {
+            let path = store.sealed_path(file.id);
+            let object = sealed_object(store.shard, &path);
+            if !self.sealed.contains(&object) {
+                let opened = store.disk.open(&path, Access::Direct).at(&path)?;
+                bucket.upload(&object, &*opened).at(&path)?;
+                self.sealed.insert(object);
+            }
+        }
+        for (number, length) in
+            cut.files.segments.iter().chain([(&cut.segment, &cut.manifest.length)])
+        {
+            let (path, ends) =
+                (store.segment_path(*number), self.head.segments.entry(*number).or_default());
+            while let start = ends.last().copied().unwrap_or(HEAD_BYTES)
+                && start < *length
+            {
+                let end = (*length).min(start + MAX_PART_BYTES);
+                let file = store.disk.open(&path, Access::Direct).at(&path)?;
+                let bytes = file.read(start, (end - start) as usize).at(&path)?;
+                let name = head::part_object(life, store.shard, *number, start, end);
+                bucket.put(&name, &[bytes], &Condition::Always).at(&path)?;
+                ends.push(end);
+            }
+        }
+        Ok(())
+    }
+}

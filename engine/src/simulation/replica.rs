@@ -1,0 +1,227 @@
+//! A shard whose replica is in a bucket that fails, and a restore from whatever that holds.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::bench::{Bench, DIRECTORY, VIEW};
+use super::model::{Model, require, stored_serial};
+use super::seeds;
+use super::workload::{KINDS, Run, SEGMENT_BYTES};
+use crate::bucket::{Scratch, SealedCache, SimulatedBucket};
+use crate::clock::Clock;
+use crate::disk::SimulatedDisk;
+use crate::error::StorageError;
+use crate::groups::{Caller, Committed};
+use crate::ids::{Epoch, Offset, PartitionId, ShardId, ViewName};
+use crate::read::Scan;
+use crate::replica::{Copier, CopierAccess, Cuts, Link, RestoreOptions, TieredDisk, restore_on};
+use crate::shard::{Destination, ShardContext};
+use crate::store::Store;
+
+impl CopierAccess for Bench {
+    fn retired_paths(&self, _: ShardId) -> Option<Vec<PathBuf>> {
+        Some(self.shard().retired_paths().cloned().collect())
+    }
+
+    fn is_parallel(&self) -> bool {
+        false
+    }
+}
+
+struct Replica {
+    bucket: SimulatedBucket,
+    cuts: Arc<Cuts>,
+    copier: Copier,
+}
+
+impl Replica {
+    /// With `is_tiered`, no sealed file stays on the disk.
+    fn new(seed: u64, is_tiered: bool) -> (Bench, Replica) {
+        let (bucket, cuts, disk, directory) = (
+            SimulatedBucket::new(seed),
+            Cuts::new(1),
+            SimulatedDisk::new(seed),
+            Path::new(DIRECTORY),
+        );
+        let bench = Bench::adapted(disk.clone(), SEGMENT_BYTES, |context| {
+            let cache = SealedCache::new(
+                bucket.shared(),
+                Scratch::new(Arc::new(disk.clone()), directory).unwrap(),
+                0,
+            );
+            let tiered =
+                Arc::new(TieredDisk { local: Arc::new(disk.clone()), cache, shard: ShardId(0) });
+            let store = Store::new(tiered, directory, 0, ShardId(0), 0);
+            ShardContext { store, destination: Destination::Replicated(cuts.clone()), ..context }
+        });
+        let mut link = Link::next(&disk, directory, "s3://simulated", &*bench.clock).unwrap();
+        link.is_tiered = is_tiered;
+        let copier =
+            Copier::new(bucket.shared(), bench.clock.clone(), link, is_tiered.then_some(0));
+        (bench, Replica { bucket, cuts, copier })
+    }
+
+    fn round(&mut self, bench: &Bench) -> Result<(), StorageError> {
+        self.copier.round(&self.cuts, std::slice::from_ref(&bench.maintainer.context.store), bench)
+    }
+
+    /// On another machine, whose power fails once on the way.
+    fn restore(
+        &self,
+        old: &Bench,
+        options: RestoreOptions,
+        steps: u64,
+    ) -> Result<Bench, StorageError> {
+        let mut bench =
+            Bench { disk: SimulatedDisk::new(steps), clock: old.clock.clone(), ..Bench::new() };
+        let restore = || {
+            restore_on(
+                Arc::new(bench.disk.clone()),
+                old.clock.clone(),
+                &self.bucket,
+                Path::new(DIRECTORY),
+                options,
+            )
+        };
+        bench.disk.fail_after(steps);
+        let finished = restore().is_ok();
+        bench.disk.cut_power();
+        let is_marked = bench.disk.paths().iter().any(|path| path.ends_with("restoring"));
+        if !finished && (is_marked || bench.disk.paths().is_empty()) {
+            restore()?;
+        }
+        bench.restart().map(|()| bench)
+    }
+}
+
+fn fail_over(seed: u64) -> Result<(), String> {
+    let (bench, mut replica) = Replica::new(seed, seed % 2 == 1);
+    let (mut run, mut models, mut promised) =
+        (Run::on(seed, bench), BTreeMap::from([(0, Model::default())]), 0);
+    replica.round(&run.bench).map_err(|error| error.to_string())?;
+    replica.bucket.set_flakiness(60);
+    for _ in 0..80 {
+        let kind = run.random.u8(..KINDS);
+        run.operate(kind)?;
+        models.insert(run.model.serial, run.model.clone());
+        match run.random.u8(..16) {
+            0 => replica.bucket.fail_after(run.random.u64(..4)),
+            1 => replica.bucket.heal(),
+            2..6 => drop(replica.round(&run.bench)),
+            6 => {
+                run.drive(usize::MAX);
+                let outcome = replica.round(&run.bench);
+                require!(
+                    outcome.is_ok() || replica.bucket.has_failed(),
+                    "the copy does not catch up: {outcome:?}"
+                );
+                promised = if outcome.is_ok() { run.model.serial } else { promised };
+            }
+            _ => {}
+        }
+    }
+    replica.bucket.heal();
+    let restored = replica
+        .restore(&run.bench, RestoreOptions::default(), run.random.u64(..60))
+        .map_err(|error| error.to_string())?;
+    let serial = stored_serial(&restored);
+    require!(serial >= promised, "it went back to operation {serial}, and {promised} was copied");
+    require!(
+        restored.shard().epoch().0 >= run.bench.shard().epoch().0 + 1000,
+        "the epoch did not rise far"
+    );
+    models[&serial].check(&restored, 4096)?;
+
+    run.end_transaction();
+    run.drive(usize::MAX);
+    let late = replica.round(&run.bench);
+    require!(
+        matches!(late, Err(StorageError::Unusable { .. })),
+        "the old writer is not fenced: {late:?}"
+    );
+    let again = replica
+        .restore(&run.bench, RestoreOptions::default(), u64::MAX / 2)
+        .map_err(|error| error.to_string())?;
+    require!(again.shard().epoch() > restored.shard().epoch(), "two restores share an epoch");
+    models[&serial].check(&again, 4096)
+}
+
+#[test]
+fn a_restore_gives_a_prefix_with_all_that_was_copied_and_fences_the_old_writer() {
+    for seed in seeds(20) {
+        fail_over(seed).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+    }
+}
+
+#[test]
+fn the_lag_is_the_age_of_the_oldest_commit_that_the_replica_lacks() {
+    let (bench, mut replica) = Replica::new(0, false);
+    bench.create("t", 1, &[]);
+    bench.settle();
+    replica.round(&bench).unwrap();
+    let lag_ms = |replica: &Replica| replica.cuts.status(bench.clock.steady_ms()).lag_ms;
+    bench.clock.advance(5000);
+    assert_eq!(lag_ms(&replica), 0);
+    replica.bucket.fail_after(0);
+    for _ in 0..3 {
+        bench.produce("t", &[("k", None)]);
+        bench.clock.advance(1000);
+        replica.round(&bench).unwrap_err();
+    }
+    assert_eq!(lag_ms(&replica), 3000);
+    replica.bucket.heal();
+    replica.round(&bench).unwrap();
+    assert_eq!(lag_ms(&replica), 0);
+}
+
+#[test]
+fn a_restore_cuts_offsets_back_or_forgets_them() {
+    let (bench, mut replica) = Replica::new(0, false);
+    bench.create("t", 2, &[]);
+    bench.produce("t", &[("a", None), ("b", None)]);
+    let (group, topic) = (ViewName::new(VIEW, "g"), bench.topic("t"));
+    let at = |partition, offset| {
+        (
+            topic.at(PartitionId(partition)),
+            Committed { offset: Offset(offset), epoch: Epoch(0), metadata: String::new() },
+        )
+    };
+    bench.shard().commit_offsets(&group, Caller::OUTSIDER, [at(0, 1), at(1, 7)].into()).unwrap();
+    bench.settle();
+    replica.round(&bench).unwrap();
+    for (forget_offsets, expected) in [(false, vec![1, 0]), (true, vec![])] {
+        let restored = replica
+            .restore(&bench, RestoreOptions { forget_offsets, leave_sealed: false }, 1000)
+            .unwrap();
+        let shard = restored.shard();
+        let offsets =
+            shard.fetch_offsets(&group, Caller::OUTSIDER).unwrap().committed.unwrap().values();
+        assert_eq!(offsets.map(|committed| committed.offset.0).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
+fn a_file_that_is_only_in_the_bucket_stays_there_while_a_query_reads_it() {
+    let (bench, mut replica) = Replica::new(0, true);
+    bench.create("t", 1, &[]);
+    bench.produce("t", &[("a", Some("1"))]);
+    bench.maintain("t");
+    replica.round(&bench).unwrap();
+    assert_eq!(bench.files(".parquet").len(), 0);
+
+    let topic = bench.topic("t");
+    let scan = Arc::new(Scan::new(
+        &[Arc::new(bench.shard().snapshot(&topic))],
+        topic.schema().clone(),
+        None,
+    ));
+    bench.change(|catalog, _| catalog.drop_table(VIEW, &topic.name)).unwrap();
+    bench.settle();
+    replica.round(&bench).unwrap();
+    assert_eq!(scan.batches().map(|batch| batch.unwrap().num_rows()).sum::<usize>(), 1);
+
+    bench.settle();
+    replica.round(&bench).unwrap();
+    assert!(!replica.bucket.names().iter().any(|name| name.ends_with(".parquet")));
+}
