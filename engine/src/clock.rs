@@ -1,7 +1,6 @@
 //! Time and randomness, passed in so that tests can jump over days and replay a seed.
 
 use std::fmt::Debug;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::{Instant, SystemTime};
 
 pub(crate) const SECOND_MS: i64 = 1000;
@@ -47,34 +46,5 @@ impl Clock for SystemClock {
 
     fn unique_id(&self) -> [u8; 16] {
         uuid::Uuid::new_v4().into_bytes()
-    }
-}
-
-/// A clock that moves only when it is told to.
-#[derive(Debug, Default)]
-pub struct SimulatedClock {
-    elapsed_ms: AtomicI64,
-    ids: AtomicU64,
-}
-
-impl SimulatedClock {
-    const START_MS: i64 = 1_800_000_000_000;
-
-    pub fn advance(&self, by_ms: i64) {
-        self.elapsed_ms.fetch_add(by_ms, Ordering::Relaxed);
-    }
-}
-
-impl Clock for SimulatedClock {
-    fn wall_ms(&self) -> i64 {
-        Self::START_MS + self.steady_ms()
-    }
-
-    fn steady_us(&self) -> i64 {
-        1000 * self.elapsed_ms.load(Ordering::Relaxed)
-    }
-
-    fn unique_id(&self) -> [u8; 16] {
-        (1 << 127 | u128::from(self.ids.fetch_add(1, Ordering::Relaxed))).to_be_bytes()
     }
 }

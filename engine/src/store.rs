@@ -11,7 +11,7 @@ use crate::disk::{Access, Disk};
 use crate::error::{At, StorageError};
 use crate::ids::{SegmentNumber, ShardId};
 use crate::segment::{Block, BlockKind, Blocks, Found, HEAD_BYTES, Place, RowsBlock};
-use crate::segment::{SegmentId, SegmentIndex};
+use crate::segment::{Run, RunEntry, SegmentId, SegmentIndex};
 use crate::source::{ClosedSegment, FileId, IndexSource, Location};
 
 pub(crate) const SHARD_PREFIX: &str = "shard-";
@@ -139,7 +139,17 @@ impl Store {
         Ok(Block::decode(bytes, self.segment_id(number), place.position))
     }
 
-    pub(crate) fn damaged_block(&self, number: SegmentNumber, position: u64) -> StorageError {
+    /// The run that the index of segment `number` says `block` has.
+    pub(crate) fn run_of<'a>(
+        &self,
+        number: SegmentNumber,
+        entry: &RunEntry,
+        block: &'a RowsBlock,
+    ) -> Result<&'a Run, StorageError> {
+        entry.run_in(block).ok_or_else(|| self.damaged_block(number, entry.place.position))
+    }
+
+    fn damaged_block(&self, number: SegmentNumber, position: u64) -> StorageError {
         StorageError::damaged(
             &self.segment_path(number),
             format!("the block at byte {position} does not verify"),

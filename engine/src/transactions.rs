@@ -166,7 +166,7 @@ impl Shard {
         if id.name.is_empty() || id.name.len() > MAX_NAME_BYTES {
             return Err(TransactionError::InvalidId);
         }
-        if id.shard(self.catalog.shards) != self.id() {
+        if id.shard(self.catalog.shards) != self.id() || !self.is_served() {
             return Err(TransactionError::NotCoordinator);
         }
         self.check_available()?;

@@ -15,7 +15,7 @@ from harness.cluster import Cluster
 from harness.driver import DRIVERS, Client
 from harness.ledger import Ledger
 from harness.process import run
-from harness.records import numbered
+from harness.records import by_partition, numbered
 from harness.secured import SecuredStoa
 from harness.store import Fault, environment
 from harness.waiting import settles, wait_for
@@ -175,8 +175,9 @@ def test_every_library_follows_its_shards_from_node_to_node(nodes, processes):
         records = numbered(client.name, partitions=4)
         client.transact(topic, (records, True))
         written += records
+        # A member that joins again reads from its last commit, and so may read a record twice.
         for member in members:
-            member.expect(written)
+            settles(lambda member=member: list(dict.fromkeys(member.records())), by_partition(written))
         for each in clients:
             ends = dict.fromkeys(range(4), len(written) // 4)
             wait_for(

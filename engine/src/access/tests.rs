@@ -6,7 +6,8 @@ use base64::prelude::BASE64_STANDARD;
 use super::Operation::{All, Describe, Read, Write};
 use super::*;
 use crate::catalog::{Catalog, ColumnType, Declared, ExpansionRequest, SettingChange};
-use crate::clock::{DAY_MS, SimulatedClock};
+use crate::clock::DAY_MS;
+use crate::simulation::SimulatedClock;
 
 const VIEW: ViewId = ViewId(0);
 const HERE: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);

@@ -22,17 +22,22 @@ impl dyn Bucket {
         let (create_only, swaps) =
             ("create-only writes (If-None-Match)", "conditional writes (If-Match)");
         let verdict = (|| {
-            let first = self.settle(&name, &content("first"), &Condition::Absent).at(&path)?;
-            let rival = self.settle(&name, &content("rival"), &Condition::Absent).at(&path)?;
+            let first =
+                self.put_and_learn(&name, &content("first"), &Condition::Absent).at(&path)?;
+            let rival =
+                self.put_and_learn(&name, &content("rival"), &Condition::Absent).at(&path)?;
             require(first.is_some() && rival.is_none(), create_only)?;
             require(self.get(&name).at(&path)?.0 == "first", create_only)?;
 
             let unchanged = Condition::Unchanged(first.expect("it was required"));
             require(
-                self.settle(&name, &content("second"), &unchanged).at(&path)?.is_some(),
+                self.put_and_learn(&name, &content("second"), &unchanged).at(&path)?.is_some(),
                 swaps,
             )?;
-            require(self.settle(&name, &content("rival"), &unchanged).at(&path)?.is_none(), swaps)?;
+            require(
+                self.put_and_learn(&name, &content("rival"), &unchanged).at(&path)?.is_none(),
+                swaps,
+            )?;
             require(self.get(&name).at(&path)?.0 == "second", swaps)
         })();
         if !matches!(verdict, Err(StorageError::Io { .. })) {

@@ -117,7 +117,7 @@ impl dyn Bucket {
 
     /// Tries to learn the outcome of a write. `None` means that the object now has other content,
     /// which may have come before this write or after it.
-    pub(crate) fn settle(
+    pub(crate) fn put_and_learn(
         &self,
         name: &str,
         parts: &[Bytes],
@@ -144,6 +144,15 @@ impl dyn Bucket {
         Err(unknown)
     }
 
+    /// The whole name of each object in a folder.
+    pub(crate) fn objects_in(&self, folder: &str) -> io::Result<Vec<String>> {
+        Ok(self
+            .list(folder, "")?
+            .iter()
+            .map(|object| format!("{folder}/{}", object.name))
+            .collect())
+    }
+
     /// Replaces the record that was read as `before`, or with `None` creates it.
     pub(crate) fn swap(
         &self,
@@ -152,7 +161,7 @@ impl dyn Bucket {
         before: Option<&Version>,
     ) -> Result<Option<Version>, StorageError> {
         let condition = before.cloned().map_or(Condition::Absent, Condition::Unchanged);
-        self.settle(name, &[record.encode()], &condition).at(&self.path(name))
+        self.put_and_learn(name, &[record.encode()], &condition).at(&self.path(name))
     }
 
     /// Copies a whole object to a file, in steps.

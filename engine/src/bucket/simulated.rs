@@ -68,6 +68,10 @@ impl SimulatedBucket {
         self.objects().failing_from = None;
     }
 
+    pub(crate) fn forget_late_writes(&self) {
+        self.objects().late.clear();
+    }
+
     /// Makes some conditional writes fail, though never two in a row.
     pub(crate) fn set_flakiness(&self, in_256: u8) {
         self.objects().flakiness = in_256;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::clock::SimulatedClock;
+use crate::simulation::SimulatedClock;
 
 const VIEW: ViewId = ViewId(0);
 

@@ -23,6 +23,8 @@ pub(crate) struct Stored {
     /// Of the latest versions, the newest last. A writer finds its own here even if others have
     /// built on it before it learnt the outcome.
     writes: Vec<Nonce>,
+    /// Keeps nodes out until the shards of an upload are all there.
+    pub(super) is_uploading: bool,
 }
 
 impl Record for Stored {
@@ -32,22 +34,34 @@ impl Record for Stored {
 impl Stored {
     pub(crate) fn read(bucket: &(dyn Bucket + 'static)) -> Result<(Stored, Version), StorageError> {
         let gone = || StorageError::unusable(&bucket.path(CATALOG_NAME), "it has been deleted");
-        bucket.read(CATALOG_NAME)?.ok_or_else(gone)
+        let (stored, version) = bucket.read::<Stored>(CATALOG_NAME)?.ok_or_else(gone)?;
+        if stored.is_uploading {
+            let detail = "its upload has not finished; wait for `stoa upload`, or run it again";
+            return Err(StorageError::unusable(&bucket.path(""), detail));
+        }
+        Ok((stored, version))
     }
 
-    /// Makes a cluster of `catalog`. Returns false if there is one already.
+    pub(crate) fn new(catalog: Arc<Catalog>, clock: &dyn Clock) -> Stored {
+        Stored {
+            catalog,
+            key: [clock.unique_id(), clock.unique_id()],
+            writes: Vec::new(),
+            is_uploading: false,
+        }
+    }
+
+    /// Makes this the first catalog, in the place of none or of an upload's. `None` if another came first.
     pub(crate) fn create(
+        &self,
         bucket: &(dyn Bucket + 'static),
-        catalog: Arc<Catalog>,
-        clock: &dyn Clock,
-    ) -> Result<bool, StorageError> {
+        upload: Option<&Version>,
+    ) -> Result<Option<Version>, StorageError> {
         Stored::check_no_replica(bucket)?;
-        let stored =
-            Stored { catalog, key: [clock.unique_id(), clock.unique_id()], writes: Vec::new() };
-        Ok(bucket.swap(CATALOG_NAME, &stored, None)?.is_some())
+        bucket.swap(CATALOG_NAME, self, upload)
     }
 
-    pub(super) fn check_no_replica(bucket: &(dyn Bucket + 'static)) -> Result<(), StorageError> {
+    fn check_no_replica(bucket: &(dyn Bucket + 'static)) -> Result<(), StorageError> {
         match bucket.length(HEAD_NAME) {
             Ok(_) => Err(StorageError::unusable(
                 &bucket.path(""),

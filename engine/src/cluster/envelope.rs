@@ -81,12 +81,13 @@ impl Envelope {
     pub(crate) fn open_request(
         secret: &[u8],
         receiver: Nonce,
-        request: &[u8],
+        mut request: Vec<u8>,
     ) -> Option<(Envelope, Vec<u8>)> {
-        let (mut header, sealed) = request.split_at_checked(HEADER_BYTES)?;
+        let mut header = request.get(..HEADER_BYTES)?;
         let envelope =
             Envelope::new(secret, Nonce(header.get_u64_le()), receiver, header.get_u64_le());
-        let message = envelope.open(sealed.to_vec(), false)?;
+        request.drain(..HEADER_BYTES);
+        let message = envelope.open(request, false)?;
         Some((envelope, message))
     }
 
@@ -131,16 +132,19 @@ mod tests {
         let (sender, receiver) = (Nonce(1), Nonce(2));
         let envelope = Envelope::new(b"secret", sender, receiver, 7);
         let request = envelope.seal_request(b"question".to_vec());
-        assert!(Envelope::open_request(b"other", receiver, &request).is_none());
-        assert!(Envelope::open_request(b"secret", Nonce(3), &request).is_none());
+        assert!(Envelope::open_request(b"other", receiver, request.clone()).is_none());
+        assert!(Envelope::open_request(b"secret", Nonce(3), request.clone()).is_none());
         for position in 0..request.len() {
             let mut changed = request.clone();
             changed[position] ^= 1;
-            assert!(Envelope::open_request(b"secret", receiver, &changed).is_none());
-            assert!(Envelope::open_request(b"secret", receiver, &request[..position]).is_none());
+            assert!(Envelope::open_request(b"secret", receiver, changed).is_none());
+            assert!(
+                Envelope::open_request(b"secret", receiver, request[..position].to_vec()).is_none()
+            );
         }
 
-        let (opened, message) = Envelope::open_request(b"secret", receiver, &request).unwrap();
+        let (opened, message) =
+            Envelope::open_request(b"secret", receiver, request.clone()).unwrap();
         assert_eq!(message, b"question");
         let mut arrivals = Arrivals::default();
         assert!(arrivals.is_new(&opened));

@@ -76,7 +76,7 @@ impl Log {
                 Some((last, Some(_))) => Number { index: last.index + 1, ..*last },
                 None => Number { segment: SegmentNumber(0), index: 1 },
             };
-            if bucket.settle(&next.object(shard), &[FENCE], &Condition::Absent)?.is_some() {
+            if bucket.put_and_learn(&next.object(shard), &[FENCE], &Condition::Absent)?.is_some() {
                 objects.insert(next, None);
                 break next;
             }
@@ -216,7 +216,7 @@ impl File for ActiveSegment {
             HEADER_BYTES + blocks.len(),
         );
         log.bucket
-            .settle(&number.object(log.shard), &[header, blocks], &Condition::Absent)?
+            .put_and_learn(&number.object(log.shard), &[header, blocks], &Condition::Absent)?
             .ok_or_else(deposed)?;
         if number == (Number { segment: log.first, index: 0 })
             && !log.bucket.list(&commit::folder(log.shard), &number.name())?.is_empty()

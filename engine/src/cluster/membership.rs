@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use serde::{Deserialize, Serialize};
 
-use super::{CATALOG_NAME, FOLDER, Roster, Stored};
+use super::{CATALOG_NAME, FOLDER, Member, Roster, Stored};
 use crate::bucket::{Bucket, Version};
 use crate::catalog::Catalog;
 use crate::clock::{Clock, SECOND_MS};
@@ -127,7 +127,7 @@ impl Membership {
         let beating = listed
             .keys()
             .filter_map(|name| u64::from_str_radix(name.rsplit_once("node-")?.1, 16).ok());
-        let others = beating.map(Nonce).chain(self.roster.nodes.iter().map(|(id, _)| *id));
+        let others = beating.map(Nonce).chain(self.roster.nodes.iter().map(|member| member.id));
         let watched = others.filter(|id| *id != self.id).map(|id| {
             let version = listed.get(&heartbeat_name(id)).cloned();
             let known = self.watched.get(&id).filter(|(known, _)| *known == version);
@@ -215,9 +215,7 @@ impl Membership {
 
 impl Roster {
     /// The nodes as they are in the bucket now.
-    pub(crate) fn read_nodes(
-        bucket: &(dyn Bucket + 'static),
-    ) -> Result<Vec<(Nonce, String)>, StorageError> {
+    pub(crate) fn read_nodes(bucket: &(dyn Bucket + 'static)) -> Result<Vec<Member>, StorageError> {
         Ok(bucket.read::<Roster>(ROSTER_NAME)?.map(|(roster, _)| roster.nodes).unwrap_or_default())
     }
 }

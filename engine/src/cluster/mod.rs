@@ -25,7 +25,7 @@ pub(crate) use disk::{BucketDisk, Shelf};
 pub(crate) use envelope::{Arrivals, Envelope};
 pub(crate) use membership::{BEAT_MS, LEASE_MS, Lease, Membership};
 pub use roster::Address;
-pub(crate) use roster::{Listener, Roster, Serving};
+pub(crate) use roster::{Listener, Member, Roster, Serving};
 pub use upload::upload;
 #[cfg(test)]
 pub(crate) use upload::upload_on;

@@ -36,9 +36,20 @@ pub(crate) type Listener = (ViewId, String);
 pub(crate) struct Roster {
     /// Rises with every change, so that no two rosters are alike.
     pub(crate) revision: u64,
-    /// Each with the URL of its HTTP port, in the order in which they joined.
-    pub(crate) nodes: Vec<(Nonce, String)>,
+    /// In the order in which they joined.
+    pub(crate) nodes: Vec<Member>,
+    /// How many have ever joined.
+    joins: u64,
     pub(crate) seats: Vec<Seat>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub(crate) id: Nonce,
+    /// Counts the joins from 1, for people and for Kafka's clients.
+    pub(crate) number: u64,
+    /// Of its HTTP port.
+    pub(crate) url: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,8 +81,8 @@ impl Roster {
         &self.seats[usize::from(shard.0)]
     }
 
-    pub(crate) fn url_of(&self, node: Nonce) -> Option<&str> {
-        self.nodes.iter().find(|(id, _)| *id == node).map(|(_, url)| url.as_str())
+    pub(crate) fn member(&self, node: Nonce) -> Option<&Member> {
+        self.nodes.iter().find(|member| member.id == node)
     }
 
     /// The node that serves a shard, and in which epoch.
@@ -89,7 +100,7 @@ impl Roster {
     fn quotas(&self) -> BTreeMap<Nonce, usize> {
         let (shards, nodes) = (self.seats.len(), self.nodes.len());
         let quota = |rank| shards / nodes + usize::from(rank < shards % nodes);
-        self.nodes.iter().enumerate().map(|(rank, (id, _))| (*id, quota(rank))).collect()
+        self.nodes.iter().enumerate().map(|(rank, member)| (member.id, quota(rank))).collect()
     }
 
     /// The shards that `node` should give up.
@@ -99,14 +110,15 @@ impl Roster {
     }
 
     pub(crate) fn join(&mut self, node: Nonce, url: &str) {
-        if self.url_of(node).is_none() {
-            self.nodes.push((node, url.to_owned()));
+        if self.member(node).is_none() {
+            self.joins += 1;
+            self.nodes.push(Member { id: node, number: self.joins, url: url.to_owned() });
         }
         self.assign();
     }
 
     pub(crate) fn remove(&mut self, node: Nonce) {
-        self.nodes.retain(|(id, _)| *id != node);
+        self.nodes.retain(|member| member.id != node);
         self.release(node, &self.shards_of(node));
     }
 
@@ -159,11 +171,11 @@ mod tests {
                 } else {
                     roster.remove(node)
                 }
-                for (node, _) in roster.nodes.clone() {
+                for Member { id: node, .. } in roster.nodes.clone() {
                     roster.release(node, &roster.surplus_of(node));
                 }
                 let counts: Vec<_> =
-                    roster.nodes.iter().map(|(id, _)| roster.shards_of(*id).len()).collect();
+                    roster.nodes.iter().map(|member| roster.shards_of(member.id).len()).collect();
                 let Some((fewest, most)) = counts.iter().min().zip(counts.iter().max()) else {
                     continue;
                 };

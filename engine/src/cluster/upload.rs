@@ -1,5 +1,4 @@
-//! Makes a cluster of a stopped data directory. The catalog goes last, so there is no cluster until
-//! everything is there.
+//! Makes a cluster of a stopped data directory. No node can start until everything is there.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -35,24 +34,30 @@ pub(crate) fn upload_on(
     let taken = || {
         StorageError::unusable(&bucket.path(""), "it holds a cluster already; use another prefix")
     };
-    if bucket.read::<Stored>(CATALOG_NAME)?.is_some() {
-        return Err(taken());
-    }
-    Stored::check_no_replica(bucket)?;
+    let unfinished = match bucket.read::<Stored>(CATALOG_NAME)? {
+        Some((stored, _)) if !stored.is_uploading => return Err(taken()),
+        found => found.map(|(_, version)| version),
+    };
     bucket.check(&*clock)?;
     let (catalog, shards) = open_shards(&disk, &clock, directory)?;
+    let mut stored = Stored::new(catalog.clone(), &*clock);
+    stored.is_uploading = true;
+    let version = stored.create(bucket, unfinished.as_ref())?.ok_or_else(taken)?;
     for shard in &shards {
         upload_shard(bucket, shard, Nonce::new(&*clock)).at(&bucket.path(""))?;
     }
-    if Stored::create(bucket, catalog.clone(), &*clock)? { Ok(catalog) } else { Err(taken()) }
+    stored.is_uploading = false;
+    stored.create(bucket, Some(&version))?.map(|_| catalog).ok_or_else(taken)
 }
 
-fn upload_shard(bucket: &dyn Bucket, shard: &Shard, writer: Nonce) -> std::io::Result<()> {
+fn upload_shard(
+    bucket: &(dyn Bucket + 'static),
+    shard: &Shard,
+    writer: Nonce,
+) -> std::io::Result<()> {
     let (store, files) = (&shard.context.store, LiveFiles::of(&shard.state));
     for folder in [commit::folder(store.shard), sealed_folder(store.shard)] {
-        let left =
-            bucket.list(&folder, "")?.into_iter().map(|object| format!("{folder}/{}", object.name));
-        bucket.delete(&left.collect::<Vec<_>>())?;
+        bucket.delete(&bucket.objects_in(&folder)?)?;
     }
     for (_, file) in files.sealed {
         let path = store.sealed_path(file.id);
@@ -61,11 +66,8 @@ fn upload_shard(bucket: &dyn Bucket, shard: &Shard, writer: Nonce) -> std::io::R
             &*store.disk.open(&path, Access::Cached)?,
         )?;
     }
-    // Only the newest segment's last manifest is ever read.
-    let closed = files
-        .segments
-        .into_iter()
-        .map(|(number, length)| (number, Manifest { length, ..Manifest::default() }));
+    let closed =
+        files.segments.into_iter().map(|(number, length)| (number, Manifest::of_closed(length)));
     closed
         .chain([(shard.durable_segment(), shard.last_manifest())])
         .try_for_each(|(number, manifest)| upload_segment(bucket, store, number, manifest, writer))

@@ -28,6 +28,7 @@ struct Drive {
     steps: u64,
     failing_from: Option<u64>,
     lying_about: Option<&'static str>,
+    refusing: Option<&'static str>,
     capacity: u64,
 }
 
@@ -48,6 +49,7 @@ impl SimulatedDisk {
             steps: 0,
             failing_from: None,
             lying_about: None,
+            refusing: None,
             capacity: 1 << 40,
         })))
     }
@@ -58,50 +60,52 @@ impl SimulatedDisk {
 }
 
 /// What tests do to the disk.
+#[cfg(any(test, feature = "fuzzing"))]
+#[cfg_attr(not(test), allow(dead_code, reason = "the fuzzers use only some"))]
 impl SimulatedDisk {
-    /// How many calls have tried to change the disk.
-    pub fn steps(&self) -> u64 {
-        self.drive().steps
-    }
-
     /// Lets `steps` more changes succeed and fails all later ones.
-    pub fn fail_after(&self, steps: u64) {
+    pub(crate) fn fail_after(&self, steps: u64) {
         let mut drive = self.drive();
         drive.failing_from = Some(drive.steps + steps);
     }
 
-    pub fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         let drive = self.drive();
         drive.failing_from.is_some_and(|from| drive.steps > from)
     }
 
     /// Ends the failures and keeps what was not flushed, as when only the process dies.
-    pub fn heal(&self) {
+    pub(crate) fn heal(&self) {
         self.drive().failing_from = None;
     }
 
+    /// Makes every file whose path contains `part` fail to open, as with no descriptors left.
+    pub(crate) fn refuse_to_open(&self, part: Option<&'static str>) {
+        self.drive().refusing = part;
+    }
+
     /// Makes flushes of every path that contains `part` do nothing: a planted fault.
-    pub fn skip_flushes_of(&self, part: &'static str) {
+    pub(crate) fn skip_flushes_of(&self, part: &'static str) {
         self.drive().lying_about = Some(part);
     }
 
-    pub fn set_capacity(&self, bytes: u64) {
+    pub(crate) fn set_capacity(&self, bytes: u64) {
         self.drive().capacity = bytes;
     }
 
-    pub fn paths(&self) -> Vec<PathBuf> {
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
         self.drive().names.keys().cloned().collect()
     }
 
     /// Changes a file's bytes behind the engine's back.
-    pub fn tamper(&self, path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    pub(crate) fn tamper(&self, path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
         let drive = &mut *self.drive();
         let inode = &mut drive.inodes[drive.names[path]];
         change(&mut inode.visible);
         inode.durable.clone_from(&inode.visible);
     }
 
-    pub fn cut_power(&self) {
+    pub(crate) fn cut_power(&self) {
         let drive = &mut *self.drive();
         drive.failing_from = None;
         let paths: BTreeSet<_> =
@@ -200,6 +204,9 @@ impl Disk for SimulatedDisk {
     }
 
     fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>> {
+        if self.drive().refusing.is_some_and(|part| path.to_string_lossy().contains(part)) {
+            return Err(io::Error::from_raw_os_error(libc::EMFILE));
+        }
         let inode = *self.drive().names.get(path).ok_or(io::ErrorKind::NotFound)?;
         Ok(Arc::new(SimulatedFile { disk: self.clone(), path: path.to_owned(), inode, access }))
     }

@@ -4,7 +4,7 @@ use super::*;
 use crate::catalog::{
     Catalog, ColumnType, Declared, ExpansionRequest, Precision, SettingChange, TableName,
 };
-use crate::clock::SimulatedClock;
+use crate::simulation::SimulatedClock;
 use crate::simulation::VIEW;
 
 fn expander(columns: &[(&str, ColumnType)], flatten: bool) -> Expander {

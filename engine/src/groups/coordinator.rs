@@ -25,7 +25,7 @@ fn answered<T>(
 
 impl Shard {
     pub(super) fn check_coordinator(&self, group: &ViewName) -> Result<(), GroupError> {
-        if group.shard(self.catalog.shards) != self.id() {
+        if group.shard(self.catalog.shards) != self.id() || !self.is_served() {
             return Err(GroupError::NotCoordinator);
         }
         if group.name.len() > MAX_NAME_BYTES {

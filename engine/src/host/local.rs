@@ -235,12 +235,11 @@ impl LocalShard {
                 let _ = handle.tenure.subscribe().wait_for(Option::is_some).await;
                 pause = FIRST_RETRY;
             }
-            if !engine.is_current() {
+            let (tenure, catalog) = (handle.tenure(), self.with(|shard| shard.catalog.clone()));
+            if engine.0.node.is_some() && (tenure.is_none() || !engine.is_current()) {
                 continue;
             }
-            let (opener, context, tenure) = (engine.clone(), context.clone(), handle.tenure());
-            let catalog = self.with(|shard| shard.catalog.clone());
-            match engine.offload(move || opener.reopen(context, catalog)).await {
+            match engine.reopen(context.clone(), catalog).await {
                 // Another node may have had the shard meanwhile.
                 _ if handle.tenure() != tenure => {}
                 Ok(shard) => {

@@ -13,6 +13,7 @@ mod local;
 mod login;
 mod monitoring;
 mod node;
+mod node_duty;
 mod open;
 mod peers;
 mod queries;
@@ -28,7 +29,7 @@ use std::sync::Arc;
 
 pub use handle::ShardHandle;
 pub use local::LocalShard;
-pub use node::ClusterStatus;
+pub use node::{ClusterStatus, Whereabouts};
 pub use open::{ClusterConfig, Config, IoMode, Storage};
 pub use peers::Peers;
 pub use queries::TableSnapshot;

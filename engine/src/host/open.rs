@@ -10,13 +10,13 @@ use super::{Engine, Peers, Shared};
 use crate::bucket::{Bucket, Scratch, SealedCache};
 use crate::catalog::{Catalog, FILE_NAME};
 use crate::clock::Clock;
-use crate::cluster::{BucketDisk, CATALOG_NAME, Shelf, Stored};
+use crate::cluster::{BucketDisk, CATALOG_NAME, Lease, Shelf, Stored};
 use crate::disk::{DirectoryLock, Disk, File, OsDisk, Ring, probe_direct_io};
 use crate::error::{At, StorageError};
 use crate::ids::ShardId;
 use crate::memory::MemoryPlan;
 use crate::record::Record;
-use crate::replica::{Copier, Cuts, Link, RESTORING_NAME, TieredDisk};
+use crate::replica::{Copier, Cuts, Link, LinkFile, Reach, TieredDisk, check_not_restoring};
 use crate::shard::recovery::Mode;
 use crate::shard::{Destination, Shard, ShardContext};
 use crate::store::Store;
@@ -96,6 +96,7 @@ pub(super) enum Remote {
     Cluster {
         config: ClusterConfig,
         key: Vec<u8>,
+        lease: Arc<Lease>,
         disks: Vec<Arc<BucketDisk>>,
         cache: Arc<SealedCache>,
         /// To be set once there is one.
@@ -151,12 +152,7 @@ impl Opener<'_> {
         let directory = &self.config.directory;
         let names = self.disk.list(directory).at(directory)?;
         let has = |name| names.iter().any(|found| found == name);
-        if has(RESTORING_NAME) {
-            return Err(StorageError::unusable(
-                directory,
-                "its restore has not finished; run `stoa restore` again",
-            ));
-        }
+        check_not_restoring(directory, &names)?;
         match &self.config.storage {
             Storage::Cluster(_) if has(FILE_NAME) => Err(StorageError::unusable(
                 directory,
@@ -249,53 +245,75 @@ impl Opener<'_> {
 
     fn open_directory(&self, catalog: Arc<Catalog>, mode: Mode) -> Result<Opened, StorageError> {
         let (directory, memory) = (&self.config.directory, self.plan_memory(catalog.shards)?);
-        let remote = match &self.config.storage {
-            Storage::Replicated(bucket) => self.link(bucket, catalog.shards)?,
-            _ => Link::check_all_local(&**self.disk, directory).map(|()| Remote::None)?,
-        };
-        let (destination, cache) = match &remote {
-            Remote::Replica { cuts, cache, .. } => {
-                (Destination::Replicated(cuts.clone()), cache.clone())
-            }
-            _ => (Destination::Disk, None),
-        };
-        let contexts = self.contexts(&catalog, memory, &destination, |shard| match cache.clone() {
-            Some(cache) => Arc::new(TieredDisk { local: self.disk.clone(), cache, shard }),
-            None => self.disk.clone(),
-        });
-        let shards = open_all(contexts, &catalog, mode).at(directory)??;
+        if let Storage::Replicated(bucket) = &self.config.storage {
+            return self.open_replicated(bucket, catalog, memory, mode);
+        }
+        Link::check_all_local(&**self.disk, directory)?;
+        let contexts = self.contexts(&catalog, memory, &Destination::Disk, |_| self.disk.clone());
+        Ok(Opened {
+            shards: self.open_shards(contexts, &catalog, mode)?,
+            catalog,
+            memory,
+            remote: Remote::None,
+        })
+    }
+
+    fn open_shards(
+        &self,
+        contexts: Vec<ShardContext>,
+        catalog: &Arc<Catalog>,
+        mode: Mode,
+    ) -> Result<Vec<Shard>, StorageError> {
+        let shards = open_all(contexts, catalog, mode).at(&self.config.directory)??;
         // The catalog comes last, so a directory that has one has all its shards.
         if mode == Mode::Create {
-            catalog.store(&**self.disk, directory)?;
+            catalog.store(&**self.disk, &self.config.directory)?;
         }
-        Ok(Opened { catalog, memory, shards, remote })
+        Ok(shards)
     }
 
     /// A bucket that cannot be reached does not keep the server from starting. One that says no does.
-    fn link(&self, bucket: &Arc<dyn Bucket>, shards: u16) -> Result<Remote, StorageError> {
-        let (directory, budget_bytes) = (&self.config.directory, self.config.local_bytes);
-        let mut link = Link::next(&**self.disk, directory, bucket.url(), &**self.clock)?;
-        link.is_tiered |= budget_bytes.is_some();
+    fn open_replicated(
+        &self,
+        bucket: &Arc<dyn Bucket>,
+        catalog: Arc<Catalog>,
+        memory: MemoryPlan,
+        mode: Mode,
+    ) -> Result<Opened, StorageError> {
+        let link =
+            LinkFile::open(self.disk.clone(), &self.config.directory, bucket.url(), &**self.clock)?;
         // A quarter of the budget is for the cache.
-        let kept_bytes = budget_bytes.map(|bytes| bytes - bytes / 4);
+        let (kept_bytes, cache_bytes) =
+            self.config.local_bytes.map(|bytes| (bytes - bytes / 4, bytes / 4)).unzip();
+        let cache =
+            (link.link.is_tiered || kept_bytes.is_some()).then(|| self.cache(bucket, cache_bytes));
+        let (cache, cuts) = (cache.transpose()?.map(|(_, cache)| cache), Cuts::new(catalog.shards));
+        let contexts =
+            self.contexts(&catalog, memory, &Destination::Replicated(cuts.clone()), |shard| {
+                match cache.clone() {
+                    Some(cache) => Arc::new(TieredDisk { local: self.disk.clone(), cache, shard }),
+                    None => self.disk.clone(),
+                }
+            });
+        let (shards, has_connected) =
+            (self.open_shards(contexts, &catalog, mode)?, link.link.has_connected);
+        let recovered = Reach {
+            layout: catalog.layout,
+            ends: shards.iter().map(|shard| shard.recovered).collect(),
+        };
         let mut copier =
-            Box::new(Copier::new(bucket.clone(), self.clock.clone(), link.clone(), kept_bytes));
-        match copier.connect(shards) {
-            Err(StorageError::Io { cause, .. }) if !(link.is_new && is_refusal(&cause)) => {
+            Box::new(Copier::new(bucket.clone(), self.clock.clone(), link, recovered, kept_bytes)?);
+        match copier.connect(catalog.shards) {
+            Err(StorageError::Io { cause, .. }) if has_connected || !is_refusal(&cause) => {
                 tracing::warn!(url = bucket.url(), error = %cause, "cannot reach the replica's bucket, and will keep trying");
             }
             outcome => outcome?,
         }
-        link.store(&**self.disk, directory)?;
-        let cache = link
-            .is_tiered
-            .then(|| self.cache(bucket, budget_bytes.map(|bytes| bytes / 4)))
-            .transpose()?;
-        Ok(Remote::Replica {
-            bucket: bucket.clone(),
-            cuts: Cuts::new(shards),
-            copier,
-            cache: cache.map(|(_, cache)| cache),
+        Ok(Opened {
+            catalog,
+            memory,
+            shards,
+            remote: Remote::Replica { bucket: bucket.clone(), cuts, copier, cache },
         })
     }
 
@@ -306,7 +324,8 @@ impl Opener<'_> {
             let shards = self.config.shards.unwrap_or(MAX_DEFAULT_SHARDS);
             Catalog::check_shard_count(shards, &bucket.path(""))?;
             self.plan_memory(shards)?;
-            Stored::create(&**bucket, Arc::new(Catalog::new(shards, &**clock)), &**clock)?;
+            Stored::new(Arc::new(Catalog::new(shards, &**clock)), &**clock)
+                .create(&**bucket, None)?;
         }
         let (Stored { catalog, key, .. }, _) = Stored::read(&**bucket)?;
         self.check_count(&catalog, &bucket.path(""), "")?;
@@ -324,13 +343,23 @@ impl Opener<'_> {
             BucketDisk::new(shelf.clone(), shard, Box::new(open_at_owner))
         });
         let disks: Vec<_> = disks.collect();
-        let destination = Destination::Bucket { linger_us: config.linger.as_micros() as i64 };
+        let lease = Arc::new(Lease::new(clock.clone()));
+        let destination = Destination::Bucket {
+            linger_us: config.linger.as_micros() as i64,
+            lease: Some(lease.clone()),
+        };
         let contexts = self
             .contexts(&catalog, memory, &destination, |shard| disks[usize::from(shard.0)].clone());
         let shards =
             contexts.into_iter().map(|context| Shard::vacant(context, catalog.clone())).collect();
-        let remote =
-            Remote::Cluster { config: config.clone(), key: key.concat(), disks, cache, engine };
+        let remote = Remote::Cluster {
+            config: config.clone(),
+            key: key.concat(),
+            lease,
+            disks,
+            cache,
+            engine,
+        };
         Ok(Opened { catalog, memory, shards, remote })
     }
 }
@@ -359,18 +388,28 @@ fn open_all(
 }
 
 impl Engine {
-    /// Opens a shard that has failed, or that the roster has given to this node. It blocks.
-    pub(super) fn reopen(
+    /// Opens a shard that has failed, or that the roster has given to this node.
+    pub(super) async fn reopen(
         &self,
         context: ShardContext,
         catalog: Arc<Catalog>,
     ) -> Result<Shard, StorageError> {
-        let Some(node) = &self.0.node else { return Shard::open(context, catalog, Mode::Recover) };
-        let shard = context.store.shard;
-        let has_commits = node.disk(shard).claim().at(&node.bucket.path(""))?;
-        // Whatever catalog the old owner had seen, this one is no older.
-        self.adopt(Stored::read(&*node.bucket)?.0.catalog);
-        let is_new = !has_commits && node.roster.borrow().seat(shard).epoch.is_none();
-        Shard::open(context, self.catalog(), if is_new { Mode::Create } else { Mode::Recover })
+        let (engine, Some(node)) = (self.clone(), self.0.node.clone()) else {
+            return self.offload(|| Shard::open(context, catalog, Mode::Recover)).await;
+        };
+        // Not in the pool, whose threads may all be waiting for this shard.
+        let opening = node.runtime.clone().spawn_blocking(move || {
+            let shard = context.store.shard;
+            let has_commits = node.disk(shard).claim().at(&node.bucket.path(""))?;
+            // Whatever catalog the old owner had seen, this one is no older.
+            engine.adopt(Stored::read(&*node.bucket)?.0.catalog);
+            let is_new = !has_commits && node.roster.borrow().seat(shard).epoch.is_none();
+            Shard::open(
+                context,
+                engine.catalog(),
+                if is_new { Mode::Create } else { Mode::Recover },
+            )
+        });
+        opening.await.map_err(|error| StorageError::unusable(self.directory(), error))?
     }
 }

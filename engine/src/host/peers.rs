@@ -16,9 +16,9 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use super::node::Node;
 use super::question::{AnyQuestion, Outcome, Question};
 use super::{Engine, LocalShard, Shared};
-use crate::cluster::{Envelope, LEASE_MS, Roster, Stored};
+use crate::cluster::{Envelope, LEASE_MS, Member, Roster, Stored};
 use crate::disk::{Access, AlignedBuffer, File, SECTOR_BYTES};
-use crate::ids::{Epoch, Nonce, SegmentNumber, ShardId};
+use crate::ids::{Epoch, SegmentNumber, ShardId};
 use crate::shard::Unavailable;
 
 const NUDGE_TIME: Duration = Duration::from_secs(1);
@@ -53,14 +53,13 @@ impl Node {
     /// It starts at once, and stops if it is dropped.
     fn send<T: DeserializeOwned + Send + 'static>(
         &self,
-        to: Nonce,
-        url: &str,
+        to: &Member,
         message: &Message,
     ) -> impl Future<Output = Outcome<T>> + use<T> {
         let envelope =
-            Envelope::new(&self.key, self.id(), to, self.serial.fetch_add(1, Ordering::Relaxed));
+            Envelope::new(&self.key, self.id(), to.id, self.serial.fetch_add(1, Ordering::Relaxed));
         let (peers, url, pass) =
-            (self.peers.clone(), url.to_owned(), Envelope::pass(&self.key, to));
+            (self.peers.clone(), to.url.clone(), Envelope::pass(&self.key, to.id));
         let (request, mut task) = (encode(message), tokio::task::JoinSet::new());
         let exchange = async move {
             match peers.send(&url, pass, envelope.seal_request(request)).await {
@@ -86,24 +85,24 @@ impl Node {
         let roster = rosters.borrow_and_update().clone();
         let server =
             roster.server_of(shard).filter(|(owner, _)| *owner != self.id() && self.lease.holds());
-        let Some(((owner, epoch), url)) =
-            server.and_then(|server| Some(server).zip(roster.url_of(server.0)))
+        let Some((owner, epoch)) =
+            server.and_then(|(owner, epoch)| Some((roster.member(owner)?, epoch)))
         else {
             return Outcome::NotServed;
         };
-        let asking = self.send(owner, url, &Message::Question(shard, epoch, question.into()));
+        let asking = self.send(owner, &Message::Question(shard, epoch, question.into()));
         tokio::select! {
             outcome = timeout(Q::TIME_LIMIT, asking) => outcome.unwrap_or(Outcome::Unknown),
             // A node that is paused never answers. One that only gives the shard up does.
-            _ = rosters.wait_for(|roster| roster.url_of(owner).is_none()) => Outcome::Unknown,
+            _ = rosters.wait_for(|roster| roster.member(owner.id).is_none()) => Outcome::Unknown,
         }
     }
 
     /// Spares the others the wait for their next beat. It starts at once.
     pub(super) fn nudge(&self, roster: &Roster) -> tokio::task::JoinHandle<()> {
-        let others = roster.nodes.iter().filter(|(node, _)| *node != self.id());
+        let others = roster.nodes.iter().filter(|member| member.id != self.id());
         let nudges: Vec<_> =
-            others.map(|(node, url)| self.send::<()>(*node, url, &Message::Nudge)).collect();
+            others.map(|member| self.send::<()>(member, &Message::Nudge)).collect();
         self.runtime.spawn(async { drop(timeout(NUDGE_TIME, join_all(nudges)).await) })
     }
 
@@ -116,9 +115,9 @@ impl Node {
         let deadline = Instant::now() + Duration::from_millis(LEASE_MS as u64);
         // A node that joins after this reads the catalog after that.
         let nodes = Roster::read_nodes(&*self.bucket);
-        let others = nodes.iter().flatten().filter(|(node, _)| *node != self.id());
+        let others = nodes.iter().flatten().filter(|member| member.id != self.id());
         let telling: Vec<_> = others
-            .map(|(node, url)| self.send::<BTreeSet<ShardId>>(*node, url, &Message::NewCatalog))
+            .map(|member| self.send::<BTreeSet<ShardId>>(member, &Message::NewCatalog))
             .collect();
         let mut committed = adopt_here();
         self.runtime.block_on(async {
@@ -145,7 +144,7 @@ impl Engine {
     }
 
     /// `None` unless the request is from a node of this cluster, for this node, and new.
-    pub async fn answer_node(&self, request: &[u8]) -> Option<Vec<u8>> {
+    pub async fn answer_node(&self, request: Vec<u8>) -> Option<Vec<u8>> {
         let node = self.0.node.as_ref()?;
         let (envelope, message) = Envelope::open_request(&node.key, node.id(), request)?;
         if !node.arrivals.lock().expect("no holder panics").is_new(&envelope) {
@@ -164,7 +163,7 @@ impl Engine {
                 encode(&adopted.await.map_or(Outcome::Unknown, Outcome::Answered))
             }
             Message::Question(shard, epoch, question) => {
-                let is_member = node.roster.borrow().url_of(envelope.sender).is_some();
+                let is_member = node.roster.borrow().member(envelope.sender).is_some();
                 match self.shards().get(usize::from(shard.0)) {
                     Some(handle) if is_member && handle.epoch() == epoch => {
                         question.answer(self, shard).await

@@ -15,6 +15,8 @@ use crate::replica::{Copier, CopierAccess};
 /// From the start of one round to the start of the next. Each costs a request for every shard that
 /// has committed, and one more.
 const ROUND_MS: i64 = 750;
+/// A server that is stopping begins no further round after this long.
+const LAST_COPY_MS: i64 = 10_000;
 
 impl CopierAccess for Engine {
     fn retired_paths(&self, shard: ShardId) -> Option<Vec<PathBuf>> {
@@ -27,7 +29,7 @@ impl CopierAccess for Engine {
 }
 
 impl Engine {
-    /// Makes a last round once `stop` has closed.
+    /// Once `stop` has closed, it catches up for a last time.
     pub(super) fn replicate(
         &self,
         mut copier: Copier,
@@ -35,32 +37,37 @@ impl Engine {
         stop: &Receiver<()>,
     ) {
         let (cuts, clock) = (self.0.cuts.as_ref().expect("there is a replica"), &self.0.clock);
-        let (mut is_failing, mut is_last) = (false, false);
+        let (mut is_failing, mut stopped_ms) = (false, None);
         loop {
             let began_ms = clock.steady_ms();
             let outcome = copier.round(cuts, &self.0.stores, self);
-            match &outcome {
-                Err(error @ (StorageError::Unusable { .. } | StorageError::NewerFormat { .. })) => {
+            match (&outcome, stopped_ms) {
+                (
+                    Err(error @ (StorageError::Unusable { .. } | StorageError::NewerFormat { .. })),
+                    _,
+                ) => {
                     cuts.stop();
                     return tracing::error!(%error, "NO REPLICA: copying has stopped for good");
                 }
-                Err(error) if is_last => {
-                    tracing::warn!(%error, "the replica lacks the last commits")
+                (Ok(true), Some(_)) => return,
+                (Ok(false), Some(stopped_ms)) if began_ms - stopped_ms < LAST_COPY_MS => {}
+                (outcome, Some(_)) => {
+                    let error = outcome.as_ref().err().map(ToString::to_string);
+                    return tracing::warn!(error, "the replica lacks the last commits");
                 }
-                Err(error) if !is_failing => {
+                (Err(error), None) if !is_failing => {
                     tracing::warn!(%error, "the replica is falling behind")
                 }
-                Ok(()) if is_failing => tracing::info!("the replica has caught up"),
+                (Ok(_), None) if is_failing => tracing::info!("the replica is catching up"),
                 _ => {}
-            }
-            if is_last {
-                return;
             }
             is_failing = outcome.is_err();
             cache.iter().for_each(|cache| cache.expire(began_ms));
             let left =
                 Duration::from_millis((began_ms + ROUND_MS - clock.steady_ms()).max(0) as u64);
-            is_last = stop.recv_timeout(left) != Err(RecvTimeoutError::Timeout);
+            if stop.recv_timeout(left) != Err(RecvTimeoutError::Timeout) {
+                stopped_ms.get_or_insert(clock.steady_ms());
+            }
         }
     }
 }

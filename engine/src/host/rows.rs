@@ -67,7 +67,9 @@ async fn commit(
     write: impl FnOnce(&mut Shard) -> Result<(), AppendError>,
 ) -> Result<Result<(), AppendError>, Unavailable> {
     shard.uncongested().await;
-    shard.commit(write).await
+    let write_if_served =
+        |shard: &mut Shard| shard.is_served().then(|| write(shard)).ok_or(Unavailable(shard.id()));
+    shard.commit(write_if_served).await?
 }
 
 impl Question for Append {

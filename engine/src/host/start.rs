@@ -12,11 +12,12 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::background::{Background, Request};
 use super::handle::Call;
 use super::login::PASSWORD_CHECKS_AT_A_TIME;
-use super::node::{Member, Node};
+use super::node::Node;
+use super::node_duty::NodeDuty;
 use super::open::{Ground, Opened, Opener, Remote};
 use super::{Config, Engine, LocalShard, ShardHandle, Shared};
 use crate::clock::{Clock, SystemClock};
-use crate::cluster::{Lease, Membership};
+use crate::cluster::Membership;
 use crate::disk::{DirectoryLock, Queue, Ring};
 use crate::error::{At, StorageError};
 use crate::maintenance::Maintainer;
@@ -35,7 +36,8 @@ pub struct Running {
     duty: Option<(std::sync::mpsc::Sender<()>, JoinHandle<()>)>,
     /// Sends a node's messages.
     messenger: Option<Runtime>,
-    _pool: Runtime,
+    /// `None` only while it is being dropped.
+    pool: Option<Runtime>,
     _lock: Option<DirectoryLock>,
 }
 
@@ -87,7 +89,7 @@ impl Running {
             threads,
             duty: None,
             messenger,
-            _pool: pool,
+            pool: Some(pool),
             _lock: lock,
         };
 
@@ -193,7 +195,7 @@ fn attach(shared: &mut Shared, remote: Remote) -> io::Result<(Option<Duty>, Opti
                 None,
             ))
         }
-        Remote::Cluster { config, key, disks, cache, engine: slot } => {
+        Remote::Cluster { config, key, lease, disks, cache, engine: slot } => {
             let messenger = tokio::runtime::Builder::new_multi_thread()
                 .worker_threads(1)
                 .thread_name("stoa-node")
@@ -210,7 +212,7 @@ fn attach(shared: &mut Shared, remote: Remote) -> io::Result<(Option<Duty>, Opti
                 peers: config.peers,
                 key,
                 runtime: messenger.handle().clone(),
-                lease: Lease::new(shared.clock.clone()),
+                lease,
                 roster: watch::Sender::new(membership.roster.clone()),
                 serial: 0.into(),
                 arrivals: Mutex::default(),
@@ -226,7 +228,7 @@ fn attach(shared: &mut Shared, remote: Remote) -> io::Result<(Option<Duty>, Opti
             let duty = move |engine: Engine, _| {
                 slot.get_or_init(|| Arc::downgrade(&engine.0));
                 runtime.spawn(Node::keep_collecting(engine.clone(), cache, delay_ms));
-                Member::run(engine, membership, &woken);
+                NodeDuty::run(engine, membership, &woken);
             };
             Ok((Some(Box::new(duty)), Some(messenger)))
         }
@@ -280,6 +282,8 @@ impl Drop for Running {
             .iter()
             .for_each(|shard| drop(shard.maintenance.try_send(Request::Stop)));
         self.background.drain(..).for_each(|thread| drop(thread.join()));
+        // Its work may wait on the messenger's timers.
+        self.pool = None;
         self.messenger.take().into_iter().for_each(Runtime::shutdown_background);
     }
 }

@@ -57,11 +57,8 @@ impl<'a> Loaded<'a> {
         let (store, segment, at) = (self.store, self.segment, self.position_of(&runs[0]));
         let malformed = |error| StorageError::damaged(&store.segment_path(segment), error);
         let stored = runs.iter().map(|run| {
-            let (block, entry) = (&self.blocks[self.position_of(run)], entry(run));
-            let run = entry
-                .run_in(block)
-                .ok_or_else(|| store.damaged_block(segment, entry.place.position))?;
-            Ok((block, run))
+            let block = &self.blocks[self.position_of(run)];
+            Ok((block, store.run_of(segment, entry(run), block)?))
         });
         let (stored, block) = (stored.collect::<Result<Vec<_>, StorageError>>()?, &self.blocks[at]);
         if block.is_packed() {

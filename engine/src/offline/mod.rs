@@ -25,7 +25,7 @@ use crate::ids::{SegmentNumber, ShardId};
 use crate::memory::MemoryPlan;
 use crate::read::{Files, Snapshot};
 use crate::record::Record;
-use crate::replica::{Link, RESTORING_NAME};
+use crate::replica::{Link, check_not_restoring};
 use crate::segment::Progress;
 use crate::shard::recovery::Mode;
 use crate::shard::{Replay, Shard, ShardContext, State};
@@ -76,12 +76,7 @@ pub(crate) fn open_shards(
 
 fn check_has_catalog(disk: &dyn Disk, path: &Path) -> Result<(), StorageError> {
     let names = disk.list(path).at(path)?;
-    if names.iter().any(|name| name == RESTORING_NAME) {
-        return Err(StorageError::unusable(
-            path,
-            "its restore has not finished; run `stoa restore` again",
-        ));
-    }
+    check_not_restoring(path, &names)?;
     match names.iter().any(|name| [FILE_NAME, COPY_NAME].contains(&name.as_str())) {
         true => Ok(()),
         false => Err(StorageError::unusable(

@@ -24,8 +24,8 @@ pub struct FetchLimits {
     pub max_bytes: usize,
     /// Whether to return the first event even if it is larger than `max_bytes`.
     pub at_least_one: bool,
-    /// Old clients cannot read zstd, and get such batches uncompressed.
-    pub reads_zstd: bool,
+    /// A codec that the consumer cannot read. It gets such batches uncompressed.
+    pub unreadable: Option<Codec>,
 }
 
 struct Fetch<'a> {
@@ -64,8 +64,7 @@ impl PartitionReader {
         if self.from >= self.until {
             return Ok(Vec::new());
         }
-        let codec =
-            self.table.settings.codec.filter(|codec| limits.reads_zstd || *codec != Codec::Zstd);
+        let codec = self.table.settings.codec.filter(|codec| Some(*codec) != limits.unreadable);
         let mut builder = BatchBuilder::new(codec.unwrap_or_default());
         builder.reserve(
             limits.max_bytes.min(self.size_hint().saturating_mul(2)).min(MAX_RESERVED_BYTES),
@@ -138,9 +137,7 @@ impl Fetch<'_> {
         let codec = batch::codec_of(packed);
         let allowed = self.reader.table.settings.codec.is_none_or(|named| Some(named) == codec);
         // Events before the start have been deleted, and must not come back inside their batch.
-        allowed
-            && (self.limits.reads_zstd || codec != Some(Codec::Zstd))
-            && entry.first >= self.reader.bounds().start
+        allowed && codec != self.limits.unreadable && entry.first >= self.reader.bounds().start
     }
 
     fn forward(&mut self, packed: &[u8], entry: &RunEntry) -> ControlFlow<()> {

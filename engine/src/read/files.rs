@@ -147,9 +147,9 @@ impl<'a> Stretch<'a> {
             Stretch::Sealed(..) => Ok(None),
             Stretch::Run { block: Some(block), .. } => Ok(Some(block.clone())),
             Stretch::Run { segment, entry, .. } => {
-                let block = Some(store.rows(segment, entry.place)?)
-                    .filter(|block| entry.run_in(block).is_some());
-                block.map(Some).ok_or_else(|| store.damaged_block(segment, entry.place.position))
+                let block = store.rows(segment, entry.place)?;
+                store.run_of(segment, entry, &block)?;
+                Ok(Some(block))
             }
         }
     }

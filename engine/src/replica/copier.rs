@@ -2,24 +2,26 @@
 //!
 //! A round copies a state, not a history. Files that came and went while the bucket was away are
 //! never copied, and a round that fails lets go of its files, so nothing piles up on the disk.
+//! For the same reason, a long round breaks off, and the next goes on from newer commits.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::head::{self, HEAD_NAME, Head, PARTS_FOLDER, ShardHead};
-use super::{Cut, Cuts, Link, LiveFiles};
+use super::head::{self, HEAD_NAME, Head, PARTS_FOLDER};
+use super::shard_copy::ShardCopy;
+use super::{Cut, Cuts, LinkFile, Reach};
 use crate::bucket::{Bucket, Condition, Version, sealed_folder, sealed_object};
+use crate::catalog::Catalog;
 use crate::clock::Clock;
 use crate::cluster::CATALOG_NAME;
-use crate::disk::Access;
 use crate::error::{At, StorageError};
 use crate::ids::{CatalogVersion, Epoch, Nonce, SegmentNumber, ShardId};
 use crate::record::Record;
-use crate::segment::HEAD_BYTES;
 use crate::store::Store;
 
-const MAX_PART_BYTES: u64 = 16 << 20;
+/// A round begins no further object after this long.
+const MAX_ROUND_MS: i64 = 5000;
 
 /// What a round needs to know of the running shards.
 pub(crate) trait CopierAccess {
@@ -32,7 +34,9 @@ pub(crate) trait CopierAccess {
 pub(crate) struct Copier {
     bucket: Arc<dyn Bucket>,
     clock: Arc<dyn Clock>,
-    link: Link,
+    link: LinkFile,
+    /// How far this directory is known to have got by itself.
+    reach: Reach,
     life: Nonce,
     /// How much of the sealed files stays on the disk.
     budget_bytes: Option<u64>,
@@ -50,24 +54,26 @@ struct Found {
     garbage: Vec<String>,
 }
 
-#[derive(Default)]
-struct ShardCopy {
-    head: ShardHead,
-    /// The files of the last head.
-    live: Arc<LiveFiles>,
-    sealed: BTreeSet<String>,
-    /// The sealed files that this run has seen leave the disk, or found gone.
-    moved: BTreeSet<String>,
-}
-
 impl Copier {
+    /// `recovered` is how far the shards had got before this run.
     pub(crate) fn new(
         bucket: Arc<dyn Bucket>,
         clock: Arc<dyn Clock>,
-        link: Link,
+        mut link: LinkFile,
+        recovered: Reach,
         budget_bytes: Option<u64>,
-    ) -> Copier {
-        Copier { life: Nonce::new(&*clock), bucket, clock, link, budget_bytes, found: None }
+    ) -> Result<Copier, StorageError> {
+        let reach = link.link.reach.clone().unwrap_or(recovered);
+        link.change(|link| link.reach = Some(reach.clone()))?;
+        Ok(Copier {
+            life: Nonce::new(&*clock),
+            bucket,
+            clock,
+            link,
+            reach,
+            budget_bytes,
+            found: None,
+        })
     }
 
     fn refusal(&self, detail: &str) -> StorageError {
@@ -78,12 +84,13 @@ impl Copier {
     fn own_head(&self) -> Result<Option<(Head, Version)>, StorageError> {
         let found = self.bucket.read::<Head>(HEAD_NAME)?;
         match &found {
-            Some((head, _)) if head.writer != self.link.writer => Err(self.refusal(
+            Some((head, _)) if head.writer != self.link.link.writer => Err(self.refusal(
                 "it is the replica of another data directory, or `stoa restore` has given it to one. \
                  Give this directory a prefix of its own",
             )),
-            Some((head, _)) if head.life != self.life && head.starts >= self.link.starts => Err(self.refusal(
-                "a newer copy of this data directory has written it. `stoa restore` takes over from that",
+            Some((head, _)) if head.life != self.life && !self.reach.covers(&head.reach()) => Err(self.refusal(
+                "it has commits that this data directory lacks, so the directory is an old copy. \
+ `stoa restore` makes a current one",
             )),
             _ => Ok(found),
         }
@@ -99,18 +106,13 @@ impl Copier {
         }
         self.bucket.check(&*self.clock)?;
         let head = self.own_head()?;
-        if head.is_none() && self.link.is_tiered && !self.link.is_new {
+        if head.is_none() && self.link.link.is_tiered {
             tracing::warn!(
-                url = self.link.url,
+                url = self.bucket.url(),
                 "the replica is empty; any sealed file that was only there is gone"
             );
         }
-        let list = |folder: &str| {
-            let listed = self.bucket.list(folder, "").at(&self.bucket.path(folder))?;
-            Ok::<Vec<_>, StorageError>(
-                listed.iter().map(|object| format!("{folder}/{}", object.name)).collect(),
-            )
-        };
+        let list = |folder: &str| self.bucket.objects_in(folder).at(&self.bucket.path(folder));
         // They are listed before this run's first head, and so before any later writer's objects.
         let (mut garbage, mut copies) = (list(PARTS_FOLDER)?, Vec::new());
         let before = head.as_ref().map_or(0, |(head, _)| head.shards.len() as u16);
@@ -129,73 +131,86 @@ impl Copier {
             copies.iter_mut().for_each(|copy| copy.sealed.clear());
             garbage.clear();
         }
+        self.link.change(|link| (link.reach, link.has_connected) = (None, true))?;
         let epoch = head.as_ref().map_or(Epoch(0), |(head, _)| head.epoch);
         let head = head.map(|(_, version)| version);
         self.found = Some(Found { head, epoch, catalog: None, shards: copies, garbage });
         Ok(())
     }
 
-    /// It makes no request if the replica has every commit and no garbage.
+    /// Returns false if it broke off. It makes no request if the replica has every commit and no garbage.
     pub(crate) fn round(
         &mut self,
         cuts: &Cuts,
         stores: &[Arc<Store>],
         access: &impl CopierAccess,
-    ) -> Result<(), StorageError> {
+    ) -> Result<bool, StorageError> {
         self.connect(stores.len() as u16)?;
         if let Some(taken) = cuts.take() {
-            let catalog = self.copy(&taken, stores, access.is_parallel())?;
+            let catalog =
+                taken.iter().map(|cut| &cut.catalog).max_by_key(|catalog| catalog.version);
+            let catalog = catalog.expect("there is a shard");
+            self.copy_catalog(catalog)?;
+            if !self.copy_shards(&taken, stores, access.is_parallel())? {
+                return Ok(false);
+            }
             self.swap_head(&taken, catalog)?;
             cuts.copied();
             self.found().shards.iter_mut().zip(taken).for_each(|(copy, cut)| copy.live = cut.files);
             self.evict(stores)?;
         }
-        self.collect(stores, access)
+        self.collect(stores, access).map(|()| true)
     }
 
     fn found(&mut self) -> &mut Found {
         self.found.as_mut().expect("a round connects first")
     }
 
-    fn copy(
+    fn copy_catalog(&mut self, catalog: &Catalog) -> Result<(), StorageError> {
+        if self.found().catalog != Some(catalog.version) {
+            let (life, name) = (self.life, head::catalog_object(self.life, catalog.version));
+            self.bucket
+                .put(&name, &[catalog.encode()], &Condition::Always)
+                .at(&self.bucket.path(&name))?;
+            let before = self.found().catalog.replace(catalog.version);
+            self.found().garbage.extend(before.map(|version| head::catalog_object(life, version)));
+        }
+        Ok(())
+    }
+
+    fn copy_shards(
         &mut self,
         cuts: &[Cut],
         stores: &[Arc<Store>],
         is_parallel: bool,
-    ) -> Result<CatalogVersion, StorageError> {
-        let (bucket, life) = (self.bucket.clone(), self.life);
-        let found = self.found();
-        let catalog = cuts.iter().map(|cut| &cut.catalog).max_by_key(|catalog| catalog.version);
-        let catalog = catalog.expect("there is a shard");
-        if found.catalog != Some(catalog.version) {
-            let name = head::catalog_object(life, catalog.version);
-            bucket.put(&name, &[catalog.encode()], &Condition::Always).at(&bucket.path(&name))?;
-            let before = found.catalog.replace(catalog.version);
-            found.garbage.extend(before.map(|version| head::catalog_object(life, version)));
-        }
-        let jobs = found.shards.iter_mut().zip(cuts).zip(stores).map(|((copy, cut), store)| {
-            let bucket = &*bucket;
-            move || copy.catch_up(bucket, life, store, cut)
-        });
-        if !is_parallel {
-            return jobs.into_iter().try_for_each(|mut job| job()).map(|()| catalog.version);
-        }
-        std::thread::scope(|scope| {
-            let start = |job| {
-                std::thread::Builder::new().name("stoa-replica".into()).spawn_scoped(scope, job)
-            };
-            for thread in jobs.map(start).collect::<Vec<_>>() {
-                thread
-                    .at(&bucket.path(""))?
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            }
-            Ok(catalog.version)
-        })
+    ) -> Result<bool, StorageError> {
+        let (bucket, clock, life) = (self.bucket.clone(), self.clock.clone(), self.life);
+        let end_ms = clock.steady_ms() + MAX_ROUND_MS;
+        let (bucket, is_late) = (&*bucket, &|| clock.steady_ms() >= end_ms);
+        let shards = self.found().shards.iter_mut().zip(cuts).zip(stores);
+        let jobs = shards
+            .map(|((copy, cut), store)| move || copy.catch_up(bucket, life, store, cut, is_late));
+        let outcomes: Vec<_> = match is_parallel {
+            false => jobs.map(|mut job| job()).collect(),
+            true => std::thread::scope(|scope| {
+                let start = |job| {
+                    std::thread::Builder::new().name("stoa-replica".into()).spawn_scoped(scope, job)
+                };
+                let threads: Vec<_> = jobs.map(start).collect();
+                let outcomes = threads.into_iter().map(|thread| {
+                    thread
+                        .at(&bucket.path(""))?
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                });
+                outcomes.collect()
+            }),
+        };
+        outcomes.into_iter().try_fold(true, |all, finished| Ok(finished? && all))
     }
 
-    fn swap_head(&mut self, cuts: &[Cut], catalog: CatalogVersion) -> Result<(), StorageError> {
-        let (life, Link { writer, starts, .. }) = (self.life, self.link.clone());
+    fn swap_head(&mut self, cuts: &[Cut], catalog: &Catalog) -> Result<(), StorageError> {
+        let (life, writer) = (self.life, self.link.link.writer);
         let found = self.found();
         for ((copy, cut), shard) in found.shards.iter_mut().zip(cuts).zip((0..).map(ShardId)) {
             let is_dead = |number: &SegmentNumber, _: &mut _| {
@@ -209,7 +224,14 @@ impl Copier {
             (copy.head.manifest, found.epoch) = (cut.manifest, found.epoch.max(cut.epoch));
         }
         let shards = found.shards.iter().map(|copy| copy.head.clone()).collect();
-        let head = Head { writer, starts, epoch: found.epoch, life, catalog, shards };
+        let head = Head {
+            writer,
+            layout: catalog.layout,
+            epoch: found.epoch,
+            life,
+            catalog: catalog.version,
+            shards,
+        };
         loop {
             let before = self.found().head.clone();
             if let Some(version) = self.bucket.swap(HEAD_NAME, &head, before.as_ref())? {
@@ -235,16 +257,19 @@ impl Copier {
         let (mut files, mut kept_bytes) = (files.collect::<Vec<_>>(), 0);
         files.sort_by_key(|(newest_ms, ..)| std::cmp::Reverse(*newest_ms));
         for (_, file, store) in files {
-            let (path, copy) =
-                (store.sealed_path(file.id), &mut self.found().shards[usize::from(store.shard.0)]);
+            let (path, shard) = (store.sealed_path(file.id), usize::from(store.shard.0));
             let object = sealed_object(store.shard, &path);
             kept_bytes += file.length;
-            if kept_bytes > budget_bytes && !copy.moved.contains(&object) {
-                if !store.disk.is_remote(&path) {
-                    store.disk.remove(&path).at(&path)?;
-                }
-                copy.moved.insert(object);
+            if kept_bytes <= budget_bytes || self.found().shards[shard].moved.contains(&object) {
+                continue;
             }
+            if !self.link.link.is_tiered {
+                self.link.change(|link| link.is_tiered = true)?;
+            }
+            if !store.disk.is_remote(&path) {
+                store.disk.remove(&path).at(&path)?;
+            }
+            self.found().shards[shard].moved.insert(object);
         }
         Ok(())
     }
@@ -255,7 +280,7 @@ impl Copier {
         stores: &[Arc<Store>],
         access: &impl CopierAccess,
     ) -> Result<(), StorageError> {
-        let (bucket, is_tiered) = (self.bucket.clone(), self.link.is_tiered);
+        let (bucket, is_tiered) = (self.bucket.clone(), self.link.link.is_tiered);
         let found = self.found();
         for (copy, store) in found.shards.iter_mut().zip(stores) {
             // Every live file has been copied, so equal counts mean that none is dead.
@@ -274,44 +299,6 @@ impl Copier {
         if !found.garbage.is_empty() {
             bucket.delete(&found.garbage).at(&bucket.path(""))?;
             found.garbage.clear();
-        }
-        Ok(())
-    }
-}
-
-impl ShardCopy {
-    /// What it has copied stays copied if it fails.
-    fn catch_up(
-        &mut self,
-        bucket: &dyn Bucket,
-        life: Nonce,
-        store: &Store,
-        cut: &Cut,
-    ) -> Result<(), StorageError> {
-        for (_, file) in &cut.files.sealed {
-            let path = store.sealed_path(file.id);
-            let object = sealed_object(store.shard, &path);
-            if !self.sealed.contains(&object) {
-                let opened = store.disk.open(&path, Access::Direct).at(&path)?;
-                bucket.upload(&object, &*opened).at(&path)?;
-                self.sealed.insert(object);
-            }
-        }
-        for (number, length) in
-            cut.files.segments.iter().chain([(&cut.segment, &cut.manifest.length)])
-        {
-            let (path, ends) =
-                (store.segment_path(*number), self.head.segments.entry(*number).or_default());
-            while let start = ends.last().copied().unwrap_or(HEAD_BYTES)
-                && start < *length
-            {
-                let end = (*length).min(start + MAX_PART_BYTES);
-                let file = store.disk.open(&path, Access::Direct).at(&path)?;
-                let bytes = file.read(start, (end - start) as usize).at(&path)?;
-                let name = head::part_object(life, store.shard, *number, start, end);
-                bucket.put(&name, &[bytes], &Condition::Always).at(&path)?;
-                ends.push(end);
-            }
         }
         Ok(())
     }

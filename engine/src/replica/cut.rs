@@ -38,7 +38,7 @@ impl LiveFiles {
         for (_, source) in state.sources() {
             match source.location {
                 Location::Segment(segment) => {
-                    drop(files.segments.insert(segment.number, segment.length))
+                    files.segments.insert(segment.number, segment.length);
                 }
                 Location::Sealed(file) => files.sealed.push((source.summary.broker_ms.1, file)),
             }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Reach;
 use crate::ids::{CatalogVersion, Epoch, Nonce, SegmentNumber, ShardId};
 use crate::record::Record;
 use crate::segment::{HEAD_BYTES, Manifest};
@@ -13,9 +14,9 @@ pub(super) const PARTS_FOLDER: &str = "parts";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Head {
-    /// The data directory that may write, and how often a server had started on it.
+    /// The data directory that may write.
     pub(super) writer: Nonce,
-    pub(super) starts: u64,
+    pub(super) layout: u32,
     /// No shard's epoch is higher.
     pub(super) epoch: Epoch,
     /// The run of the server that wrote the parts. No other uses their names.
@@ -30,6 +31,15 @@ pub(super) struct ShardHead {
     pub(super) manifest: Manifest,
     /// Where each part of each segment ends.
     pub(super) segments: BTreeMap<SegmentNumber, Vec<u64>>,
+}
+
+impl Head {
+    pub(super) fn reach(&self) -> Reach {
+        let end = |shard: &ShardHead| {
+            (shard.segments.keys().next_back().copied().unwrap_or_default(), shard.manifest.length)
+        };
+        Reach { layout: self.layout, ends: self.shards.iter().map(end).collect() }
+    }
 }
 
 impl Record for Head {

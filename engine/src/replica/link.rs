@@ -1,13 +1,14 @@
 //! What a data directory remembers of its replica.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Clock;
 use crate::disk::Disk;
 use crate::error::{At, StorageError};
-use crate::ids::Nonce;
+use crate::ids::{Nonce, SegmentNumber};
 use crate::record::Record;
 
 const FILE_NAME: &str = "replica";
@@ -15,15 +16,30 @@ const FILE_NAME: &str = "replica";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Link {
     pub(crate) url: String,
-    /// Names this directory in the replica's head.
+    /// Names this directory in the replica's head. A backup of the directory has it too.
     pub(super) writer: Nonce,
-    /// It tells an old backup of the directory from the directory.
-    pub(super) starts: u64,
+    /// Where the last run that reached the bucket had got to, if a later one has begun. A replica
+    /// that is further than this was written by another copy of the directory.
+    pub(super) reach: Option<Reach>,
+    pub(crate) has_connected: bool,
     /// Whether some sealed files may be only in the bucket.
     pub(crate) is_tiered: bool,
-    /// Whether the directory has had this URL only since this start.
-    #[serde(skip)]
-    pub(crate) is_new: bool,
+}
+
+/// How far the shards have got.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Reach {
+    pub(crate) layout: u32,
+    /// Each shard's newest segment, and its length.
+    pub(crate) ends: Vec<(SegmentNumber, u64)>,
+}
+
+impl Reach {
+    pub(super) fn covers(&self, other: &Reach) -> bool {
+        self.layout > other.layout
+            || self.layout == other.layout
+                && self.ends.iter().zip(&other.ends).all(|(own, other)| own >= other)
+    }
 }
 
 impl Record for Link {
@@ -31,6 +47,10 @@ impl Record for Link {
 }
 
 impl Link {
+    pub(super) fn new(url: &str, writer: Nonce) -> Link {
+        Link { url: url.to_owned(), writer, reach: None, has_connected: false, is_tiered: false }
+    }
+
     pub(crate) fn find(disk: &dyn Disk, directory: &Path) -> Result<Option<Link>, StorageError> {
         let exists = disk.list(directory).at(directory)?.iter().any(|name| name == FILE_NAME);
         exists.then(|| Link::load(disk, &directory.join(FILE_NAME))).transpose()
@@ -47,26 +67,37 @@ impl Link {
         );
         Err(StorageError::unusable(directory, detail))
     }
+}
 
-    /// The link of a server that is starting. It is not yet stored.
-    pub(crate) fn next(
-        disk: &dyn Disk,
+/// A link, and where it is stored.
+pub(crate) struct LinkFile {
+    pub(crate) link: Link,
+    pub(super) disk: Arc<dyn Disk>,
+    pub(super) directory: PathBuf,
+}
+
+impl LinkFile {
+    /// For a server that is starting. It stores nothing.
+    pub(crate) fn open(
+        disk: Arc<dyn Disk>,
         directory: &Path,
         url: &str,
         clock: &dyn Clock,
-    ) -> Result<Link, StorageError> {
-        let found = Link::find(disk, directory)?;
-        if found.as_ref().is_some_and(|link| link.url != url) {
-            Link::check_all_local(disk, directory)?;
-        }
-        let is_new = found.as_ref().is_none_or(|link| link.url != url);
-        let (writer, starts, is_tiered) = found.map_or((Nonce::new(clock), 0, false), |link| {
-            (link.writer, link.starts, link.is_tiered)
-        });
-        Ok(Link { url: url.to_owned(), writer, starts: starts + 1, is_tiered, is_new })
+    ) -> Result<LinkFile, StorageError> {
+        let link = match Link::find(&*disk, directory)? {
+            Some(link) if link.url == url => link,
+            Some(other) => {
+                Link::check_all_local(&*disk, directory)?;
+                Link { reach: other.reach, ..Link::new(url, other.writer) }
+            }
+            None => Link::new(url, Nonce::new(clock)),
+        };
+        Ok(LinkFile { link, disk, directory: directory.to_owned() })
     }
 
-    pub(crate) fn store(&self, disk: &dyn Disk, directory: &Path) -> Result<(), StorageError> {
-        self.store_as(disk, directory, &[FILE_NAME])
+    pub(super) fn change(&mut self, change: impl FnOnce(&mut Link)) -> Result<(), StorageError> {
+        let mut next = self.link.clone();
+        change(&mut next);
+        next.store_as(&*self.disk, &self.directory, &[FILE_NAME]).map(|()| self.link = next)
     }
 }

@@ -20,14 +20,15 @@ mod cut;
 mod head;
 mod link;
 mod restore;
+mod shard_copy;
 mod tier;
 
 pub(crate) use copier::{Copier, CopierAccess};
 pub use cut::ReplicaStatus;
 pub(crate) use cut::{Cut, Cuts, LiveFiles};
 pub(crate) use head::HEAD_NAME;
-pub(crate) use link::Link;
-pub(crate) use restore::RESTORING_NAME;
+pub(crate) use link::{Link, LinkFile, Reach};
+pub(crate) use restore::check_not_restoring;
 #[cfg(test)]
 pub(crate) use restore::restore_on;
 pub use restore::{RestoreOptions, restore};

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::head::{self, HEAD_NAME, Head, ShardHead};
-use super::{Link, LiveFiles};
-use crate::bucket::{Bucket, sealed_object};
+use super::{Link, LinkFile, LiveFiles};
+use crate::bucket::{Bucket, Version, sealed_object};
 use crate::catalog::Catalog;
 use crate::clock::{Clock, SystemClock};
 use crate::disk::{Access, DirectoryLock, Disk, OsDisk};
@@ -18,7 +18,7 @@ use crate::shard::{Change, Shard, ShardContext};
 use crate::store::Store;
 
 /// A file of this name is in a directory whose restore has not finished.
-pub(crate) const RESTORING_NAME: &str = "restoring";
+const RESTORING_NAME: &str = "restoring";
 /// The old writer may have recovered any number of times since its last copy. Its epochs name files
 /// and producers, so the new ones start far beyond them.
 const EPOCH_GAP: i32 = 1000;
@@ -30,6 +30,17 @@ pub struct RestoreOptions {
     pub forget_offsets: bool,
     /// Sealed files stay only in the bucket.
     pub leave_sealed: bool,
+}
+
+/// `names` are those in `directory`.
+pub(crate) fn check_not_restoring(directory: &Path, names: &[String]) -> Result<(), StorageError> {
+    match names.iter().any(|name| name == RESTORING_NAME) {
+        true => Err(StorageError::unusable(
+            directory,
+            "its restore has not finished; run `stoa restore` again",
+        )),
+        false => Ok(()),
+    }
 }
 
 /// `directory` must be empty, or hold an unfinished restore. Returns the catalog.
@@ -92,22 +103,18 @@ pub(crate) fn restore_on(
     cut_offsets_back(&mut shards, options.forget_offsets);
     shards.iter_mut().try_for_each(Shard::run_until_settled)?;
 
-    let link = Link {
-        url: bucket.url().to_owned(),
-        writer: head.writer,
-        starts: 0,
-        is_tiered: options.leave_sealed,
-        is_new: false,
+    let mut link = LinkFile {
+        link: Link::new(bucket.url(), head.writer),
+        disk: disk.clone(),
+        directory: directory.to_owned(),
     };
-    link.store(&*disk, directory)?;
+    link.change(|link| (link.has_connected, link.is_tiered) = (true, options.leave_sealed))?;
     catalog.store(&*disk, directory)?;
     disk.remove(&marker).and_then(|()| disk.flush_directory(directory)).at(&marker)?;
     Ok(catalog)
 }
 
-fn read_head(
-    bucket: &(dyn Bucket + 'static),
-) -> Result<(Head, crate::bucket::Version), StorageError> {
+fn read_head(bucket: &(dyn Bucket + 'static)) -> Result<(Head, Version), StorageError> {
     let missing = || StorageError::unusable(&bucket.path(""), "there is no replica here");
     bucket.read(HEAD_NAME)?.ok_or_else(missing)
 }
@@ -115,17 +122,13 @@ fn read_head(
 /// The old writer may swap the head several times before this one wins.
 fn take_over(
     bucket: &(dyn Bucket + 'static),
-    mut found: (Head, crate::bucket::Version),
+    mut found: (Head, Version),
     clock: &dyn Clock,
 ) -> Result<Head, StorageError> {
     loop {
         let (head, version) = found;
-        let head = Head {
-            writer: Nonce::new(clock),
-            starts: 0,
-            epoch: Epoch(head.epoch.0 + EPOCH_GAP),
-            ..head
-        };
+        let head =
+            Head { writer: Nonce::new(clock), epoch: Epoch(head.epoch.0 + EPOCH_GAP), ..head };
         if bucket.swap(HEAD_NAME, &head, Some(&version))?.is_some() {
             return Ok(head);
         }
@@ -149,10 +152,8 @@ fn fetch_segments(
                 file.write(length - bytes.len() as u64, &bytes)
             });
         fetched.at(&path)?;
-        // Only the newest segment's manifest is ever read.
         let is_newest = copy.segments.keys().next_back() == Some(number);
-        let manifest =
-            if is_newest { copy.manifest } else { Manifest { length, ..Manifest::default() } };
+        let manifest = if is_newest { copy.manifest } else { Manifest::of_closed(length) };
         manifest
             .write_to_both_slots(&*file, store.segment_id(*number))
             .and_then(|()| file.flush())

@@ -44,6 +44,11 @@ impl Manifest {
         self.commit % 2 * SECTOR_BYTES as u64
     }
 
+    /// For the copy of a closed segment. Only the newest segment's manifest is ever read.
+    pub(crate) fn of_closed(length: u64) -> Manifest {
+        Manifest { length, ..Manifest::default() }
+    }
+
     /// Puts this in both slots of a segment that is being copied, so that no damage to the copy can
     /// be taken for a torn write.
     pub(crate) fn write_to_both_slots(

@@ -132,7 +132,7 @@ impl Shard {
 
     /// How much longer a commit that could begin waits for more to join it.
     pub(crate) fn lingers_us(&self) -> Option<i64> {
-        let Destination::Bucket { linger_us } = self.context.destination else { return None };
+        let Destination::Bucket { linger_us, .. } = self.context.destination else { return None };
         let left_us = self.commits.began_us + linger_us - self.context.clock.steady_us();
         let open_bytes = self.writer.appender.length().saturating_sub(self.writer.durable().length);
         (self.waits_to_commit() && left_us > 0 && open_bytes < WORTHWHILE_BYTES as u64)

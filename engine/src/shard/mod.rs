@@ -33,9 +33,10 @@ pub(crate) use state::{Change, Cleaned, Edit, State, TableState};
 
 use crate::catalog::Catalog;
 use crate::clock::Clock;
+use crate::cluster::Lease;
 use crate::error::StorageError;
 use crate::groups::{GroupCounts, Groups};
-use crate::ids::{Epoch, ProducerId, ShardId};
+use crate::ids::{Epoch, ProducerId, SegmentNumber, ShardId};
 use crate::memory::MemoryPlan;
 use crate::metrics::ShardMetrics;
 use crate::replica::Cuts;
@@ -59,9 +60,11 @@ pub(crate) enum Destination {
     Disk,
     /// The disk, and later a replica, whose copier learns of each commit here.
     Replicated(Arc<Cuts>),
-    /// Each is a request that costs money, so they begin at least this far apart.
     Bucket {
+        /// Each commit is a request that costs money, so they begin at least this far apart.
         linger_us: i64,
+        /// The node's. A simulation has none.
+        lease: Option<Arc<Lease>>,
     },
 }
 
@@ -101,6 +104,8 @@ pub struct Shard {
     pub(crate) state: State,
     pub(crate) groups: Groups,
     pub(crate) ended: Ended,
+    /// The segment that recovery read, and its length.
+    pub(crate) recovered: (SegmentNumber, u64),
     writer: Writer,
     commits: commit::Commits,
     expansions: expand::Expansions,
@@ -112,6 +117,8 @@ pub struct Shard {
     scratch: Vec<u8>,
     /// Numbers the producer IDs and the sealed files of this epoch.
     serial: u32,
+    /// Whether it is about to move to another node.
+    is_leaving: bool,
     /// The first I/O failure. It latches: only recovery makes a shard that can commit again.
     failure: Option<StorageError>,
 }
@@ -135,6 +142,19 @@ impl Shard {
 
     pub(crate) fn failure(&self) -> Option<&StorageError> {
         self.failure.as_ref()
+    }
+
+    /// False in a cluster if another node may have newer commits, or is about to take over.
+    pub fn is_served(&self) -> bool {
+        let Destination::Bucket { lease, .. } = &self.context.destination else { return true };
+        self.failure.is_none()
+            && !self.is_leaving
+            && lease.as_ref().is_none_or(|lease| lease.holds())
+    }
+
+    /// Sends clients elsewhere, and goes on committing what it has accepted.
+    pub(crate) fn stop_accepting(&mut self) {
+        self.is_leaving = true;
     }
 
     /// Ends this life of the shard. What has not become durable is not acknowledged.

@@ -40,7 +40,7 @@ impl Shard {
         partition: PartitionId,
     ) -> Result<TablePartition, PartitionError> {
         match table.shard_of(partition) {
-            Some(shard) if shard == self.id() => Ok(table.at(partition)),
+            Some(shard) if shard == self.id() && self.is_served() => Ok(table.at(partition)),
             Some(_) => Err(PartitionError::NotLeader),
             None => Err(PartitionError::Unknown),
         }

@@ -11,6 +11,7 @@ use super::upkeep::segment_bytes;
 use super::{Change, Replay, Shard, ShardContext, State, replay};
 use crate::cache::Key;
 use crate::catalog::Catalog;
+use crate::disk::SECTOR_BYTES;
 use crate::error::{At, StorageError};
 use crate::groups::Groups;
 use crate::ids::{Epoch, Offset, SegmentNumber};
@@ -57,6 +58,8 @@ impl Shard {
         remove_unfinished(&store, &mut names, newest)?;
         let mut shard = Shard::begin(context, catalog.clone(), state, SegmentNumber(newest.0 + 1))?;
         if let Some(replay) = &replay {
+            let end = replay.last_commit.last().map_or(replay.length, |block| block.place.end());
+            shard.recovered = (replay.number, end.next_multiple_of(SECTOR_BYTES as u64));
             shard.commit_again(replay)?;
             if shard.state.catalog > catalog.version {
                 let detail = "the catalog is missing, or older than one that this shard has seen";
@@ -111,6 +114,7 @@ impl Shard {
             state,
             groups: Groups::default(),
             ended: Default::default(),
+            recovered: Default::default(),
             commits: Default::default(),
             expansions: Default::default(),
             upkeep: Default::default(),
@@ -118,6 +122,7 @@ impl Shard {
             damage: Default::default(),
             scratch: Vec::new(),
             serial: 0,
+            is_leaving: false,
             failure: None,
         }
     }

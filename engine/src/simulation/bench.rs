@@ -10,7 +10,7 @@ use arrow::compute::concat_batches;
 use crate::batch::{Batch, BatchBuilder, Codec, Event, Sequence};
 use crate::bucket::SimulatedBucket;
 use crate::catalog::{Catalog, CatalogError, FILE_NAME, Table, TableName};
-use crate::clock::{Clock, SimulatedClock};
+use crate::clock::Clock;
 use crate::disk::SimulatedDisk;
 use crate::error::StorageError;
 use crate::ids::{Offset, PartitionId, ShardId, ViewId};
@@ -20,6 +20,7 @@ use crate::read::{FetchLimits, Scan};
 use crate::record::Record;
 use crate::shard::recovery::Mode;
 use crate::shard::{AppendError, Shard, ShardContext};
+use crate::simulation::SimulatedClock;
 use crate::store::Store;
 
 pub(crate) const VIEW: ViewId = ViewId(0);
@@ -208,7 +209,7 @@ impl Bench {
             .shard()
             .reader(&topic, PartitionId(partition), Offset(from), true, max_bytes)
             .unwrap();
-        reader.fetch(FetchLimits { max_bytes, at_least_one: true, reads_zstd: true })
+        reader.fetch(FetchLimits { max_bytes, at_least_one: true, unreadable: None })
     }
 
     /// What a `read_committed` consumer gets, in fetches of `max_bytes`.

@@ -33,7 +33,11 @@ fn claim(
     let store = Store::new(disk.clone(), directory, 0, ShardId(0), like.memory.cache);
     Ok((
         disk,
-        ShardContext { store, destination: Destination::Bucket { linger_us: 0 }, ..like.clone() },
+        ShardContext {
+            store,
+            destination: Destination::Bucket { linger_us: 0, lease: None },
+            ..like.clone()
+        },
     ))
 }
 
@@ -126,7 +130,7 @@ fn a_shard_that_moves_between_nodes_loses_nothing_acknowledged() {
 #[test]
 fn a_store_that_ignores_conditions_fails_the_simulation_and_the_check() {
     let bucket = SimulatedBucket::new(0);
-    let clock = crate::clock::SimulatedClock::default();
+    let clock = crate::simulation::SimulatedClock::default();
     bucket.shared().check(&clock).unwrap();
     assert_eq!(bucket.names(), [""; 0]);
     bucket.ignore_conditions();
@@ -217,6 +221,13 @@ fn an_uploaded_directory_is_a_cluster_with_all_its_data() {
         let (epoch, disk, clock) =
             (run.bench.shard().epoch(), Arc::new(run.bench.disk.clone()), run.bench.clock.clone());
         let upload = || upload_on(disk.clone(), clock.clone(), Path::new(DIRECTORY), &bucket);
+        bucket.fail_after(8);
+        upload().unwrap_err();
+        bucket.heal();
+        bucket.forget_late_writes();
+        assert!(
+            Stored::read(&bucket).err().unwrap().to_string().contains("upload has not finished")
+        );
         upload().unwrap();
         assert!(upload().unwrap_err().to_string().contains("holds a cluster already"));
         assert_eq!(

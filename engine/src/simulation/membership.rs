@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::seeds;
 use crate::bucket::SimulatedBucket;
 use crate::catalog::Catalog;
-use crate::clock::{Clock, SimulatedClock};
+use crate::clock::Clock;
 use crate::cluster::{BEAT_MS, Lease, Membership, Stored};
 use crate::error::StorageError;
+use crate::simulation::SimulatedClock;
 
 const SHARDS: u16 = 4;
 
@@ -28,7 +29,7 @@ impl Node {
         let (id, Some(polled)) = (self.membership.id, self.membership.poll(&self.lease)?) else {
             return Ok(false);
         };
-        if self.membership.roster.url_of(id).is_some() {
+        if self.membership.roster.member(id).is_some() {
             self.lease.extend(&polled);
         }
         self.membership.change(|roster| roster.join(id, ""))?;
@@ -64,7 +65,10 @@ fn a_node_loses_its_place_only_after_its_lease() {
             }
             let members = crate::cluster::Roster::read_nodes(&bucket).unwrap();
             for node in nodes.iter().filter(|node| node.lease.holds()) {
-                assert!(members.iter().any(|(id, _)| *id == node.membership.id), "seed {seed}");
+                assert!(
+                    members.iter().any(|member| member.id == node.membership.id),
+                    "seed {seed}"
+                );
             }
         }
         assert!(evictions > 0, "seed {seed}");
@@ -74,8 +78,13 @@ fn a_node_loses_its_place_only_after_its_lease() {
 #[test]
 fn a_change_to_the_catalog_is_made_once_whatever_its_writer_is_told() {
     let (bucket, clock) = (SimulatedBucket::new(1), SimulatedClock::default());
-    assert!(Stored::create(&bucket, Arc::new(Catalog::new(1, &clock)), &clock).unwrap());
-    assert!(!Stored::create(&bucket, Arc::new(Catalog::new(2, &clock)), &clock).unwrap());
+    let create = || {
+        Stored::new(Arc::new(Catalog::new(1, &clock)), &clock)
+            .create(&bucket, None)
+            .unwrap()
+            .is_some()
+    };
+    assert_eq!([create(), create()], [true, false]);
     bucket.set_flakiness(200);
     for round in 1..100 {
         let (stored, version) = Stored::read(&bucket).unwrap();

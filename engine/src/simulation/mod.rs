@@ -3,6 +3,7 @@
 #![cfg_attr(not(test), allow(dead_code, reason = "the fuzzers use only part of the bench"))]
 
 mod bench;
+mod clock;
 #[cfg(test)]
 mod cluster;
 #[cfg(test)]
@@ -25,6 +26,7 @@ mod transactions;
 mod workload;
 
 pub(crate) use bench::{Bench, VIEW};
+pub(crate) use clock::SimulatedClock;
 
 fn seeds(default: u64) -> std::ops::Range<u64> {
     let number =

@@ -10,12 +10,14 @@ use super::seeds;
 use super::workload::{KINDS, Run, SEGMENT_BYTES};
 use crate::bucket::{Scratch, SealedCache, SimulatedBucket};
 use crate::clock::Clock;
-use crate::disk::SimulatedDisk;
+use crate::disk::{Access, Disk, SimulatedDisk};
 use crate::error::StorageError;
 use crate::groups::{Caller, Committed};
 use crate::ids::{Epoch, Offset, PartitionId, ShardId, ViewName};
 use crate::read::Scan;
-use crate::replica::{Copier, CopierAccess, Cuts, Link, RestoreOptions, TieredDisk, restore_on};
+use crate::replica::{
+    Copier, CopierAccess, Cuts, LinkFile, Reach, RestoreOptions, TieredDisk, restore_on,
+};
 use crate::shard::{Destination, ShardContext};
 use crate::store::Store;
 
@@ -33,6 +35,19 @@ struct Replica {
     bucket: SimulatedBucket,
     cuts: Arc<Cuts>,
     copier: Copier,
+}
+
+/// That of a server which has just started on the bench's disk.
+fn copier(bench: &Bench, bucket: &SimulatedBucket, budget_bytes: Option<u64>) -> Copier {
+    let link = LinkFile::open(
+        Arc::new(bench.disk.clone()),
+        Path::new(DIRECTORY),
+        "s3://simulated",
+        &*bench.clock,
+    );
+    let recovered = Reach { layout: 0, ends: vec![bench.shard().recovered] };
+    Copier::new(bucket.shared(), bench.clock.clone(), link.unwrap(), recovered, budget_bytes)
+        .unwrap()
 }
 
 impl Replica {
@@ -55,14 +70,11 @@ impl Replica {
             let store = Store::new(tiered, directory, 0, ShardId(0), 0);
             ShardContext { store, destination: Destination::Replicated(cuts.clone()), ..context }
         });
-        let mut link = Link::next(&disk, directory, "s3://simulated", &*bench.clock).unwrap();
-        link.is_tiered = is_tiered;
-        let copier =
-            Copier::new(bucket.shared(), bench.clock.clone(), link, is_tiered.then_some(0));
+        let copier = copier(&bench, &bucket, is_tiered.then_some(0));
         (bench, Replica { bucket, cuts, copier })
     }
 
-    fn round(&mut self, bench: &Bench) -> Result<(), StorageError> {
+    fn round(&mut self, bench: &Bench) -> Result<bool, StorageError> {
         self.copier.round(&self.cuts, std::slice::from_ref(&bench.maintainer.context.store), bench)
     }
 
@@ -224,4 +236,29 @@ fn a_file_that_is_only_in_the_bucket_stays_there_while_a_query_reads_it() {
     bench.settle();
     replica.round(&bench).unwrap();
     assert!(!replica.bucket.names().iter().any(|name| name.ends_with(".parquet")));
+}
+
+#[test]
+fn an_old_backup_of_the_directory_cannot_overwrite_the_replica() {
+    let (mut bench, mut replica) = Replica::new(0, false);
+    bench.create("t", 1, &[]);
+    bench.produce("t", &[("a", None)]);
+    replica.round(&bench).unwrap();
+    let mut backup = Bench { disk: SimulatedDisk::new(0), ..Bench::new() };
+    for path in bench.disk.paths() {
+        let file = bench.disk.open(&path, Access::Cached).unwrap();
+        let bytes = file.read(0, file.length().unwrap() as usize).unwrap();
+        backup.disk.create(&path, Access::Cached).unwrap().write(0, &bytes).unwrap();
+    }
+    bench.produce("t", &[("b", None)]);
+    replica.round(&bench).unwrap();
+
+    // However often it is started, and so however far it gets by itself.
+    for _ in 0..3 {
+        backup.restart().unwrap();
+        let refusal = copier(&backup, &replica.bucket, None).connect(1).unwrap_err();
+        assert!(refusal.to_string().contains("an old copy"), "{refusal}");
+    }
+    bench.restart().unwrap();
+    copier(&bench, &replica.bucket, None).connect(1).unwrap();
 }

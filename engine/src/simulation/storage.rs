@@ -254,3 +254,20 @@ fn on_a_full_disk_producers_are_refused_while_reads_and_deletes_go_on() {
     bench.advance(50);
     assert!(bench.produce("t", &[("k", Some(&value))]) > 100);
 }
+
+#[test]
+fn a_file_that_cannot_be_opened_for_now_is_not_taken_for_damaged() {
+    let mut bench = with_topic(&[]);
+    bench.produce("t", &[("k", Some("v"))]);
+    bench.maintain("t");
+    bench.disk.refuse_to_open(Some(".parquet"));
+    Scrubber::default().take_turn(&bench.maintainer).unwrap();
+    let topic = bench.topic("t");
+    assert_eq!(bench.shard().status(&topic).damage, [""; 0]);
+    let directory = std::path::Path::new(super::bench::DIRECTORY);
+    crate::offline::repair(std::sync::Arc::new(bench.disk.clone()), directory).unwrap();
+
+    bench.disk.refuse_to_open(None);
+    bench.restart().unwrap();
+    assert_eq!(bench.offsets("t"), [0]);
+}

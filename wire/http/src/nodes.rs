@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use axum::body::to_bytes;
+use axum::body::{HttpBody, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
@@ -18,8 +18,8 @@ use crate::connections::Peer;
 
 pub(crate) const PATH: &str = "/node/v1";
 const PASS_HEADER: &str = "stoa-pass";
-/// Room for the largest insert.
-const MAX_REQUEST_BYTES: usize = 1 << 30;
+/// Longer requests take turns, as the API's do.
+const SMALL_BYTES: u64 = 64 << 10;
 const REQUEST_TIME: Duration = Duration::from_secs(30);
 const CONNECT_TIME: Duration = Duration::from_secs(2);
 /// Shorter than the other end keeps a connection, so that none closes under a request.
@@ -55,9 +55,7 @@ impl Peers for NodeClient {
         let request = self.0.post(format!("{url}{PATH}")).header(PASS_HEADER, pass).body(request);
         let exchange =
             async { Ok(request.send().await?.error_for_status()?.bytes().await?.into()) };
-        let classify = |error: reqwest::Error| match error.is_connect()
-            || error.status().is_some_and(|status| status.is_client_error())
-        {
+        let classify = |error: reqwest::Error| match error.is_connect() {
             true => io::Error::new(io::ErrorKind::ConnectionRefused, error),
             false => io::Error::other(error),
         };
@@ -81,13 +79,14 @@ pub(crate) async fn answer(
     }
     let peer = request.extensions().get::<Peer>().expect("every connection adds it").clone();
     peer.welcome();
-    let body =
-        tokio::time::timeout(REQUEST_TIME, to_bytes(request.into_body(), MAX_REQUEST_BYTES)).await;
-    let body = body
-        .ok()
-        .and_then(Result::ok)
-        .ok_or_else(|| ApiError::invalid("the body did not arrive"))?;
-    server.engine.answer_node(&body).await.ok_or_else(stranger)
+    let is_small = request.body().size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BYTES);
+    let turn = if is_small { None } else { server.large_bodies.acquire().await.ok() };
+    // Room for the largest insert, with its schema.
+    let reading = to_bytes(request.into_body(), 2 * server.engine.memory().requests);
+    let body = tokio::time::timeout(REQUEST_TIME, reading).await.ok().and_then(Result::ok);
+    let body = body.ok_or_else(|| ApiError::invalid("the body is too long, or did not arrive"))?;
+    drop(turn);
+    server.engine.answer_node(body.into()).await.ok_or_else(stranger)
 }
 
 /// A node without a lease may have a stale catalog, with users that are gone. It can still be monitored.

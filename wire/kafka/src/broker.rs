@@ -5,15 +5,18 @@ use std::rc::{Rc, Weak};
 use std::sync::{Arc, MutexGuard};
 
 use foldhash::HashMap;
+use kafka_protocol::messages::BrokerId;
+use kafka_protocol::protocol::StrBytes;
 use stoa_engine::access::{Operation, Principal, Resource};
 use stoa_engine::catalog::{Catalog, Table, View};
 use stoa_engine::cluster::Address;
-use stoa_engine::host::{Engine, LocalShard};
-use stoa_engine::ids::{ShardId, TableId, ViewId};
+use stoa_engine::host::{Engine, LocalShard, Whereabouts};
+use stoa_engine::ids::{Epoch, ShardId, TableId, ViewId};
 use stoa_engine::metrics::Traffic;
 
 use crate::Kafka;
 use crate::budget::{Budget, Lease};
+use crate::codec::text;
 use crate::frames::SMALL_BYTES;
 use crate::refusal::Refusal;
 
@@ -21,6 +24,20 @@ use crate::refusal::Refusal;
 const CONNECTION_BYTES: usize = SMALL_BYTES + (6 << 10);
 /// What TLS adds to that.
 const TLS_BYTES: usize = 24 << 10;
+
+/// A broker's ID is its node's number times this, plus its shard's. Clients follow a partition to
+/// another broker at once, but keep using a broker's old address for as long as that answers.
+const IDS_OF_A_NODE: i32 = 1000;
+/// After this many joins, the IDs begin again.
+const NODE_NUMBERS: u64 = 1_000_000;
+
+/// A shard as clients are told of it.
+pub(crate) struct Leader {
+    pub(crate) id: BrokerId,
+    pub(crate) epoch: Epoch,
+    pub(crate) host: StrBytes,
+    pub(crate) port: i32,
+}
 
 /// A shard's memory for clients, which all its listeners borrow from.
 pub(crate) struct Budgets {
@@ -96,15 +113,28 @@ impl Broker {
         Some(Seat { broker: self.clone(), _lease: lease })
     }
 
-    /// A shard that no node serves yet is said to be here, where clients are turned away until one does.
-    pub(crate) fn address_of(&self, shard: ShardId) -> Address {
-        let elsewhere = self.engine.address_elsewhere(self.view, &self.listener, shard);
-        elsewhere.unwrap_or_else(|| self.addresses[usize::from(shard.0)].clone())
+    /// The broker of each shard, in order.
+    pub(crate) fn brokers(&self) -> Vec<Leader> {
+        let all = self.engine.whereabouts(self.view, &self.listener, &self.addresses);
+        let leader = |(Whereabouts { node, epoch, address }, shard): (Whereabouts, i32)| Leader {
+            id: BrokerId((node % NODE_NUMBERS) as i32 * IDS_OF_A_NODE + shard),
+            epoch,
+            host: text(address.host),
+            port: address.port.into(),
+        };
+        all.into_iter().zip(0..).map(leader).collect()
     }
 
-    /// Of every shard, in order.
-    pub(crate) fn addresses(&self) -> impl ExactSizeIterator<Item = Address> {
-        self.engine.shards().iter().map(|shard| self.address_of(shard.id()))
+    /// Any broker takes admin requests. One that is here is known to be alive.
+    pub(crate) fn controller(&self, brokers: &[Leader]) -> BrokerId {
+        let is_here = |(leader, own): &(&Leader, &Address)| {
+            (&*leader.host, leader.port) == (&*own.host, own.port.into())
+        };
+        brokers
+            .iter()
+            .zip(&*self.addresses)
+            .find(is_here)
+            .map_or(brokers[0].id, |(leader, _)| leader.id)
     }
 
     pub(crate) fn traffic(&self) -> MutexGuard<'_, Traffic> {

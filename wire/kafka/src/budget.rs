@@ -81,3 +81,27 @@ impl Drop for Lease {
         self.budget.0.returned.notify_waiters();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::task::{Context, Waker};
+
+    use super::*;
+
+    #[test]
+    fn a_large_loan_is_not_overtaken_by_smaller_ones() {
+        let (budget, context) = (Budget::new(100 << 10), &mut Context::from_waker(Waker::noop()));
+        let first = budget.try_reserve(50 << 10);
+        let (mut large, mut smaller) =
+            (pin!(budget.reserve(90 << 10)), pin!(budget.reserve(20 << 10)));
+        assert!(large.as_mut().poll(context).is_pending());
+        assert!(smaller.as_mut().poll(context).is_pending());
+        assert!(pin!(budget.reserve(TRIFLE_BYTES)).poll(context).is_ready());
+
+        drop(first);
+        assert!(smaller.as_mut().poll(context).is_pending());
+        assert!(large.poll(context).is_ready());
+        assert!(smaller.poll(context).is_ready());
+    }
+}

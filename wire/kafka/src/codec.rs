@@ -20,10 +20,8 @@ pub(crate) enum Fatal {
     NotLoggedIn,
     #[error("the client's user has been deleted")]
     UserDeleted,
-    /// A client keeps a broker's connection even when the broker's address changes. Only closing it
-    /// sends the client to the shard's new node.
-    #[error("this node does not serve the shard, or has lost its lease")]
-    NotServed,
+    #[error("this node has no lease")]
+    NoLease,
     #[error("a produce with acks=0 failed: {0}")]
     Unacknowledged(String),
     #[error("the answer could not be encoded: {0}")]

@@ -62,10 +62,9 @@ impl Connection {
             Connection { broker, socket, login, frames, waiting: VecDeque::new(), session: None };
         match connection.run(deadline).await {
             Ok(()) | Err(Fatal::Io(_)) => {}
+            Err(Fatal::NoLease) => connection.socket.reset(),
             Err(error) => {
-                if !matches!(error, Fatal::NotServed) {
-                    tracing::warn!(%peer, %error, "closed a connection");
-                }
+                tracing::warn!(%peer, %error, "closed a connection");
                 // The requests before the bad one were accepted, and their answers are owed.
                 let _ = connection.answer_all().await;
             }
@@ -134,6 +133,9 @@ impl Connection {
         if !is_produce || self.waiting.len() >= MAX_WAITING_PRODUCES {
             self.answer_all().await?;
         }
+        if !self.broker.engine.is_current() {
+            return Err(Fatal::NoLease);
+        }
         if self.login.principal.user().is_some()
             && !self.broker.view().rights(&self.login.principal).has_any()
         {
@@ -141,12 +143,7 @@ impl Connection {
         }
         let request = self.frames.peek()?.expect("the caller found a request");
         let ((header, body), size_bytes) = (Header::read(request)?, request.len());
-        let (responses, engine) = (&self.broker.budgets.responses, &self.broker.engine);
-        let term = || match header.needs_shard() {
-            true => engine.term_of(self.broker.id).map(Some).ok_or(Fatal::NotServed),
-            false => engine.is_current().then_some(None).ok_or(Fatal::NotServed),
-        };
-        let began_in = term()?;
+        let responses = &self.broker.budgets.responses;
         if is_produce {
             self.broker.shard.uncongested().await;
             if let Some(produced) =
@@ -187,9 +184,6 @@ impl Connection {
             response = answer => response?,
             cause = given_up => return Err(cause),
         };
-        if term()? != began_in {
-            return Err(Fatal::NotServed);
-        }
         self.broker.traffic().record(header.name(), arrived.elapsed());
         self.frames.advance(size_bytes);
         let _lease = responses.charge(response.iter().map(|part| part.len()).sum());

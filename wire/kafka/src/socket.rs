@@ -32,6 +32,16 @@ impl Socket {
         })
     }
 
+    /// Clients try again after a reset. franz-go takes an orderly close of a new connection for a
+    /// missing login, and gives up.
+    pub(crate) fn reset(self) {
+        let socket = match &self {
+            Socket::Plain(socket) => socket,
+            Socket::Tls(socket) => socket.get_ref().0,
+        };
+        let _ = socket2::SockRef::from(socket).set_linger(Some(Duration::ZERO));
+    }
+
     /// Reads into spare capacity. Nothing is lost if this is dropped.
     pub(crate) async fn read(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
         match self {

@@ -147,7 +147,7 @@ fn use_everything(bench: &Bench) {
                 continue;
             };
             let _ =
-                reader.fetch(FetchLimits { max_bytes: 4096, at_least_one: true, reads_zstd: true });
+                reader.fetch(FetchLimits { max_bytes: 4096, at_least_one: true, unreadable: None });
             let _ = reader.find_latest();
         }
     }

@@ -7,9 +7,9 @@ use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use serde_json::Value;
 
 use crate::catalog::{Catalog, ColumnType, Declared, ExpansionRequest, Precision, TableName};
-use crate::clock::SimulatedClock;
 use crate::expansion::{Expander, Origin, infer};
 use crate::ids::{Offset, PartitionId};
+use crate::simulation::SimulatedClock;
 use crate::simulation::VIEW;
 
 const NAMES: [&str; 12] = ["i", "f", "b", "s", "l", "m", "o", "u", "n", "d", "c", "t"];

@@ -19,6 +19,8 @@ pub(super) struct Cluster {
 
 #[derive(Serialize, ToSchema)]
 struct Node {
+    /// Its brokers' IDs are a thousand times this, plus their shards'.
+    number: u64,
     url: String,
     #[schema(value_type = Vec<u16>)]
     shards: Vec<ShardId>,
@@ -31,6 +33,10 @@ pub(super) async fn describe_cluster(scope: Scope) -> Answer<Cluster> {
     let alone =
         || ApiError::new(StatusCode::NOT_FOUND, "this server was not started with --cluster");
     let status = scope.engine().cluster_status().ok_or_else(alone)?;
-    let nodes = status.nodes.into_iter().map(|(url, shards)| Node { url, shards }).collect();
+    let nodes = status
+        .nodes
+        .into_iter()
+        .map(|(number, url, shards)| Node { number, url, shards })
+        .collect();
     Ok(Json(Cluster { nodes, unserved: status.unserved }))
 }

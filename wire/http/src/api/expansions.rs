@@ -75,7 +75,9 @@ fn check_may_expand(scope: &Scope, into: &TableName) -> Result<(), ApiError> {
 
 /// Describe a topic's expansion
 #[utoipa::path(get, path = "/topics/{name}/expansion", responses((status = 200, body = ExpansionDetails)))]
-pub(super) async fn show_expansion(scope: Scope) -> Answer<ExpansionDetails> {
+pub(super) async fn show_expansion(mut scope: Scope) -> Answer<ExpansionDetails> {
+    // It also answers a change.
+    scope.refresh();
     let (topic, catalog) = (scope.table(Operation::Read)?, scope.engine().catalog());
     let (rule, target) = catalog.expansion(scope.view().id, &scope.name)?;
     let columns = target.columns().iter().filter_map(|column| {

@@ -97,7 +97,8 @@ impl Scope {
         })
     }
 
-    /// For a handler that has waited, so that rights that were taken away meanwhile do not count.
+    /// For a handler that has waited or changed the catalog. Rights that were taken away meanwhile no
+    /// longer count.
     pub(super) fn refresh(&mut self) {
         self.view.1.take();
     }
@@ -129,10 +130,10 @@ impl Scope {
         self.rights().check_table(operation, &name).map(|()| name)
     }
 
-    /// The same table, as it is now.
+    /// The same table.
     pub(super) fn table(&self, operation: Operation) -> Result<Arc<Table>, ApiError> {
         let name = self.table_name(operation)?;
-        Ok(self.engine().catalog().view(self.view().id)?.table(&name)?.clone())
+        Ok(self.view().table(&name)?.clone())
     }
 
     /// Changes the catalog. `change` gets the view and the name in the path.

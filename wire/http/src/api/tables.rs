@@ -173,7 +173,7 @@ pub(super) async fn describe_table(scope: Scope) -> Answer<TableDetails> {
 /// Change an ordinary table's retention
 #[utoipa::path(patch, path = "/tables/{schema}/{name}", request_body = TableChange, responses((status = 200, body = TableDetails)))]
 pub(super) async fn configure_table(
-    scope: Scope,
+    mut scope: Scope,
     Body(body): Body<TableChange>,
 ) -> Answer<TableDetails> {
     let name = scope.table_name(Operation::AlterConfigs)?;
@@ -182,6 +182,7 @@ pub(super) async fn configure_table(
             catalog.configure_table(view, &name, &body.settings.into())
         })
         .await?;
+    scope.refresh();
     details(&scope, &scope.table(Operation::AlterConfigs)?).await
 }
 

@@ -7,14 +7,12 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use kafka_protocol::messages::{BrokerId, TopicName};
+use kafka_protocol::messages::TopicName;
 use stoa_engine::access::{CLUSTER_NAME, Operation, Principal, Resource};
 use stoa_engine::catalog::{Catalog, Table};
 use stoa_engine::clock::Clock;
 use stoa_engine::groups::{Answer, Client, GroupError};
-use stoa_engine::ids::{
-    PartitionId, Producer, ProducerId, ShardId, TableId, TablePartition, ViewName,
-};
+use stoa_engine::ids::{PartitionId, Producer, ProducerId, TableId, TablePartition, ViewName};
 use stoa_engine::shard::{Shard, Unavailable};
 
 use super::acls::operation_bits;
@@ -133,14 +131,16 @@ impl Call<'_> {
             .unwrap_or_else(|refusal| (0..count).map(|_| Err(refusal.clone())).collect())
     }
 
+    /// For a listing of what the shard has, which must not come back empty from a node that lacks it.
+    pub(super) fn list<T>(&self, list: impl FnOnce(&Shard) -> T) -> Result<T, Refusal> {
+        let listed = self.shard.with(|shard| shard.is_served().then(|| list(shard)));
+        Ok(listed.ok_or(GroupError::Unavailable(Unavailable(self.id)))?)
+    }
+
     /// Waits while answers that nobody has read use up their share of memory.
     pub(super) async fn room_for_a_large_answer(&self) {
         drop(self.budgets.responses.reserve(0).await);
     }
-}
-
-pub(super) fn broker_id(shard: ShardId) -> BrokerId {
-    BrokerId(shard.0.into())
 }
 
 pub(super) fn producer(id: kafka_protocol::messages::ProducerId, epoch: i16) -> Producer {

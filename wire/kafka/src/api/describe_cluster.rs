@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
-use kafka_protocol::messages::{BrokerId, DescribeClusterRequest, DescribeClusterResponse};
+use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 use stoa_engine::access::{CLUSTER_NAME, Resource};
 
 use super::Call;
@@ -30,15 +30,16 @@ pub(super) async fn handle(
             .with_error_code(code.code())
             .with_error_message(Some(text("Stoa has only brokers")));
     }
-    let brokers = call.addresses().zip(0..).map(|(address, id)| {
+    let leaders = call.brokers();
+    let brokers = leaders.iter().map(|leader| {
         DescribeClusterBroker::default()
-            .with_broker_id(BrokerId(id))
-            .with_host(text(address.host))
-            .with_port(address.port.into())
+            .with_broker_id(leader.id)
+            .with_host(leader.host.clone())
+            .with_port(leader.port)
     });
     DescribeClusterResponse::default()
         .with_cluster_id(text(&*call.view().cluster_id))
-        .with_controller_id(BrokerId(0))
+        .with_controller_id(call.controller(&leaders))
         .with_brokers(brokers.collect())
         .with_cluster_authorized_operations(call.operations(
             request.include_cluster_authorized_operations,

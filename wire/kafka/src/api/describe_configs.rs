@@ -47,7 +47,7 @@ pub(super) fn settings<'a>(
             .settings
             .all()
             .collect()),
-        BROKER if name.is_empty() || name.parse::<u16>().is_ok() => {
+        BROKER if name.is_empty() || name.parse::<u32>().is_ok() => {
             Ok(view.settings.all().collect())
         }
         _ => Err(Refusal::invalid(

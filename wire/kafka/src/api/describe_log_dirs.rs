@@ -34,7 +34,7 @@ pub(super) async fn handle(
     let topics = view.topics().filter_map(|topic| {
         let wanted =
             if request.topics.is_some() { Some(wanted.get(&*topic.name.table)?) } else { None };
-        let status = call.shard.with(|shard| shard.status(topic));
+        let status = call.list(|shard| shard.status(topic)).ok()?;
         let span = |bounds: &Bounds| (bounds.high_watermark - bounds.start) as f64;
         let total = status.partitions.iter().map(|(_, bounds)| span(bounds)).sum::<f64>().max(1.0);
         let listed = status

@@ -7,8 +7,7 @@ use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinator
 use kafka_protocol::protocol::StrBytes;
 use stoa_engine::access::Operation::Describe;
 
-use super::call::{Call, broker_id};
-use crate::codec::text;
+use super::Call;
 use crate::refusal::{Outcome, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=6;
@@ -21,6 +20,7 @@ pub(super) async fn handle(
     call: &Call<'_>,
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
+    let brokers = call.brokers();
     let find = |key: StrBytes| {
         let outcome = match request.key_type {
             GROUP => call.group(Describe, &key),
@@ -31,12 +31,10 @@ pub(super) async fn handle(
             .with_key(key)
             .with_error_code(outcome.code())
             .with_error_message(outcome.message());
-        let shard = outcome.map(|name| name.shard(call.engine.shards().len() as u16));
-        match shard.map(|shard| (shard, call.address_of(shard))) {
-            Ok((shard, address)) => answer
-                .with_node_id(broker_id(shard))
-                .with_host(text(address.host))
-                .with_port(address.port.into()),
+        match outcome.map(|name| &brokers[usize::from(name.shard(brokers.len() as u16).0)]) {
+            Ok(broker) => {
+                answer.with_node_id(broker.id).with_host(broker.host.clone()).with_port(broker.port)
+            }
             Err(_) => answer.with_node_id(BrokerId(-1)).with_port(-1),
         }
     };

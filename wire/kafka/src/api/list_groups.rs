@@ -8,6 +8,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::Call;
 use crate::codec::text;
+use crate::refusal::Outcome;
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=5;
 pub(super) const SHAPE: &str = "{s}@4.. {s}@5..";
@@ -19,16 +20,17 @@ pub(super) async fn handle(call: &Call<'_>, request: ListGroupsRequest) -> ListG
     };
     let (states, kinds) = (lower(&request.states_filter), lower(&request.types_filter));
     let view = call.view();
-    let groups =
-        call.shard.with(|shard| shard.list_groups(call.view)).into_iter().filter_map(|group| {
-            let (state, kind) = (group.state.to_string(), group.kind.to_string());
-            let wanted = view.rights(call.principal).check_group_listed(&group.name).is_ok()
-                && (states.is_empty() || states.contains(&state.to_ascii_lowercase()))
-                && (kinds.is_empty() || kinds.contains(&kind));
-            let listed = ListedGroup::default()
-                .with_group_id(GroupId(text(group.name)))
-                .with_protocol_type(text(group.protocol_type));
-            wanted.then(|| listed.with_group_state(text(state)).with_group_type(text(kind)))
-        });
-    ListGroupsResponse::default().with_groups(groups.collect())
+    let found = call.list(|shard| shard.list_groups(call.view));
+    let code = found.code();
+    let groups = found.into_iter().flatten().filter_map(|group| {
+        let (state, kind) = (group.state.to_string(), group.kind.to_string());
+        let wanted = view.rights(call.principal).check_group_listed(&group.name).is_ok()
+            && (states.is_empty() || states.contains(&state.to_ascii_lowercase()))
+            && (kinds.is_empty() || kinds.contains(&kind));
+        let listed = ListedGroup::default()
+            .with_group_id(GroupId(text(group.name)))
+            .with_protocol_type(text(group.protocol_type));
+        wanted.then(|| listed.with_group_state(text(state)).with_group_type(text(kind)))
+    });
+    ListGroupsResponse::default().with_error_code(code).with_groups(groups.collect())
 }

@@ -11,6 +11,7 @@ use stoa_engine::access::{Operation::Describe, Resource};
 
 use super::Call;
 use crate::codec::text;
+use crate::refusal::Outcome;
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=1;
 pub(super) const SHAPE: &str = "{s} {8} 8@1..";
@@ -35,7 +36,7 @@ pub(super) async fn handle(
     let states: HashSet<_> = request.state_filters.iter().map(|state| state.as_str()).collect();
     let producers: HashSet<_> = request.producer_id_filters.iter().map(|id| id.0).collect();
     let view = call.view();
-    let listed = call.shard.with(|shard| {
+    let listed = call.list(|shard| {
         let listed = shard.transactions(call.view).filter_map(|(id, transaction, age_ms)| {
             let state = transaction.state.to_string();
             let wanted = view.rights(call.principal).may(Describe, Resource::TransactionalId, id)
@@ -57,5 +58,6 @@ pub(super) async fn handle(
         .collect();
     ListTransactionsResponse::default()
         .with_unknown_state_filters(unknown)
-        .with_transaction_states(listed)
+        .with_error_code(listed.code())
+        .with_transaction_states(listed.unwrap_or_default())
 }

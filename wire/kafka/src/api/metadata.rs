@@ -7,12 +7,13 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
-use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
+use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use stoa_engine::access::{CLUSTER_NAME, Operation::Describe, Resource};
 use stoa_engine::catalog::{SettingChange, Table, TableName};
 use stoa_engine::ids::TableId;
 
-use super::call::{Call, broker_id, distinct, topic_name, uuid};
+use super::call::{Call, distinct, topic_name, uuid};
+use crate::broker::Leader;
 use crate::codec::text;
 use crate::refusal::{Outcome, Refusal};
 
@@ -25,13 +26,13 @@ pub(super) async fn handle(call: &Call<'_>, request: MetadataRequest) -> Metadat
         create_missing(call, wanted.as_deref().unwrap_or_default()).await;
     }
     call.room_for_a_large_answer().await;
-    let view = call.view();
+    let (view, leaders) = (call.view(), call.brokers());
     let with_operations = request.include_topic_authorized_operations;
     let topics = match wanted {
         None => view
             .topics()
             .filter(|topic| view.rights(call.principal).sees(topic))
-            .map(|topic| describe(call, topic, with_operations))
+            .map(|topic| describe(call, &leaders, topic, with_operations))
             .collect(),
         Some(wanted) => {
             let found = wanted.into_iter().map(|wanted| (find(call, &wanted), wanted)).collect();
@@ -42,7 +43,7 @@ pub(super) async fn handle(call: &Call<'_>, request: MetadataRequest) -> Metadat
                     .map_err(|_| (wanted.name.clone(), wanted.topic_id))
             };
             let answers = distinct(found, key).map(|(topic, wanted)| match &topic {
-                Ok(topic) => describe(call, topic, with_operations),
+                Ok(topic) => describe(call, &leaders, topic, with_operations),
                 Err(_) => MetadataResponseTopic::default()
                     .with_error_code(topic.code())
                     .with_name(wanted.name.or((call.version < 12).then(Default::default)))
@@ -51,16 +52,16 @@ pub(super) async fn handle(call: &Call<'_>, request: MetadataRequest) -> Metadat
             answers.collect()
         }
     };
-    let brokers = call.addresses().zip(0..).map(|(address, id)| {
+    let brokers = leaders.iter().map(|leader| {
         MetadataResponseBroker::default()
-            .with_node_id(BrokerId(id))
-            .with_host(text(address.host))
-            .with_port(address.port.into())
+            .with_node_id(leader.id)
+            .with_host(leader.host.clone())
+            .with_port(leader.port)
     });
     MetadataResponse::default()
         .with_brokers(brokers.collect())
         .with_cluster_id(Some(text(&*view.cluster_id)))
-        .with_controller_id(BrokerId(0))
+        .with_controller_id(call.controller(&leaders))
         .with_topics(topics)
         .with_cluster_authorized_operations(call.operations(
             request.include_cluster_authorized_operations,
@@ -108,14 +109,20 @@ async fn create_missing(call: &Call<'_>, wanted: &[MetadataRequestTopic]) {
     }
 }
 
-fn describe(call: &Call<'_>, topic: &Table, with_operations: bool) -> MetadataResponseTopic {
+fn describe(
+    call: &Call<'_>,
+    leaders: &[Leader],
+    topic: &Table,
+    with_operations: bool,
+) -> MetadataResponseTopic {
     let partitions = topic.partitions().map(|(partition, shard)| {
+        let leader = &leaders[usize::from(shard.0)];
         MetadataResponsePartition::default()
             .with_partition_index(partition.0)
-            .with_leader_id(broker_id(shard))
-            .with_leader_epoch(call.engine.epoch_of(shard).0)
-            .with_replica_nodes(vec![broker_id(shard)])
-            .with_isr_nodes(vec![broker_id(shard)])
+            .with_leader_id(leader.id)
+            .with_leader_epoch(leader.epoch.0)
+            .with_replica_nodes(vec![leader.id])
+            .with_isr_nodes(vec![leader.id])
     });
     MetadataResponseTopic::default()
         .with_name(Some(topic_name(topic)))

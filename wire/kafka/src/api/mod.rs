@@ -160,30 +160,6 @@ pub(crate) struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
-    /// Whether the request concerns the shard. The others need only the catalog, which every node has.
-    pub(crate) fn needs_shard(&self) -> bool {
-        use ApiKey::*;
-        !matches!(
-            self.api.key,
-            ApiVersions
-                | SaslHandshake
-                | SaslAuthenticate
-                | Metadata
-                | FindCoordinator
-                | DescribeCluster
-                | CreateTopics
-                | DeleteTopics
-                | CreatePartitions
-                | ListPartitionReassignments
-                | DescribeConfigs
-                | AlterConfigs
-                | IncrementalAlterConfigs
-                | DescribeAcls
-                | CreateAcls
-                | DeleteAcls
-        )
-    }
-
     /// Returns the header and the rest of the request.
     pub(crate) fn read(request: &'a [u8]) -> Result<(Header<'a>, Reader<'a>), Fatal> {
         let mut reader = Reader::new(request, false);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::FetchRequest;
+use stoa_engine::batch::Codec;
 use stoa_engine::error::StorageError;
 use stoa_engine::ids::TableId;
 use stoa_engine::read::{FetchLimits, PartitionReader};
@@ -110,12 +111,12 @@ async fn read(
         });
         answers.push(Answer { key, outcome });
     }
-    let (reads_zstd, mut at_least_one) = (call.version >= 10, true);
+    let (unreadable, mut at_least_one) = ((call.version < 10).then_some(Codec::Zstd), true);
     let work = move || -> Vec<(usize, TableId, Result<Vec<u8>, StorageError>)> {
         let fetched = readers.into_iter().map_while(|(at, max_bytes, reader)| {
             let max_bytes = max_bytes.min(left_bytes);
             let records = (at_least_one || left_bytes > 0)
-                .then(|| reader.fetch(FetchLimits { max_bytes, at_least_one, reads_zstd }))?;
+                .then(|| reader.fetch(FetchLimits { max_bytes, at_least_one, unreadable }))?;
             let size_bytes = records.as_ref().map_or(0, Vec::len);
             // An answer that is too full for this partition is not worth reading the others for.
             let is_full = records.is_ok() && size_bytes == 0 && max_bytes == left_bytes;

@@ -1,0 +1,70 @@
+//! What the replica has of one shard, and copying the rest.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::head::{self, ShardHead};
+use super::{Cut, LiveFiles};
+use crate::bucket::{Bucket, Condition, sealed_object};
+use crate::disk::Access;
+use crate::error::{At, StorageError};
+use crate::ids::Nonce;
+use crate::segment::HEAD_BYTES;
+use crate::store::Store;
+
+const MAX_PART_BYTES: u64 = 16 << 20;
+
+#[derive(Default)]
+pub(super) struct ShardCopy {
+    pub(super) head: ShardHead,
+    /// The files of the last head.
+    pub(super) live: Arc<LiveFiles>,
+    pub(super) sealed: BTreeSet<String>,
+    /// The sealed files that this run has seen leave the disk, or found gone.
+    pub(super) moved: BTreeSet<String>,
+}
+
+impl ShardCopy {
+    /// Returns whether it finished. What it has copied stays copied in any case.
+    pub(super) fn catch_up(
+        &mut self,
+        bucket: &dyn Bucket,
+        life: Nonce,
+        store: &Store,
+        cut: &Cut,
+        is_late: impl Fn() -> bool,
+    ) -> Result<bool, StorageError> {
+        for (_, file) in &cut.files.sealed {
+            let path = store.sealed_path(file.id);
+            let object = sealed_object(store.shard, &path);
+            if !self.sealed.contains(&object) {
+                if is_late() {
+                    return Ok(false);
+                }
+                let opened = store.disk.open(&path, Access::Direct).at(&path)?;
+                bucket.upload(&object, &*opened).at(&path)?;
+                self.sealed.insert(object);
+            }
+        }
+        for (number, length) in
+            cut.files.segments.iter().chain([(&cut.segment, &cut.manifest.length)])
+        {
+            let (path, ends) =
+                (store.segment_path(*number), self.head.segments.entry(*number).or_default());
+            while let start = ends.last().copied().unwrap_or(HEAD_BYTES)
+                && start < *length
+            {
+                if is_late() {
+                    return Ok(false);
+                }
+                let end = (*length).min(start + MAX_PART_BYTES);
+                let file = store.disk.open(&path, Access::Direct).at(&path)?;
+                let bytes = file.read(start, (end - start) as usize).at(&path)?;
+                let name = head::part_object(life, store.shard, *number, start, end);
+                bucket.put(&name, &[bytes], &Condition::Always).at(&path)?;
+                ends.push(end);
+            }
+        }
+        Ok(true)
+    }
+}
