@@ -165,7 +165,8 @@ def test_every_library_follows_its_shards_from_node_to_node(nodes, processes):
     first, second = nodes.add(), nodes.add()
     nodes.await_balance(first, second)
     cluster = Cluster(second.bootstrap)
-    topic, written = cluster.create_topic(4), []
+    # franz-go compresses with Snappy, which kafkajs cannot read.
+    topic, written = cluster.create_topic(4, {"compression.type": "uncompressed"}), []
     # Not every driver takes a list, so they all begin with the node that stays.
     clients = [Client(name, second.bootstrap, processes) for name in DRIVERS]
     members = [client.join(topic, client.name, read_committed=True) for client in clients]
