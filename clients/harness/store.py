@@ -71,7 +71,13 @@ class Store:
         with suppress(Exception):
             self.client.create_bucket(Bucket=BUCKET)
         with suppress(Exception):
-            return bool(self.client.put_object(Bucket=BUCKET, Key="probe", Body=bytes(1 << 20)))
+            # Soon after its start, one of its first writes can take 13 seconds.
+            for size in 1 << 20, 5, 5:
+                self.client.put_object(
+                    Bucket=BUCKET, Key=f"{unique('probe')}/a/b", Body=bytes(size), IfNoneMatch="*"
+                )
+                time.sleep(0.1)
+            return True
         return False
 
     def new_url(self) -> str:

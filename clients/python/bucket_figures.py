@@ -16,6 +16,7 @@ from harness.broker import Stoa
 from harness.nodes import Node, Nodes
 from harness.process import run
 from harness.store import Gateway, Store
+from harness.waiting import wait_for
 
 SHARDS, SECONDS, MODERATE_RATE = 3, 10, 10_000
 DELAYS_S = [0, 0.03]
@@ -85,6 +86,7 @@ def measure_replica(delay_s: float) -> None:
         server.launcher, server.flags = gateway.environment, ["--replicate-to", store.new_url()]
         server.start()
         try:
+            wait_for("the first copy", lambda: server.metric("replica_lag_seconds") == 0)
             load, lags = threads.submit(produce, server, "--rate", str(MODERATE_RATE), seconds=60), []
             while not load.done():
                 lags.append(server.metric("replica_lag_seconds"))

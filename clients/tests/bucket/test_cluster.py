@@ -70,6 +70,24 @@ def test_any_node_answers_for_the_whole_cluster(nodes):
         http.open(request)
 
 
+def test_every_node_opens_a_new_views_listener(nodes):
+    one, two = nodes.add(), nodes.add()
+    nodes.await_balance(one, two)
+    # With port 0, the nodes of one machine do not collide.
+    one.cli("view", "create", "team", "--listen", "127.0.0.1:0")
+
+    def addresses():
+        return next(view for view in json.loads(two.cli("view", "list", "--json")) if view["name"] == "team")[
+            "addresses"
+        ]
+
+    cluster = Cluster(wait_for("the ports", addresses)[0].split(",")[0])
+    topic, records = cluster.create_topic(4), numbered("team", partitions=4)
+    cluster.produce(topic, records)
+    assert cluster.records(topic) == by_partition(records)
+    assert topic not in one.cli("topic", "list")
+
+
 def test_shards_move_to_a_new_node_and_from_a_stopped_one_without_copying(nodes, store):
     first = nodes.add()
     ledger = Ledger(first)

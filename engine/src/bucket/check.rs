@@ -8,6 +8,16 @@ use crate::error::{At, StorageError};
 use crate::ids::Nonce;
 
 impl dyn Bucket {
+    /// For whoever cannot go on without the store. One that has just started may be slow to answer.
+    pub(crate) fn check_patiently(&self, clock: &dyn Clock) -> Result<(), StorageError> {
+        match self.check(clock) {
+            Err(StorageError::Io { cause, .. }) if cause.kind() == std::io::ErrorKind::TimedOut => {
+                self.check(clock)
+            }
+            verdict => verdict,
+        }
+    }
+
     /// [`StorageError::Unusable`] is the verdict on the store. Any other error leaves it open.
     pub(crate) fn check(&self, clock: &dyn Clock) -> Result<(), StorageError> {
         let (name, path) = (format!("checks/{}", Nonce::new(clock)), self.path(""));

@@ -123,6 +123,10 @@ impl Membership {
         if has_changed(ROSTER_NAME) {
             self.roster = Arc::new(self.read_roster()?.0);
         }
+        // If the bucket was away for this node, it may have been for all, and silence meant nothing.
+        if !lease.holds() {
+            self.watched.clear();
+        }
         let now_ms = self.clock.steady_ms();
         let beating = listed
             .keys()

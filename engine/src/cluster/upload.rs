@@ -38,7 +38,7 @@ pub(crate) fn upload_on(
         Some((stored, _)) if !stored.is_uploading => return Err(taken()),
         found => found.map(|(_, version)| version),
     };
-    bucket.check(&*clock)?;
+    bucket.check_patiently(&*clock)?;
     let (catalog, shards) = open_shards(&disk, &clock, directory)?;
     let mut stored = Stored::new(catalog.clone(), &*clock);
     stored.is_uploading = true;

@@ -71,7 +71,7 @@ impl NodeDuty {
             self.engine.adopt(catalog);
         }
         if self.membership.roster.member(id).is_none() {
-            // The lease waits for the next turn, which reads the catalog as a duty.
+            // The lease waits for the next turn, which reads the catalog as a member.
             self.serve_only(&[]);
             node.wake();
             return self.change(|roster| roster.join(id, url));

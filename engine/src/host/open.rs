@@ -319,7 +319,7 @@ impl Opener<'_> {
 
     fn open_cluster(&self, config: &ClusterConfig) -> Result<Opened, StorageError> {
         let (bucket, clock) = (&config.bucket, self.clock);
-        bucket.check(&**clock)?;
+        bucket.check_patiently(&**clock)?;
         if bucket.read::<Stored>(CATALOG_NAME)?.is_none() {
             let shards = self.config.shards.unwrap_or(MAX_DEFAULT_SHARDS);
             Catalog::check_shard_count(shards, &bucket.path(""))?;

@@ -27,7 +27,9 @@ use serde::{Deserialize, Serialize};
 use crate::error::StorageError;
 use crate::ids::{CatalogVersion, Epoch, Offset, PartitionId, SegmentNumber, TableId};
 use crate::read::Snapshot;
-use crate::shard::{Bounds, Compaction, Edit, EditError, Shard, ShardContext, Unavailable};
+use crate::shard::{
+    Bounds, Compaction, Destination, Edit, EditError, Shard, ShardContext, Unavailable,
+};
 use crate::source::{FileId, Location};
 use crate::store::Store;
 
@@ -127,6 +129,11 @@ impl<A: ShardAccess> Maintainer<A> {
     pub(crate) fn apply(&self, survey: &Survey, edit: Edit) -> Outcome {
         let added: Vec<_> =
             edit.add.iter().map(|source| self.store().path(source.location)).collect();
+        if let Destination::Replicated(cuts) = &self.context.destination {
+            added.iter().for_each(|path| {
+                cuts.copy_ahead(self.store(), path, self.context.clock.steady_ms())
+            });
+        }
         let (epoch, edit) = (survey.epoch, Edit { table: survey.snapshot.table.id, ..edit });
         let outcome = self.shard.call(move |shard| shard.edit(epoch, edit))?;
         if outcome.is_err() {

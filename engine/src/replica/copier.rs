@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::ahead::Ahead;
 use super::head::{self, HEAD_NAME, Head, PARTS_FOLDER};
 use super::shard_copy::ShardCopy;
 use super::{Cut, Cuts, LinkFile, Reach};
@@ -146,12 +147,13 @@ impl Copier {
         access: &impl CopierAccess,
     ) -> Result<bool, StorageError> {
         self.connect(stores.len() as u16)?;
+        cuts.ahead.bucket.get_or_init(|| self.bucket.clone());
         if let Some(taken) = cuts.take() {
             let catalog =
                 taken.iter().map(|cut| &cut.catalog).max_by_key(|catalog| catalog.version);
             let catalog = catalog.expect("there is a shard");
             self.copy_catalog(catalog)?;
-            if !self.copy_shards(&taken, stores, access.is_parallel())? {
+            if !self.copy_shards(&taken, &cuts.ahead, stores, access.is_parallel())? {
                 return Ok(false);
             }
             self.swap_head(&taken, catalog)?;
@@ -159,6 +161,8 @@ impl Copier {
             self.found().shards.iter_mut().zip(taken).for_each(|(copy, cut)| copy.live = cut.files);
             self.evict(stores)?;
         }
+        let unneeded = cuts.ahead.take_unneeded(&*self.link.disk);
+        self.found().garbage.extend(unneeded);
         self.collect(stores, access).map(|()| true)
     }
 
@@ -181,6 +185,7 @@ impl Copier {
     fn copy_shards(
         &mut self,
         cuts: &[Cut],
+        ahead: &Ahead,
         stores: &[Arc<Store>],
         is_parallel: bool,
     ) -> Result<bool, StorageError> {
@@ -188,8 +193,9 @@ impl Copier {
         let end_ms = clock.steady_ms() + MAX_ROUND_MS;
         let (bucket, is_late) = (&*bucket, &|| clock.steady_ms() >= end_ms);
         let shards = self.found().shards.iter_mut().zip(cuts).zip(stores);
-        let jobs = shards
-            .map(|((copy, cut), store)| move || copy.catch_up(bucket, life, store, cut, is_late));
+        let jobs = shards.map(|((copy, cut), store)| {
+            move || copy.catch_up(bucket, life, store, cut, ahead, is_late)
+        });
         let outcomes: Vec<_> = match is_parallel {
             false => jobs.map(|mut job| job()).collect(),
             true => std::thread::scope(|scope| {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::ahead::Ahead;
 use crate::catalog::Catalog;
 use crate::ids::{Epoch, SegmentNumber, ShardId};
 use crate::segment::Manifest;
@@ -60,6 +61,7 @@ pub(crate) struct Cuts {
     /// Only the copier ever contends for one.
     slots: Vec<Mutex<Slot>>,
     stopped: AtomicBool,
+    pub(super) ahead: Ahead,
 }
 
 #[derive(Debug, Default)]
@@ -76,6 +78,7 @@ impl Cuts {
         Arc::new(Cuts {
             slots: (0..shards).map(|_| Mutex::default()).collect(),
             stopped: false.into(),
+            ahead: Ahead::default(),
         })
     }
 

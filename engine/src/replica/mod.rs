@@ -15,6 +15,7 @@
 //!    deleted only after a head that does not need it.
 //! 3. A restore swaps the head too. The old writer's next swap fails, and it writes no more.
 
+mod ahead;
 mod copier;
 mod cut;
 mod head;

@@ -77,7 +77,7 @@ pub(crate) fn restore_on(
         ));
     }
     let found = read_head(bucket)?;
-    bucket.check(&*clock)?;
+    bucket.check_patiently(&*clock)?;
     disk.create(&marker, Access::Cached)
         .and_then(|_| disk.flush_directory(directory))
         .at(&marker)?;

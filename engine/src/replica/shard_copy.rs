@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::ahead::Ahead;
 use super::head::{self, ShardHead};
 use super::{Cut, LiveFiles};
 use crate::bucket::{Bucket, Condition, sealed_object};
@@ -32,12 +33,15 @@ impl ShardCopy {
         life: Nonce,
         store: &Store,
         cut: &Cut,
+        ahead: &Ahead,
         is_late: impl Fn() -> bool,
     ) -> Result<bool, StorageError> {
         for (_, file) in &cut.files.sealed {
             let path = store.sealed_path(file.id);
             let object = sealed_object(store.shard, &path);
-            if !self.sealed.contains(&object) {
+            if ahead.take(&object) {
+                self.sealed.insert(object);
+            } else if !self.sealed.contains(&object) {
                 if is_late() {
                     return Ok(false);
                 }

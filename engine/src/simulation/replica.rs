@@ -262,3 +262,21 @@ fn an_old_backup_of_the_directory_cannot_overwrite_the_replica() {
     bench.restart().unwrap();
     copier(&bench, &replica.bucket, None).connect(1).unwrap();
 }
+
+#[test]
+fn a_sealed_file_is_copied_before_its_edit_and_deleted_if_no_round_needs_it() {
+    let (bench, mut replica) = Replica::new(0, false);
+    let bucket = replica.bucket.clone();
+    let sealed = || bucket.names().iter().filter(|name| name.ends_with(".parquet")).count();
+    bench.create("t", 1, &[]);
+    bench.produce("t", &[("a", None)]);
+    replica.round(&bench).unwrap();
+    bench.maintain("t");
+    assert_eq!(sealed(), 1);
+
+    let topic = bench.topic("t");
+    bench.change(|catalog, _| catalog.drop_table(VIEW, &topic.name)).unwrap();
+    bench.settle();
+    replica.round(&bench).unwrap();
+    assert_eq!(sealed(), 0);
+}
