@@ -4,6 +4,8 @@ COPY . .
 RUN cargo build --release --locked -p stoa -p stoa-tools
 
 FROM debian:bookworm-slim
+# For a bucket that is reached over HTTPS.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 RUN useradd --system --uid 10001 stoa && install -d -o stoa -m 700 /var/lib/stoa
 COPY --from=build /source/target/release/stoa /source/target/release/stoa-tools /usr/local/bin/
 USER 10001

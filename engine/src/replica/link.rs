@@ -12,6 +12,8 @@ use crate::ids::{Nonce, SegmentNumber};
 use crate::record::Record;
 
 const FILE_NAME: &str = "replica";
+/// It is written first, so it is never the older of the two.
+const COPY_NAME: &str = "replica.copy";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Link {
@@ -53,7 +55,14 @@ impl Link {
 
     pub(crate) fn find(disk: &dyn Disk, directory: &Path) -> Result<Option<Link>, StorageError> {
         let exists = disk.list(directory).at(directory)?.iter().any(|name| name == FILE_NAME);
-        exists.then(|| Link::load(disk, &directory.join(FILE_NAME))).transpose()
+        let load = || match Link::load(disk, &directory.join(FILE_NAME)) {
+            Err(error) if error.is_loss() => {
+                tracing::warn!(error = error.cause(), "its copy is used");
+                Link::load(disk, &directory.join(COPY_NAME)).map_err(|_| error)
+            }
+            loaded => loaded,
+        };
+        exists.then(load).transpose()
     }
 
     /// For whoever needs every file, and has no bucket or another one.
@@ -98,6 +107,7 @@ impl LinkFile {
     pub(super) fn change(&mut self, change: impl FnOnce(&mut Link)) -> Result<(), StorageError> {
         let mut next = self.link.clone();
         change(&mut next);
-        next.store_as(&*self.disk, &self.directory, &[FILE_NAME]).map(|()| self.link = next)
+        next.store_as(&*self.disk, &self.directory, &[COPY_NAME, FILE_NAME])
+            .map(|()| self.link = next)
     }
 }

@@ -259,6 +259,8 @@ fn an_old_backup_of_the_directory_cannot_overwrite_the_replica() {
         let refusal = copier(&backup, &replica.bucket, None).connect(1).unwrap_err();
         assert!(refusal.to_string().contains("an old copy"), "{refusal}");
     }
+    // The directory itself is let in, even with damage to its record of the replica.
+    bench.disk.tamper(&Path::new(DIRECTORY).join("replica"), |bytes| bytes[20] ^= 1);
     bench.restart().unwrap();
     copier(&bench, &replica.bucket, None).connect(1).unwrap();
 }
