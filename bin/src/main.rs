@@ -10,7 +10,9 @@ use std::process::ExitCode;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use client::Client;
-use commands::{acl, bucket, cluster, events, expansion, group, sql, table, topic, user, view};
+use commands::{
+    Options, acl, bucket, cluster, events, expansion, group, sql, table, topic, user, view,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -40,23 +42,23 @@ enum Command {
     /// Run a SQL statement, or open a shell
     Sql(sql::Options),
     /// Create, list, describe, change and delete topics
-    Topic(topic::Options),
+    Topic(Options<topic::Command>),
     /// Send each line of standard input to a topic as one event
     Produce(events::Produce),
     /// Print a topic's events, one to a line
     Consume(events::Consume),
     /// Look at consumer groups and their lag, and reset their offsets
-    Group(group::Options),
+    Group(Options<group::Command>),
     /// Parse a topic's JSON values into a typed table as they are written
-    Expansion(expansion::Options),
+    Expansion(Options<expansion::Command>),
     /// Describe, maintain and set the retention of ordinary tables
-    Table(table::Options),
+    Table(Options<table::Command>),
     /// Create, list, change and delete views, each a Kafka cluster and a database of its own
-    View(view::Options),
+    View(Options<view::Command>),
     /// Manage users, their passwords and their S3 keys
-    User(user::Options),
+    User(Options<user::Command>),
     /// Say what each user may do
-    Acl(acl::Options),
+    Acl(Options<acl::Command>),
     /// List a cluster's nodes and their shards
     Cluster(output::Output),
     /// Make a data directory from a replica, and take the replica from its old server

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 use stoa_engine::access::CLUSTER_NAME;
 use ureq::http::Method;
 
+use super::Options;
 use crate::client::Client;
-use crate::output::{self, Output};
+use crate::output;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -15,16 +16,8 @@ Examples:
   stoa acl add shop write --topic shop. --prefixed
   stoa acl add ana create,write,read --table scratch. --prefixed";
 
-#[derive(Args)]
-pub(crate) struct Options {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    output: Output,
-}
-
 #[derive(Subcommand)]
-enum Command {
+pub(crate) enum Command {
     /// Allow or deny each operation on each resource
     #[command(after_help = EXAMPLES)]
     Add(Rules),
@@ -35,7 +28,7 @@ enum Command {
 }
 
 #[derive(Args)]
-struct Rules {
+pub(crate) struct Rules {
     /// A user's name, or '*' for all
     #[arg(value_name = "USER")]
     subject: String,
@@ -101,7 +94,7 @@ impl Rules {
     }
 }
 
-pub(crate) fn run(client: &Client, Options { command, output }: Options) -> Result<()> {
+pub(crate) fn run(client: &Client, Options { command, output }: Options<Command>) -> Result<()> {
     let rules = match command {
         Command::Add(rules) => client.call(Method::POST, &["acls"], &rules.body())?,
         Command::List => client.get(&["acls"])?,

@@ -8,8 +8,9 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use ureq::http::Method;
 
+use super::Options;
 use crate::client::Client;
-use crate::output::{self, Output, cell};
+use crate::output::{self, cell};
 
 const POLL: Duration = Duration::from_millis(50);
 const EXAMPLES: &str = "\
@@ -18,16 +19,8 @@ Examples:
   stoa expansion create orders --into shop.orders --flatten \\
       --columns 'id BIGINT, at TIMESTAMP, tags VARCHAR[], buyer STRUCT(name VARCHAR, age INT)'";
 
-#[derive(Args)]
-pub(crate) struct Options {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    output: Output,
-}
-
 #[derive(Subcommand)]
-enum Command {
+pub(crate) enum Command {
     /// Expand a topic's new events into a table, in the commit that stores them
     #[command(after_help = EXAMPLES)]
     Create(Create),
@@ -51,7 +44,7 @@ enum Command {
 
 #[derive(Args)]
 #[group(required = true)]
-struct Columns {
+pub(crate) struct Columns {
     /// Separated by commas
     #[arg(value_name = "COLUMNS")]
     listed: Vec<String>,
@@ -61,7 +54,7 @@ struct Columns {
 }
 
 #[derive(Args)]
-struct Create {
+pub(crate) struct Create {
     topic: String,
     /// The target. It and its schema are created if they are missing
     #[arg(long, value_name = "SCHEMA.TABLE")]
@@ -92,7 +85,7 @@ struct Create {
     copy_source: bool,
 }
 
-pub(crate) fn run(client: &Client, Options { command, output }: Options) -> Result<()> {
+pub(crate) fn run(client: &Client, Options { command, output }: Options<Command>) -> Result<()> {
     let change =
         |topic: &str, body| client.call(Method::PATCH, &["topics", topic, "expansion"], &body);
     let answer = match command {

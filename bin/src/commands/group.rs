@@ -2,23 +2,16 @@
 
 use anyhow::{Result, bail};
 use arrow::compute::kernels::cast_utils::string_to_timestamp_nanos;
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
+use super::Options;
 use crate::client::Client;
-use crate::output::{self, Output, cell};
-
-#[derive(Args)]
-pub(crate) struct Options {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    output: Output,
-}
+use crate::output::{self, cell};
 
 #[derive(Subcommand)]
-enum Command {
+pub(crate) enum Command {
     /// List the groups
     List,
     /// Show a group's members, offsets and lag
@@ -42,7 +35,7 @@ enum Command {
     },
 }
 
-pub(crate) fn run(client: &Client, Options { command, output }: Options) -> Result<()> {
+pub(crate) fn run(client: &Client, Options { command, output }: Options<Command>) -> Result<()> {
     match command {
         Command::List => output.print(&client.get(&["groups"])?, |groups| {
             output::list(groups, &["name", "protocol", "state", "member_count", "lag"])

@@ -12,8 +12,18 @@ pub(crate) mod topic;
 pub(crate) mod user;
 pub(crate) mod view;
 
-use clap::Args;
+use clap::{Args, Subcommand};
 use serde_json::{Value, json};
+
+use crate::output::Output;
+
+#[derive(Args)]
+pub(crate) struct Options<C: Subcommand> {
+    #[command(subcommand)]
+    command: C,
+    #[command(flatten)]
+    output: Output,
+}
 
 pub(crate) fn key_value(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
@@ -22,7 +32,7 @@ pub(crate) fn key_value(text: &str) -> Result<(String, String), &'static str> {
 }
 
 #[derive(Args)]
-struct Changes {
+pub(crate) struct Changes {
     /// Such as retention.ms=86400000
     #[arg(value_name = "KEY=VALUE", value_parser = key_value, required_unless_present = "reset")]
     settings: Vec<(String, String)>,

@@ -1,25 +1,18 @@
 //! `stoa table`. SQL creates and drops ordinary tables.
 
 use anyhow::Result;
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
 use super::Changes;
+use super::Options;
 use super::topic::size;
 use crate::client::Client;
-use crate::output::{self, Output};
-
-#[derive(Args)]
-pub(crate) struct Options {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    output: Output,
-}
+use crate::output;
 
 #[derive(Subcommand)]
-enum Command {
+pub(crate) enum Command {
     /// Show a table's size and retention
     Describe {
         #[arg(value_name = "SCHEMA.TABLE")]
@@ -39,7 +32,7 @@ enum Command {
     },
 }
 
-pub(crate) fn run(client: &Client, Options { command, output }: Options) -> Result<()> {
+pub(crate) fn run(client: &Client, Options { command, output }: Options<Command>) -> Result<()> {
     let (name, method, action, body) = match command {
         Command::Describe { name } => (name, Method::GET, None, Value::Null),
         Command::Set { name, changes } => (name, Method::PATCH, None, changes.body()),

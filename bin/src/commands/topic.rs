@@ -2,24 +2,16 @@
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::{Changes, key_value};
+use super::{Changes, Options, key_value};
 use crate::client::Client;
-use crate::output::{self, Output, cell};
-
-#[derive(Args)]
-pub(crate) struct Options {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    output: Output,
-}
+use crate::output::{self, cell};
 
 #[derive(Subcommand)]
-enum Command {
+pub(crate) enum Command {
     /// Create a topic, which SQL sees as kafka_topics.NAME
     #[command(
         after_help = "Example:\n  stoa topic create profiles --partitions 8 --set cleanup.policy=compact"
@@ -49,7 +41,7 @@ enum Command {
     Maintain { name: String },
 }
 
-pub(crate) fn run(client: &Client, Options { command, output }: Options) -> Result<()> {
+pub(crate) fn run(client: &Client, Options { command, output }: Options<Command>) -> Result<()> {
     match command {
         Command::Create { name, partitions, set } => {
             let body = json!({ "name": name, "partitions": partitions, "settings": set.into_iter().collect::<Value>() });

@@ -3,26 +3,19 @@
 use std::io::{self, BufRead, IsTerminal, Read};
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
+use super::Options;
 use crate::client::Client;
-use crate::output::{self, Output, cell};
+use crate::output::{self, cell};
 
 /// More than the server takes, so that it gives the refusal.
 const MAX_LINE_BYTES: u64 = 4096;
 
-#[derive(Args)]
-pub(crate) struct Options {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    output: Output,
-}
-
 #[derive(Subcommand)]
-enum Command {
+pub(crate) enum Command {
     /// Create a user. The password comes from standard input
     #[command(
         after_help = "Example:\n  stoa user create ana < password.txt\n  stoa acl add ana read --topic orders --group billing"
@@ -45,7 +38,7 @@ enum Command {
 }
 
 #[derive(Subcommand)]
-enum Key {
+pub(crate) enum Key {
     /// Make a key. Its secret is shown only now
     Create { name: String },
     /// End a key at once
@@ -62,7 +55,7 @@ fn new_password() -> Result<String> {
     line.context("give the password on standard input")
 }
 
-pub(crate) fn run(client: &Client, Options { command, output }: Options) -> Result<()> {
+pub(crate) fn run(client: &Client, Options { command, output }: Options<Command>) -> Result<()> {
     match command {
         Command::Create { name, admin } => {
             let body = json!({ "name": name, "password": new_password()?, "admin": admin });

@@ -5,20 +5,12 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::{Changes, key_value};
+use super::{Changes, Options, key_value};
 use crate::client::Client;
-use crate::output::{self, Output, cell};
-
-#[derive(Args)]
-pub(crate) struct Options {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    output: Output,
-}
+use crate::output::{self, cell};
 
 #[derive(Subcommand)]
-enum Command {
+pub(crate) enum Command {
     /// Create a view, and open its Kafka ports
     #[command(
         after_help = "Example:\n  stoa view create staging --listen 127.0.0.1:9192\n  stoa --view staging topic list"
@@ -55,7 +47,7 @@ enum Command {
 }
 
 #[derive(Args)]
-struct Listeners {
+pub(crate) struct Listeners {
     /// For Kafka clients. Shard n listens on this port plus n. Give it again for a second listener
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', required = true)]
     listen: Vec<String>,
@@ -70,7 +62,7 @@ impl Listeners {
     }
 }
 
-pub(crate) fn run(client: &Client, Options { command, output }: Options) -> Result<()> {
+pub(crate) fn run(client: &Client, Options { command, output }: Options<Command>) -> Result<()> {
     let listening = |view: &Value| {
         format!(
             "View {} listens on {}",

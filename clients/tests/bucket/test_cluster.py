@@ -8,7 +8,9 @@ import time
 import urllib.error
 import urllib.request
 
+import polars as pl
 import pytest
+from adbc_driver_flightsql import dbapi
 
 from harness.broker import Stoa, http
 from harness.cluster import Cluster
@@ -68,6 +70,26 @@ def test_any_node_answers_for_the_whole_cluster(nodes):
     request = urllib.request.Request(f"{one.url}/node/v1", b"x" * 100, {"stoa-pass": "guess"})
     with pytest.raises(urllib.error.HTTPError, match="403"):
         http.open(request)
+
+
+def test_flight_and_the_s3_face_show_every_nodes_rows(nodes, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    one, _ = members = [nodes.add(), nodes.add()]
+    nodes.await_balance(*members)
+    cluster = Cluster(one.bootstrap)
+    topic, records = cluster.create_topic(4), numbered("row", partitions=4)
+    cluster.produce(topic, records)
+    values = sorted(record.value.encode() for record in records)
+    for node in members:
+        with dbapi.connect(f"grpc://{node.http_address}", autocommit=True) as flight, flight.cursor() as cursor:
+            cursor.execute(f"SELECT value FROM kafka_topics.{topic}")
+            assert sorted(value for (value,) in cursor.fetchall()) == values
+    one.maintain(topic)
+    made_up = dict.fromkeys(["aws_access_key_id", "aws_secret_access_key", "aws_region"], "any")
+    for node in members:
+        options = made_up | {"aws_endpoint_url": f"http://{node.s3_address}"}
+        rows = pl.scan_parquet(f"s3://default/kafka_topics/{topic}/", storage_options=options).select("value")
+        assert sorted(rows.collect()["value"]) == values
 
 
 def test_every_node_opens_a_new_views_listener(nodes):

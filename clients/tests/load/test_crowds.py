@@ -15,23 +15,12 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from harness.broker import Stoa
 from harness.cluster import Cluster
 from harness.ledger import Ledger
+from harness.raw import receive, request, text
 from harness.waiting import settles
 
 pytestmark = [pytest.mark.stoa_only, pytest.mark.long, pytest.mark.timeout(400)]
 
 MIB = 1 << 20
-
-
-def request(api, version, body=b""):
-    return struct.pack(">ihhih", 10 + len(body), api, version, 7, -1) + body
-
-
-def text(name):
-    return struct.pack(">h", len(name)) + name.encode()
-
-
-def receive(connection):
-    return connection.recv(int.from_bytes(connection.recv(4, socket.MSG_WAITALL)), socket.MSG_WAITALL)
 
 
 @pytest.fixture
@@ -133,3 +122,15 @@ def test_a_thousand_topics_and_a_thousand_groups(broker, cluster, connect):
     groups = json.loads(broker.cli("group", "list", "--json"))
     assert {group["name"]: group["lag"] for group in groups} == dict.fromkeys(names, 1)
     assert broker.sql("SELECT text(value) AS v FROM kafka_topics.t500") == [{"v": "t500"}]
+
+
+def test_many_small_commits_to_a_wide_table_are_sealed_within_the_memory(broker, capped, cluster):
+    topic, producer = cluster.create_topic(1), Producer(cluster.settings | {"linger.ms": 0})
+    event = json.dumps({f"c{number}": number for number in range(500)})
+    broker.cli("produce", topic, stdin=event + "\n")
+    broker.cli("expansion", "create", topic, "--into", "wide", "--infer")
+    for _ in range(4000):
+        producer.produce(topic, '{"c7": 1}')
+        producer.flush()
+    broker.cli("table", "maintain", "wide")
+    assert broker.sql("SELECT sum(c7) AS n FROM wide") == [{"n": 4000}]

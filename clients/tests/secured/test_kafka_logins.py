@@ -2,15 +2,20 @@
 
 import os
 import signal
+import socket
 import ssl
+import struct
 import subprocess
+from contextlib import suppress
 
 import pytest
 
 from harness.cache import kafka_tool
 from harness.driver import Client
 from harness.process import run
+from harness.raw import request, text
 from harness.records import Record
+from harness.secured import password
 from harness.waiting import settles
 
 pytestmark = pytest.mark.stoa_only
@@ -76,6 +81,24 @@ def test_kafkas_acl_tool_grants_and_takes_away(broker, tmp_path):
     assert "name=priv, patternType=PREFIXED" in acls("--list --topic private --resource-pattern-type match")
     acls(f"--remove --force {rule}")
     assert "authorization failed" in kcat(broker, "-C -e -t private")
+
+
+def test_a_waiting_fetch_ends_when_its_client_closes_tls(broker):
+    context, idle = ssl.create_default_context(cafile=broker.certificate), broker.descriptors()
+    login = f"\0root\0{password('root')}".encode()
+    # It waits ten minutes for more bytes than there are.
+    fetch = struct.pack(">iiiibi", -1, 600_000, 1 << 20, 1 << 20, 0, 1) + text("orders")
+    for port in range(broker.port, broker.port + broker.shards):
+        with context.wrap_socket(socket.create_connection(("127.0.0.1", port)), server_hostname="localhost") as tls:
+            for asked in request(17, 1, text("PLAIN")), request(36, 0, struct.pack(">i", len(login)) + login):
+                tls.sendall(asked)
+                assert tls.recv(1000)[8:10] == bytes(2)
+            tls.sendall(request(1, 4, fetch + struct.pack(">iiqi", 1, 0, 0, 1 << 20)))
+            # Says goodbye, and does not wait for the server's.
+            tls.settimeout(0.5)
+            with suppress(OSError):
+                tls.unwrap()
+    settles(lambda: broker.descriptors() <= idle, True)
 
 
 def test_sighup_puts_a_new_certificate_on_every_port(broker):

@@ -15,7 +15,7 @@ use stoa_engine::ids::{Epoch, ShardId, TableId, ViewId};
 use stoa_engine::metrics::Traffic;
 
 use crate::Kafka;
-use crate::budget::{Budget, Lease};
+use crate::budget::{Budget, Loan};
 use crate::codec::text;
 use crate::frames::SMALL_BYTES;
 use crate::refusal::Refusal;
@@ -67,9 +67,9 @@ pub(crate) struct Broker {
 }
 
 /// One connection's place at a broker.
-pub(crate) struct Seat {
+pub(crate) struct Admission {
     pub(crate) broker: Rc<Broker>,
-    _lease: Lease,
+    _loan: Loan,
 }
 
 impl Broker {
@@ -106,11 +106,11 @@ impl Broker {
     }
 
     /// `None` if there is no room for another connection.
-    pub(crate) fn admit(self: &Rc<Self>) -> Option<Seat> {
+    pub(crate) fn admit(self: &Rc<Self>) -> Option<Admission> {
         let bytes = CONNECTION_BYTES + self.kafka.tls.as_ref().map_or(0, |_| TLS_BYTES);
-        let lease = self.budgets.connections.try_reserve(bytes)?;
+        let loan = self.budgets.connections.try_reserve(bytes)?;
         self.traffic().connections += 1;
-        Some(Seat { broker: self.clone(), _lease: lease })
+        Some(Admission { broker: self.clone(), _loan: loan })
     }
 
     /// The broker of each shard, in order.
@@ -180,7 +180,7 @@ impl Broker {
     }
 }
 
-impl Drop for Seat {
+impl Drop for Admission {
     fn drop(&mut self) {
         self.broker.traffic().connections -= 1;
     }

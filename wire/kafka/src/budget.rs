@@ -20,7 +20,7 @@ struct Account {
 }
 
 /// Gives its bytes back when it is dropped.
-pub(crate) struct Lease {
+pub(crate) struct Loan {
     budget: Budget,
     bytes: usize,
 }
@@ -49,33 +49,33 @@ impl Budget {
     }
 
     /// Accounts for memory that is in use already, even past the limit.
-    pub(crate) fn charge(&self, bytes: usize) -> Lease {
+    pub(crate) fn charge(&self, bytes: usize) -> Loan {
         self.0.used_bytes.update(|used| used + bytes);
-        Lease { budget: self.clone(), bytes }
+        Loan { budget: self.clone(), bytes }
     }
 
-    pub(crate) fn try_reserve(&self, bytes: usize) -> Option<Lease> {
+    pub(crate) fn try_reserve(&self, bytes: usize) -> Option<Loan> {
         (self.0.used_bytes.get() + bytes <= self.0.limit_bytes).then(|| self.charge(bytes))
     }
 
     /// `bytes` must be within the limit.
-    pub(crate) async fn reserve(&self, bytes: usize) -> Lease {
+    pub(crate) async fn reserve(&self, bytes: usize) -> Loan {
         if (bytes <= TRIFLE_BYTES || !self.is_wanted())
-            && let Some(lease) = self.try_reserve(bytes)
+            && let Some(loan) = self.try_reserve(bytes)
         {
-            return lease;
+            return loan;
         }
         let _first = self.0.queue.lock().await;
         loop {
             match self.try_reserve(bytes) {
-                Some(lease) => return lease,
+                Some(loan) => return loan,
                 None => self.0.returned.notified().await,
             }
         }
     }
 }
 
-impl Drop for Lease {
+impl Drop for Loan {
     fn drop(&mut self) {
         self.budget.0.used_bytes.update(|used| used - self.bytes);
         self.budget.0.returned.notify_waiters();

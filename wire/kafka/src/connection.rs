@@ -13,8 +13,8 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 
 use crate::api::{self, Header, Produced, Session};
-use crate::broker::{Broker, Seat};
-use crate::budget::Lease;
+use crate::broker::{Admission, Broker};
+use crate::budget::Loan;
 use crate::codec::Fatal;
 use crate::frames::Frames;
 use crate::login::Login;
@@ -42,12 +42,12 @@ pub(crate) struct Connection {
 struct Waiting {
     produced: Produced,
     arrived: Instant,
-    _lease: Lease,
+    _loan: Loan,
 }
 
 impl Connection {
-    pub(crate) async fn serve(seat: Seat, socket: TcpStream, peer: SocketAddr) {
-        let (broker, deadline) = (seat.broker.clone(), Instant::now() + LOGIN_TIME);
+    pub(crate) async fn serve(admission: Admission, socket: TcpStream, peer: SocketAddr) {
+        let (broker, deadline) = (admission.broker.clone(), Instant::now() + LOGIN_TIME);
         let socket =
             match timeout_at(deadline, Socket::new(socket, broker.kafka.tls.as_ref())).await {
                 Ok(Ok(socket)) => socket,
@@ -150,7 +150,7 @@ impl Connection {
                 api::produce(&self.broker, &self.login.principal, &header, body)?
             {
                 self.waiting.push_back(Waiting {
-                    _lease: responses.charge(produced.size_bytes()),
+                    _loan: responses.charge(produced.size_bytes()),
                     produced,
                     arrived,
                 });
@@ -186,7 +186,7 @@ impl Connection {
         };
         self.broker.traffic().record(header.name(), arrived.elapsed());
         self.frames.advance(size_bytes);
-        let _lease = responses.charge(response.iter().map(|part| part.len()).sum());
+        let _loan = responses.charge(response.iter().map(|part| part.len()).sum());
         self.socket.write(responses, response.iter().map(|part| &part[..])).await?;
         Ok(size_bytes)
     }

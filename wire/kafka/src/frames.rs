@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use crate::budget::{Budget, Lease};
+use crate::budget::{Budget, Loan};
 use crate::codec::Fatal;
 use crate::socket::Socket;
 
@@ -28,7 +28,7 @@ pub(crate) struct Frames {
     /// Where the next frame starts in the buffer.
     start: usize,
     /// Set while the buffer is one large request's own, with when that began.
-    large: Option<(Lease, Instant)>,
+    large: Option<(Loan, Instant)>,
 }
 
 impl Frames {

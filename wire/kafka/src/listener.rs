@@ -101,8 +101,8 @@ async fn accept(broker: Rc<Broker>, listener: TcpListener) {
             Some(_) = connections.join_next() => continue,
         };
         match (accepted, broker.admit()) {
-            (Ok((socket, peer)), Some(seat)) => {
-                drop(connections.spawn_local(Connection::serve(seat, socket, peer)))
+            (Ok((socket, peer)), Some(admission)) => {
+                drop(connections.spawn_local(Connection::serve(admission, socket, peer)))
             }
             (Ok((_, peer)), None) => {
                 tracing::warn!(%peer, "refused a connection; more need a larger --memory")

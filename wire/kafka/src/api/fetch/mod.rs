@@ -71,12 +71,12 @@ pub(super) async fn handle(
         let _ = timeout_at(deadline, session.watch.moved()).await;
     };
 
-    let lease = call.budgets.responses.reserve(ready_bytes.min(max_bytes)).await;
+    let loan = call.budgets.responses.reserve(ready_bytes.min(max_bytes)).await;
     let (answers, damaged) = read(call, found, max_bytes, ready_bytes).await;
     let got_records =
         |answer: &Answer| answer.outcome.as_ref().is_ok_and(|(_, records)| !records.is_empty());
     if damaged && !answers.iter().any(got_records) {
-        drop(lease);
+        drop(loan);
         // The client will ask again at once, and each failure is logged.
         sleep_until(deadline).await;
     }

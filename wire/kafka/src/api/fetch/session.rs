@@ -17,7 +17,7 @@ use stoa_engine::read::PartitionReader;
 use stoa_engine::shard::{Bounds, Shard};
 
 use crate::api::Call;
-use crate::budget::Lease;
+use crate::budget::Loan;
 use crate::refusal::Refusal;
 
 /// Longer than any topic's. A name is hashed once for each of its partitions.
@@ -62,7 +62,7 @@ pub(crate) struct Session {
     /// The partitions that may have something to tell, in the order of their turns.
     due: IndexSet<Key, RandomState>,
     pub(super) watch: Watch,
-    lease: Option<Lease>,
+    loan: Option<Loan>,
 }
 
 impl Session {
@@ -95,12 +95,12 @@ impl Session {
         };
         session.update(call.version, request);
         session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
-        session.lease = None;
+        session.loan = None;
         if request.session_epoch >= 0 {
-            session.lease =
+            session.loan =
                 call.budgets.connections.try_reserve(PARTITION_BYTES * session.entries.len());
         }
-        match (session.id, &session.lease) {
+        match (session.id, &session.loan) {
             (0, Some(_)) => {
                 session.id = call.last_session_id.get() % i32::MAX + 1;
                 call.last_session_id.set(session.id);
@@ -121,7 +121,7 @@ impl Session {
             keys,
             due,
             watch: Watch::new(call.shard.clone()),
-            lease: None,
+            loan: None,
         }
     }
 
