@@ -47,6 +47,14 @@ impl Store {
         }
     }
 
+    fn is_directory_name(name: &str) -> bool {
+        let numbers =
+            name.strip_prefix(SHARD_PREFIX).map(|rest| rest.split_once('.').unwrap_or((rest, "0")));
+        let parsed =
+            numbers.and_then(|(shard, layout)| Some((layout.parse().ok()?, shard.parse().ok()?)));
+        parsed.is_some_and(|(layout, shard)| name == Store::directory_name(layout, ShardId(shard)))
+    }
+
     /// Removes the segments and sealed files of each shard's directory whose name `is_obsolete`,
     /// and the directory too, unless it holds something else.
     pub(crate) fn remove_directories(
@@ -55,7 +63,7 @@ impl Store {
         is_obsolete: impl Fn(&str) -> bool,
     ) -> Result<(), StorageError> {
         let names = disk.list(data_directory).at(data_directory)?;
-        for name in names.iter().filter(|name| name.starts_with(SHARD_PREFIX) && is_obsolete(name))
+        for name in names.iter().filter(|name| Store::is_directory_name(name) && is_obsolete(name))
         {
             let directory = data_directory.join(name);
             let mut files = disk.list(&directory).at(&directory)?;

@@ -412,6 +412,18 @@ impl Shard {
         unfinished.into_iter().map(|(id, _)| id).collect()
     }
 
+    /// For a history that has lost its end, and has no transaction open. A producer may be in the
+    /// middle of a lost transaction, at any later epoch, and must not commit the rest of it.
+    pub(crate) fn fence_transactional_producers(&mut self) {
+        let all = self.state.transactions.iter().map(|(id, record)| (id.clone(), record.clone()));
+        for (id, record) in all.collect::<Vec<_>>() {
+            let timed_out = record.former.filter(|_| record.state == CompleteAbort);
+            let former = timed_out.or(Some(record.producer));
+            let producer = Producer { id: self.new_producer_id(), epoch: 0 };
+            self.store_transaction(&id, Transaction { producer, former, state: Empty, ..record });
+        }
+    }
+
     pub(crate) fn expire_transactional_ids(&mut self) {
         let all = &self.state.transactions;
         let mut idle: Vec<_> = all

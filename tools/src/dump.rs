@@ -49,8 +49,8 @@ pub(crate) struct Options {
     limit: Option<usize>,
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
-    #[arg(long, default_value = "default")]
-    view: String,
+    #[command(flatten)]
+    scope: crate::Scope,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -100,8 +100,7 @@ impl Prune for Wanted {
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    let directory = crate::open(&options.dir)?;
-    let table = crate::find_table(&directory, &options.view, &options.topic)?;
+    let (directory, table) = options.scope.open(&options.dir, &options.topic)?;
     ensure!(
         table.is_topic(),
         "{} is not a topic; `stoa-tools export` writes any table",

@@ -24,13 +24,12 @@ pub(crate) struct Options {
     /// The file to write. It must not exist
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
-    #[arg(long, default_value = "default")]
-    view: String,
+    #[command(flatten)]
+    scope: crate::Scope,
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    let directory = crate::open(&options.dir)?;
-    let table = crate::find_table(&directory, &options.view, &options.table)?;
+    let (directory, table) = options.scope.open(&options.dir, &options.table)?;
     let schema = Arc::new(table.schema().project(&Vec::from_iter(0..table.visible_columns()))?);
     let scan = Arc::new(Scan::new(&directory.snapshots(&table)?, schema.clone(), None));
     let file = File::create_new(&options.output)

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 use stoa_engine::catalog::Table;
 use stoa_engine::offline::DataDirectory;
 
@@ -58,17 +58,33 @@ fn open(path: &Path) -> Result<DataDirectory> {
     Ok(DataDirectory::open(Arc::new(mapped::MappedDisk), path)?)
 }
 
-/// `name` is a topic's, or `SCHEMA.TABLE`.
-fn find_table(directory: &DataDirectory, view: &str, name: &str) -> Result<Arc<Table>> {
-    let view = directory.catalog().view_named(view)?;
-    let qualified = |table: &&Arc<Table>| {
-        name == format!("{}.{}", table.name.schema, table.name.table)
-            || name == table.name.to_string()
-    };
-    let table = view.topic(name).ok().or_else(|| view.tables().find(qualified));
-    table.cloned().with_context(|| {
-        format!("there is no topic or table named {name:?}; `stoa-tools inspect` lists them")
-    })
+#[derive(Args)]
+struct Scope {
+    #[arg(long, default_value = "default")]
+    view: String,
+    /// Leave out the rows that only the directory's replica has
+    #[arg(long)]
+    local_only: bool,
+}
+
+impl Scope {
+    /// `name` is a topic's, or `SCHEMA.TABLE`.
+    fn open(&self, path: &Path, name: &str) -> Result<(DataDirectory, Arc<Table>)> {
+        let mut directory = open(path)?;
+        if self.local_only {
+            directory.keep_to_local_files();
+        }
+        let view = directory.catalog().view_named(&self.view)?;
+        let qualified = |table: &&Arc<Table>| {
+            name == format!("{}.{}", table.name.schema, table.name.table)
+                || name == table.name.to_string()
+        };
+        let table = view.topic(name).ok().or_else(|| view.tables().find(qualified));
+        let table = table.cloned().with_context(|| {
+            format!("there is no topic or table named {name:?}; `stoa-tools inspect` lists them")
+        })?;
+        Ok((directory, table))
+    }
 }
 
 fn grid<const N: usize>(

@@ -2,11 +2,15 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
+import threading
 import time
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import polars as pl
 import pytest
@@ -81,7 +85,10 @@ def test_flight_and_the_s3_face_show_every_nodes_rows(nodes, monkeypatch):
     cluster.produce(topic, records)
     values = sorted(record.value.encode() for record in records)
     for node in members:
-        with dbapi.connect(f"grpc://{node.http_address}", autocommit=True) as flight, flight.cursor() as cursor:
+        with (
+            dbapi.connect(f"grpc://{node.http_address}", autocommit=True) as flight,
+            flight.cursor() as cursor,
+        ):
             cursor.execute(f"SELECT value FROM kafka_topics.{topic}")
             assert sorted(value for (value,) in cursor.fetchall()) == values
     one.maintain(topic)
@@ -127,6 +134,48 @@ def test_shards_move_to_a_new_node_and_from_a_stopped_one_without_copying(nodes,
     ledger.move_to(second)
     ledger.check()
     assert sealed.items() <= store.objects(nodes.url).items()
+
+
+def test_a_write_that_commits_during_a_handover_is_answered_as_done(nodes):
+    # Each write waits for its commit, so some are waiting whenever a shard moves.
+    first = nodes.add(["--linger", "500ms"])
+    first.cli("topic", "create", "t", "--partitions", "4")
+    moved = threading.Event()
+
+    def write(partition):
+        command = [first.binary, "produce", "t", "--partition", str(partition), "--url", first.url]
+        done = 0
+        while not moved.is_set():
+            done += subprocess.run(command, input=b"x\n", capture_output=True).returncode == 0
+        return done
+
+    with ThreadPoolExecutor(4) as pool:
+        counts = pool.map(write, range(4))
+        try:
+            wait_for("the first writes", lambda: count(first, "t") >= 4)
+            nodes.await_balance(first, nodes.add())
+        finally:
+            moved.set()
+    assert count(first, "t") == sum(counts)
+
+
+@pytest.mark.long
+def test_a_node_whose_disk_fails_gives_its_shards_up_until_it_works_again(nodes):
+    ailing, other = nodes.add(), nodes.add()
+    nodes.await_balance(ailing, other)
+    ledger = Ledger(other)
+    ledger.write(40)
+    shutil.rmtree(ailing.data / "cache")
+    # The next segment needs a new file.
+    with suppress(AssertionError):
+        other.maintain(ledger.topic)
+    nodes.await_balance(other)
+    assert "until its disk works again" in ailing.log.read_text()
+    assert ledger.write(40) == 40
+    (ailing.data / "cache").mkdir()
+    nodes.await_balance(ailing, other)
+    ledger.move_to(ailing)
+    ledger.check()
 
 
 def test_a_directory_becomes_a_cluster(nodes, store, tmp_path):

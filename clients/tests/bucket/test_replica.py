@@ -1,10 +1,11 @@
 """`--replicate-to` and `stoa restore`, against a real store."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from harness.broker import Stoa
@@ -137,8 +138,13 @@ def test_with_a_budget_old_sealed_files_are_read_from_the_bucket(site, store):
     machine.crash_and_restart()
     ledger.check()
     assert list(machine.data.glob("cache/*"))
+    assert ledger.write(4) == 4
     machine.stop()
     assert "is sound" in machine.tools("verify")
+    with pytest.raises(AssertionError, match="--local-only"):
+        machine.tools("dump", "--topic", ledger.topic)
+    dumped = machine.tools("dump", "--topic", ledger.topic, "--local-only", "--format", "json").splitlines()
+    assert 4 <= len(dumped) < 604
     machine.flags = []
     assert f"only in {site.url}" in refusal(machine)
 
@@ -189,6 +195,47 @@ def test_a_restore_has_all_of_each_transaction_or_none(site):
     )
     assert sorted(int(row["number"]) for row in rows) == list(range(max(21, len(rows))))
     assert {row["copies"] for row in rows} == {2}
+
+
+def test_a_transaction_that_was_half_copied_cannot_commit_after_a_restore(site):
+    machine = site.machine()
+    machine.start()
+    cluster = Cluster(machine.bootstrap)
+    topic, producer = cluster.create_topic(1), cluster.transactional_producer("writer")
+    producer.begin_transaction()
+    for value in "copied", "lost":
+        await_copy(machine)
+        site.gateway.fault = Fault.DOWN if value == "lost" else Fault.NONE
+        producer.produce(topic, value)
+        producer.flush()
+    machine.kill()
+    site.gateway.fault = Fault.NONE
+    shutil.rmtree(machine.data)
+    site.restore().data.rename(machine.data)
+    machine.start()
+    with pytest.raises(KafkaException):
+        producer.commit_transaction(30)
+    successor = cluster.transactional_producer("writer")
+    successor.begin_transaction()
+    successor.produce(topic, "next")
+    successor.commit_transaction()
+    assert [each.value for each in cluster.records(topic)] == ["next"]
+
+
+def test_an_old_backup_that_has_run_alone_cannot_overwrite_the_replica(site):
+    machine, backup = site.machine(), site.machine()
+    machine.start()
+    machine.stop()
+    shutil.copytree(machine.data, backup.data)
+    machine.start()
+    Ledger(machine).write(10)
+    machine.stop()
+    backup.flags = []
+    for _ in range(3):
+        backup.start()
+        backup.stop()
+    backup.flags = machine.flags
+    assert "an old copy" in refusal(backup)
 
 
 @pytest.mark.parametrize("flag", ["--replicate-to", "--cluster"])

@@ -89,7 +89,9 @@ def test_a_waiting_fetch_ends_when_its_client_closes_tls(broker):
     # It waits ten minutes for more bytes than there are.
     fetch = struct.pack(">iiiibi", -1, 600_000, 1 << 20, 1 << 20, 0, 1) + text("orders")
     for port in range(broker.port, broker.port + broker.shards):
-        with context.wrap_socket(socket.create_connection(("127.0.0.1", port)), server_hostname="localhost") as tls:
+        with context.wrap_socket(
+            socket.create_connection(("127.0.0.1", port)), server_hostname="localhost"
+        ) as tls:
             for asked in request(17, 1, text("PLAIN")), request(36, 0, struct.pack(">i", len(login)) + login):
                 tls.sendall(asked)
                 assert tls.recv(1000)[8:10] == bytes(2)

@@ -150,6 +150,11 @@ impl Disk for BucketDisk {
         Ok(())
     }
 
+    /// The next owner may have looked for orphans before this one was uploaded.
+    fn discard(&self, path: &Path) -> io::Result<()> {
+        self.shelf.bucket.delete(&[sealed_object(self.shard, path)]).or_else(|_| self.remove(path))
+    }
+
     fn space(&self, _: &Path) -> io::Result<Space> {
         self.shelf.scratch.space()
     }

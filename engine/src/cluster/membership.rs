@@ -24,9 +24,9 @@ use crate::ids::Nonce;
 use crate::record::Record;
 
 pub(crate) const BEAT_MS: i64 = SECOND_MS;
-pub(crate) const LEASE_MS: i64 = 6 * SECOND_MS;
+const LEASE_MS: i64 = 6 * SECOND_MS;
 /// It is longer than a lease by more than two clocks can drift apart.
-const SILENCE_MS: i64 = 7 * SECOND_MS;
+pub(crate) const SILENCE_MS: i64 = 7 * SECOND_MS;
 const ROSTER_NAME: &str = "cluster/roster";
 
 /// While it holds, the node's shards are its own, and it has every catalog that has been answered.

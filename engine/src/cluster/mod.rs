@@ -23,7 +23,7 @@ mod upload;
 pub(crate) use catalog::{CATALOG_NAME, Stored};
 pub(crate) use disk::{BucketDisk, Shelf};
 pub(crate) use envelope::{Arrivals, Envelope};
-pub(crate) use membership::{BEAT_MS, LEASE_MS, Lease, Membership};
+pub(crate) use membership::{BEAT_MS, Lease, Membership, SILENCE_MS};
 pub use roster::Address;
 pub(crate) use roster::{Listener, Member, Roster, Serving};
 pub use upload::upload;

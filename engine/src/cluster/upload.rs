@@ -36,13 +36,22 @@ pub(crate) fn upload_on(
     };
     let unfinished = match bucket.read::<Stored>(CATALOG_NAME)? {
         Some((stored, _)) if !stored.is_uploading => return Err(taken()),
-        found => found.map(|(_, version)| version),
+        found => found,
     };
     bucket.check_patiently(&*clock)?;
     let (catalog, shards) = open_shards(&disk, &clock, directory)?;
+    // It may be running still, and would go on to overwrite this one's objects.
+    let identity = |catalog: &Catalog| catalog.views().next().map(|view| view.cluster_id.clone());
+    if unfinished.as_ref().is_some_and(|(other, _)| identity(&other.catalog) != identity(&catalog))
+    {
+        let detail = "the upload of another directory has begun there; use another prefix";
+        return Err(StorageError::unusable(&bucket.path(""), detail));
+    }
     let mut stored = Stored::new(catalog.clone(), &*clock);
     stored.is_uploading = true;
-    let version = stored.create(bucket, unfinished.as_ref())?.ok_or_else(taken)?;
+    let version = stored
+        .create(bucket, unfinished.as_ref().map(|(_, version)| version))?
+        .ok_or_else(taken)?;
     for shard in &shards {
         upload_shard(bucket, shard, Nonce::new(&*clock)).at(&bucket.path(""))?;
     }

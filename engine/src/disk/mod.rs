@@ -47,6 +47,10 @@ pub trait Disk: Debug + Send + Sync {
     fn flush_directory(&self, directory: &Path) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
+    /// Removes a file that no commit has ever named.
+    fn discard(&self, path: &Path) -> io::Result<()> {
+        self.remove(path)
+    }
     /// Removes a directory that is empty.
     fn remove_directory(&self, _directory: &Path) -> io::Result<()> {
         Ok(())

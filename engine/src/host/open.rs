@@ -98,6 +98,7 @@ pub(super) enum Remote {
         key: Vec<u8>,
         lease: Arc<Lease>,
         disks: Vec<Arc<BucketDisk>>,
+        scratch: Arc<Scratch>,
         cache: Arc<SealedCache>,
         /// To be set once there is one.
         engine: Arc<OnceLock<Weak<Shared>>>,
@@ -250,12 +251,9 @@ impl Opener<'_> {
         }
         Link::check_all_local(&**self.disk, directory)?;
         let contexts = self.contexts(&catalog, memory, &Destination::Disk, |_| self.disk.clone());
-        Ok(Opened {
-            shards: self.open_shards(contexts, &catalog, mode)?,
-            catalog,
-            memory,
-            remote: Remote::None,
-        })
+        let shards = self.open_shards(contexts, &catalog, mode)?;
+        Link::part_ways(self.disk, directory, &shards)?;
+        Ok(Opened { shards, catalog, memory, remote: Remote::None })
     }
 
     fn open_shards(
@@ -297,10 +295,7 @@ impl Opener<'_> {
             });
         let (shards, has_connected) =
             (self.open_shards(contexts, &catalog, mode)?, link.link.has_connected);
-        let recovered = Reach {
-            layout: catalog.layout,
-            ends: shards.iter().map(|shard| shard.recovered).collect(),
-        };
+        let recovered = Reach::recovered(&shards);
         let mut copier =
             Box::new(Copier::new(bucket.clone(), self.clock.clone(), link, recovered, kept_bytes)?);
         match copier.connect(catalog.shards) {
@@ -331,8 +326,12 @@ impl Opener<'_> {
         self.check_count(&catalog, &bucket.path(""), "")?;
         let (memory, (scratch, cache)) =
             (self.plan_memory(catalog.shards)?, self.cache(bucket, self.config.local_bytes)?);
-        let shelf =
-            Shelf { bucket: bucket.clone(), scratch, cache: cache.clone(), clock: clock.clone() };
+        let shelf = Shelf {
+            bucket: bucket.clone(),
+            scratch: scratch.clone(),
+            cache: cache.clone(),
+            clock: clock.clone(),
+        };
         let engine = Arc::new(OnceLock::<Weak<Shared>>::new());
         let disks = catalog.shard_ids().map(|shard| {
             let engine = engine.clone();
@@ -357,6 +356,7 @@ impl Opener<'_> {
             key: key.concat(),
             lease,
             disks,
+            scratch,
             cache,
             engine,
         };

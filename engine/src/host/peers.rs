@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use super::node::Node;
 use super::question::{AnyQuestion, Outcome, Question};
 use super::{Engine, LocalShard, Shared};
-use crate::cluster::{Envelope, LEASE_MS, Member, Roster, Stored};
+use crate::cluster::{Envelope, Member, Roster, SILENCE_MS, Stored};
 use crate::disk::{Access, AlignedBuffer, File, SECTOR_BYTES};
 use crate::ids::{Epoch, SegmentNumber, ShardId};
 use crate::shard::Unavailable;
@@ -107,12 +107,12 @@ impl Node {
     }
 
     /// Blocks until every node that serves has the catalog that was just stored. One that does not
-    /// answer has either read it or lost its lease, once a lease's time has passed.
+    /// answer has either read it or lost its lease, by the time that it could be evicted.
     pub(super) fn spread_catalog(
         &self,
         adopt_here: impl FnOnce() -> BTreeSet<ShardId>,
     ) -> BTreeSet<ShardId> {
-        let deadline = Instant::now() + Duration::from_millis(LEASE_MS as u64);
+        let deadline = Instant::now() + Duration::from_millis(SILENCE_MS as u64);
         // A node that joins after this reads the catalog after that.
         let nodes = Roster::read_nodes(&*self.bucket);
         let others = nodes.iter().flatten().filter(|member| member.id != self.id());

@@ -87,8 +87,10 @@ questions!(
 impl Engine {
     async fn ask_here<Q: Question>(&self, shard: ShardId, question: Q) -> Outcome<Q::Answer> {
         let Some(term) = self.term_of(shard) else { return Outcome::NotServed };
+        // A write that is durable stays done when its shard is handed over.
+        let holds = || self.term_of(shard) == Some(term) || !Q::IS_REPEATABLE && self.is_current();
         match self.shard(shard).run(|shard| question.answer(shard)).await {
-            Ok(Ok(answer)) if self.term_of(shard) == Some(term) => Outcome::Answered(answer),
+            Ok(Ok(answer)) if holds() => Outcome::Answered(answer),
             _ => Outcome::Unknown,
         }
     }

@@ -195,7 +195,7 @@ fn attach(shared: &mut Shared, remote: Remote) -> io::Result<(Option<Duty>, Opti
                 None,
             ))
         }
-        Remote::Cluster { config, key, lease, disks, cache, engine: slot } => {
+        Remote::Cluster { config, key, lease, disks, scratch, cache, engine: slot } => {
             let messenger = tokio::runtime::Builder::new_multi_thread()
                 .worker_threads(1)
                 .thread_name("stoa-node")
@@ -228,7 +228,7 @@ fn attach(shared: &mut Shared, remote: Remote) -> io::Result<(Option<Duty>, Opti
             let duty = move |engine: Engine, _| {
                 slot.get_or_init(|| Arc::downgrade(&engine.0));
                 runtime.spawn(Node::keep_collecting(engine.clone(), cache, delay_ms));
-                NodeDuty::run(engine, membership, &woken);
+                NodeDuty::run(engine, membership, scratch, &woken);
             };
             Ok((Some(Box::new(duty)), Some(messenger)))
         }

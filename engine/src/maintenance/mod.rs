@@ -138,7 +138,7 @@ impl<A: ShardAccess> Maintainer<A> {
         let outcome = self.shard.call(move |shard| shard.edit(epoch, edit))?;
         if outcome.is_err() {
             // A file that stays is an orphan, which the next recovery removes.
-            added.iter().for_each(|path| drop(self.store().disk.remove(path)));
+            added.iter().for_each(|path| drop(self.store().disk.discard(path)));
         }
         Ok(outcome?)
     }

@@ -71,7 +71,27 @@ pub(crate) fn open_shards(
             Mode::Recover,
         )
     });
-    Ok((catalog.clone(), shards.collect::<Result<_, _>>()?))
+    let shards = shards.collect::<Result<Vec<_>, _>>()?;
+    Link::part_ways(disk, path, &shards)?;
+    Ok((catalog, shards))
+}
+
+/// Finishes those that are decided, and aborts the others as a timeout would.
+pub(crate) fn end_transactions(shards: &mut [Shard]) -> Result<(), StorageError> {
+    for coordinator in 0..shards.len() {
+        let ids = shards[coordinator].unfinished_transactions_at(i64::MAX);
+        shards[coordinator].run_until_settled()?;
+        let decisions: Vec<_> =
+            ids.iter().filter_map(|id| shards[coordinator].decision(id)).collect();
+        for shard in shards.iter_mut() {
+            decisions.iter().for_each(|decision| shard.mark(decision));
+            shard.run_until_settled()?;
+        }
+        ids.iter()
+            .zip(&decisions)
+            .for_each(|(id, decision)| shards[coordinator].complete_transaction(id, decision));
+    }
+    Ok(())
 }
 
 fn check_has_catalog(disk: &dyn Disk, path: &Path) -> Result<(), StorageError> {
@@ -147,6 +167,18 @@ impl DataDirectory {
         self.tier.as_deref().filter(|_| matches!(source.location, Location::Sealed(_)) && is_gone())
     }
 
+    /// From now on, tables lack the rows that only the replica has.
+    pub fn keep_to_local_files(&mut self) {
+        let mut shards = std::mem::take(&mut self.shards);
+        for StoppedShard { store, state, .. } in shards.iter_mut().flatten() {
+            for table in state.tables.values_mut() {
+                Arc::make_mut(&mut table.sources)
+                    .retain(|source| self.only_in(store, source).is_none());
+            }
+        }
+        self.shards = shards;
+    }
+
     fn sound_shards(&self) -> Result<Vec<&StoppedShard>, StorageError> {
         let sound = self.shards.iter().map(|shard| {
             let shard = shard.as_ref().map_err(Clone::clone)?;
@@ -170,7 +202,7 @@ impl DataDirectory {
             Some(url) => Err(StorageError::unusable(
                 &self.path,
                 format!(
-                    "some rows of {} are only in {url}; read them through the server",
+                    "some rows of {} are only in {url}; read them through the server, or leave them out with --local-only",
                     table.name
                 ),
             )),

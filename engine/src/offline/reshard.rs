@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{CACHE_BYTES, open_shards};
+use super::{CACHE_BYTES, end_transactions, open_shards};
 use crate::catalog::{Catalog, Table};
 use crate::clock::{Clock, SystemClock};
 use crate::disk::Disk;
@@ -73,24 +73,6 @@ fn remove_other_layouts(
     let kept: Vec<_> =
         catalog.shard_ids().map(|id| Store::directory_name(catalog.layout, id)).collect();
     Store::remove_directories(disk, path, |name| !kept.iter().any(|kept| kept == name))
-}
-
-/// Finishes those that are decided, and aborts the others as a timeout would.
-fn end_transactions(shards: &mut [Shard]) -> Result<(), StorageError> {
-    for coordinator in 0..shards.len() {
-        let ids = shards[coordinator].unfinished_transactions_at(i64::MAX);
-        shards[coordinator].run_until_settled()?;
-        let decisions: Vec<_> =
-            ids.iter().filter_map(|id| shards[coordinator].decision(id)).collect();
-        for shard in shards.iter_mut() {
-            decisions.iter().for_each(|decision| shard.mark(decision));
-            shard.run_until_settled()?;
-        }
-        ids.iter()
-            .zip(&decisions)
-            .for_each(|(id, decision)| shards[coordinator].complete_transaction(id, decision));
-    }
-    Ok(())
 }
 
 fn seal_all(mut shard: Shard) -> Result<Shard, MaintenanceError> {

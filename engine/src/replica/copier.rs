@@ -91,7 +91,7 @@ impl Copier {
             )),
             Some((head, _)) if head.life != self.life && !self.reach.covers(&head.reach()) => Err(self.refusal(
                 "it has commits that this data directory lacks, so the directory is an old copy. \
- `stoa restore` makes a current one",
+                 `stoa restore` makes a current one",
             )),
             _ => Ok(found),
         }

@@ -10,6 +10,7 @@ use crate::disk::Disk;
 use crate::error::{At, StorageError};
 use crate::ids::{Nonce, SegmentNumber};
 use crate::record::Record;
+use crate::shard::Shard;
 
 const FILE_NAME: &str = "replica";
 /// It is written first, so it is never the older of the two.
@@ -31,12 +32,20 @@ pub(crate) struct Link {
 /// How far the shards have got.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Reach {
-    pub(crate) layout: u32,
+    pub(super) layout: u32,
     /// Each shard's newest segment, and its length.
-    pub(crate) ends: Vec<(SegmentNumber, u64)>,
+    pub(super) ends: Vec<(SegmentNumber, u64)>,
 }
 
 impl Reach {
+    /// Before these shards were opened.
+    pub(crate) fn recovered(shards: &[Shard]) -> Reach {
+        Reach {
+            layout: shards[0].catalog.layout,
+            ends: shards.iter().map(|shard| shard.recovered).collect(),
+        }
+    }
+
     pub(super) fn covers(&self, other: &Reach) -> bool {
         self.layout > other.layout
             || self.layout == other.layout
@@ -63,6 +72,20 @@ impl Link {
             loaded => loaded,
         };
         exists.then(load).transpose()
+    }
+
+    /// For whoever writes the directory and not its replica. What it writes must not make an old
+    /// backup look newer than the replica.
+    pub(crate) fn part_ways(
+        disk: &Arc<dyn Disk>,
+        directory: &Path,
+        shards: &[Shard],
+    ) -> Result<(), StorageError> {
+        let Some(link) = Link::find(&**disk, directory)?.filter(|link| link.reach.is_none()) else {
+            return Ok(());
+        };
+        LinkFile { link, disk: disk.clone(), directory: directory.to_owned() }
+            .change(|link| link.reach = Some(Reach::recovered(shards)))
     }
 
     /// For whoever needs every file, and has no bucket or another one.

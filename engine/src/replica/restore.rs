@@ -1,5 +1,6 @@
 //! Makes a data directory from a replica, and takes the replica from its old writer.
 
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use crate::disk::{Access, DirectoryLock, Disk, OsDisk};
 use crate::error::{At, StorageError};
 use crate::ids::{Epoch, Nonce, Offset, TablePartition};
 use crate::memory::MemoryPlan;
+use crate::offline::end_transactions;
 use crate::segment::{HEAD_BYTES, Manifest};
 use crate::shard::recovery::Mode;
 use crate::shard::{Change, Shard, ShardContext};
@@ -100,6 +102,8 @@ pub(crate) fn restore_on(
         }
         shards.push(shard);
     }
+    end_transactions(&mut shards)?;
+    shards.iter_mut().for_each(Shard::fence_transactional_producers);
     cut_offsets_back(&mut shards, options.forget_offsets);
     shards.iter_mut().try_for_each(Shard::run_until_settled)?;
 
@@ -170,7 +174,13 @@ fn fetch_sealed(bucket: &(dyn Bucket + 'static), shard: &Shard) -> Result<(), St
             sealed_object(store.shard, &path),
             store.disk.create(&path, Access::Cached).at(&path)?,
         );
-        bucket.download(&object, sealed.length, &*file).at(&bucket.path(&object))?;
+        match bucket.download(&object, sealed.length, &*file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let detail = "it is gone; --leave-sealed restores everything else";
+                return Err(StorageError::unusable(&bucket.path(&object), detail));
+            }
+            downloaded => downloaded.at(&bucket.path(&object))?,
+        }
         file.flush().at(&path)?;
     }
     store.disk.flush_directory(&store.directory).at(&store.directory)

@@ -1,6 +1,7 @@
 //! What the replica has of one shard, and copying the rest.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use super::ahead::Ahead;
@@ -45,8 +46,16 @@ impl ShardCopy {
                 if is_late() {
                     return Ok(false);
                 }
-                let opened = store.disk.open(&path, Access::Direct).at(&path)?;
-                bucket.upload(&object, &*opened).at(&path)?;
+                match store.disk.open(&path, Access::Direct) {
+                    // Waiting would not bring it back, and would cost the replica all later commits.
+                    Err(error) if error.kind() == ErrorKind::NotFound => {
+                        tracing::error!(
+                            ?path,
+                            "a sealed file is neither on the disk nor in the replica"
+                        )
+                    }
+                    opened => opened.and_then(|file| bucket.upload(&object, &*file)).at(&path)?,
+                }
                 self.sealed.insert(object);
             }
         }

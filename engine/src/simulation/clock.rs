@@ -28,6 +28,7 @@ impl Clock for SimulatedClock {
     }
 
     fn unique_id(&self) -> [u8; 16] {
-        (1 << 127 | u128::from(self.ids.fetch_add(1, Ordering::Relaxed))).to_be_bytes()
+        // A cluster ID keeps only the front.
+        (1 << 127 | u128::from(self.ids.fetch_add(1, Ordering::Relaxed)) << 64).to_be_bytes()
     }
 }

@@ -10,13 +10,14 @@ use super::model::require;
 use super::seeds;
 use super::workload::{Run, SEGMENT_BYTES};
 use crate::bucket::{Scratch, SealedCache, SimulatedBucket};
+use crate::catalog::Catalog;
 use crate::cluster::{BucketDisk, Shelf, Stored, upload_on};
 use crate::disk::{Operation, SimulatedDisk};
 use crate::error::{At, StorageError};
 use crate::ids::{SegmentNumber, ShardId};
-use crate::maintenance::Maintainer;
+use crate::maintenance::{Maintainer, ShardAccess};
 use crate::shard::recovery::Mode;
-use crate::shard::{Change, Destination, Shard, ShardContext};
+use crate::shard::{Change, Destination, Shard, ShardContext, Unavailable};
 use crate::store::Store;
 
 /// A node with an empty disk, which has fenced the shard's old owner.
@@ -199,6 +200,41 @@ fn removed_files_leave_the_bucket_only_when_their_time_has_come() {
 }
 
 #[test]
+fn a_file_that_is_finished_after_its_shard_has_moved_leaves_the_bucket() {
+    /// Gives the shard up between the upload of a file and its edit.
+    struct Moving<'a>(&'a Bench, &'a BucketDisk, &'a dyn Fn() -> usize);
+
+    impl ShardAccess for Moving<'_> {
+        fn call<T: Send + 'static>(
+            &self,
+            work: impl FnOnce(&mut Shard) -> T + Send + 'static,
+        ) -> Result<T, Unavailable> {
+            if self.2() > 0 {
+                self.0.shard().vacate();
+                self.1.release();
+            }
+            self.0.maintainer.shard.call(work)
+        }
+
+        fn settle(&self) -> Result<(), Unavailable> {
+            self.0.maintainer.shard.settle()
+        }
+    }
+
+    let bucket = SimulatedBucket::new(0);
+    let (bench, disk) = first_owner(&bucket);
+    bench.create("t", 1, &[]);
+    bench.produce("t", &[("a", Some("1"))]);
+    let sealed = || bucket.names().iter().filter(|name| name.ends_with(".parquet")).count();
+    let maintainer = Maintainer {
+        shard: Moving(&bench, &disk, &sealed),
+        context: bench.maintainer.context.clone(),
+    };
+    maintainer.maintain_now(bench.topic("t").id).unwrap_err();
+    assert_eq!(sealed(), 0);
+}
+
+#[test]
 fn a_new_owner_reads_a_bounded_number_of_commits() {
     let bucket = SimulatedBucket::new(0);
     let bench = Bench::adapted(SimulatedDisk::new(0), 64 << 20, |context| {
@@ -228,6 +264,12 @@ fn an_uploaded_directory_is_a_cluster_with_all_its_data() {
         assert!(
             Stored::read(&bucket).err().unwrap().to_string().contains("upload has not finished")
         );
+        let other = Bench::on(SimulatedDisk::new(1), SEGMENT_BYTES);
+        let catalog = Catalog::new(1, &*clock);
+        catalog.store(&other.disk, Path::new(DIRECTORY)).unwrap();
+        let refusal =
+            upload_on(Arc::new(other.disk.clone()), clock.clone(), Path::new(DIRECTORY), &bucket);
+        assert!(refusal.unwrap_err().to_string().contains("another directory"));
         upload().unwrap();
         assert!(upload().unwrap_err().to_string().contains("holds a cluster already"));
         assert_eq!(

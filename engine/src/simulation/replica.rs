@@ -7,19 +7,22 @@ use std::sync::Arc;
 use super::bench::{Bench, DIRECTORY, VIEW};
 use super::model::{Model, require, stored_serial};
 use super::seeds;
+use super::transactions::{begin, end, id, send};
 use super::workload::{KINDS, Run, SEGMENT_BYTES};
-use crate::bucket::{Scratch, SealedCache, SimulatedBucket};
-use crate::clock::Clock;
+use crate::bucket::{Bucket, Scratch, SealedCache, SimulatedBucket};
+use crate::clock::{Clock, MINUTE_MS};
 use crate::disk::{Access, Disk, SimulatedDisk};
 use crate::error::StorageError;
 use crate::groups::{Caller, Committed};
-use crate::ids::{Epoch, Offset, PartitionId, ShardId, ViewName};
+use crate::ids::{Epoch, Offset, PartitionId, Producer, ShardId, ViewName};
+use crate::offline::reshard_with;
 use crate::read::Scan;
 use crate::replica::{
     Copier, CopierAccess, Cuts, LinkFile, Reach, RestoreOptions, TieredDisk, restore_on,
 };
 use crate::shard::{Destination, ShardContext};
 use crate::store::Store;
+use crate::transactions::{Additions, TransactionError};
 
 impl CopierAccess for Bench {
     fn retired_paths(&self, _: ShardId) -> Option<Vec<PathBuf>> {
@@ -45,7 +48,7 @@ fn copier(bench: &Bench, bucket: &SimulatedBucket, budget_bytes: Option<u64>) ->
         "s3://simulated",
         &*bench.clock,
     );
-    let recovered = Reach { layout: 0, ends: vec![bench.shard().recovered] };
+    let recovered = Reach::recovered(std::slice::from_ref(&bench.shard()));
     Copier::new(bucket.shared(), bench.clock.clone(), link.unwrap(), recovered, budget_bytes)
         .unwrap()
 }
@@ -214,6 +217,56 @@ fn a_restore_cuts_offsets_back_or_forgets_them() {
 }
 
 #[test]
+fn no_producer_commits_what_is_left_of_a_transaction_after_a_restore() {
+    for is_half_copied in [true, false] {
+        let (bench, mut replica) = Replica::new(0, false);
+        bench.create("t", 1, &[]);
+        let init =
+            |bench: &Bench, claims| bench.shard().init_transactional(&id(), MINUTE_MS, claims);
+        let producer = init(&bench, None).unwrap().unwrap();
+        begin(&bench, producer);
+        send(&bench, producer, 0, true, "whole").unwrap();
+        end(&bench, producer, true);
+        if is_half_copied {
+            begin(&bench, producer);
+            send(&bench, producer, 1, true, "half").unwrap();
+        }
+        replica.round(&bench).unwrap();
+
+        let restored = replica.restore(&bench, RestoreOptions::default(), 1000).unwrap();
+        let outcome = restored.shard().decide(&id(), producer, true);
+        assert_eq!(outcome, Err(TransactionError::TimedOut));
+        let successor = Producer { epoch: producer.epoch + 1, ..producer };
+        restored.shard().add_to_transaction(&id(), successor, &Additions::default()).unwrap_err();
+
+        let again = init(&restored, Some(producer)).unwrap().unwrap();
+        begin(&restored, again);
+        send(&restored, again, 0, true, "next").unwrap();
+        end(&restored, again, true);
+        assert_eq!(restored.offsets("t").len(), 2);
+    }
+}
+
+#[test]
+fn a_sealed_file_that_is_lost_does_not_keep_later_commits_from_the_replica() {
+    let (bench, mut replica) = Replica::new(0, true);
+    bench.create("t", 1, &[]);
+    bench.produce("t", &[("a", None)]);
+    bench.maintain("t");
+    replica.round(&bench).unwrap();
+    replica.bucket.delete(&replica.bucket.names()).unwrap();
+
+    replica.copier = copier(&bench, &replica.bucket, Some(0));
+    bench.create("later", 1, &[]);
+    bench.produce("later", &[("b", None)]);
+    replica.round(&bench).unwrap();
+    let refusal = replica.restore(&bench, RestoreOptions::default(), 1000).err().unwrap();
+    assert!(refusal.to_string().contains("--leave-sealed"), "{refusal}");
+    let options = RestoreOptions { leave_sealed: true, forget_offsets: false };
+    assert_eq!(replica.restore(&bench, options, 1000).unwrap().offsets("later"), [0]);
+}
+
+#[test]
 fn a_file_that_is_only_in_the_bucket_stays_there_while_a_query_reads_it() {
     let (bench, mut replica) = Replica::new(0, true);
     bench.create("t", 1, &[]);
@@ -253,7 +306,11 @@ fn an_old_backup_of_the_directory_cannot_overwrite_the_replica() {
     bench.produce("t", &[("b", None)]);
     replica.round(&bench).unwrap();
 
-    // However often it is started, and so however far it gets by itself.
+    // However far it gets by itself, through the tools or by being started.
+    for count in [2, 1] {
+        let (disk, clock) = (Arc::new(backup.disk.clone()), backup.clock.clone());
+        reshard_with(disk, clock, Path::new(DIRECTORY), count, |_| {}).unwrap();
+    }
     for _ in 0..3 {
         backup.restart().unwrap();
         let refusal = copier(&backup, &replica.bucket, None).connect(1).unwrap_err();

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::bench::DIRECTORY;
+use super::bench::{Bench, DIRECTORY};
 use super::seeds;
 use super::workload::Run;
-use crate::disk::SimulatedDisk;
+use crate::disk::{Access, Disk, SimulatedDisk};
 use crate::offline::{DataDirectory, reshard_with};
 
 #[test]
@@ -50,4 +50,14 @@ fn a_change_of_the_shard_count_keeps_everything_through_a_crash_at_any_step() {
             }
         }
     }
+}
+
+#[test]
+fn an_operators_copy_of_a_shard_is_left_alone() {
+    let (bench, directory) = (Bench::new(), Path::new(DIRECTORY));
+    let copy = directory.join("shard-000.bak/000000000001.segment");
+    bench.disk.create_directory(copy.parent().unwrap()).unwrap();
+    bench.disk.create(&copy, Access::Cached).unwrap();
+    reshard_with(Arc::new(bench.disk.clone()), bench.clock.clone(), directory, 2, |_| {}).unwrap();
+    assert!(bench.disk.paths().contains(&copy));
 }

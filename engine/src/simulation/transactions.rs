@@ -8,11 +8,11 @@ use crate::ids::{Epoch, Offset, PartitionId, Producer, ProducerId, ViewName};
 use crate::shard::AppendError;
 use crate::transactions::{Additions, TransactionError};
 
-fn id() -> ViewName {
+pub(super) fn id() -> ViewName {
     ViewName::new(VIEW, "writer")
 }
 
-fn send(
+pub(super) fn send(
     bench: &Bench,
     producer: Producer,
     first: i32,
@@ -39,7 +39,7 @@ fn setup(settings: &[(&str, &str)]) -> (Bench, Producer) {
     (bench, producer)
 }
 
-fn begin(bench: &Bench, producer: Producer) {
+pub(super) fn begin(bench: &Bench, producer: Producer) {
     let added = Additions {
         partitions: vec![bench.topic("t").at(PartitionId(0))],
         group: Some(ViewName::new(VIEW, "g")),
@@ -60,7 +60,7 @@ fn finish_all(bench: &Bench) {
     shard.run_until_settled().unwrap();
 }
 
-fn end(bench: &Bench, producer: Producer, commit: bool) {
+pub(super) fn end(bench: &Bench, producer: Producer, commit: bool) {
     bench.shard().decide(&id(), producer, commit).unwrap();
     finish_all(bench);
 }
