@@ -178,6 +178,30 @@ def test_a_node_whose_disk_fails_gives_its_shards_up_until_it_works_again(nodes)
     ledger.check()
 
 
+@pytest.mark.long
+def test_a_node_whose_disk_is_nearly_full_serves_only_if_no_other_does(nodes, tmp_path):
+    crowded, disk = nodes.add(), tmp_path / "disk"
+    crowded.stop()
+    run(["mount", "--mkdir", "-t", "tmpfs", "-o", "size=200m", "tmpfs", str(disk)])
+    try:
+        crowded.data = disk / "data"
+        crowded.start()
+        ledger = Ledger(crowded)
+        ledger.write(40)
+        (disk / "ballast").write_bytes(bytes(175 << 20))
+        wait_for("the node to notice", lambda: "nearly full" in crowded.log.read_text())
+        ledger.check()
+        other = nodes.add()
+        nodes.await_balance(other)
+        ledger.move_to(other)
+        assert ledger.write(40) == 40
+        (disk / "ballast").unlink()
+        nodes.await_balance(crowded, other)
+        ledger.check()
+    finally:
+        run(["umount", "--lazy", str(disk)])
+
+
 def test_a_directory_becomes_a_cluster(nodes, store, tmp_path):
     local = Stoa(tmp_path, nodes.shards)
     try:
@@ -258,6 +282,8 @@ def test_every_library_follows_its_shards_from_node_to_node(nodes, processes):
     topic, written = cluster.create_topic(4, {"compression.type": "uncompressed"}), []
     # Not every driver takes a list, so they all begin with the node that stays.
     clients = [Client(name, second.bootstrap, processes) for name in DRIVERS]
+    # By default sarama's producer gives up sooner than a dead node is noticed, so Java's gets the kill.
+    clients.sort(key=lambda client: ["sarama", "confluent", "franz", "java", "kafkajs"].index(client.name))
     members = [client.join(topic, client.name, read_committed=True) for client in clients]
     moves = [lambda: None, nodes.add, first.stop, lambda: nodes.all[2].kill(), first.start]
     for client, move in zip(clients, moves, strict=True):

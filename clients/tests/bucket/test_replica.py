@@ -222,7 +222,7 @@ def test_a_transaction_that_was_half_copied_cannot_commit_after_a_restore(site):
     assert [each.value for each in cluster.records(topic)] == ["next"]
 
 
-def test_an_old_backup_that_has_run_alone_cannot_overwrite_the_replica(site):
+def test_an_old_backup_that_has_run_alone_cannot_overwrite_the_replica(site, store):
     machine, backup = site.machine(), site.machine()
     machine.start()
     machine.stop()
@@ -236,6 +236,11 @@ def test_an_old_backup_that_has_run_alone_cannot_overwrite_the_replica(site):
         backup.stop()
     backup.flags = machine.flags
     assert "an old copy" in refusal(backup)
+    backup.flags = ["--replicate-to", store.new_url()]
+    backup.start()
+    backup.stop()
+    backup.flags = machine.flags
+    assert "another data directory" in refusal(backup)
 
 
 @pytest.mark.parametrize("flag", ["--replicate-to", "--cluster"])

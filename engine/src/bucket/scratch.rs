@@ -11,7 +11,6 @@ use crate::error::{At, StorageError};
 /// The directory's name in a data directory.
 const SCRATCH_NAME: &str = "cache";
 const SUFFIX: &str = ".cached";
-const PROBE_BYTES: usize = 8 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Scratch {
@@ -47,12 +46,6 @@ impl Scratch {
             self.directory.join(format!("{}{SUFFIX}", self.serial.fetch_add(1, Ordering::Relaxed)));
         let file = self.disk.create(&path, Access::Cached)?;
         Ok((ScratchFile { disk: self.disk.clone(), path }, file))
-    }
-
-    /// Whether the disk takes as much as a large commit.
-    pub(crate) fn probe(&self) -> Result<(), StorageError> {
-        let (_kept, file) = self.create().at(&self.directory)?;
-        file.write(0, &vec![1; PROBE_BYTES]).and_then(|()| file.flush()).at(&self.directory)
     }
 
     pub(crate) fn space(&self) -> io::Result<Space> {

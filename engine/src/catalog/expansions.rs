@@ -10,14 +10,14 @@ use crate::clock::Clock;
 use crate::ids::{CatalogVersion, FieldId, TableId, ViewId};
 
 /// The columns that an expansion adds to the declared ones.
-pub mod provenance {
-    pub const PARTITION: &str = "_partition";
-    pub const OFFSET: &str = "_offset";
-    pub const TIMESTAMP: &str = "_timestamp";
-    pub const MISSING: &str = "_missing";
-    pub const EXCESS: &str = "_excess";
-    pub const ERROR: &str = "_error";
-    pub const VALUE: &str = "_value";
+pub(crate) mod provenance {
+    pub(crate) const PARTITION: &str = "_partition";
+    pub(crate) const OFFSET: &str = "_offset";
+    pub(crate) const TIMESTAMP: &str = "_timestamp";
+    pub(crate) const MISSING: &str = "_missing";
+    pub(crate) const EXCESS: &str = "_excess";
+    pub(crate) const ERROR: &str = "_error";
+    pub(crate) const VALUE: &str = "_value";
 }
 
 fn provenance_columns() -> [Declared; 7] {

@@ -153,7 +153,7 @@ impl Table {
         (0..).map(PartitionId).zip(self.placement.iter().copied())
     }
 
-    pub fn partitions_on(&self, shard: ShardId) -> impl Iterator<Item = PartitionId> {
+    pub(crate) fn partitions_on(&self, shard: ShardId) -> impl Iterator<Item = PartitionId> {
         self.partitions().filter(move |(_, owner)| *owner == shard).map(|(partition, _)| partition)
     }
 

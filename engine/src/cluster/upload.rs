@@ -53,6 +53,11 @@ pub(crate) fn upload_on(
         .create(bucket, unfinished.as_ref().map(|(_, version)| version))?
         .ok_or_else(taken)?;
     for shard in &shards {
+        // A copy of this directory may have taken the upload over, and its cluster may be running.
+        bucket
+            .read::<Stored>(CATALOG_NAME)?
+            .filter(|(_, found)| *found == version)
+            .ok_or_else(taken)?;
         upload_shard(bucket, shard, Nonce::new(&*clock)).at(&bucket.path(""))?;
     }
     stored.is_uploading = false;

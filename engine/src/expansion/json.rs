@@ -7,7 +7,7 @@ use jiter::{Jiter, JiterError};
 use super::plain;
 
 /// Why some text is not JSON.
-pub type Fault = String;
+pub(super) type Fault = String;
 
 /// An event's value without what producers put around the JSON.
 pub fn document(value: &[u8]) -> &[u8] {

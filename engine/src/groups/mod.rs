@@ -96,7 +96,7 @@ pub struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    pub const OUTSIDER: Caller<'static> =
+    pub(crate) const OUTSIDER: Caller<'static> =
         Caller { member_id: "", instance_id: None, generation: -1 };
 }
 

@@ -73,7 +73,11 @@ impl Shard {
         producer: Producer,
         offsets: Offsets,
     ) -> Result<(), TransactionError> {
-        self.admit_committer(group, caller, true)?;
+        // As in Kafka. A producer aborts on the one, and the other is fatal to it.
+        self.admit_committer(group, caller, true).map_err(|error| match error {
+            GroupError::StaleEpoch => GroupError::IllegalGeneration,
+            error => error,
+        })?;
         match self.state.enlisted.get(&producer.id) {
             Some(enlistment) if producer.epoch < enlistment.epoch => {
                 return Err(TransactionError::Fenced);

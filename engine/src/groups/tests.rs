@@ -4,7 +4,7 @@ use super::assignors::{self, Subscribers};
 use super::*;
 use crate::catalog::TableName;
 use crate::clock::{DAY_MS, MINUTE_MS, SECOND_MS};
-use crate::ids::{Epoch, Offset, PartitionId, TableId};
+use crate::ids::{Epoch, Offset, PartitionId, Producer, ProducerId, TableId};
 use crate::simulation::{Bench, VIEW};
 
 const SESSION_MS: i64 = 10 * SECOND_MS;
@@ -258,6 +258,18 @@ fn a_partition_moves_only_after_its_owner_gave_it_up_even_across_a_restart() {
     assert_eq!(beat(&bench, "a", first_epoch, &kept).unwrap(), (epoch, kept.clone()));
     assert_eq!(beat(&bench, "b", epoch, &nothing).unwrap().1, &all - &kept);
     assert_eq!(beat(&bench, "a", first_epoch, &all), Err(GroupError::FencedEpoch));
+}
+
+#[test]
+fn a_transaction_with_a_stale_member_epoch_gets_the_error_that_producers_survive() {
+    let bench = setup();
+    let (epoch, _) = beat(&bench, "a", 0, &Assignment::new()).unwrap();
+    let stale = Caller { member_id: "a", instance_id: None, generation: epoch - 1 };
+    assert_eq!(commit(&bench, &group(), stale), Err(GroupError::StaleEpoch));
+    let producer = Producer { id: ProducerId(1), epoch: 0 };
+    let outcome =
+        bench.shard().commit_offsets_in_transaction(&group(), stale, producer, Offsets::new());
+    assert_eq!(outcome, Err(GroupError::IllegalGeneration.into()));
 }
 
 #[test]

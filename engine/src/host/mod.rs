@@ -13,6 +13,7 @@ mod local;
 mod login;
 mod monitoring;
 mod node;
+mod node_disk;
 mod node_duty;
 mod open;
 mod peers;

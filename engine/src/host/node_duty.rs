@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::node::Node;
+use super::node_disk::NodeDisk;
 use super::{Engine, ShardHandle};
-use crate::bucket::Scratch;
 use crate::cluster::{BEAT_MS, Membership, Roster, Serving};
 use crate::error::StorageError;
 use crate::ids::ShardId;
@@ -19,37 +19,24 @@ use crate::shard::Shard;
 const DRAIN_TIME: Duration = Duration::from_secs(2);
 /// Between two turns, however often the node is woken.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
-/// While a shard stays closed, the disk is tried this often.
-const PROBE_EVERY_MS: i64 = 3000;
 
 pub(super) struct NodeDuty {
     engine: Engine,
     node: Arc<Node>,
     membership: Membership,
     tenures: u64,
-    scratch: Arc<Scratch>,
-    /// When the disk was last tried, or all the node's shards were last seen open.
-    probed_ms: i64,
-    is_disk_failing: bool,
+    disk: NodeDisk,
 }
 
 impl NodeDuty {
     pub(super) fn run(
         engine: Engine,
         membership: Membership,
-        scratch: Arc<Scratch>,
+        disk: NodeDisk,
         woken: &Receiver<()>,
     ) {
         let (node, clock) = (engine.0.node.clone().expect("it is a node"), engine.0.clock.clone());
-        let mut duty = NodeDuty {
-            engine,
-            node: node.clone(),
-            membership,
-            tenures: 0,
-            scratch,
-            probed_ms: 0,
-            is_disk_failing: false,
-        };
+        let mut duty = NodeDuty { engine, node: node.clone(), membership, tenures: 0, disk };
         let mut is_failing = false;
         while !node.is_leaving.load(Ordering::Relaxed) {
             let began_ms = clock.steady_ms();
@@ -74,12 +61,7 @@ impl NodeDuty {
 
     fn take_turn(&mut self, url: &str) -> Result<(), StorageError> {
         let (node, id) = (self.node.clone(), self.membership.id);
-        if !self.is_disk_usable() {
-            // Otherwise it would keep its shards for ever, because heartbeats need no disk.
-            if self.membership.roster.member(id).is_some() {
-                self.leave()?;
-                self.start_afresh();
-            }
+        if self.stays_out()? {
             return Ok(());
         }
         let Some(mut polled) = self.membership.poll(&node.lease)? else {
@@ -128,22 +110,22 @@ impl NodeDuty {
         node.wake();
     }
 
-    /// A shard that stays closed is not proof enough. It may be damaged in the bucket, and would
-    /// then drive out one node after another.
-    fn is_disk_usable(&mut self) -> bool {
-        let (now_ms, mut shards) = (self.engine.0.clock.steady_ms(), self.engine.shards().iter());
-        if !self.is_disk_failing
-            && shards.all(|shard| shard.tenure().is_none() || shard.is_available())
-        {
-            self.probed_ms = now_ms;
-        } else if now_ms - self.probed_ms >= PROBE_EVERY_MS {
-            let failure = self.scratch.probe().err();
-            if let Some(error) = failure.as_ref().filter(|_| !self.is_disk_failing) {
-                tracing::error!(%error, "this node leaves the cluster until its disk works again");
-            }
-            (self.probed_ms, self.is_disk_failing) = (now_ms, failure.is_some());
+    /// With a failing disk, a node serves only if no other would.
+    fn stays_out(&mut self) -> Result<bool, StorageError> {
+        let id = self.membership.id;
+        if !self.disk.is_failing(&self.engine) {
+            return Ok(false);
         }
-        !self.is_disk_failing
+        let members = Roster::read_nodes(&*self.node.bucket)?;
+        if members.iter().all(|member| member.id == id) {
+            return Ok(false);
+        }
+        // Its own roster knows of a membership from which it has since been evicted.
+        if members.iter().chain(&self.membership.roster.nodes).any(|member| member.id == id) {
+            self.leave()?;
+            self.start_afresh();
+        }
+        Ok(true)
     }
 
     /// Returns the shards that the roster gives this node, and that it has stopped serving.

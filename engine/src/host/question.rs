@@ -88,7 +88,7 @@ impl Engine {
     async fn ask_here<Q: Question>(&self, shard: ShardId, question: Q) -> Outcome<Q::Answer> {
         let Some(term) = self.term_of(shard) else { return Outcome::NotServed };
         // A write that is durable stays done when its shard is handed over.
-        let holds = || self.term_of(shard) == Some(term) || !Q::IS_REPEATABLE && self.is_current();
+        let holds = || self.term_of(shard) == Some(term) || !Q::IS_REPEATABLE;
         match self.shard(shard).run(|shard| question.answer(shard)).await {
             Ok(Ok(answer)) if holds() => Outcome::Answered(answer),
             _ => Outcome::Unknown,

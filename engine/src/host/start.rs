@@ -13,6 +13,7 @@ use super::background::{Background, Request};
 use super::handle::Call;
 use super::login::PASSWORD_CHECKS_AT_A_TIME;
 use super::node::Node;
+use super::node_disk::NodeDisk;
 use super::node_duty::NodeDuty;
 use super::open::{Ground, Opened, Opener, Remote};
 use super::{Config, Engine, LocalShard, ShardHandle, Shared};
@@ -228,7 +229,7 @@ fn attach(shared: &mut Shared, remote: Remote) -> io::Result<(Option<Duty>, Opti
             let duty = move |engine: Engine, _| {
                 slot.get_or_init(|| Arc::downgrade(&engine.0));
                 runtime.spawn(Node::keep_collecting(engine.clone(), cache, delay_ms));
-                NodeDuty::run(engine, membership, scratch, &woken);
+                NodeDuty::run(engine, membership, NodeDisk::new(scratch), &woken);
             };
             Ok((Some(Box::new(duty)), Some(messenger)))
         }

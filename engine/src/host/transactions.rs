@@ -10,7 +10,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::question::Question;
 use super::{Engine, LocalShard};
-use crate::ids::{Producer, ViewName};
+use crate::ids::{CatalogVersion, Producer, ViewName};
 use crate::shard::{Shard, Unavailable};
 use crate::transactions::{Additions, Decision, TransactionError};
 
@@ -41,6 +41,8 @@ pub(super) struct Enlist {
     producer: Producer,
     serial: u64,
     added: Arc<Additions>,
+    /// With an older one, a shard would not know that a new partition is its own.
+    catalog: CatalogVersion,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -50,6 +52,9 @@ impl Question for Enlist {
     type Answer = ();
 
     async fn answer(self, shard: LocalShard) -> Result<(), Unavailable> {
+        shard.with(|shard| {
+            (shard.catalog.version >= self.catalog).then_some(()).ok_or(Unavailable(shard.id()))
+        })?;
         shard.commit(|shard| shard.enlist(self.producer, self.serial, &self.added)).await
     }
 }
@@ -94,7 +99,8 @@ impl Engine {
         let _alone = self.0.transactions.lock(id).await;
         let (serial, shards) =
             coordinator.commit(|shard| shard.add_to_transaction(id, producer, &added)).await??;
-        self.ask_each(shards, Enlist { producer, serial, added: Arc::new(added) }).await?;
+        let catalog = coordinator.with(|shard| shard.catalog.version);
+        self.ask_each(shards, Enlist { producer, serial, added: Arc::new(added), catalog }).await?;
         Ok(())
     }
 

@@ -132,7 +132,11 @@ impl Copier {
             copies.iter_mut().for_each(|copy| copy.sealed.clear());
             garbage.clear();
         }
-        self.link.change(|link| (link.reach, link.has_connected) = (None, true))?;
+        // What it writes to a new replica must not make it look newer than an earlier one.
+        let is_new = head.is_none() && !self.link.link.has_connected;
+        let writer = if is_new { Nonce::new(&*self.clock) } else { self.link.link.writer };
+        self.link
+            .change(|link| (link.writer, link.reach, link.has_connected) = (writer, None, true))?;
         let epoch = head.as_ref().map_or(Epoch(0), |(head, _)| head.epoch);
         let head = head.map(|(_, version)| version);
         self.found = Some(Found { head, epoch, catalog: None, shards: copies, garbage });
@@ -266,7 +270,8 @@ impl Copier {
             let (path, shard) = (store.sealed_path(file.id), usize::from(store.shard.0));
             let object = sealed_object(store.shard, &path);
             kept_bytes += file.length;
-            if kept_bytes <= budget_bytes || self.found().shards[shard].moved.contains(&object) {
+            let ShardCopy { sealed, moved, .. } = &self.found().shards[shard];
+            if kept_bytes <= budget_bytes || moved.contains(&object) || !sealed.contains(&object) {
                 continue;
             }
             if !self.link.link.is_tiered {
@@ -289,8 +294,8 @@ impl Copier {
         let (bucket, is_tiered) = (self.bucket.clone(), self.link.link.is_tiered);
         let found = self.found();
         for (copy, store) in found.shards.iter_mut().zip(stores) {
-            // Every live file has been copied, so equal counts mean that none is dead.
-            if copy.sealed.len() == copy.live.sealed.len() {
+            // Every live file has been copied or is lost, so equal counts mean that none is dead.
+            if copy.lost.is_empty() && copy.sealed.len() == copy.live.sealed.len() {
                 continue;
             }
             let retired =
@@ -301,6 +306,7 @@ impl Copier {
                 live.chain(retired).map(|path| sealed_object(store.shard, &path)).collect();
             found.garbage.extend(copy.sealed.extract_if(.., |object| !needed.contains(object)));
             copy.moved.retain(|object| needed.contains(object));
+            copy.lost.retain(|object| needed.contains(object) && !copy.sealed.contains(object));
         }
         if !found.garbage.is_empty() {
             bucket.delete(&found.garbage).at(&bucket.path(""))?;

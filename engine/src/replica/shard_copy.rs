@@ -24,6 +24,8 @@ pub(super) struct ShardCopy {
     pub(super) sealed: BTreeSet<String>,
     /// The sealed files that this run has seen leave the disk, or found gone.
     pub(super) moved: BTreeSet<String>,
+    /// The sealed files that are nowhere. Each round looks for them again.
+    pub(super) lost: BTreeSet<String>,
 }
 
 impl ShardCopy {
@@ -46,16 +48,18 @@ impl ShardCopy {
                 if is_late() {
                     return Ok(false);
                 }
-                match store.disk.open(&path, Access::Direct) {
-                    // Waiting would not bring it back, and would cost the replica all later commits.
-                    Err(error) if error.kind() == ErrorKind::NotFound => {
+                let opened = store.disk.open(&path, Access::Direct);
+                // Waiting for it would cost the replica all later commits.
+                if opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+                    if self.lost.insert(object) {
                         tracing::error!(
                             ?path,
                             "a sealed file is neither on the disk nor in the replica"
-                        )
+                        );
                     }
-                    opened => opened.and_then(|file| bucket.upload(&object, &*file)).at(&path)?,
+                    continue;
                 }
+                opened.and_then(|file| bucket.upload(&object, &*file)).at(&path)?;
                 self.sealed.insert(object);
             }
         }

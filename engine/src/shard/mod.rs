@@ -30,6 +30,7 @@ pub use reading::{PartitionError, ProducerStatus};
 pub(crate) use replay::Replay;
 pub use report::TableStatus;
 pub(crate) use state::{Change, Cleaned, Edit, State, TableState};
+pub(crate) use upkeep::reserve_bytes;
 
 use crate::catalog::Catalog;
 use crate::clock::Clock;

@@ -51,6 +51,11 @@ pub(super) fn segment_bytes(memory_bytes: usize, space: Space, shards: u16) -> u
     (memory_bytes as u64).min(space.total_bytes / 24 / u64::from(shards))
 }
 
+/// Each shard keeps room for a new segment and for sealing or rewriting one.
+pub(crate) fn reserve_bytes(memory_bytes: usize, space: Space, shards: u16) -> u64 {
+    4 * segment_bytes(memory_bytes, space, shards) * u64::from(shards)
+}
+
 impl Shard {
     pub(crate) const TICK: std::time::Duration = std::time::Duration::from_millis(TICK_MS as u64);
 
@@ -79,13 +84,12 @@ impl Shard {
         }
     }
 
-    /// Each shard keeps room for a new segment and for sealing or rewriting one.
     pub(super) fn measure_space(&mut self) {
         let (store, shards) = (&self.context.store, self.catalog.shards);
         if let Ok(space) = store.disk.space(&store.directory) {
-            let reserve_bytes = 4 * segment_bytes(self.context.memory.segment, space, shards);
+            let reserve_bytes = reserve_bytes(self.context.memory.segment, space, shards);
             self.upkeep.spare_bytes =
-                (space.free_bytes / u64::from(shards)).saturating_sub(reserve_bytes);
+                space.free_bytes.saturating_sub(reserve_bytes) / u64::from(shards);
         }
     }
 

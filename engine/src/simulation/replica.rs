@@ -254,12 +254,24 @@ fn a_sealed_file_that_is_lost_does_not_keep_later_commits_from_the_replica() {
     bench.produce("t", &[("a", None)]);
     bench.maintain("t");
     replica.round(&bench).unwrap();
+    let name = replica.bucket.names().into_iter().find(|name| name.ends_with(".parquet")).unwrap();
+    let bytes = replica.bucket.get_range(&name, 0..replica.bucket.length(&name).unwrap()).unwrap();
     replica.bucket.delete(&replica.bucket.names()).unwrap();
 
     replica.copier = copier(&bench, &replica.bucket, Some(0));
     bench.create("later", 1, &[]);
     bench.produce("later", &[("b", None)]);
     replica.round(&bench).unwrap();
+
+    // Put back, it is copied before it leaves the disk again.
+    let path = Path::new(DIRECTORY).join(name.replace("sealed/", ""));
+    bench.disk.create(&path, Access::Cached).unwrap().write(0, &bytes).unwrap();
+    bench.create("last", 1, &[]);
+    bench.settle();
+    replica.round(&bench).unwrap();
+    assert_eq!(bench.offsets("t"), [0]);
+
+    replica.bucket.delete(&[name]).unwrap();
     let refusal = replica.restore(&bench, RestoreOptions::default(), 1000).err().unwrap();
     assert!(refusal.to_string().contains("--leave-sealed"), "{refusal}");
     let options = RestoreOptions { leave_sealed: true, forget_offsets: false };

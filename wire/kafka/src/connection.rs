@@ -164,6 +164,9 @@ impl Connection {
                 if self.socket.is_closed().await {
                     return Fatal::Io(io::ErrorKind::ConnectionAborted.into());
                 }
+                if !self.broker.engine.is_current() {
+                    return Fatal::NoLease;
+                }
                 if arrived.elapsed() > CROWDED_WAIT && self.frames.keeps_others_waiting() {
                     return Fatal::Slow(
                         "get an answer while others waited for its request's memory",

@@ -49,9 +49,9 @@ impl Refusal {
     pub(crate) fn of_transaction(error: TransactionError, knows_fenced: bool) -> Refusal {
         let code = match &error {
             TransactionError::Group(error) => return error.clone().into(),
-            TransactionError::NotCoordinator => Code::NotCoordinator,
-            // The outcome is unknown, so the code must be one that clients retry.
-            TransactionError::Unavailable(_) => Code::CoordinatorNotAvailable,
+            TransactionError::NotCoordinator | TransactionError::Unavailable(_) => {
+                Code::NotCoordinator
+            }
             TransactionError::InvalidId => Code::InvalidRequest,
             TransactionError::InvalidTimeout => Code::InvalidTransactionTimeout,
             TransactionError::NotFound => Code::TransactionalIdNotFound,
@@ -178,8 +178,8 @@ impl From<CatalogError> for Refusal {
 impl From<GroupError> for Refusal {
     fn from(error: GroupError) -> Refusal {
         let code = match error {
-            GroupError::NotCoordinator => Code::NotCoordinator,
-            GroupError::Unavailable(_) => Code::CoordinatorNotAvailable,
+            // The shard may have moved. On this code, every client looks for it and tries again.
+            GroupError::NotCoordinator | GroupError::Unavailable(_) => Code::NotCoordinator,
             GroupError::InvalidName => Code::InvalidGroupId,
             GroupError::NotFound(_) => Code::GroupIdNotFound,
             GroupError::NotEmpty => Code::NonEmptyGroup,
