@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use clap::Args;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 use ureq::http::{Method, Request};
@@ -35,6 +36,21 @@ pub(crate) struct Options {
     ca_cert: Option<PathBuf>,
 }
 
+impl Options {
+    /// For a command that talks to no server. The flags are global, so it has them too.
+    pub(crate) fn check_unused(matches: &ArgMatches) -> Result<()> {
+        let flags = Options::augment_args(clap::Command::new("stoa"));
+        for flag in flags.get_arguments() {
+            ensure!(
+                matches.value_source(flag.get_id().as_str()) != Some(ValueSource::CommandLine),
+                "--{} is only for the commands that talk to a server",
+                flag.get_long().unwrap_or_default()
+            );
+        }
+        Ok(())
+    }
+}
+
 pub(crate) struct Client {
     agent: ureq::Agent,
     url: String,
@@ -58,6 +74,23 @@ fn trusted(path: &Path) -> Result<RootCerts> {
     }
     ensure!(!certificates.is_empty(), "it holds no PEM certificate");
     Ok(certificates.into())
+}
+
+fn advice(error: &ureq::Error) -> &'static str {
+    use std::io::ErrorKind::{ConnectionReset, InvalidData, UnexpectedEof};
+    match error {
+        _ if error.to_string().contains("certificate") => {
+            "check the host's name, and give its certificate with --ca-cert"
+        }
+        ureq::Error::Protocol(_) => "if it has TLS, begin --url with https://",
+        ureq::Error::Io(cause) if cause.kind() == InvalidData => {
+            "if it has no TLS, begin --url with http://"
+        }
+        ureq::Error::Io(cause) if matches!(cause.kind(), ConnectionReset | UnexpectedEof) => {
+            "it may have stopped, or this may be its Kafka port and not its HTTP port"
+        }
+        _ => "start one, or give --url",
+    }
 }
 
 impl Client {
@@ -118,10 +151,7 @@ impl Client {
         let response =
             response.with_context(|| format!("{:?} is not a server's address", self.url))?;
         let response = response.map_err(|error| {
-            anyhow!(
-                "cannot reach a Stoa server at {} ({error}); start one, or give --url",
-                self.url
-            )
+            anyhow!("cannot reach a Stoa server at {} ({error}); {}", self.url, advice(&error))
         })?;
         let (status, body) = (response.status(), response.into_body().into_reader());
         if status.is_success() {

@@ -69,7 +69,10 @@ enum Command {
 
 fn run(matches: &ArgMatches) -> anyhow::Result<()> {
     let Arguments { command, server } = Arguments::from_arg_matches(matches)?;
-    let client = || Client::new(server);
+    if matches!(command, Command::Serve(_) | Command::Restore(_) | Command::Upload(_)) {
+        client::Options::check_unused(matches)?;
+    }
+    let client = || serve::check_variables().and_then(|()| Client::new(server));
     match command {
         Command::Serve(options) => {
             serve::run(*options, matches.subcommand().expect("it is serve").1)

@@ -11,7 +11,8 @@ use stoa_engine::disk::{DirectoryLock, OsDisk};
 /// Prints what is damaged, and returns how many findings there are.
 fn report(path: &Path) -> Result<usize> {
     let bar = ProgressBar::no_length();
-    let findings = crate::open(path)?.verify(|done, total| {
+    let directory = crate::open(path)?;
+    let findings = directory.verify(|done, total| {
         bar.set_length(total as u64);
         bar.set_position(done as u64);
     });
@@ -21,13 +22,19 @@ fn report(path: &Path) -> Result<usize> {
         writeln!(io::stdout(), "{}", finding.error.cause())?;
         finding.lost.iter().try_for_each(|lost| writeln!(io::stdout(), "  lost: {lost}"))
     });
+    if let count @ 1.. = directory.remote_files() {
+        let _ = writeln!(
+            io::stdout(),
+            "Sealed files that are only in the replica, and were not checked: {count}"
+        );
+    }
     Ok(findings.len())
 }
 
 pub(crate) fn verify(path: &Path) -> Result<()> {
     match report(path)? {
         0 => Ok(writeln!(io::stdout(), "{} is sound", path.display())?),
-        count => bail!("found damage in {count} places; `stoa-tools repair` can set it aside"),
+        _ => bail!("found the damage above; `stoa-tools repair` can set it aside"),
     }
 }
 

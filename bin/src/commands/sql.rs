@@ -31,6 +31,9 @@ pub(crate) struct Options {
     query: Option<String>,
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
+    /// The same as --format json
+    #[arg(long)]
+    json: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -41,7 +44,8 @@ enum Format {
     Json,
 }
 
-pub(crate) fn run(client: &Client, Options { query, format }: Options) -> Result<()> {
+pub(crate) fn run(client: &Client, Options { query, format, json }: Options) -> Result<()> {
+    let format = if json { Format::Json } else { format };
     let script = match query {
         Some(query) => query,
         None if io::stdin().is_terminal() => return shell(client, format),

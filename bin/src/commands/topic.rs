@@ -75,10 +75,11 @@ pub(super) fn size(table: &Value) -> String {
         .map(|message| format!("\nDamage: {}", cell(message)))
         .collect();
     format!(
-        "{}: {} in {} sealed files, and {} unsealed{damage}",
+        "{}: {} in {} sealed file{}, and {} unsealed{damage}",
         cell(&table["name"]),
         bytes("sealed_bytes"),
         table["sealed_files"],
+        if table["sealed_files"] == 1 { "" } else { "s" },
         bytes("unsealed_bytes")
     )
 }

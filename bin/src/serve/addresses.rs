@@ -46,7 +46,7 @@ pub(crate) fn endpoints(listen: &[String], advertise: &[String]) -> Result<Vec<E
 /// Shard `n` gets the port plus `n`. Port 0 lets the kernel choose.
 pub(super) fn resolve(text: &str, shard: u16) -> Result<SocketAddr> {
     let (host, Some(first)) = split(text)? else {
-        bail!("{text:?} needs a port, as in 127.0.0.1:9092")
+        bail!("{text:?} needs a host and a port, as in 127.0.0.1:9092")
     };
     let port = if first == 0 {
         0

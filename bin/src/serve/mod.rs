@@ -22,6 +22,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 
 pub(crate) use addresses::endpoints;
+pub(crate) use config::check_variables;
 use options::LogFormat;
 pub(crate) use options::Options;
 use ports::Ports;
@@ -38,7 +39,7 @@ pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
         _ => bail!("--tls-cert and --tls-key go together"),
     };
     start_logs(&options);
-    config::check_variables()?;
+    check_variables()?;
     abort_on_engine_panic();
     // Each client takes a descriptor. Where this is refused, the lower limit stands.
     let maximum = getrlimit(Resource::Nofile).maximum;

@@ -1,6 +1,8 @@
+use std::process::Command;
+
 use serde_json::json;
 
-use crate::harness::Server;
+use crate::harness::{Server, serve};
 
 #[test]
 fn lines_go_in_and_come_out_byte_for_byte_and_in_order() {
@@ -60,4 +62,53 @@ fn a_failure_is_one_clear_line() {
         let message = server.failure(arguments);
         assert!(message.contains(advice), "{message}");
     }
+}
+
+#[test]
+fn a_backfill_is_refused_where_it_would_repeat_rows() {
+    let server = Server::start();
+    let fill = || {
+        server.run("topic create t --partitions 1");
+        server.pipe(&["produce", "t"], "{\"id\": 1}\n");
+    };
+    let create = ["expansion", "create", "t", "--into", "ids", "--infer", "--backfill"];
+    fill();
+    server.pipe(&create, "");
+    server.run("expansion drop t");
+    assert!(server.failure(&create).contains("would repeat"));
+    server.sql("DROP TABLE ids");
+    server.pipe(&create, "");
+    // A new topic of that name has other events.
+    server.run("topic delete t");
+    fill();
+    server.pipe(&create, "");
+    assert_eq!(server.pipe(&["sql", "--json", "SELECT count(*) AS n FROM ids"], ""), "{\"n\":2}\n");
+}
+
+#[test]
+fn a_read_says_that_it_is_at_the_end_with_the_last_events() {
+    let server = Server::start();
+    server.run("topic create t --partitions 1");
+    server.pipe(&["produce", "t"], &format!("{}\n", "x".repeat(900_000)).repeat(6));
+    let at_end = [0, 5].map(|offset| {
+        let (body, kind) =
+            (json!({ "from": { "0": offset } }), ("content-type", "application/json"));
+        let (_, answer) = server.http("POST /api/v1/topics/t/read", &[kind], &body.to_string());
+        answer.contains("\"at_end\":true")
+    });
+    assert_eq!(at_end, [false, true]);
+}
+
+#[test]
+fn a_flag_or_a_variable_that_would_be_ignored_is_refused() {
+    let refusal =
+        |command: &mut Command| String::from_utf8(command.output().unwrap().stderr).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    assert!(
+        refusal(serve(directory.path()).args(["--view", "staging"])).contains("--view is only for")
+    );
+    let mut list = Command::new(env!("CARGO_BIN_EXE_stoa"));
+    assert!(
+        refusal(list.args(["topic", "list"]).env("STOA_VEIW", "x")).contains("mean STOA_VIEW?")
+    );
 }

@@ -134,6 +134,8 @@ def test_shards_move_to_a_new_node_and_from_a_stopped_one_without_copying(nodes,
     ledger.move_to(second)
     ledger.check()
     assert sealed.items() <= store.objects(nodes.url).items()
+    with pytest.raises(AssertionError, match="give --cluster"):
+        run([first.binary, "serve", "--data-dir", str(first.data)])
 
 
 def test_a_write_that_commits_during_a_handover_is_answered_as_done(nodes):

@@ -150,6 +150,7 @@ def test_with_a_budget_old_sealed_files_are_read_from_the_bucket(site, store):
 
     restored = site.restore("--leave-sealed")
     assert not list(restored.data.glob("shard-*/*.parquet"))
+    assert "were not checked" in restored.tools("verify")
     restored.start()
     ledger.move_to(restored)
     ledger.check()
@@ -234,6 +235,7 @@ def test_an_old_backup_that_has_run_alone_cannot_overwrite_the_replica(site, sto
     for _ in range(3):
         backup.start()
         backup.stop()
+    assert "its replica falls behind" in backup.log.read_text()
     backup.flags = machine.flags
     assert "an old copy" in refusal(backup)
     backup.flags = ["--replicate-to", store.new_url()]

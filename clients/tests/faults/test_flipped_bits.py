@@ -55,3 +55,20 @@ def test_the_damage_is_named_or_nothing_is_lost(broker, place):
     lost = len(ledger.acknowledged) - len(rows)
     assert lost == 0 or (status != 0 and ledger.topic in report and lost <= 10), report
     assert ledger.write() == 20
+
+
+@pytest.mark.parametrize("command", [["consume", "t"], ["sql", "SELECT value FROM kafka_topics.t"]])
+def test_the_log_names_damage_that_a_read_meets(broker, command):
+    broker.start()
+    broker.cli("topic", "create", "t", "--partitions", "1")
+    broker.cli("produce", "t", stdin="event\n")
+    broker.maintain("t")
+    broker.stop()
+    [path] = broker.data.glob("shard-*/*.parquet")
+    content = bytearray(path.read_bytes())
+    content[21] ^= 0x10
+    path.write_bytes(content)
+    broker.start()
+    with pytest.raises(AssertionError, match=path.name):
+        broker.cli(*command)
+    assert path.name in broker.log.read_text()

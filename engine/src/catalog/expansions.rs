@@ -97,6 +97,12 @@ impl Catalog {
                 "topic {other:?} is already expanded into {into}"
             )));
         }
+        if backfill && current.topic(topic)?.former_targets.contains(&target) {
+            return Err(CatalogError::Refused(format!(
+                "{into} has rows of this topic already, which a backfill would repeat; \
+                 drop the table first, or use another"
+            )));
+        }
         let created = self.version;
         let view_mut = self.view_mut(view)?;
         let table = view_mut.table_mut(&into)?;
@@ -205,8 +211,17 @@ impl Catalog {
 
     /// The target and its rows stay.
     pub fn drop_expansion(&mut self, view: ViewId, topic: &str) -> Result<(), CatalogError> {
-        let rule = self.view_mut(view)?.table_mut(&TableName::topic(topic))?.expansion.take();
-        rule.map(drop).ok_or_else(|| CatalogError::NoExpansion(topic.to_owned()))
+        let table = self.view(view)?.table(&TableName::topic(topic))?;
+        let target = table
+            .expansion
+            .as_ref()
+            .ok_or_else(|| CatalogError::NoExpansion(topic.to_owned()))?
+            .target;
+        let targets = table.former_targets.iter().copied().chain([target]);
+        let former_targets = targets.filter(|target| self.table(*target).is_some()).collect();
+        let table = self.view_mut(view)?.table_mut(&TableName::topic(topic))?;
+        (table.expansion, table.former_targets) = (None, former_targets);
+        Ok(())
     }
 }
 

@@ -104,6 +104,8 @@ pub struct Table {
     pub settings: TopicSettings,
     /// The rule that parses this topic's values into another table.
     pub expansion: Option<Expansion>,
+    /// The tables that this topic was expanded into before, which have rows of its events.
+    pub(crate) former_targets: BTreeSet<TableId>,
     /// Every topic that has been expanded into this table. Reading it takes the right to read them.
     pub(crate) expanded_from: BTreeSet<String>,
     pub(crate) made_by_expansion: bool,
@@ -131,6 +133,7 @@ impl Table {
             name,
             settings,
             expansion: None,
+            former_targets: BTreeSet::new(),
             expanded_from: BTreeSet::new(),
             made_by_expansion: false,
             placement,

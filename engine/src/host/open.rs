@@ -11,7 +11,7 @@ use crate::bucket::{Bucket, Scratch, SealedCache};
 use crate::catalog::{Catalog, FILE_NAME};
 use crate::clock::Clock;
 use crate::cluster::{BucketDisk, CATALOG_NAME, Lease, Shelf, Stored};
-use crate::disk::{DirectoryLock, Disk, File, OsDisk, Ring, probe_direct_io};
+use crate::disk::{Access, DirectoryLock, Disk, File, OsDisk, Ring, probe_direct_io};
 use crate::error::{At, StorageError};
 use crate::ids::ShardId;
 use crate::memory::MemoryPlan;
@@ -22,6 +22,8 @@ use crate::shard::{Destination, Shard, ShardContext};
 use crate::store::Store;
 
 const MAX_DEFAULT_SHARDS: u16 = 8;
+/// An empty file. Without it, a node that lost its flag would serve as a new and empty server.
+const NODE_MARK: &str = "cluster-node";
 /// For sealed files that are read from a bucket, if no size is given and the disk is four times this.
 const DEFAULT_CACHE_BYTES: u64 = 10 << 30;
 
@@ -161,6 +163,10 @@ impl Opener<'_> {
                  makes a cluster of this data; give the node another --data-dir",
             )),
             Storage::Cluster(cluster) => self.open_cluster(cluster),
+            _ if has(NODE_MARK) => Err(StorageError::unusable(
+                directory,
+                "it is the cache of a cluster's node; give --cluster, or another --data-dir",
+            )),
             _ if has(FILE_NAME) => {
                 // A catalog that a dead process renamed must be durable before shards act on it.
                 self.disk.flush_directory(directory).at(directory)?;
@@ -253,6 +259,9 @@ impl Opener<'_> {
         let contexts = self.contexts(&catalog, memory, &Destination::Disk, |_| self.disk.clone());
         let shards = self.open_shards(contexts, &catalog, mode)?;
         Link::part_ways(self.disk, directory, &shards)?;
+        if let Some(link) = Link::find(&**self.disk, directory)?.filter(|link| link.has_connected) {
+            tracing::warn!(url = link.url, "without --replicate-to, its replica falls behind");
+        }
         Ok(Opened { shards, catalog, memory, remote: Remote::None })
     }
 
@@ -326,6 +335,8 @@ impl Opener<'_> {
         self.check_count(&catalog, &bucket.path(""), "")?;
         let (memory, (scratch, cache)) =
             (self.plan_memory(catalog.shards)?, self.cache(bucket, self.config.local_bytes)?);
+        let mark = self.config.directory.join(NODE_MARK);
+        self.disk.create(&mark, Access::Cached).at(&mark)?;
         let shelf = Shelf {
             bucket: bucket.clone(),
             scratch: scratch.clone(),

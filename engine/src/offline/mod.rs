@@ -167,6 +167,18 @@ impl DataDirectory {
         self.tier.as_deref().filter(|_| matches!(source.location, Location::Sealed(_)) && is_gone())
     }
 
+    /// How many sealed files only the replica has.
+    pub fn remote_files(&self) -> usize {
+        let count = |shard: &StoppedShard| {
+            shard
+                .state
+                .sources()
+                .filter_map(|(_, source)| self.only_in(&shard.store, source))
+                .count()
+        };
+        self.shards.iter().flatten().map(count).sum()
+    }
+
     /// From now on, tables lack the rows that only the replica has.
     pub fn keep_to_local_files(&mut self) {
         let mut shards = std::mem::take(&mut self.shards);

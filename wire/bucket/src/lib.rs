@@ -65,6 +65,9 @@ async fn within<T>(limit: Duration, step: impl Future<Output = Result<T, Error>>
         if !text.contains(&cause) {
             text = format!("{text}: {cause}");
         }
+        if kind == io::ErrorKind::PermissionDenied {
+            text = format!("the store refused the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the role: {text}");
+        }
         io::Error::new(kind, text.split_whitespace().collect::<Vec<_>>().join(" "))
     })
 }

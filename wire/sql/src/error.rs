@@ -48,6 +48,7 @@ impl From<DataFusionError> for SqlError {
             DataFusionError::External(cause)
                 if let Some(storage) = cause.downcast_ref::<StorageError>() =>
             {
+                tracing::error!(error = %storage, "a query failed");
                 storage.clone().into()
             }
             DataFusionError::External(cause)

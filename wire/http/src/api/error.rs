@@ -138,6 +138,7 @@ impl From<Unavailable> for ApiError {
 
 impl From<StorageError> for ApiError {
     fn from(error: StorageError) -> ApiError {
+        tracing::error!(%error, "a request failed");
         ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error)
     }
 }

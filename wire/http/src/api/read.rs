@@ -42,6 +42,7 @@ pub(super) struct Page {
     /// The `from` of the next request.
     #[schema(value_type = BTreeMap<String, i64>)]
     next: BTreeMap<PartitionId, Offset>,
+    /// Whether no committed event came after these when they were read.
     at_end: bool,
 }
 
@@ -90,7 +91,7 @@ pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Answer<Pag
         readers.rotate_left(first);
     }
     let answer = scope.engine().offload(move || {
-        let (mut events, mut size_bytes, more) = (Vec::new(), 0, !readers.is_empty());
+        let (mut events, mut size_bytes, mut at_end) = (Vec::new(), 0, true);
         for reader in readers {
             let mut stopped_at = None;
             reader.read(|all, row| {
@@ -102,12 +103,14 @@ pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Answer<Pag
                 events.push(describe(all, row, body.encoding));
                 ControlFlow::Continue(())
             })?;
-            next.insert(reader.partition(), stopped_at.unwrap_or(reader.end()));
+            let end = stopped_at.unwrap_or(reader.end());
+            next.insert(reader.partition(), end);
+            at_end &= end >= reader.bounds().last_stable;
             if stopped_at.is_some() {
                 break;
             }
         }
-        Ok(Json(Page { events, next, at_end: !more }))
+        Ok(Json(Page { events, next, at_end }))
     });
     answer.await
 }

@@ -53,7 +53,9 @@ pub(crate) fn handler(server: &Server) -> MethodRouter {
 }
 
 fn internal(error: impl ToString) -> S3Error {
-    s3_error!(InternalError, "{}", error.to_string())
+    let error = error.to_string();
+    tracing::error!(error, "an S3 request failed");
+    s3_error!(InternalError, "{error}")
 }
 
 impl Face {
