@@ -6,6 +6,8 @@
 //! 2. A flush is issued only after every write of its commit has completed in full.
 //! 3. Nothing of a segment's second commit is written before its first is durable. So a sound
 //!    block of a later commit proves that the segment once had a valid manifest.
+//! 4. A segment is created only once the one before it exists on disk. So a gap in the numbers is
+//!    damage, and never the work of a crash.
 //!
 //! The blocks of the next commit may be on their way while this one is flushed.
 
@@ -233,7 +235,8 @@ impl Writer {
     }
 
     fn next_allocation(&mut self) -> Option<Operation> {
-        self.files.iter_mut().filter(|target| !target.busy).find_map(|target| {
+        let existing = self.files.iter().take_while(|target| target.file.is_some()).count();
+        self.files.iter_mut().take(existing + 1).filter(|target| !target.busy).find_map(|target| {
             let chunks =
                 self.appender.chunks.iter().filter(|chunk| chunk.segment.number == target.number);
             let needed =

@@ -107,8 +107,12 @@ impl Producers {
     pub(super) fn record(&mut self, run: &Run) {
         // An expansion's rows name their transaction, but have no sequence number.
         let Some(sequence) = run.sequence.filter(|sequence| sequence.first >= 0) else { return };
-        let ProducerEntry { batches, timestamp_ms, .. } =
-            self.touch(sequence.producer, run.broker_ms);
+        let entry = self.touch(sequence.producer, run.broker_ms);
+        // Expiry is not logged. In a replay, a break in the sequence shows where it happened.
+        if sequence.first != entry.next_sequence() {
+            entry.batches.clear();
+        }
+        let ProducerEntry { batches, timestamp_ms, .. } = entry;
         *timestamp_ms = run.max_producer_ms;
         if batches.len() == REMEMBERED_BATCHES {
             batches.remove(0);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::bench::{Bench, DIRECTORY, batch};
 use crate::batch::Codec;
-use crate::disk::{Access, Disk, SECTOR_BYTES, SimulatedDisk};
+use crate::disk::{Access, Disk, Operation, SECTOR_BYTES, SimulatedDisk};
 use crate::error::StorageError;
 use crate::ids::{Epoch, Offset, PartitionId, SegmentNumber};
 use crate::offline::{DataDirectory, repair};
@@ -87,6 +87,28 @@ fn an_unfinished_roll_leaves_the_segment_before() {
     let (mut bench, _) = three_commits();
     let next = bench.maintainer.context.store.segment_path(SegmentNumber(2));
     bench.disk.create(&next, Access::Cached).unwrap().write(0, &[0; 5 * SECTOR_BYTES]).unwrap();
+    bench.restart().unwrap();
+    assert_eq!(bench.offsets("t"), [0, 1, 2]);
+}
+
+#[test]
+fn a_segment_is_created_only_once_the_one_before_it_exists() {
+    let (mut bench, _) = three_commits();
+    bench.shard().close_active_segment();
+    let mut operation = bench.shard().next_operation();
+    bench.append("t", 0, &batch(Codec::None, None, &[("k", None)])).unwrap();
+    bench.shard().close_active_segment();
+
+    let mut last_creation = None;
+    while let Some(next) = operation {
+        match next {
+            Operation::Create { .. } => last_creation = Some(next),
+            _ => bench.shard().complete(next.run(&bench.disk)),
+        }
+        operation = bench.shard().next_operation();
+    }
+    last_creation.unwrap().run(&bench.disk).result.unwrap();
+    bench.disk.cut_power();
     bench.restart().unwrap();
     assert_eq!(bench.offsets("t"), [0, 1, 2]);
 }

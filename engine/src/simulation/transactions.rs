@@ -107,6 +107,20 @@ fn idle_producers_and_transactional_ids_are_forgotten() {
 }
 
 #[test]
+fn a_crash_does_not_bring_back_the_batches_of_a_forgotten_producer() {
+    let (mut bench, producer) = setup(&[]);
+    for sequence in [0, 1] {
+        send(&bench, producer, sequence, false, "old").unwrap();
+    }
+    bench.clock.advance(7 * DAY_MS + 1);
+    bench.shard().tick();
+    assert_eq!(send(&bench, producer, 0, false, "new"), Ok(2));
+    bench.restart().unwrap();
+    assert_eq!(send(&bench, producer, 0, false, "new"), Ok(2));
+    assert_eq!(send(&bench, producer, 1, false, "new"), Ok(3));
+}
+
+#[test]
 fn an_open_transaction_holds_consumers_back_but_not_queries_or_later_segments() {
     let (bench, producer) = setup(&[]);
     bench.produce("t", &[("before", None)]);
