@@ -14,6 +14,8 @@ use crate::error::{FORMAT_VERSION, StorageError};
 
 const MAGIC: &[u8; 8] = b"STOASGMT";
 const RECORD_BYTES: usize = 32;
+/// No real length or commit number comes near this, and sums of those below it cannot overflow.
+const MAX_FIELD: u64 = 1 << 62;
 /// Where a segment's blocks begin.
 pub(crate) const HEAD_BYTES: u64 = 2 * SECTOR_BYTES as u64;
 
@@ -108,7 +110,8 @@ impl Slot {
             commit: fields.get_u64_le(),
             length: fields.get_u64_le(),
         };
-        let valid = fields.get_u32_le() == segment.checksum(position, &sector[..RECORD_BYTES]);
+        let valid = fields.get_u32_le() == segment.checksum(position, &sector[..RECORD_BYTES])
+            && manifest.commit.max(manifest.length) <= MAX_FIELD;
         Ok(if valid { Slot::Valid(manifest) } else { Slot::Damaged })
     }
 

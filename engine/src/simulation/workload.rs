@@ -43,6 +43,9 @@ impl Run {
         bench.create(PLAIN, PARTITIONS, &[("retention.ms", "-1")]);
         bench.create(COMPACTED, PARTITIONS, &[("cleanup.policy", "compact")]);
         bench.create(EXPIRING, PARTITIONS, &[("retention.ms", "86400000")]);
+        // The group's offset tells which operation survived, so it must outlast any idle time.
+        let lasting = [("offsets.retention.minutes", i32::MAX.to_string())].into_iter().collect();
+        bench.change(|catalog, _| catalog.configure_view(VIEW, &lasting)).unwrap();
         bench.settle();
         let history = [(bench.shard().ticket(), Model::default())].into();
         Run {
