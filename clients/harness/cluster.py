@@ -86,6 +86,12 @@ class Cluster:
         found = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])[group].result()
         return {each.partition: each.offset for each in found.topic_partitions}
 
+    def delete_records(self, topic: str, before: int) -> None:
+        """Of partition 0."""
+        admin = AdminClient(self.settings)
+        for deletion in admin.delete_records([TopicPartition(topic, 0, before)]).values():
+            deletion.result()
+
     def describe_group(self, group: str) -> ConsumerGroupDescription:
         admin = AdminClient(self.settings)
         description: ConsumerGroupDescription = admin.describe_consumer_groups([group])[group].result()

@@ -9,6 +9,7 @@ from harness.cache import kafka_tool  # noqa: E402
 from harness.cluster import Cluster, unique  # noqa: E402
 from harness.driver import Client  # noqa: E402
 from harness.process import Processes, run, tail  # noqa: E402
+from harness.store import Store  # noqa: E402
 
 TESTING_KAFKA = os.environ.get("BROKER") == "kafka"
 
@@ -38,6 +39,13 @@ def shared_kafka(tmp_path_factory):
     kafka = Kafka(tmp_path_factory.mktemp("kafka"))
     yield kafka
     kafka.kill()
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("store"))
+    yield store
+    store.kill()
 
 
 @pytest.fixture

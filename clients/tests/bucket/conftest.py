@@ -2,14 +2,6 @@ import pytest
 
 from harness.nodes import Nodes
 from harness.process import Processes
-from harness.store import Store
-
-
-@pytest.fixture(scope="session")
-def store(tmp_path_factory):
-    store = Store(tmp_path_factory.mktemp("store"))
-    yield store
-    store.kill()
 
 
 @pytest.fixture

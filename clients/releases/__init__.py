@@ -1,0 +1,1 @@
+"""What each release stored, and what every later one must answer when it opens that."""
