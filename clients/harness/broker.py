@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import urllib.error
 import urllib.request
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -36,13 +37,16 @@ class Broker(ABC):
     def running(self) -> bool:
         return self._process is not None and self._process.running
 
-    def start(self) -> None:
+    def start(self, is_ready: bool = True) -> None:
+        """Waits until it serves, or unless it `is_ready` only until it says why it does not."""
         process = self._process = Process(self._command(), self.log)
 
         def ready() -> bool:
             process.check()
             try:
                 self._probe()
+            except urllib.error.HTTPError:
+                return not is_ready
             except OSError:
                 return False
             return True

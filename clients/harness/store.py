@@ -107,6 +107,12 @@ class Fault(Enum):
     FLAKY = auto()
     # It is a store that takes conditional writes and ignores their conditions.
     CARELESS = auto()
+    # Every request gets 503, as from S3 when it wants fewer.
+    THROTTLED = auto()
+    # A second write to one key within a second gets 429, as from Cloudflare's R2.
+    ONE_WRITE_A_SECOND = auto()
+    # The bucket is in eu-west-1.
+    ELSEWHERE = auto()
 
 
 class Gateway(ThreadingHTTPServer):
@@ -119,6 +125,9 @@ class Gateway(ThreadingHTTPServer):
         self.store, self.delay_s, self.fault = store, delay_s, Fault.NONE
         self.requests: Counter[str] = Counter()
         self.environment = environment(self.server_port)
+        # The next write whose path has one of these is never answered.
+        self.stalls: set[str] = set()
+        self.written_s: dict[str, float] = {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def handle_error(self, *_: Any) -> None:
@@ -147,8 +156,12 @@ class _Handler(BaseHTTPRequestHandler):
         if gateway.fault is Fault.DOWN or len(body) < length:
             self.connection.shutdown(socket.SHUT_RDWR)
             return
-        if luck < 0.1:
-            self._answer(503, [("Content-Length", "0")], b"")
+        if stalled := [part for part in set(gateway.stalls) if part in self.path and self.command == "PUT"]:
+            gateway.stalls.difference_update(stalled)
+            self.rfile.read()
+            return
+        if status := 503 if luck < 0.1 else self._refusal():
+            self._answer(status, [("Content-Length", "0"), ("x-amz-bucket-region", "eu-west-1")], b"")
             return
         self._upstream = self._upstream or HTTPConnection("127.0.0.1", gateway.store.port)
         self._upstream.request(self.command, self.path, body or None, dict(self.headers))
@@ -166,6 +179,14 @@ class _Handler(BaseHTTPRequestHandler):
                 else []
             )
             self._answer(response.status, headers + chunked, content)
+
+    def _refusal(self) -> int | None:
+        gateway = self.server
+        if gateway.fault is Fault.ONE_WRITE_A_SECOND and self.command == "PUT":
+            if time.monotonic() < gateway.written_s.get(self.path, 0) + 1:
+                return 429
+            gateway.written_s[self.path] = time.monotonic()
+        return {Fault.THROTTLED: 503, Fault.ELSEWHERE: 301}.get(gateway.fault)
 
     def _answer(self, status: int, headers: list[tuple[str, str]], content: bytes) -> None:
         self.send_response_only(status)

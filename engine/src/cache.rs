@@ -61,7 +61,10 @@ impl Weighter<Key, Arc<dyn Cached>> for ByBytes {
     }
 }
 
-pub(crate) struct Cache(sync::Cache<Key, Arc<dyn Cached>, ByBytes>);
+pub(crate) struct Cache {
+    entries: sync::Cache<Key, Arc<dyn Cached>, ByBytes>,
+    capacity_bytes: usize,
+}
 
 impl Cache {
     pub(crate) fn new(capacity_bytes: usize) -> Cache {
@@ -73,11 +76,22 @@ impl Cache {
             .weight_capacity(capacity_bytes as u64)
             .build();
         let options = options.expect("the options are in range");
-        Cache(sync::Cache::with_options(options, ByBytes, Default::default(), Default::default()))
+        let entries =
+            sync::Cache::with_options(options, ByBytes, Default::default(), Default::default());
+        Cache { entries, capacity_bytes }
+    }
+
+    /// Holds no more than `bytes` from now on, nor more than its capacity.
+    pub(crate) fn keep_within(&self, bytes: usize) {
+        // With no capacity at all, it would forget how its room is divided.
+        let bytes = bytes.max(64 << 10).min(self.capacity_bytes) as u64;
+        if bytes != self.entries.capacity() {
+            self.entries.set_capacity(bytes);
+        }
     }
 
     pub(crate) fn insert(&self, key: Key, value: Arc<impl Cached>) {
-        self.0.insert(key, value);
+        self.entries.insert(key, value);
     }
 
     /// Readers that miss the same key together wait for one load.
@@ -87,7 +101,7 @@ impl Cache {
         load: impl FnOnce() -> Result<T, StorageError>,
     ) -> Result<Arc<T>, StorageError> {
         let value = self
-            .0
+            .entries
             .get_or_insert_with(&key, || load().map(|value| Arc::new(value) as Arc<dyn Cached>))?;
         Ok((value as Arc<dyn Any + Send + Sync>).downcast().expect("a kind of key names one type"))
     }
@@ -95,6 +109,6 @@ impl Cache {
 
 impl fmt::Debug for Cache {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Cache({} bytes)", self.0.weight())
+        write!(formatter, "Cache({} bytes)", self.entries.weight())
     }
 }

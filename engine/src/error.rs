@@ -39,6 +39,7 @@ impl StorageError {
         StorageError::Unusable { path: path.to_owned(), detail: detail.to_string() }
     }
 
+    /// Only for a version that a checksum has confirmed. Any other may be damage.
     pub(crate) fn check_version(path: &Path, version: u32) -> Result<(), StorageError> {
         if version > FORMAT_VERSION {
             return Err(StorageError::NewerFormat { path: path.to_owned(), version });

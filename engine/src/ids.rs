@@ -43,6 +43,16 @@ identifier! {
     CatalogVersion(u64);
 }
 
+impl ProducerId {
+    /// Set in the ID that a transactional producer is given, so that any shard can tell.
+    pub(crate) const TRANSACTIONAL: i64 = 1 << 61;
+
+    /// False also for a transactional producer that the first release gave its ID.
+    pub(crate) fn is_transactional(self) -> bool {
+        self.0 >> 61 == 1
+    }
+}
+
 impl Add<i64> for Offset {
     type Output = Offset;
 

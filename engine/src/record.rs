@@ -25,10 +25,10 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
             return Err(StorageError::damaged(path, "it does not begin as Stoa wrote it"));
         };
         let (version, checksum) = (rest.get_u32_le(), rest.get_u32_le());
-        StorageError::check_version(path, version)?;
         if crc32c::crc32c_append(version, rest) != checksum {
             return Err(StorageError::damaged(path, "its checksum is wrong"));
         }
+        StorageError::check_version(path, version)?;
         serde_json::from_slice(rest).map_err(|error| StorageError::damaged(path, error))
     }
 
@@ -45,12 +45,15 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
         names: &[&str],
     ) -> Result<(), StorageError> {
         let bytes = self.encode();
-        for name in names {
-            let draft = directory.join(format!("{name}.draft"));
-            let file = disk.create(&draft, Access::Cached).at(&draft)?;
-            file.write(0, &bytes).and_then(|()| file.flush()).at(&draft)?;
-            disk.rename(&draft, &directory.join(name)).at(&draft)?;
-        }
+        names.iter().try_for_each(|name| replace(disk, &directory.join(name), &bytes))?;
         disk.flush_directory(directory).at(directory)
     }
+}
+
+/// Puts a file of these bytes in the place of `path`. That is durable once the directory is flushed.
+pub(crate) fn replace(disk: &dyn Disk, path: &Path, bytes: &[u8]) -> Result<(), StorageError> {
+    let draft = path.with_added_extension("draft");
+    let file = disk.create(&draft, Access::Cached).at(&draft)?;
+    file.write(0, bytes).and_then(|()| file.flush()).at(&draft)?;
+    disk.rename(&draft, path).at(&draft)
 }

@@ -10,6 +10,7 @@ use crate::cache::{Cache, Key};
 use crate::disk::{Access, Disk};
 use crate::error::{At, StorageError};
 use crate::ids::{SegmentNumber, ShardId};
+use crate::memory::SharedMemory;
 use crate::segment::{Block, BlockKind, Blocks, Found, HEAD_BYTES, Place, RowsBlock};
 use crate::segment::{Run, RunEntry, SegmentId, SegmentIndex};
 use crate::source::{ClosedSegment, FileId, IndexSource, Location};
@@ -25,10 +26,12 @@ pub(crate) struct Store {
     pub(crate) disk: Arc<dyn Disk>,
     pub(crate) directory: PathBuf,
     pub(crate) shard: ShardId,
-    pub(crate) cache: Cache,
+    pub(crate) cache: Arc<Cache>,
+    pub(crate) memory: Arc<SharedMemory>,
 }
 
 impl Store {
+    /// For a shard that shares nothing with others.
     pub(crate) fn new(
         disk: Arc<dyn Disk>,
         data_directory: &Path,
@@ -37,7 +40,20 @@ impl Store {
         cache_bytes: usize,
     ) -> Arc<Store> {
         let directory = data_directory.join(Store::directory_name(layout, shard));
-        Arc::new(Store { disk, directory, shard, cache: Cache::new(cache_bytes) })
+        Store::sharing(SharedMemory::unlimited(), disk, directory, shard, cache_bytes)
+    }
+
+    /// `directory` is the shard's own.
+    pub(crate) fn sharing(
+        memory: Arc<SharedMemory>,
+        disk: Arc<dyn Disk>,
+        directory: PathBuf,
+        shard: ShardId,
+        cache_bytes: usize,
+    ) -> Arc<Store> {
+        let cache = Arc::new(Cache::new(cache_bytes));
+        memory.work.lend_to(&cache);
+        Arc::new(Store { disk, directory, shard, cache, memory })
     }
 
     pub(crate) fn directory_name(layout: u32, shard: ShardId) -> String {

@@ -162,6 +162,10 @@ impl Shard {
         });
     }
 
+    fn new_transactional_producer(&mut self) -> Producer {
+        Producer { id: ProducerId(self.new_producer_id().0 | ProducerId::TRANSACTIONAL), epoch: 0 }
+    }
+
     pub fn transaction(&self, id: &ViewName) -> Result<&Transaction, TransactionError> {
         if id.name.is_empty() || id.name.len() > MAX_NAME_BYTES {
             return Err(TransactionError::InvalidId);
@@ -236,7 +240,7 @@ impl Shard {
             Some(Transaction { producer, .. }) if producer.epoch < i16::MAX - 1 => {
                 Producer { epoch: producer.epoch + 1, ..producer }
             }
-            _ => Producer { id: self.new_producer_id(), epoch: 0 },
+            _ => self.new_transactional_producer(),
         };
         let (partitions, groups, shards) = Default::default();
         let record = Transaction {
@@ -419,7 +423,7 @@ impl Shard {
         for (id, record) in all.collect::<Vec<_>>() {
             let timed_out = record.former.filter(|_| record.state == CompleteAbort);
             let former = timed_out.or(Some(record.producer));
-            let producer = Producer { id: self.new_producer_id(), epoch: 0 };
+            let producer = self.new_transactional_producer();
             self.store_transaction(&id, Transaction { producer, former, state: Empty, ..record });
         }
     }

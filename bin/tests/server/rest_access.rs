@@ -206,3 +206,58 @@ fn another_sites_page_is_refused() {
     assert_eq!(hosts.map(|host| status(&[("host", host)])), [403, 200, 200, 200, 200]);
     assert_eq!(server.http("GET /ready", &[("host", "probe.example")], "").0, 200);
 }
+
+fn token(server: &Server, user: &str) -> String {
+    let (_, session) = server.http("POST /api/v1/login", &[("authorization", &basic(user))], "");
+    format!(
+        "Bearer {}",
+        serde_json::from_str::<Value>(&session).unwrap()["token"].as_str().unwrap()
+    )
+}
+
+#[test]
+fn a_token_buys_no_lasting_access() {
+    let server = furnished();
+    server.run("acl add t read --topic t --deny");
+    let rule = |deny| json!([{ "user": "t", "resource": "topic", "name": "t", "operation": "read", "deny": deny }]);
+    let new_password = json!({ "password": password("ana") });
+    for (user, route, body) in [
+        ("ana", "POST /api/v1/users/ana/keys", json!({})),
+        ("ana", "PATCH /api/v1/users/ana", new_password.clone()),
+        ("root", "POST /api/v1/users/ana/keys", json!({})),
+        ("root", "PATCH /api/v1/users/ana", new_password),
+        ("root", "POST /api/v1/users", json!({ "name": "mine", "password": "p", "admin": true })),
+        ("root", "POST /api/v1/acls", rule(false)),
+        ("root", "POST /api/v1/acls/remove", rule(true)),
+    ] {
+        let ask =
+            |login: String| server.http(route, &[("authorization", &login)], &body.to_string());
+        let (status, answer) = ask(token(&server, user));
+        assert!(status == 403 && answer.contains("send the password"), "{route}: {answer}");
+        assert!(ask(basic(user)).0 < 300, "{route}");
+    }
+    let root = token(&server, "root");
+    let ask =
+        |route, body: Value| server.http(route, &[("authorization", &root)], &body.to_string());
+    assert_eq!(
+        [ask("POST /api/v1/acls", rule(true)).0, ask("POST /api/v1/acls/remove", rule(false)).0],
+        [200; 2]
+    );
+    assert!(ask("POST /api/v1/login", json!({})).1.contains(r#""token":null"#));
+}
+
+#[test]
+fn logging_out_ends_that_token_for_good_and_no_other() {
+    let mut server = furnished();
+    let [ended, other] = [(); 2].map(|()| token(&server, "ana"));
+    assert_eq!(server.http("POST /api/v1/logout", &[("authorization", &ended)], "").0, 200);
+    for _ in 0..2 {
+        let status =
+            |login: &str| server.http("GET /api/v1/topics", &[("authorization", login)], "").0;
+        assert_eq!(
+            [status(&ended), status(&other), status(&token(&server, "ana"))],
+            [401, 200, 200]
+        );
+        server.crash();
+    }
+}

@@ -255,6 +255,16 @@ def test_a_wrong_bucket_is_refused_by_name(site, flag):
     assert "SignatureDoesNotMatch" in refusal(machine)
     machine.launcher, site.gateway.fault = site.gateway.environment, Fault.CARELESS
     assert "does not honour create-only writes" in refusal(machine)
+    site.gateway.fault = Fault.ELSEWHERE
+    assert "not in the region us-east-1; set AWS_REGION to eu-west-1" in refusal(machine)
+
+
+def test_a_replica_that_has_been_reached_before_is_refused_in_the_wrong_region(site):
+    machine = site.machine()
+    machine.start()
+    machine.stop()
+    site.gateway.fault = Fault.ELSEWHERE
+    assert "set AWS_REGION to eu-west-1" in refusal(machine)
 
 
 def test_a_resharded_directory_keeps_its_offsets_groups_producers_and_replica(site):

@@ -46,11 +46,16 @@ def fill(path):
             file.write(bytes(1 << 16))
 
 
-def is_ready(broker):
+def why_not_ready(broker):
     try:
-        return http.open(f"{broker.url}/ready").status == 200
-    except urllib.error.HTTPError:
-        return False
+        http.open(f"{broker.url}/ready").close()
+    except urllib.error.HTTPError as error:
+        return error.read().decode()
+    return ""
+
+
+def is_ready(broker):
+    return not why_not_ready(broker)
 
 
 def test_on_a_disk_that_it_filled_itself_reads_and_deletes_go_on(broker, small_disk):
@@ -79,6 +84,29 @@ def test_a_disk_that_another_program_filled_loses_nothing(broker, small_disk):
     assert ledger.write() == 20
     broker.crash_and_restart()
     ledger.check()
+
+
+def test_with_no_byte_free_it_says_so_and_starts_and_deletes(broker, small_disk):
+    broker.start()
+    kept, bulk = Ledger(broker), Ledger(broker)
+    kept.write()
+    assert bulk.write(600, 100_000) == 600
+    for number in range(2):
+        fill(broker.data.parent / f"other-{number}")
+        wait_for("it to notice", lambda: "the disk is full" in why_not_ready(broker))
+        broker.kill()
+        broker.start(is_ready=False)
+    assert "the disk is full" in why_not_ready(broker)
+    wait_for("the log", lambda: "the disk is full, so Stoa cannot write" in broker.log.read_text())
+    kept.check()
+    bulk.check()
+    fill(broker.data.parent / "last")
+    broker.cli("group", "reset", "g", "--topic", kept.topic, "--to", "latest")
+    broker.cli("topic", "delete", bulk.topic)
+    wait_for("room", lambda: is_ready(broker))
+    assert kept.write() == 20
+    broker.crash_and_restart()
+    kept.check()
 
 
 @pytest.mark.parametrize("io", ["uring", "sync"])

@@ -1,5 +1,6 @@
 """What the kernel refuses a process."""
 
+import os
 import resource
 import shutil
 import socket
@@ -8,8 +9,11 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from confluent_kafka import Producer
 
 from harness.cache import SOURCE
+from harness.cgroup import cgroup
+from harness.cluster import Cluster
 from harness.ledger import Ledger
 from harness.waiting import wait_for
 
@@ -71,3 +75,32 @@ def test_an_ordinary_user_can_run_it_with_any_locked_memory_limit(broker, locked
         broker.start()
         survives_a_crash(broker, Ledger(broker))
         broker.stop()
+
+
+def test_a_commit_whose_outcome_is_unknown_is_not_called_a_storage_error(broker):
+    broker.start()
+    cluster, errors = Cluster(broker.bootstrap), []
+    topic, producer = cluster.create_topic(1), Producer(cluster.settings | {"retries": 0})
+    producer.list_topics(topic)
+    resource.prlimit(broker.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
+    producer.produce(topic, "event", on_delivery=lambda error, _: errors.append(error.name()))
+    producer.flush()
+    assert errors == ["REQUEST_TIMED_OUT"]
+
+
+def cores_of_shards(broker):
+    threads = Path(f"/proc/{broker.pid}/task").iterdir()
+    shards = [task for task in threads if (task / "comm").read_text().startswith("stoa-shard")]
+    return [os.sched_getaffinity(int(task.name)) for task in shards]
+
+
+@pytest.mark.long
+def test_under_a_cpu_quota_no_thread_is_pinned(broker):
+    broker.start()
+    assert {len(cores) for cores in cores_of_shards(broker)} == {1}
+    broker.stop()
+    with cgroup("cpu", 100_000) as broker.launcher:
+        broker.start()
+        found = cores_of_shards(broker)
+        broker.stop()
+    assert found == [os.sched_getaffinity(0)]

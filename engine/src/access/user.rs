@@ -1,7 +1,8 @@
 //! A user, and the three things that prove one: a password, a token and an S3 access key.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use base64::Engine as _;
@@ -18,6 +19,8 @@ const MAX_NAME_BYTES: usize = 128;
 const MAX_PASSWORD_BYTES: usize = 1024;
 const MAX_ACCESS_KEYS: usize = 16;
 const TOKEN_LIFE_MS: i64 = DAY_MS;
+/// Of one user. At one more, all tokens up to the oldest of them end too.
+const MAX_ENDED_TOKENS: usize = 1000;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct User {
@@ -28,11 +31,45 @@ pub struct User {
     sha512: Verifier,
     /// Signs tokens. It changes with the password, which ends them all.
     token_key: [u8; 32],
+    #[serde(default, skip_serializing_if = "EndedTokens::is_empty")]
+    ended_tokens: EndedTokens,
     /// The secret of each. S3's signatures cannot be checked against less.
     access_keys: BTreeMap<String, String>,
     /// A quick hash of the password once it has been accepted, because HTTP sends it every time.
     #[serde(skip)]
     accepted: OnceLock<Vec<u8>>,
+    /// Of the newest token, so that two logins in one millisecond get different ones.
+    #[serde(skip)]
+    last_expiry_ms: Arc<AtomicI64>,
+}
+
+/// The tokens that were ended before they expired, each known by its time of expiry.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct EndedTokens {
+    all_until_ms: i64,
+    each_ms: BTreeSet<i64>,
+}
+
+impl EndedTokens {
+    fn is_empty(&self) -> bool {
+        self.each_ms.is_empty()
+    }
+
+    fn contains(&self, expires_ms: i64) -> bool {
+        expires_ms <= self.all_until_ms || self.each_ms.contains(&expires_ms)
+    }
+
+    fn insert(&mut self, expires_ms: i64, now_ms: i64) {
+        self.each_ms.retain(|expires_ms| *expires_ms > now_ms);
+        if self.each_ms.len() == MAX_ENDED_TOKENS {
+            self.all_until_ms = self.each_ms.pop_first().unwrap_or(0).max(self.all_until_ms);
+        }
+        self.each_ms.insert(expires_ms);
+    }
+}
+
+fn expiry_of(token: &str) -> Option<i64> {
+    token.split('.').nth(1)?.parse().ok()
 }
 
 impl User {
@@ -61,6 +98,8 @@ impl User {
             sha256,
             sha512,
             token_key: random(),
+            ended_tokens: EndedTokens::default(),
+            last_expiry_ms: Arc::default(),
             access_keys,
             accepted,
         })
@@ -93,7 +132,16 @@ impl User {
 
     /// Stands for the password for a day, with nothing kept on the server.
     pub(crate) fn token(&self, now_ms: i64) -> String {
-        self.token_until(now_ms + TOKEN_LIFE_MS)
+        let due_ms = now_ms + TOKEN_LIFE_MS;
+        let next = |last_ms: i64| {
+            if (due_ms..due_ms + 1000).contains(&last_ms) { last_ms + 1 } else { due_ms }
+        };
+        self.token_until(next(self.last_expiry_ms.update(Relaxed, Relaxed, next)))
+    }
+
+    /// `token` must have been accepted as this user's. The user's other tokens go on.
+    pub fn end_token(&mut self, token: &str, now_ms: i64) {
+        expiry_of(token).into_iter().for_each(|at_ms| self.ended_tokens.insert(at_ms, now_ms));
     }
 
     fn token_until(&self, expires_ms: i64) -> String {
@@ -134,11 +182,11 @@ impl User {
 
 impl View {
     pub(crate) fn user_with_token(&self, token: &str, now_ms: i64) -> Option<&Arc<User>> {
-        let mut parts = token.split('.');
-        let name = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(parts.next()?).ok()?).ok()?;
-        let expires_ms = parts.next()?.parse().ok().filter(|expires_ms| *expires_ms > now_ms)?;
-        self.user(&name)
+        let name = BASE64_URL_SAFE_NO_PAD.decode(token.split_once('.')?.0).ok()?;
+        let expires_ms = expiry_of(token).filter(|expires_ms| *expires_ms > now_ms)?;
+        self.user(std::str::from_utf8(&name).ok()?)
             .ok()
+            .filter(|user| !user.ended_tokens.contains(expires_ms))
             .filter(|user| user.token_until(expires_ms).as_bytes().ct_eq(token.as_bytes()).into())
     }
 }

@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 
 use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 use serde::{Deserialize, Serialize};
+use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 use zstd::zstd_safe::{DCtx, ResetDirective};
 
 use super::BatchError;
@@ -15,6 +16,7 @@ use super::BatchError;
 const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
 const XERIAL_MAGIC_BYTES: usize = 8;
 const XERIAL_BLOCK_BYTES: usize = 32 << 10;
+const MAX_STREAMED_BYTES: usize = 4 << 20;
 
 thread_local! {
     /// Setting a zstd context up costs more than expanding a small batch.
@@ -56,6 +58,18 @@ impl Codec {
             return Ok(&scratch[..size]);
         }
         scratch.clear();
+        // A stream would keep a window beside the output, which can be as large.
+        if self == Codec::Zstd && scratch.capacity() > MAX_STREAMED_BYTES {
+            const TOO_SMALL: usize =
+                (ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall as usize).wrapping_neg();
+            match ZSTD.with_borrow_mut(|context| context.decompress(scratch, input)) {
+                Ok(size) if size <= limit_bytes && !input.is_empty() => return Ok(scratch),
+                Err(TOO_SMALL) if scratch.capacity() >= limit_bytes => {
+                    return Err(BatchError::ExpandsTooFar { limit_bytes });
+                }
+                _ => scratch.clear(),
+            }
+        }
         // One byte past the limit tells a batch that is too large from one that just fits.
         let at_most = limit_bytes.saturating_add(1);
         let mut drain = |reader: &mut dyn Read| reader.take(at_most as u64).read_to_end(scratch);

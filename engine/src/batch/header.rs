@@ -162,8 +162,16 @@ impl<'a> Batch<'a> {
         'a: 's,
     {
         let bytes = self.codec.decompress(&self.bytes[HEADER_BYTES..], scratch, limit_bytes)?;
-        let base_timestamp_ms = i64::from_be_bytes(field(self.bytes, BASE_TIMESTAMP));
-        Ok(Records::new(bytes, self.record_count(), base_timestamp_ms))
+        Ok(self.records_in(bytes))
+    }
+
+    /// The same, from bytes that have been decompressed before.
+    pub(crate) fn records_in<'s>(&self, decompressed: &'s [u8]) -> Records<'s> {
+        Records::new(decompressed, self.record_count(), self.base_timestamp_ms())
+    }
+
+    pub(crate) fn base_timestamp_ms(&self) -> i64 {
+        i64::from_be_bytes(field(self.bytes, BASE_TIMESTAMP))
     }
 }
 
@@ -175,6 +183,12 @@ pub(crate) fn codec_of(batch: &[u8]) -> Option<Codec> {
 /// The number of records that a batch's header claims.
 pub(crate) fn count_of(batch: &[u8]) -> Option<u32> {
     (batch.len() >= HEADER_BYTES).then(|| u32::from_be_bytes(field(batch, RECORD_COUNT)))
+}
+
+/// The codec and the sequence that a batch's header claims, with no look at the rest of it.
+pub fn claims_of(bytes: &[u8]) -> Option<(Codec, Option<Sequence>)> {
+    let codec = codec_of(bytes.get(..HEADER_BYTES).filter(|header| header[MAGIC] == 2)?)?;
+    Some((codec, Batch { bytes, codec }.sequence()))
 }
 
 /// What the broker adds to a batch that it serves as the producer sent it.

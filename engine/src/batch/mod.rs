@@ -12,7 +12,7 @@ mod varint;
 
 pub use builder::{BatchBuilder, Event};
 pub use compression::Codec;
-pub use header::{Batch, HEADER_BYTES, Sequence};
+pub use header::{Batch, HEADER_BYTES, Sequence, claims_of};
 pub(crate) use header::{Stamp, codec_of, count_of, restamp};
 pub use record::{Headers, Record, Records};
 

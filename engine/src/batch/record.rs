@@ -40,13 +40,18 @@ pub struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(bytes: &'a [u8], count: i32, base_timestamp_ms: i64) -> Records<'a> {
+    pub(crate) fn new(bytes: &'a [u8], count: i32, base_timestamp_ms: i64) -> Records<'a> {
         Records { bytes, remaining: count.max(0), base_timestamp_ms }
     }
 
     /// The size of the records not yet read, uncompressed.
     pub fn size_bytes(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// The records not yet read, uncompressed.
+    pub(crate) fn bytes(&self) -> &'a [u8] {
+        self.bytes
     }
 
     /// The next record, and how many headers it says that it has.

@@ -6,6 +6,7 @@
 
 mod cache;
 mod check;
+mod metered;
 mod scratch;
 #[cfg(any(test, feature = "fuzzing"))]
 mod simulated;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 pub(crate) use cache::SealedCache;
+pub(crate) use metered::Metered;
 pub(crate) use scratch::{Scratch, ScratchFile};
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) use simulated::SimulatedBucket;
@@ -29,6 +31,8 @@ use crate::store::Store;
 
 /// How often a write of unknown outcome is sent.
 const ATTEMPTS: usize = 3;
+/// The most that one download or one upload holds in memory at a time.
+pub const TRANSFER_BYTES: u64 = 8 << 20;
 
 /// Changes whenever an object's content does.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,6 +100,10 @@ pub(crate) fn sealed_object(shard: ShardId, path: &Path) -> String {
     format!("{}/{}", sealed_folder(shard), path.file_name().unwrap_or_default().display())
 }
 
+fn is_made_of(whole: &[u8], parts: &[Bytes]) -> bool {
+    parts.iter().try_fold(whole, |rest, part| rest.strip_prefix(&part[..])) == Some(&[])
+}
+
 impl dyn Bucket {
     /// Names an object in an error.
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -131,7 +139,7 @@ impl dyn Bucket {
                 Err(error) => Err(error),
             };
             match (found, condition) {
-                (Ok(Some((bytes, version))), _) if bytes == parts.concat() => {
+                (Ok(Some((bytes, version))), _) if is_made_of(&bytes, parts) => {
                     return Ok(Some(version));
                 }
                 // S3 also refuses a write while a rival's is under way, and that one may fail.
@@ -166,11 +174,10 @@ impl dyn Bucket {
 
     /// Copies a whole object to a file, in steps.
     pub(crate) fn download(&self, name: &str, length: u64, file: &dyn File) -> io::Result<()> {
-        const STEP_BYTES: u64 = 16 << 20;
-        (0..length).step_by(STEP_BYTES as usize).try_for_each(|position| {
+        (0..length).step_by(TRANSFER_BYTES as usize).try_for_each(|position| {
             file.write(
                 position,
-                &self.get_range(name, position..length.min(position + STEP_BYTES))?,
+                &self.get_range(name, position..length.min(position + TRANSFER_BYTES))?,
             )
         })
     }
@@ -182,12 +189,11 @@ impl dyn Bucket {
         mut visit: impl FnMut(&str, Bytes) -> io::Result<()>,
     ) -> io::Result<()> {
         const OBJECTS_AT_A_TIME: usize = 64;
-        const BYTES_AT_A_TIME: u64 = 32 << 20;
         while !objects.is_empty() {
             let mut total = 0;
             let turn = objects.iter().take(OBJECTS_AT_A_TIME).take_while(|(_, length)| {
                 total += length;
-                total == *length || total <= BYTES_AT_A_TIME
+                total == *length || total <= TRANSFER_BYTES
             });
             let names: Vec<_> = turn.map(|(name, _)| name.clone()).collect();
             names

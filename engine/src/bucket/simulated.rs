@@ -72,6 +72,14 @@ impl SimulatedBucket {
         self.objects().late.clear();
     }
 
+    /// Lets every write arrive that is still on its way.
+    pub(crate) fn deliver_late_writes(&self) {
+        let objects = &mut *self.objects();
+        for (name, bytes, condition) in std::mem::take(&mut objects.late) {
+            objects.apply(&name, bytes, &condition);
+        }
+    }
+
     /// Makes some conditional writes fail, though never two in a row.
     pub(crate) fn set_flakiness(&self, in_256: u8) {
         self.objects().flakiness = in_256;

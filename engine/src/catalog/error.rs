@@ -35,6 +35,8 @@ pub enum CatalogError {
     Limit { what: &'static str, limit: usize },
     #[error(transparent)]
     Storage(#[from] StorageError),
+    #[error("the change may or may not take effect, so look before you repeat it: {0}")]
+    InDoubt(StorageError),
     #[error(transparent)]
     Denied(#[from] Denied),
 }

@@ -128,9 +128,17 @@ impl Catalog {
         view: ViewId,
         topic: &str,
     ) -> Result<(&Expansion, &Arc<Table>), CatalogError> {
-        let rule = self.view(view)?.topic(topic)?.expansion.as_ref();
-        let found = rule.and_then(|rule| Some((rule, self.table(rule.target)?)));
+        let found = self.expansion_of(self.view(view)?.topic(topic)?);
         found.ok_or_else(|| CatalogError::NoExpansion(topic.to_owned()))
+    }
+
+    /// The same, for a topic of this catalog.
+    pub(crate) fn expansion_of<'a>(
+        &'a self,
+        topic: &'a Table,
+    ) -> Option<(&'a Expansion, &'a Arc<Table>)> {
+        let rule = topic.expansion.as_ref()?;
+        Some((rule, self.table(rule.target)?))
     }
 
     fn change_expansion(

@@ -141,6 +141,15 @@ impl Catalog {
         self.by_id.get_or_init(index).get(&id)
     }
 
+    /// Whether a table of an earlier catalog is in this one with the same settings and columns.
+    pub(crate) fn has(&self, table: &Table) -> bool {
+        self.table(table.id).is_some_and(|own| {
+            std::ptr::eq(&**own, table)
+                || (&own.settings, &own.expansion, own.columns())
+                    == (&table.settings, &table.expansion, table.columns())
+        })
+    }
+
     /// The topic with this ID, if it belongs to `view`.
     pub fn topic_with_id(&self, view: ViewId, id: TableId) -> Option<&Arc<Table>> {
         self.table(id).filter(|table| table.view == view && table.is_topic())

@@ -221,7 +221,7 @@ impl Reader<'_> {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Values", into = "Values")]
 pub struct TopicSettings {
     given: Values,

@@ -71,29 +71,53 @@ impl Stored {
             Err(error) => Err(error).at(&bucket.path("")),
         }
     }
+}
 
-    /// Puts `next` in the place of this, which was read as `version`. Returns false if another
-    /// node's change came first.
-    pub(crate) fn replace(
-        mut self,
-        bucket: &(dyn Bucket + 'static),
-        version: &Version,
+/// One node's attempt to put a new catalog in the place of the one that it read.
+#[derive(Clone)]
+pub(crate) struct CatalogSwap {
+    before: Stored,
+    version: Version,
+    next: Arc<Catalog>,
+    nonce: Nonce,
+}
+
+impl CatalogSwap {
+    /// `before` was read as `version`.
+    pub(crate) fn new(
+        before: Stored,
+        version: Version,
         next: Arc<Catalog>,
         clock: &dyn Clock,
-    ) -> Result<bool, StorageError> {
-        let nonce = Nonce::new(clock);
-        self.writes.drain(..self.writes.len().saturating_sub(REMEMBERED_WRITES - 1));
-        self.writes.push(nonce);
-        self.catalog = next;
-        if bucket.swap(CATALOG_NAME, &self, Some(version))?.is_some() {
+    ) -> CatalogSwap {
+        CatalogSwap { before, version, next, nonce: Nonce::new(clock) }
+    }
+
+    fn write(&self, bucket: &(dyn Bucket + 'static)) -> Result<bool, StorageError> {
+        let mut after = Stored { catalog: self.next.clone(), ..self.before.clone() };
+        after.writes.drain(..after.writes.len().saturating_sub(REMEMBERED_WRITES - 1));
+        after.writes.push(self.nonce);
+        Ok(bucket.swap(CATALOG_NAME, &after, Some(&self.version))?.is_some())
+    }
+
+    /// Returns false if another node's change came first. After an error the write may take effect
+    /// at any later time, until [`CatalogSwap::resolve`] has succeeded.
+    pub(crate) fn carry_out(&self, bucket: &(dyn Bucket + 'static)) -> Result<bool, StorageError> {
+        if self.write(bucket)? {
             return Ok(true);
         }
         let (found, _) = Stored::read(bucket)?;
-        let later_versions = found.catalog.version.0.saturating_sub(self.catalog.version.0);
+        let later_versions = found.catalog.version.0.saturating_sub(self.next.version.0);
         if later_versions >= REMEMBERED_WRITES as u64 {
-            let detail = "it changes so fast that the outcome of this change is unknown";
+            let detail = "too many other changes have followed to tell";
             return Err(StorageError::unusable(&bucket.path(CATALOG_NAME), detail));
         }
-        Ok(found.writes.contains(&nonce))
+        Ok(found.writes.contains(&self.nonce))
+    }
+
+    /// Sends the write again. Whether it wins or loses, no copy of it that is still on its way can
+    /// take effect afterwards.
+    pub(crate) fn resolve(&self, bucket: &(dyn Bucket + 'static)) -> Result<(), StorageError> {
+        self.write(bucket).map(drop)
     }
 }

@@ -71,12 +71,12 @@ impl Header {
     ) -> Result<Header, StorageError> {
         let fields = object.get(..HEADER_BYTES).and_then(|header| header.strip_prefix(MAGIC));
         let mut fields = fields.ok_or_else(|| StorageError::damaged(path, "it is not a commit"))?;
-        StorageError::check_version(path, fields.get_u32_le())?;
-        let chain = fields.get_u32_le();
+        let (version, chain) = (fields.get_u32_le(), fields.get_u32_le());
         let [writer, found_start, commit, length] = std::array::from_fn(|_| fields.get_u64_le());
         if fields.get_u32_le() != segment.checksum(0, &object[..HEADER_BYTES - 4]) {
             return Err(StorageError::damaged(path, "its header does not verify"));
         }
+        StorageError::check_version(path, version)?;
         if found_start != start
             || length.checked_sub(start) != Some((object.len() - HEADER_BYTES) as u64)
         {

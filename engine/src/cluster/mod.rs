@@ -20,7 +20,7 @@ mod membership;
 mod roster;
 mod upload;
 
-pub(crate) use catalog::{CATALOG_NAME, Stored};
+pub(crate) use catalog::{CATALOG_NAME, CatalogSwap, Stored};
 pub(crate) use disk::{BucketDisk, Shelf};
 pub(crate) use envelope::{Arrivals, Envelope};
 pub(crate) use membership::{BEAT_MS, Lease, Membership, SILENCE_MS};

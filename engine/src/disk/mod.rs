@@ -7,6 +7,7 @@ mod aligned;
 mod operation;
 mod os;
 mod queue;
+mod reserve;
 mod ring;
 mod simulated;
 
@@ -23,6 +24,7 @@ pub(crate) use operation::{Completion, Operation};
 pub(crate) use os::probe_direct_io;
 pub use os::{DirectoryLock, OsDisk};
 pub(crate) use queue::Queue;
+pub(crate) use reserve::Reserve;
 pub(crate) use ring::Ring;
 pub use simulated::SimulatedDisk;
 
@@ -82,6 +84,10 @@ pub trait File: Debug + Send + Sync {
     fn descriptor(&self) -> Option<RawFd> {
         None
     }
+}
+
+pub(crate) fn is_out_of_space(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 /// The size of a file system.

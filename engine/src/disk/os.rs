@@ -11,7 +11,7 @@ use bytes::Bytes;
 use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
 
-use super::{Access, AlignedBuffer, Disk, File, SECTOR_BYTES, Space};
+use super::{Access, AlignedBuffer, Disk, File, SECTOR_BYTES, Space, is_out_of_space};
 use crate::error::{At, StorageError};
 
 #[derive(Debug)]
@@ -170,26 +170,37 @@ pub(crate) fn probe_direct_io(directory: &Path) -> io::Result<()> {
         OsDisk::DIRECT.create(&path, Access::Direct).and_then(|file| file.write(0, &sector));
     // A refused `O_DIRECT` may or may not have made the file.
     let _ = fs::remove_file(&path);
-    result
+    // A full disk has not refused direct I/O.
+    result.or_else(|error| if is_out_of_space(&error) { Ok(()) } else { Err(error) })
 }
 
 /// Keeps a second server or a writing tool out of a data directory. The kernel releases it when
 /// the process ends, however it ends.
+///
+/// It locks a regular file, because NFS shows no other lock to other machines, and the directory
+/// too, because that is all that the first release locks.
 #[derive(Debug)]
 pub struct DirectoryLock {
-    _directory: fs::File,
+    _files: [fs::File; 2],
 }
 
 impl DirectoryLock {
+    pub(crate) const FILE_NAME: &str = "lock";
+
     pub fn acquire(directory: &Path) -> Result<DirectoryLock, StorageError> {
-        let file = fs::File::open(directory).at(directory)?;
-        match file.try_lock() {
-            Ok(()) => Ok(DirectoryLock { _directory: file }),
+        let lock = |file: fs::File| match file.try_lock() {
+            Ok(()) => Ok(file),
             Err(TryLockError::WouldBlock) => Err(StorageError::unusable(
                 directory,
                 "another Stoa process is using this data directory. Stop it first",
             )),
             Err(TryLockError::Error(cause)) => Err(StorageError::io(directory, cause)),
-        }
+        };
+        let (whole, path) =
+            (lock(fs::File::open(directory).at(directory)?)?, directory.join(Self::FILE_NAME));
+        // NFS gives an exclusive lock only on a file that is open for writing.
+        let file =
+            OpenOptions::new().append(true).create(true).mode(0o600).open(&path).at(&path)?;
+        Ok(DirectoryLock { _files: [whole, lock(file)?] })
     }
 }

@@ -7,6 +7,7 @@
 #![expect(unsafe_code)]
 
 use std::io;
+use std::ops::ControlFlow;
 use std::os::fd::{AsRawFd, RawFd};
 
 use io_uring::{IoUring, Probe, opcode, types};
@@ -17,11 +18,21 @@ use super::{Completion, Operation};
 
 /// More than a shard ever has in flight, so neither of the kernel's queues can overflow.
 const ENTRIES: u32 = 64;
+/// How often one operation is submitted again after the kernel has said to try again.
+const MAX_RESUBMISSIONS: u32 = 16;
+
+/// How far an operation had got when it was last submitted.
+#[derive(Clone, Copy, Default)]
+struct Attempt {
+    /// By earlier, short writes.
+    written_bytes: usize,
+    resubmissions: u32,
+}
 
 pub(crate) struct Ring {
     ring: IoUring,
-    /// Indexed by `user_data`. The count is the bytes that earlier, short writes have covered.
-    in_flight: Vec<Option<(Operation, usize)>>,
+    /// Indexed by `user_data`.
+    in_flight: Vec<Option<(Operation, Attempt)>>,
 }
 
 impl Ring {
@@ -45,10 +56,11 @@ impl Ring {
 
     /// Queues a write or a flush of a real file. Gives any other operation back.
     pub(super) fn push(&mut self, operation: Operation) -> Result<(), Operation> {
-        self.push_from(operation, 0)
+        self.push_from(operation, Attempt::default())
     }
 
-    fn push_from(&mut self, operation: Operation, written: usize) -> Result<(), Operation> {
+    fn push_from(&mut self, operation: Operation, attempt: Attempt) -> Result<(), Operation> {
+        let written = attempt.written_bytes;
         let entry = match &operation {
             Operation::Write { file, position, buffer, .. } => {
                 file.descriptor().map(|descriptor| {
@@ -72,7 +84,7 @@ impl Ring {
         if unsafe { self.ring.submission().push(&entry.user_data(slot as u64)) }.is_err() {
             return Err(operation);
         }
-        self.in_flight[slot] = Some((operation, written));
+        self.in_flight[slot] = Some((operation, attempt));
         Ok(())
     }
 
@@ -88,24 +100,37 @@ impl Ring {
     pub(super) fn reap(&mut self) -> Option<Completion> {
         loop {
             let entry = self.ring.completion().next()?;
-            let (operation, written) =
+            let (operation, attempt) =
                 self.in_flight[entry.user_data() as usize].take().expect("completes only once");
-            let Ok(count) = usize::try_from(entry.result()) else {
-                let result = Err(io::Error::from_raw_os_error(-entry.result()));
-                return Some(Completion { operation, result });
+            let length =
+                if let Operation::Write { buffer, .. } = &operation { buffer.len() } else { 0 };
+            let (operation, result) = match attempt.after(entry.result(), length) {
+                ControlFlow::Break(result) => (operation, result),
+                ControlFlow::Continue(next) => match self.push_from(operation, next) {
+                    Ok(()) => continue,
+                    Err(operation) => (operation, Err(io::ErrorKind::WouldBlock.into())),
+                },
             };
-            let unfinished = matches!(&operation, Operation::Write { buffer, .. } if written + count < buffer.len());
-            if !unfinished {
-                return Some(Completion { operation, result: Ok(None) });
+            return Some(Completion { operation, result: result.map(|()| None) });
+        }
+    }
+}
+
+impl Attempt {
+    /// The outcome, or the next attempt, once the kernel has returned `result` for an operation
+    /// that writes `length` bytes.
+    fn after(self, result: i32, length: usize) -> ControlFlow<io::Result<()>, Attempt> {
+        match usize::try_from(result).map(|count| self.written_bytes + count) {
+            Ok(written_bytes) if written_bytes >= length => ControlFlow::Break(Ok(())),
+            Ok(_) if result == 0 => ControlFlow::Break(Err(io::ErrorKind::WriteZero.into())),
+            Ok(written_bytes) => ControlFlow::Continue(Attempt { written_bytes, ..self }),
+            Err(_)
+                if matches!(-result, libc::EAGAIN | libc::EINTR)
+                    && self.resubmissions < MAX_RESUBMISSIONS =>
+            {
+                ControlFlow::Continue(Attempt { resubmissions: self.resubmissions + 1, ..self })
             }
-            let retry =
-                if count > 0 { self.push_from(operation, written + count) } else { Err(operation) };
-            if let Err(operation) = retry {
-                return Some(Completion {
-                    operation,
-                    result: Err(io::ErrorKind::WriteZero.into()),
-                });
-            }
+            Err(_) => ControlFlow::Break(Err(io::Error::from_raw_os_error(-result))),
         }
     }
 }
@@ -127,5 +152,23 @@ impl Drop for Ring {
                 _ => while self.reap().is_some() {},
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The error that a write of 10 bytes ends with, if the kernel returns each of `results` in turn.
+    fn outcome(results: &[i32]) -> Option<i32> {
+        let end = results.iter().try_fold(Attempt::default(), |now, result| now.after(*result, 10));
+        end.break_value().expect("the write has ended").err().and_then(|error| error.raw_os_error())
+    }
+
+    #[test]
+    fn a_write_that_the_kernel_puts_off_is_submitted_again_a_bounded_number_of_times() {
+        assert_eq!(outcome(&[-libc::EAGAIN, 4, -libc::EINTR, 6]), None);
+        assert_eq!(outcome(&[-libc::EAGAIN; MAX_RESUBMISSIONS as usize + 1]), Some(libc::EAGAIN));
+        assert_eq!(outcome(&[4, -libc::EIO]), Some(libc::EIO));
     }
 }

@@ -19,7 +19,7 @@ const TEAR_BYTES: usize = 512;
 #[derive(Clone, Debug)]
 pub struct SimulatedDisk(Arc<Mutex<Drive>>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Drive {
     random: fastrand::Rng,
     inodes: Vec<Inode>,
@@ -27,12 +27,13 @@ struct Drive {
     durable_names: BTreeMap<PathBuf, usize>,
     steps: u64,
     failing_from: Option<u64>,
+    failures: u64,
     lying_about: Option<&'static str>,
-    refusing: Option<&'static str>,
+    refusing: Option<(&'static str, i32)>,
     capacity: u64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Inode {
     visible: Vec<u8>,
     durable: Vec<u8>,
@@ -48,6 +49,7 @@ impl SimulatedDisk {
             durable_names: BTreeMap::new(),
             steps: 0,
             failing_from: None,
+            failures: 0,
             lying_about: None,
             refusing: None,
             capacity: 1 << 40,
@@ -65,8 +67,22 @@ impl SimulatedDisk {
 impl SimulatedDisk {
     /// Lets `steps` more changes succeed and fails all later ones.
     pub(crate) fn fail_after(&self, steps: u64) {
+        self.fail_some_after(steps, u64::MAX);
+    }
+
+    /// The same, but only `count` changes fail.
+    pub(crate) fn fail_some_after(&self, steps: u64, count: u64) {
         let mut drive = self.drive();
-        drive.failing_from = Some(drive.steps + steps);
+        (drive.failing_from, drive.failures) = (Some(drive.steps + steps), count);
+    }
+
+    pub(crate) fn reseed(&self, seed: u64) {
+        self.drive().random.seed(seed);
+    }
+
+    /// Another disk with the same contents.
+    pub(crate) fn duplicate(&self) -> SimulatedDisk {
+        SimulatedDisk(Arc::new(Mutex::new(self.drive().clone())))
     }
 
     pub(crate) fn has_failed(&self) -> bool {
@@ -81,7 +97,11 @@ impl SimulatedDisk {
 
     /// Makes every file whose path contains `part` fail to open, as with no descriptors left.
     pub(crate) fn refuse_to_open(&self, part: Option<&'static str>) {
-        self.drive().refusing = part;
+        self.refuse_to_open_with(part, libc::EMFILE);
+    }
+
+    pub(crate) fn refuse_to_open_with(&self, part: Option<&'static str>, error: i32) {
+        self.drive().refusing = part.map(|part| (part, error));
     }
 
     /// Makes flushes of every path that contains `part` do nothing: a planted fault.
@@ -159,7 +179,9 @@ impl Drive {
     fn step(&mut self) -> io::Result<()> {
         self.steps += 1;
         match self.failing_from {
-            Some(from) if self.steps > from => Err(io::Error::other("simulated disk failure")),
+            Some(from) if self.steps > from && self.steps - from <= self.failures => {
+                Err(io::Error::other("simulated disk failure"))
+            }
             _ => Ok(()),
         }
     }
@@ -204,8 +226,10 @@ impl Disk for SimulatedDisk {
     }
 
     fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>> {
-        if self.drive().refusing.is_some_and(|part| path.to_string_lossy().contains(part)) {
-            return Err(io::Error::from_raw_os_error(libc::EMFILE));
+        let refusal =
+            self.drive().refusing.filter(|(part, _)| path.to_string_lossy().contains(part));
+        if let Some((_, error)) = refusal {
+            return Err(io::Error::from_raw_os_error(error));
         }
         let inode = *self.drive().names.get(path).ok_or(io::ErrorKind::NotFound)?;
         Ok(Arc::new(SimulatedFile { disk: self.clone(), path: path.to_owned(), inode, access }))

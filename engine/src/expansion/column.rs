@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, ListArray, MapArray, NullBufferBuilder, StringBuilder, StructArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType;
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use super::json;
 use super::object::Object;
-use super::report::{Path, Report, shorten};
+use super::report::{MAX_ITEM_CELLS, Path, Report, shorten};
 use super::scalar::Scalar;
 use crate::catalog::ColumnType;
 
@@ -37,10 +38,22 @@ enum Contents {
     Struct(Object),
 }
 
-fn cells(kind: &ColumnType) -> usize {
+/// How many values one of this type takes, even if it is null.
+pub(super) fn cells(kind: &ColumnType) -> usize {
     match kind {
         ColumnType::Struct(fields) => fields.iter().map(|field| cells(&field.kind)).sum(),
         _ => 1,
+    }
+}
+
+/// The same for the widest item of any list or map in this type.
+pub(super) fn item_cells(kind: &ColumnType) -> usize {
+    match kind {
+        ColumnType::List(item) | ColumnType::Map(item) => cells(item).max(item_cells(item)),
+        ColumnType::Struct(fields) => {
+            fields.iter().map(|field| item_cells(&field.kind)).max().unwrap_or(0)
+        }
+        _ => 0,
     }
 }
 
@@ -50,7 +63,9 @@ impl Column {
             if let ColumnType::List(item) | ColumnType::Map(item) = kind { cells(item) } else { 0 };
         let contents = match kind {
             ColumnType::List(item) => Contents::List(Column::new(item)),
-            ColumnType::Map(value) => Contents::Map(StringBuilder::new(), Column::new(value)),
+            ColumnType::Map(value) => {
+                Contents::Map(StringBuilder::with_capacity(0, 0), Column::new(value))
+            }
             ColumnType::Struct(fields) => {
                 let mut object = Object::default();
                 fields.iter().for_each(|field| {
@@ -69,14 +84,16 @@ impl Column {
         }))
     }
 
-    pub(super) fn push_null(&mut self) {
+    pub(super) fn push_nulls(&mut self, count: usize) {
         match self {
-            Column::Scalar(scalar) => scalar.push_null(),
+            Column::Scalar(scalar) => scalar.push_nulls(count),
             Column::Nested(nested) => {
                 if let Contents::Struct(object) = &mut nested.contents {
-                    object.push_null();
+                    object.push_nulls(count);
                 }
-                nested.end_row(0, false);
+                let rows = nested.offsets.len();
+                nested.offsets.resize(rows + count, nested.offsets[rows - 1]);
+                nested.validity.append_n_nulls(count);
             }
         }
     }
@@ -85,7 +102,7 @@ impl Column {
     #[inline]
     pub(super) fn push(&mut self, value: &[u8], path: &Path<'_>, report: &mut Report) {
         let outcome = match self {
-            _ if value == b"null" => return self.push_null(),
+            _ if value == b"null" => return self.push_nulls(1),
             Column::Scalar(scalar) => scalar.push(value),
             Column::Nested(nested) => nested.push(value, path, report),
         };
@@ -97,7 +114,7 @@ impl Column {
                     shorten(&String::from_utf8_lossy(&value[..value.len().min(256)]))
                 ),
             );
-            self.push_null();
+            self.push_nulls(1);
         }
     }
 
@@ -110,9 +127,9 @@ impl Column {
 }
 
 impl Nested {
-    fn end_row(&mut self, items: usize, valid: bool) {
+    fn end_row(&mut self, items: usize) {
         self.offsets.push(self.offsets[self.offsets.len() - 1] + items as i32);
-        self.validity.append(valid);
+        self.validity.append_non_null();
     }
 
     fn push(
@@ -131,14 +148,15 @@ impl Nested {
             }),
             (Contents::Map(keys, values), b'{') => {
                 // Of repeated keys the last wins, in the first one's place.
-                let (mut entries, mut places) = (Vec::<(String, &[u8])>::new(), HashMap::default());
+                let mut entries = IndexMap::<Box<str>, &[u8], RandomState>::default();
                 let outcome = json::members(value, |key, value| {
-                    let key = String::from_utf8_lossy(key);
-                    let at = *places.entry(key.to_string()).or_insert(entries.len());
-                    entries.extend((at == entries.len()).then(|| (key.into_owned(), &b""[..])));
-                    entries[at].1 = value.unwrap_or(b"null");
+                    let (key, value) = (String::from_utf8_lossy(key), value.unwrap_or(b"null"));
+                    // One more than a row keeps, so that the loss is reported.
+                    if entries.len() <= MAX_ITEM_CELLS || entries.contains_key(&*key) {
+                        entries.insert(key.into(), value);
+                    }
                 });
-                entries.retain(|_| report.admit_item(path, self.item_cells));
+                entries.retain(|_, _| report.admit_item(path, self.item_cells));
                 for (key, value) in &entries {
                     keys.append_value(key);
                     values.push(value, &path.join(key), report);
@@ -154,7 +172,7 @@ impl Nested {
             _ => return Err("is not an object"),
         };
         outcome.unwrap_or_else(|fault| report.error(path, fault));
-        self.end_row(count, true);
+        self.end_row(count);
         Ok(())
     }
 
@@ -178,9 +196,7 @@ impl Nested {
                 Arc::new(MapArray::new(entry.clone(), offsets, entries, nulls, false))
             }
             (Contents::Struct(object), DataType::Struct(fields)) => {
-                let mut arrays = Vec::new();
-                object.finish(&mut arrays);
-                Arc::new(StructArray::new(fields.clone(), arrays, nulls))
+                Arc::new(StructArray::new(fields.clone(), object.finish_struct(), nulls))
             }
             _ => unreachable!("the contents were made from the type"),
         }

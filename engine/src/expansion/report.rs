@@ -1,16 +1,19 @@
 //! What an event lacked, what it had besides, and what was wrong with it.
 
 use std::fmt::{self, Write};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ListBuilder, StringBuilder};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 
 /// The most names in a row's `_missing` or `_excess`.
-const MAX_NAMES: usize = 256;
+pub(super) const MAX_NAMES: usize = 256;
 /// The most faults that a row's `_error` spells out.
 const MAX_ERRORS: usize = 8;
 /// The most values in the lists and maps of one row, counting each field of a struct.
-const MAX_ITEM_CELLS: usize = 2_000_000;
+pub(super) const MAX_ITEM_CELLS: usize = 2_000_000;
 /// Names and values from events are cut to this in a report.
 const MAX_QUOTED_CHARACTERS: usize = 200;
 
@@ -45,28 +48,48 @@ pub(super) fn shorten(text: &str) -> &str {
 #[derive(Debug, Default)]
 pub(super) struct Names {
     lists: ListBuilder<StringBuilder>,
-    count: usize,
+    /// The hash of each of the row's names, and where in the column's bytes it is.
+    in_row: HashTable<(u64, usize, usize)>,
+    hasher: RandomState,
+    row_bytes: usize,
     name: String,
 }
 
 impl Names {
+    pub(super) fn is_full(&self) -> bool {
+        self.in_row.len() == MAX_NAMES
+    }
+
     pub(super) fn add(&mut self, path: &Path<'_>) {
-        self.name.clear();
-        let _ = write!(self.name, "{path}");
-        let values = self.lists.values();
-        let ends = &values.offsets_slice()[values.offsets_slice().len() - 1 - self.count..];
-        let same = |ends: &[i32]| {
-            values.values_slice()[ends[0] as usize..ends[1] as usize] == *self.name.as_bytes()
+        if self.is_full() {
+            return;
+        }
+        let name = match path.parent.and_then(|parent| parent.parent) {
+            None => shorten(path.name),
+            Some(_) => {
+                self.name.clear();
+                let _ = write!(self.name, "{path}");
+                &self.name
+            }
         };
-        if self.count < MAX_NAMES && !ends.windows(2).any(same) {
-            values.append_value(&self.name);
-            self.count += 1;
+        let (hash, values) = (self.hasher.hash_one(name), self.lists.values());
+        let bytes = values.values_slice();
+        if self
+            .in_row
+            .find(hash, |(_, start, end)| bytes[*start..*end] == *name.as_bytes())
+            .is_none()
+        {
+            let entry = (hash, bytes.len(), bytes.len() + name.len());
+            self.in_row.insert_unique(hash, entry, |(hash, ..)| *hash);
+            values.append_value(name);
+            self.row_bytes += 4 + name.len();
         }
     }
 
     fn end_row(&mut self) -> usize {
-        self.lists.append(self.count > 0);
-        32 * std::mem::take(&mut self.count)
+        self.lists.append(!self.in_row.is_empty());
+        self.in_row.clear();
+        std::mem::take(&mut self.row_bytes)
     }
 }
 
@@ -77,6 +100,8 @@ pub(super) struct Report {
     errors: StringBuilder,
     error_count: usize,
     item_cells: usize,
+    /// The values in one row of the columns that some row of the block has.
+    pub(super) cells_in_use: usize,
 }
 
 impl Report {
@@ -123,6 +148,7 @@ impl Report {
 
     /// `_missing`, `_excess` and `_error`.
     pub(super) fn finish(&mut self) -> [ArrayRef; 3] {
+        self.cells_in_use = 0;
         [
             Arc::new(self.missing.lists.finish()),
             Arc::new(self.excess.lists.finish()),

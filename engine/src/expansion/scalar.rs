@@ -14,6 +14,9 @@ use crate::catalog::ColumnType;
 /// Completes a sentence that begins with the value.
 pub(super) type Refusal = &'static str;
 
+/// The most room that is made ready for the next block. An idle expansion keeps it for good.
+const KEPT_BYTES: usize = 1 << 10;
+
 #[derive(Debug)]
 pub(super) enum Scalar {
     Boolean(BooleanBuilder),
@@ -37,19 +40,19 @@ impl Scalar {
                 values: MutableBuffer::new(0),
                 validity: NullBufferBuilder::new(0),
             },
-            (ColumnType::Boolean, _) => Scalar::Boolean(BooleanBuilder::new()),
-            (ColumnType::Binary, _) => Scalar::Binary(BinaryBuilder::new()),
-            _ => Scalar::String(BinaryBuilder::new()),
+            (ColumnType::Boolean, _) => Scalar::Boolean(BooleanBuilder::with_capacity(0)),
+            (ColumnType::Binary, _) => Scalar::Binary(BinaryBuilder::with_capacity(0, 0)),
+            _ => Scalar::String(BinaryBuilder::with_capacity(0, 0)),
         }
     }
 
-    pub(super) fn push_null(&mut self) {
+    pub(super) fn push_nulls(&mut self, count: usize) {
         match self {
-            Scalar::Boolean(builder) => builder.append_null(),
-            Scalar::String(builder) | Scalar::Binary(builder) => builder.append_null(),
+            Scalar::Boolean(builder) => builder.append_nulls(count),
+            Scalar::String(builder) | Scalar::Binary(builder) => builder.append_nulls(count),
             Scalar::Fixed { width, values, validity, .. } => {
-                values.extend_zeros(*width);
-                validity.append_null();
+                values.extend_zeros(*width * count);
+                validity.append_n_nulls(count);
             }
         }
     }
@@ -89,7 +92,8 @@ impl Scalar {
             ),
             Scalar::Binary(builder) => Arc::new(builder.finish()),
             Scalar::Fixed { kind, values, validity, .. } => {
-                let values = std::mem::replace(values, MutableBuffer::new(values.len()));
+                let values =
+                    std::mem::replace(values, MutableBuffer::new(values.len().min(KEPT_BYTES)));
                 let data = ArrayData::builder(kind.data_type())
                     .len(validity.len())
                     .add_buffer(values.into());

@@ -3,17 +3,33 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tokio::sync::watch;
+use tokio::sync::{OwnedMutexGuard, watch};
 
 use super::Engine;
 use crate::catalog::{Catalog, CatalogError};
 use crate::clock::Clock;
-use crate::cluster::Stored;
+use crate::cluster::{CatalogSwap, Stored};
 use crate::error::StorageError;
-use crate::ids::ShardId;
+use crate::ids::{ShardId, TableId};
 
 /// How often a change is made again because another node's came first.
 const ATTEMPTS: usize = 100;
+
+/// What the catalog's one writer remembers from change to change.
+#[derive(Default)]
+pub(super) struct CatalogWriter {
+    /// The drops that every shard has committed, which the next catalog need not list.
+    committed_drops: BTreeSet<TableId>,
+    /// A catalog that a restart may or may not find. No shard commits until it is sure to.
+    in_doubt: Option<Arc<Catalog>>,
+}
+
+impl CatalogWriter {
+    /// For a catalog that every shard has committed.
+    pub(super) fn after(catalog: &Catalog) -> CatalogWriter {
+        CatalogWriter { committed_drops: catalog.dropped.iter().copied().collect(), in_doubt: None }
+    }
+}
 
 impl Engine {
     /// Every shard that this server serves has this catalog, or a later one.
@@ -31,7 +47,8 @@ impl Engine {
     }
 
     /// Makes all of a change or none. It returns once the change is durable and every serving shard
-    /// has it, and once begun goes on to that point even if the caller stops waiting.
+    /// has it, and once begun goes on to that point even if the caller stops waiting. After any error
+    /// but [`CatalogError::InDoubt`], nothing has changed.
     pub async fn change_catalog<T: Send + 'static>(
         &self,
         change: impl FnOnce(&mut Catalog, &dyn Clock) -> Result<T, CatalogError>
@@ -39,9 +56,10 @@ impl Engine {
         + Send
         + 'static,
     ) -> Result<T, CatalogError> {
-        let (engine, mut committed_drops) =
-            (self.clone(), self.0.committed_drops.clone().lock_owned().await);
+        let (engine, mut writer) = (self.clone(), self.0.catalog_writer.clone().lock_owned().await);
         self.offload(move || {
+            let _urgent = engine.0.reserve.as_ref().map(|reserve| reserve.urgently());
+            engine.resolve(&mut writer)?;
             for _ in 0..ATTEMPTS {
                 let stored =
                     engine.0.node.as_ref().map(|node| Stored::read(&*node.bucket)).transpose()?;
@@ -54,33 +72,76 @@ impl Engine {
                     engine.adopt(current);
                     return Ok(result);
                 }
-                next.dropped.retain(|table| !committed_drops.contains(table));
+                next.dropped.retain(|table| !writer.committed_drops.contains(table));
                 let next = Arc::new(next);
                 let committed = match engine.0.node.as_ref().zip(stored) {
-                    None => {
-                        next.store(&*engine.0.disk, &engine.0.directory)?;
-                        engine.adopt_durably(next.clone())
-                    }
+                    None => engine.commit_to_disk(&mut writer, &next)?,
                     Some((node, (stored, version))) => {
-                        if !stored.replace(
-                            &*node.bucket,
-                            &version,
-                            next.clone(),
-                            &*engine.0.clock,
-                        )? {
-                            continue;
+                        let swap =
+                            CatalogSwap::new(stored, version, next.clone(), &*engine.0.clock);
+                        match swap.carry_out(&*node.bucket) {
+                            Ok(true) => node.spread_catalog(|| engine.adopt_durably(next.clone())),
+                            Ok(false) => continue,
+                            Err(error) => {
+                                *node.swap_in_doubt() = Some(swap);
+                                return Err(CatalogError::InDoubt(error));
+                            }
                         }
-                        node.spread_catalog(|| engine.adopt_durably(next.clone()))
                     }
                 };
                 let all_committed = committed.len() == engine.shards().len();
-                *committed_drops = if all_committed { next.dropped.clone() } else { Vec::new() };
+                writer.committed_drops =
+                    next.dropped.iter().copied().filter(|_| all_committed).collect();
                 return Ok(result);
             }
             let detail = "other nodes change the catalog too fast for this one; try again";
             Err(StorageError::unusable(engine.directory(), detail).into())
         })
         .await
+    }
+
+    /// Returns the shards that have committed it.
+    fn commit_to_disk(
+        &self,
+        writer: &mut CatalogWriter,
+        next: &Arc<Catalog>,
+    ) -> Result<BTreeSet<ShardId>, CatalogError> {
+        let outcome = next.commit(&*self.0.disk, &self.0.directory);
+        if let Err(CatalogError::InDoubt(error)) = &outcome {
+            writer.in_doubt = Some(next.clone());
+            // A restart might find a topic deleted, so nothing more is acknowledged.
+            for shard in self.shards() {
+                let error = error.clone();
+                let _ = shard.run_blocking(|shard| async move { shard.fail(error) });
+            }
+        }
+        outcome.map(|()| self.adopt_durably(next.clone()))
+    }
+
+    /// Finishes the change that is in doubt, if there is one. It blocks.
+    fn resolve(&self, writer: &mut CatalogWriter) -> Result<(), StorageError> {
+        if let Some(node) = &self.0.node {
+            return node.resolve_swap();
+        }
+        let Some(catalog) = writer.in_doubt.clone() else { return Ok(()) };
+        if let Err(CatalogError::Storage(error) | CatalogError::InDoubt(error)) =
+            catalog.commit(&*self.0.disk, &self.0.directory)
+        {
+            return Err(error);
+        }
+        tracing::info!("the change to the catalog that was in doubt has taken effect");
+        writer.in_doubt = None;
+        self.adopt(catalog);
+        Ok(())
+    }
+
+    /// Waits until a restart is sure to find the catalog that is served, and keeps it so until the
+    /// result is dropped.
+    pub(super) async fn hold_catalog(
+        &self,
+    ) -> Result<OwnedMutexGuard<CatalogWriter>, StorageError> {
+        let (engine, mut writer) = (self.clone(), self.0.catalog_writer.clone().lock_owned().await);
+        self.offload(move || engine.resolve(&mut writer).map(|()| writer)).await
     }
 
     /// Hands a catalog to the shards, unless they have a later one. It blocks.

@@ -11,8 +11,10 @@ use tokio::sync::Notify;
 
 use super::holds::Holds;
 use super::watch::Watchers;
+use super::workers::Workers;
 use super::{Engine, ShardHandle};
 use crate::disk::Queue;
+use crate::error::StorageError;
 use crate::ids::SegmentNumber;
 use crate::shard::{Shard, Ticket, Unavailable};
 
@@ -26,6 +28,7 @@ struct Local {
     shard: RefCell<Shard>,
     queue: RefCell<Queue>,
     handle: ShardHandle,
+    workers: Workers,
     driver: Cell<Option<Waker>>,
     /// Signalled whenever disk operations complete, and when the shard is replaced.
     progress: Notify,
@@ -37,13 +40,19 @@ struct Local {
 }
 
 impl LocalShard {
-    pub(super) fn new(shard: Shard, queue: Queue, handle: ShardHandle) -> LocalShard {
+    pub(super) fn new(
+        shard: Shard,
+        queue: Queue,
+        handle: ShardHandle,
+        workers: Workers,
+    ) -> LocalShard {
         handle.publish(&shard);
         LocalShard(Rc::new(Local {
             segment: Cell::new(shard.durable_segment()),
             shard: RefCell::new(shard),
             queue: RefCell::new(queue),
             handle,
+            workers,
             driver: Cell::new(None),
             progress: Notify::new(),
             watchers: RefCell::default(),
@@ -58,6 +67,10 @@ impl LocalShard {
 
     pub(super) fn holds(&self) -> &Holds {
         &self.0.holds
+    }
+
+    pub(super) fn workers(&self) -> &Workers {
+        &self.0.workers
     }
 
     pub(super) fn handle(&self) -> &ShardHandle {
@@ -198,6 +211,12 @@ impl LocalShard {
         self.wake_all();
     }
 
+    /// Acknowledges nothing more until the shard has recovered.
+    pub(super) fn fail(&self, error: StorageError) {
+        self.with(|shard| shard.fail(error));
+        self.wake_all();
+    }
+
     fn wake_all(&self) {
         self.0.watchers.borrow_mut().signal_all();
         self.0.progress.notify_waiters();
@@ -227,7 +246,7 @@ impl LocalShard {
             tracing::error!(shard = %id, %error, "a commit failed; nothing is acknowledged until the shard has recovered");
         }
         let mut pause = FIRST_RETRY;
-        let recovered = loop {
+        let (recovered, _held_catalog) = loop {
             tokio::time::sleep(pause).await;
             if let Some(node) = engine.0.node.as_ref().filter(|_| handle.tenure().is_none()) {
                 node.disk(id).release();
@@ -235,16 +254,16 @@ impl LocalShard {
                 let _ = handle.tenure.subscribe().wait_for(Option::is_some).await;
                 pause = FIRST_RETRY;
             }
-            let (tenure, catalog) = (handle.tenure(), self.with(|shard| shard.catalog.clone()));
+            let (tenure, pins) = (handle.tenure(), self.with(|shard| shard.pins()));
             if engine.0.node.is_some() && (tenure.is_none() || !engine.is_current()) {
                 continue;
             }
-            match engine.reopen(context.clone(), catalog).await {
+            match engine.reopen(context.clone(), pins).await {
                 // Another node may have had the shard meanwhile.
                 _ if handle.tenure() != tenure => {}
-                Ok(shard) => {
+                Ok(opened) => {
                     self.0.opened_in.set(tenure);
-                    break shard;
+                    break opened;
                 }
                 Err(error) => tracing::error!(%error, "recovery failed, and will be tried again"),
             }

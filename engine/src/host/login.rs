@@ -33,7 +33,7 @@ impl Engine {
         self.offload(check).await
     }
 
-    /// It stands for the user's password for a day, or until that changes.
+    /// It stands for the user's password for a day, or until that changes or the token is ended.
     pub fn token_for(&self, user: &User) -> String {
         user.token(self.0.clock.wall_ms())
     }

@@ -11,19 +11,25 @@ mod handle;
 mod holds;
 mod local;
 mod login;
+mod machine;
 mod monitoring;
 mod node;
 mod node_disk;
 mod node_duty;
 mod open;
 mod peers;
+mod produce;
 mod queries;
 mod question;
 mod replica;
 mod rows;
+mod space;
 mod start;
+#[cfg(test)]
+mod tests;
 mod transactions;
 mod watch;
+mod workers;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -34,14 +40,15 @@ pub use node::{ClusterStatus, Whereabouts};
 pub use open::{ClusterConfig, Config, IoMode, Storage};
 pub use peers::Peers;
 pub use queries::TableSnapshot;
+pub use space::DiskRoom;
 pub use start::Running;
 pub use watch::Watch;
 
 use crate::bucket::Bucket;
 use crate::catalog::Catalog;
 use crate::clock::Clock;
-use crate::disk::{Disk, Space};
-use crate::ids::{ShardId, TableId};
+use crate::disk::{Disk, Reserve, Space};
+use crate::ids::{ProducerId, ShardId, ViewName};
 pub use crate::maintenance::MaintenanceError;
 use crate::memory::MemoryPlan;
 use crate::replica::Cuts;
@@ -58,9 +65,13 @@ struct Shared {
     shards: Vec<ShardHandle>,
     stores: Vec<Arc<Store>>,
     catalog: tokio::sync::watch::Sender<Arc<Catalog>>,
-    /// Held by the catalog's one writer. It lists the drops that every shard has committed.
-    committed_drops: Arc<tokio::sync::Mutex<Vec<TableId>>>,
+    catalog_writer: Arc<tokio::sync::Mutex<catalog::CatalogWriter>>,
     transactions: transactions::Locks,
+    /// The transactional ID that each producer ID has been found to belong to. That never changes.
+    known_producers: quick_cache::sync::Cache<ProducerId, ViewName>,
+    /// Except in a cluster, whose disks hold nothing of their own.
+    reserve: Option<Arc<Reserve>>,
+    workers: workers::Workers,
     bucket: Option<Arc<dyn Bucket>>,
     /// With a replica.
     cuts: Option<Arc<Cuts>>,
@@ -101,28 +112,14 @@ impl Engine {
         (0..self.shards().len() as u16).map(ShardId)
     }
 
-    /// Whether every shard that this server should serve can commit.
+    /// Whether every shard that this server should serve can commit, on a disk that is not full.
     pub fn is_ready(&self) -> bool {
         let can_commit = |shard: &ShardHandle| {
             shard.is_available() || self.0.node.is_some() && shard.tenure().is_none()
         };
-        self.is_current() && self.shards().iter().all(can_commit)
-    }
-
-    /// Runs work that blocks, away from the shards' threads. It starts at once.
-    pub fn offload<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> impl Future<Output = T> + Send + 'static {
-        let task = self.0.pool.spawn_blocking(work);
-        async move {
-            match task.await {
-                Ok(result) => result,
-                Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-                // The engine has stopped, and the caller is about to be dropped.
-                Err(_) => std::future::pending().await,
-            }
-        }
+        self.is_current()
+            && self.shards().iter().all(can_commit)
+            && self.disk_room() != DiskRoom::Full
     }
 }
 

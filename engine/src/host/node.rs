@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::SyncSender;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::Duration;
 
 use tokio::sync::watch;
 
 use super::{Engine, Peers, ShardHandle};
 use crate::bucket::{Bucket, SealedCache};
-use crate::cluster::{Address, Arrivals, BucketDisk, Lease, Listener, Roster};
+use crate::cluster::{Address, Arrivals, BucketDisk, CatalogSwap, Lease, Listener, Roster};
+use crate::error::StorageError;
 use crate::ids::{Epoch, Nonce, ShardId, ViewId};
 
 const COLLECT_EVERY: Duration = Duration::from_secs(5);
@@ -34,6 +35,8 @@ pub(super) struct Node {
     pub(super) listeners: Mutex<BTreeMap<Listener, Weak<[Address]>>>,
     pub(super) wake: SyncSender<()>,
     pub(super) is_leaving: AtomicBool,
+    /// A change to the catalog whose outcome is unknown. The lease is not extended while there is one.
+    pub(super) swap_in_doubt: Mutex<Option<CatalogSwap>>,
 }
 
 /// A cluster as one node sees it.
@@ -60,6 +63,18 @@ impl Node {
 
     pub(super) fn disk(&self, shard: ShardId) -> &BucketDisk {
         &self.disks[usize::from(shard.0)]
+    }
+
+    pub(super) fn swap_in_doubt(&self) -> MutexGuard<'_, Option<CatalogSwap>> {
+        self.swap_in_doubt.lock().expect("no holder panics")
+    }
+
+    /// Makes sure that the swap in doubt has happened or never will. It blocks.
+    pub(super) fn resolve_swap(&self) -> Result<(), StorageError> {
+        let mut in_doubt = self.swap_in_doubt();
+        in_doubt.iter().try_for_each(|swap| swap.resolve(&*self.bucket))?;
+        *in_doubt = None;
+        Ok(())
     }
 
     /// Has the node take a turn now. A full queue tells it that already.

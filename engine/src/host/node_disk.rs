@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::bucket::Scratch;
-use crate::shard::reserve_bytes;
+use crate::shard::headroom_bytes;
 
 const PROBE_EVERY_MS: i64 = 3000;
 const PROBE_BYTES: usize = 1 << 20;
-/// Rows are refused a little before only the reserve is left.
+/// Rows are refused a little before only the headroom is left.
 const SPARE_BYTES_FOR_EACH_SHARD: u64 = 1 << 20;
 
 pub(super) struct NodeDisk {
@@ -37,11 +37,11 @@ impl NodeDisk {
 
     fn probe(&self, engine: &Engine) -> io::Result<()> {
         let (space, shards) = (self.scratch.space()?, engine.shards());
-        let reserve_bytes = reserve_bytes(engine.memory().segment, space, shards.len() as u16);
+        let headroom_bytes = headroom_bytes(engine.memory().segment, space, shards.len() as u16);
         // Giving the shards up frees some space, which must not bring them straight back.
-        let margin_bytes = if self.is_failing { reserve_bytes / 2 } else { 0 };
+        let margin_bytes = if self.is_failing { headroom_bytes / 2 } else { 0 };
         if space.free_bytes
-            < reserve_bytes + margin_bytes + SPARE_BYTES_FOR_EACH_SHARD * shards.len() as u64
+            < headroom_bytes + margin_bytes + SPARE_BYTES_FOR_EACH_SHARD * shards.len() as u64
         {
             return Err(io::Error::new(io::ErrorKind::StorageFull, "the disk is nearly full"));
         }

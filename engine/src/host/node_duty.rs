@@ -64,6 +64,7 @@ impl NodeDuty {
         if self.stays_out()? {
             return Ok(());
         }
+        node.resolve_swap()?;
         let Some(mut polled) = self.membership.poll(&node.lease)? else {
             tracing::warn!("the other nodes have given this one up; it joins again with no shards");
             node.lease.end();

@@ -5,20 +5,20 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use super::machine::Machine;
 use super::peers::SegmentAtOwner;
 use super::{Engine, Peers, Shared};
-use crate::bucket::{Bucket, Scratch, SealedCache};
-use crate::catalog::{Catalog, FILE_NAME};
+use crate::bucket::{Bucket, Metered, Scratch, SealedCache};
+use crate::catalog::Catalog;
 use crate::clock::Clock;
 use crate::cluster::{BucketDisk, CATALOG_NAME, Lease, Shelf, Stored};
-use crate::disk::{Access, DirectoryLock, Disk, File, OsDisk, Ring, probe_direct_io};
+use crate::disk::{Access, DirectoryLock, Disk, File, OsDisk, Reserve, Ring, probe_direct_io};
 use crate::error::{At, StorageError};
 use crate::ids::ShardId;
-use crate::memory::MemoryPlan;
-use crate::record::Record;
+use crate::memory::{MemoryPlan, SharedMemory};
 use crate::replica::{Copier, Cuts, Link, LinkFile, Reach, TieredDisk, check_not_restoring};
 use crate::shard::recovery::Mode;
-use crate::shard::{Destination, Shard, ShardContext};
+use crate::shard::{Destination, Pins, Shard, ShardContext};
 use crate::store::Store;
 
 const MAX_DEFAULT_SHARDS: u16 = 8;
@@ -44,7 +44,7 @@ pub struct Config {
     /// `None` takes the count that exists. A new directory gets one for each core up to 8, and a
     /// new cluster 8.
     pub shards: Option<u16>,
-    /// For the whole server. `None` gives each shard 1 GiB.
+    /// For the whole server. `None` gives each shard 1 GiB, or less where the machine or the cgroup has less.
     pub memory_bytes: Option<usize>,
     pub io: IoMode,
     /// Stands in for the real disk.
@@ -85,6 +85,12 @@ pub(super) struct Opened {
     pub(super) memory: MemoryPlan,
     pub(super) shards: Vec<Shard>,
     pub(super) remote: Remote,
+    pub(super) reserve: Option<Arc<Reserve>>,
+}
+
+struct Memory {
+    plan: MemoryPlan,
+    shared: Arc<SharedMemory>,
 }
 
 pub(super) enum Remote {
@@ -144,10 +150,12 @@ impl Ground {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Opener<'a> {
     pub(super) config: &'a Config,
     pub(super) disk: &'a Arc<dyn Disk>,
     pub(super) clock: &'a Arc<dyn Clock>,
+    pub(super) machine: Machine,
 }
 
 impl Opener<'_> {
@@ -157,7 +165,7 @@ impl Opener<'_> {
         let has = |name| names.iter().any(|found| found == name);
         check_not_restoring(directory, &names)?;
         match &self.config.storage {
-            Storage::Cluster(_) if has(FILE_NAME) => Err(StorageError::unusable(
+            Storage::Cluster(_) if Catalog::is_among(&names) => Err(StorageError::unusable(
                 directory,
                 "it holds a server's data, and a node's directory is only a cache. `stoa upload` \
                  makes a cluster of this data; give the node another --data-dir",
@@ -167,16 +175,18 @@ impl Opener<'_> {
                 directory,
                 "it is the cache of a cluster's node; give --cluster, or another --data-dir",
             )),
-            _ if has(FILE_NAME) => {
-                // A catalog that a dead process renamed must be durable before shards act on it.
-                self.disk.flush_directory(directory).at(directory)?;
-                let catalog = Catalog::load(&**self.disk, &directory.join(FILE_NAME))?;
+            _ if Catalog::is_among(&names) => {
+                let catalog = Catalog::recover(&**self.disk, directory)?;
                 self.check_count(&catalog, directory, ", or change it with `stoa-tools reshard`")?;
                 self.open_directory(Arc::new(catalog), Mode::Recover)
             }
             _ => {
-                let shards =
-                    self.config.shards.unwrap_or(cores.min(MAX_DEFAULT_SHARDS.into()) as u16);
+                let memory_bytes = self.config.memory_bytes.unwrap_or(self.machine.spare_bytes());
+                let fitting = cores.min(memory_bytes / MemoryPlan::MINIMUM_PER_SHARD);
+                let shards = self
+                    .config
+                    .shards
+                    .unwrap_or(fitting.clamp(1, MAX_DEFAULT_SHARDS.into()) as u16);
                 Catalog::check_shard_count(shards, directory)?;
                 self.open_directory(Arc::new(Catalog::new(shards, &**self.clock)), Mode::Create)
             }
@@ -199,37 +209,38 @@ impl Opener<'_> {
         Ok(())
     }
 
-    fn plan_memory(&self, shards: u16) -> Result<MemoryPlan, StorageError> {
-        let shard_bytes = self
-            .config
-            .memory_bytes
-            .map_or(MemoryPlan::DEFAULT_PER_SHARD, |total| total / usize::from(shards));
+    fn plan_memory(&self, shards: u16) -> Result<Memory, StorageError> {
+        let total_bytes = self.machine.choose_memory(self.config.memory_bytes, shards);
+        let shard_bytes = total_bytes / usize::from(shards);
         if shard_bytes < MemoryPlan::MINIMUM_PER_SHARD {
             let needed_mib = usize::from(shards) * (MemoryPlan::MINIMUM_PER_SHARD >> 20);
             let detail = format!("its {shards} shards need a --memory of {needed_mib}MiB or more");
             return Err(StorageError::unusable(&self.config.directory, detail));
         }
-        Ok(MemoryPlan::new(shard_bytes))
+        Ok(Memory {
+            plan: MemoryPlan::new(shard_bytes),
+            shared: SharedMemory::new(total_bytes, shards),
+        })
     }
 
     fn contexts(
         &self,
         catalog: &Catalog,
-        memory: MemoryPlan,
+        memory: &Memory,
         destination: &Destination,
         disk_of: impl Fn(ShardId) -> Arc<dyn Disk>,
     ) -> Vec<ShardContext> {
         let group_counts = Arc::default();
         let context = |shard| ShardContext {
-            store: Store::new(
+            store: Store::sharing(
+                memory.shared.clone(),
                 disk_of(shard),
-                &self.config.directory,
-                catalog.layout,
+                self.config.directory.join(Store::directory_name(catalog.layout, shard)),
                 shard,
-                memory.cache,
+                memory.plan.cache,
             ),
             clock: self.clock.clone(),
-            memory,
+            memory: memory.plan,
             group_counts: Arc::clone(&group_counts),
             destination: destination.clone(),
         };
@@ -252,17 +263,36 @@ impl Opener<'_> {
 
     fn open_directory(&self, catalog: Arc<Catalog>, mode: Mode) -> Result<Opened, StorageError> {
         let (directory, memory) = (&self.config.directory, self.plan_memory(catalog.shards)?);
-        if let Storage::Replicated(bucket) = &self.config.storage {
-            return self.open_replicated(bucket, catalog, memory, mode);
+        let reserve = Reserve::open(self.disk.clone(), directory, catalog.shards).at(directory)?;
+        let (urgent, opener) = (reserve.urgently(), Opener { disk: &reserve.disk(), ..*self });
+        let (shards, remote) = match &self.config.storage {
+            Storage::Replicated(bucket) => {
+                opener.open_replicated(bucket, &catalog, &memory, mode)?
+            }
+            _ => (opener.open_local(&catalog, &memory, mode)?, Remote::None),
+        };
+        drop(urgent);
+        if let Err(error) = reserve.refill() {
+            tracing::warn!(%error, "no space could be held in reserve, and that will be tried again");
         }
+        Ok(Opened { catalog, memory: memory.plan, shards, remote, reserve: Some(reserve) })
+    }
+
+    fn open_local(
+        &self,
+        catalog: &Arc<Catalog>,
+        memory: &Memory,
+        mode: Mode,
+    ) -> Result<Vec<Shard>, StorageError> {
+        let directory = &self.config.directory;
         Link::check_all_local(&**self.disk, directory)?;
-        let contexts = self.contexts(&catalog, memory, &Destination::Disk, |_| self.disk.clone());
-        let shards = self.open_shards(contexts, &catalog, mode)?;
+        let contexts = self.contexts(catalog, memory, &Destination::Disk, |_| self.disk.clone());
+        let shards = self.open_shards(contexts, catalog, mode)?;
         Link::part_ways(self.disk, directory, &shards)?;
         if let Some(link) = Link::find(&**self.disk, directory)?.filter(|link| link.has_connected) {
             tracing::warn!(url = link.url, "without --replicate-to, its replica falls behind");
         }
-        Ok(Opened { shards, catalog, memory, remote: Remote::None })
+        Ok(shards)
     }
 
     fn open_shards(
@@ -275,6 +305,8 @@ impl Opener<'_> {
         // The catalog comes last, so a directory that has one has all its shards.
         if mode == Mode::Create {
             catalog.store(&**self.disk, &self.config.directory)?;
+        } else {
+            catalog.mend_files(&**self.disk, &self.config.directory);
         }
         Ok(shards)
     }
@@ -283,10 +315,11 @@ impl Opener<'_> {
     fn open_replicated(
         &self,
         bucket: &Arc<dyn Bucket>,
-        catalog: Arc<Catalog>,
-        memory: MemoryPlan,
+        catalog: &Arc<Catalog>,
+        memory: &Memory,
         mode: Mode,
-    ) -> Result<Opened, StorageError> {
+    ) -> Result<(Vec<Shard>, Remote), StorageError> {
+        let bucket = &Metered::around(bucket, &memory.shared.transfers);
         let link =
             LinkFile::open(self.disk.clone(), &self.config.directory, bucket.url(), &**self.clock)?;
         // A quarter of the budget is for the cache.
@@ -296,45 +329,44 @@ impl Opener<'_> {
             (link.link.is_tiered || kept_bytes.is_some()).then(|| self.cache(bucket, cache_bytes));
         let (cache, cuts) = (cache.transpose()?.map(|(_, cache)| cache), Cuts::new(catalog.shards));
         let contexts =
-            self.contexts(&catalog, memory, &Destination::Replicated(cuts.clone()), |shard| {
+            self.contexts(catalog, memory, &Destination::Replicated(cuts.clone()), |shard| {
                 match cache.clone() {
                     Some(cache) => Arc::new(TieredDisk { local: self.disk.clone(), cache, shard }),
                     None => self.disk.clone(),
                 }
             });
         let (shards, has_connected) =
-            (self.open_shards(contexts, &catalog, mode)?, link.link.has_connected);
+            (self.open_shards(contexts, catalog, mode)?, link.link.has_connected);
         let recovered = Reach::recovered(&shards);
         let mut copier =
             Box::new(Copier::new(bucket.clone(), self.clock.clone(), link, recovered, kept_bytes)?);
         match copier.connect(catalog.shards) {
-            Err(StorageError::Io { cause, .. }) if has_connected || !is_refusal(&cause) => {
+            Err(StorageError::Io { cause, .. }) if !is_refusal(&cause, has_connected) => {
                 tracing::warn!(url = bucket.url(), error = %cause, "cannot reach the replica's bucket, and will keep trying");
             }
             outcome => outcome?,
         }
-        Ok(Opened {
-            catalog,
-            memory,
-            shards,
-            remote: Remote::Replica { bucket: bucket.clone(), cuts, copier, cache },
-        })
+        Ok((shards, Remote::Replica { bucket: bucket.clone(), cuts, copier, cache }))
     }
 
     fn open_cluster(&self, config: &ClusterConfig) -> Result<Opened, StorageError> {
         let (bucket, clock) = (&config.bucket, self.clock);
         bucket.check_patiently(&**clock)?;
+        let mut planned = None;
         if bucket.read::<Stored>(CATALOG_NAME)?.is_none() {
             let shards = self.config.shards.unwrap_or(MAX_DEFAULT_SHARDS);
             Catalog::check_shard_count(shards, &bucket.path(""))?;
-            self.plan_memory(shards)?;
+            planned = Some((shards, self.plan_memory(shards)?));
             Stored::new(Arc::new(Catalog::new(shards, &**clock)), &**clock)
                 .create(&**bucket, None)?;
         }
         let (Stored { catalog, key, .. }, _) = Stored::read(&**bucket)?;
         self.check_count(&catalog, &bucket.path(""), "")?;
-        let (memory, (scratch, cache)) =
-            (self.plan_memory(catalog.shards)?, self.cache(bucket, self.config.local_bytes)?);
+        let memory = planned.filter(|(shards, _)| *shards == catalog.shards);
+        let memory =
+            memory.map_or_else(|| self.plan_memory(catalog.shards), |(_, memory)| Ok(memory))?;
+        let bucket = &Metered::around(bucket, &memory.shared.transfers);
+        let (scratch, cache) = self.cache(bucket, self.config.local_bytes)?;
         let mark = self.config.directory.join(NODE_MARK);
         self.disk.create(&mark, Access::Cached).at(&mark)?;
         let shelf = Shelf {
@@ -359,7 +391,7 @@ impl Opener<'_> {
             lease: Some(lease.clone()),
         };
         let contexts = self
-            .contexts(&catalog, memory, &destination, |shard| disks[usize::from(shard.0)].clone());
+            .contexts(&catalog, &memory, &destination, |shard| disks[usize::from(shard.0)].clone());
         let shards =
             contexts.into_iter().map(|context| Shard::vacant(context, catalog.clone())).collect();
         let remote = Remote::Cluster {
@@ -371,13 +403,18 @@ impl Opener<'_> {
             cache,
             engine,
         };
-        Ok(Opened { catalog, memory, shards, remote })
+        Ok(Opened { catalog, memory: memory.plan, shards, remote, reserve: None })
     }
 }
 
-/// Whether the store answered that there is no such bucket, or that the keys are wrong.
-fn is_refusal(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied)
+/// Whether the store answered that it is in another region. For a replica that has never been
+/// reached, also that there is no such bucket or that the keys are wrong.
+fn is_refusal(error: &io::Error, has_connected: bool) -> bool {
+    match error.kind() {
+        io::ErrorKind::InvalidInput => true,
+        io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => !has_connected,
+        _ => false,
+    }
 }
 
 fn open_all(
@@ -399,14 +436,18 @@ fn open_all(
 }
 
 impl Engine {
-    /// Opens a shard that has failed, or that the roster has given to this node.
+    /// Opens a shard that has failed, or that the roster has given to this node. Outside a cluster,
+    /// no change to the catalog can fall into doubt until the second result is dropped.
     pub(super) async fn reopen(
         &self,
         context: ShardContext,
-        catalog: Arc<Catalog>,
-    ) -> Result<Shard, StorageError> {
+        pins: Pins,
+    ) -> Result<(Shard, Option<impl Sized + use<>>), StorageError> {
         let (engine, Some(node)) = (self.clone(), self.0.node.clone()) else {
-            return self.offload(|| Shard::open(context, catalog, Mode::Recover)).await;
+            let _urgent = self.0.reserve.as_ref().map(|reserve| reserve.urgently());
+            let (held, catalog) = (self.hold_catalog().await?, self.catalog());
+            let opening = self.offload(|| Shard::reopen(context, catalog, Mode::Recover, pins));
+            return Ok((opening.await?, Some(held)));
         };
         // Not in the pool, whose threads may all be waiting for this shard.
         let opening = node.runtime.clone().spawn_blocking(move || {
@@ -415,12 +456,10 @@ impl Engine {
             // Whatever catalog the old owner had seen, this one is no older.
             engine.adopt(Stored::read(&*node.bucket)?.0.catalog);
             let is_new = !has_commits && node.roster.borrow().seat(shard).epoch.is_none();
-            Shard::open(
-                context,
-                engine.catalog(),
-                if is_new { Mode::Create } else { Mode::Recover },
-            )
+            let mode = if is_new { Mode::Create } else { Mode::Recover };
+            Shard::reopen(context, engine.catalog(), mode, pins)
         });
-        opening.await.map_err(|error| StorageError::unusable(self.directory(), error))?
+        let opened = opening.await.map_err(|error| StorageError::unusable(self.directory(), error));
+        Ok((opened??, None))
     }
 }

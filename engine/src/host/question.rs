@@ -11,7 +11,7 @@ use super::groups::{DeleteGroup, DescribeGroup, ListGroups, ListOffsets, ResetOf
 use super::peers::ReadSegment;
 use super::queries::{Hold, Release, Status, TakeSnapshots};
 use super::rows::{Append, Insert, OpenReaders};
-use super::transactions::{Enlist, Mark};
+use super::transactions::{Enlist, Mark, ProducerOf};
 use super::{Engine, LocalShard};
 use crate::ids::ShardId;
 use crate::shard::Unavailable;
@@ -81,7 +81,8 @@ questions!(
     ListOffsets,
     DescribeGroup,
     DeleteGroup,
-    ResetOffsets
+    ResetOffsets,
+    ProducerOf
 );
 
 impl Engine {

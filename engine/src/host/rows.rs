@@ -14,12 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use super::question::Question;
 use super::{Engine, LocalShard, MaintenanceError};
-use crate::batch::Batch;
 use crate::catalog::{Declared, Table};
 use crate::expansion;
-use crate::ids::{Offset, PartitionId, ShardId, TableId};
+use crate::ids::{Offset, PartitionId, ShardId, TableId, TablePartition};
 use crate::read::{PartitionReader, PortableReaders};
-use crate::shard::{AppendError, PartitionError, Shard, Unavailable};
+use crate::shard::{Acting, AppendError, Offered, PartitionError, Unavailable};
 
 /// Inference looks at about this many of a topic's newest events, and at no more bytes than this.
 const SAMPLE_EVENTS: usize = 2000;
@@ -61,30 +60,22 @@ impl TryFrom<Bytes> for Columns {
     }
 }
 
-/// Runs `write` in one commit, once the shard has room.
-async fn commit(
-    shard: LocalShard,
-    write: impl FnOnce(&mut Shard) -> Result<(), AppendError>,
-) -> Result<Result<(), AppendError>, Unavailable> {
-    shard.uncongested().await;
-    let write_if_served =
-        |shard: &mut Shard| shard.is_served().then(|| write(shard)).ok_or(Unavailable(shard.id()));
-    shard.commit(write_if_served).await?
-}
-
 impl Question for Append {
     type Answer = Result<(), AppendError>;
     const IS_REPEATABLE: bool = false;
 
     async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
-        let append = |shard: &mut Shard| {
-            let topic = shard.catalog.table(self.0).ok_or(PartitionError::Unknown)?.clone();
-            let mut budget = shard.begin_request();
-            self.1.iter().try_for_each(|(partition, bytes)| {
-                shard.append(&topic, *partition, &Batch::produced(bytes)?, &mut budget).map(drop)
-            })
-        };
-        commit(shard, append).await
+        let Append(table, batches) = self;
+        let offer = |(partition, batch)| Offered::new(TablePartition { table, partition }, batch);
+        let (outcomes, ticket) =
+            shard.produce(batches.into_iter().map(offer).collect(), Acting::ForAnybody).await;
+        shard.durable(ticket).await?;
+        match outcomes.into_iter().find_map(Result::err) {
+            Some(AppendError::Partition(PartitionError::NotLeader)) => {
+                Err(Unavailable(shard.handle().id()))
+            }
+            error => Ok(error.map_or(Ok(()), Err)),
+        }
     }
 }
 
@@ -94,7 +85,7 @@ impl Question for Insert {
 
     async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
         let batches: Vec<_> = self.1.into_iter().map(|Columns(batch)| batch).collect();
-        commit(shard, |shard| shard.insert(self.0, &batches)).await
+        shard.insert(self.0, batches).await
     }
 }
 

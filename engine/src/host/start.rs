@@ -10,21 +10,27 @@ use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::background::{Background, Request};
+use super::catalog::CatalogWriter;
 use super::handle::Call;
 use super::login::PASSWORD_CHECKS_AT_A_TIME;
+use super::machine::Machine;
 use super::node::Node;
 use super::node_disk::NodeDisk;
 use super::node_duty::NodeDuty;
 use super::open::{Ground, Opened, Opener, Remote};
+use super::workers::Workers;
 use super::{Config, Engine, LocalShard, ShardHandle, Shared};
 use crate::clock::{Clock, SystemClock};
 use crate::cluster::Membership;
-use crate::disk::{DirectoryLock, Queue, Ring};
+use crate::disk::{DirectoryLock, Queue, Reserve, Ring};
 use crate::error::{At, StorageError};
+use crate::ids::ShardId;
 use crate::maintenance::Maintainer;
 use crate::shard::Shard;
 
 const BLOCKING_THREADS_FOR_EACH_SHARD: usize = 8;
+/// For any other transactional producer, a shard calls its coordinator.
+const KNOWN_PRODUCERS: usize = 2048;
 
 /// The work of a replica's or a node's own thread. The channel closes when the server stops.
 type Duty = Box<dyn FnOnce(Engine, std::sync::mpsc::Receiver<()>) + Send>;
@@ -37,8 +43,8 @@ pub struct Running {
     duty: Option<(std::sync::mpsc::Sender<()>, JoinHandle<()>)>,
     /// Sends a node's messages.
     messenger: Option<Runtime>,
-    /// `None` only while it is being dropped.
-    pool: Option<Runtime>,
+    /// Have the threads for work that blocks.
+    pools: Vec<Runtime>,
     _lock: Option<DirectoryLock>,
 }
 
@@ -50,32 +56,41 @@ impl Running {
         let mut cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).collect();
         let usable_cores =
             std::thread::available_parallelism().map_or(1, usize::from).min(cores.len());
+        let machine = Machine::this();
         // Servers that share a machine should not all begin with its first core.
         let first_core = std::process::id() as usize % cores.len();
         cores.rotate_left(first_core);
         cores.truncate(usable_cores);
 
         let clock: Arc<dyn Clock> = Arc::new(SystemClock::default());
-        let Opened { catalog, memory, shards, remote } =
-            Opener { config: &config, disk: &disk, clock: &clock }.open(cores.len())?;
-        // The pool's threads are started by pinned ones, and must not inherit their core.
-        let pool = tokio::runtime::Builder::new_current_thread()
-            .thread_name("stoa-read")
-            .max_blocking_threads(BLOCKING_THREADS_FOR_EACH_SHARD * shards.len())
-            .on_thread_start(move || sched_setaffinity(None, &allowed).unwrap_or_default())
-            .build()
-            .at(directory)?;
+        let Opened { catalog, memory, shards, remote, reserve } =
+            Opener { config: &config, disk: &disk, clock: &clock, machine }.open(cores.len())?;
+        let threads = |name, count| {
+            tokio::runtime::Builder::new_current_thread()
+                .thread_name(name)
+                .max_blocking_threads(count)
+                // They are started by pinned threads, and must not inherit their core.
+                .on_thread_start(move || sched_setaffinity(None, &allowed).unwrap_or_default())
+                .build()
+                .at(directory)
+        };
+        let pool = threads("stoa-read", BLOCKING_THREADS_FOR_EACH_SHARD * shards.len())?;
+        let workers = threads("stoa-work", 2 * cores.len())?;
+        let work_memory = shards[0].context.store.memory.work.clone();
         let channels: Vec<_> = shards.iter().map(|shard| ShardHandle::new(shard.id())).collect();
         let mut shared = Shared {
             directory: directory.clone(),
-            disk,
+            disk: reserve.as_ref().map_or(disk, Reserve::disk),
             clock,
             memory,
             shards: channels.iter().map(|(handle, ..)| handle.clone()).collect(),
             stores: shards.iter().map(|shard| shard.context.store.clone()).collect(),
-            committed_drops: Arc::new(catalog.dropped.clone().into()),
+            catalog_writer: Arc::new(CatalogWriter::after(&catalog).into()),
             catalog: watch::Sender::new(catalog),
             transactions: Default::default(),
+            known_producers: quick_cache::sync::Cache::new(KNOWN_PRODUCERS),
+            reserve,
+            workers: Workers { memory: work_memory, threads: workers.handle().clone() },
             bucket: None,
             cuts: None,
             node: None,
@@ -90,7 +105,7 @@ impl Running {
             threads,
             duty: None,
             messenger,
-            pool: Some(pool),
+            pools: vec![pool, workers],
             _lock: lock,
         };
 
@@ -105,6 +120,8 @@ impl Running {
             seats[thread].push((shard, calls));
         }
         for (shards, core) in seats.into_iter().zip(cores) {
+            // Containers with a quota all see every core and are all process 1, so they would pick the same.
+            let core = (!machine.has_cpu_quota).then_some(core);
             running.spawn_thread(shards, core, uring).at(directory)?;
         }
         running.finish_transactions()?;
@@ -129,18 +146,14 @@ impl Running {
     fn spawn_thread(
         &mut self,
         shards: Vec<(Shard, mpsc::Receiver<Call>)>,
-        core: usize,
+        core: Option<usize>,
         uring: bool,
     ) -> io::Result<()> {
         let (engine, (stop, stopped)) = (self.engine.clone(), oneshot::channel());
         let (report, reported) = std::sync::mpsc::channel();
         let thread =
             Builder::new().name(format!("stoa-shard-{}", shards[0].0.id())).spawn(move || {
-                let mut only = CpuSet::new();
-                only.set(core);
-                if let Err(error) = sched_setaffinity(None, &only) {
-                    tracing::warn!(%error, core, "a shard's thread could not be pinned");
-                }
+                core.into_iter().for_each(pin_to);
                 let serve = async {
                     let started = shards
                         .into_iter()
@@ -185,6 +198,14 @@ impl Running {
     }
 }
 
+fn pin_to(core: usize) {
+    let mut only = CpuSet::new();
+    only.set(core);
+    if let Err(error) = sched_setaffinity(None, &only) {
+        tracing::warn!(%error, core, "a shard's thread could not be pinned");
+    }
+}
+
 /// Gives the engine its replica or its cluster.
 fn attach(shared: &mut Shared, remote: Remote) -> io::Result<(Option<Duty>, Option<Runtime>)> {
     match remote {
@@ -206,7 +227,7 @@ fn attach(shared: &mut Shared, remote: Remote) -> io::Result<(Option<Duty>, Opti
                 Membership::new(config.bucket.clone(), shared.clock.clone(), disks.len() as u16);
             let (wake, woken) = std::sync::mpsc::sync_channel(1);
             // Other nodes' shards may not have committed them.
-            shared.committed_drops = Arc::default();
+            shared.catalog_writer = Arc::default();
             shared.bucket = Some(config.bucket.clone());
             shared.node = Some(Arc::new(Node {
                 bucket: config.bucket,
@@ -223,6 +244,7 @@ fn attach(shared: &mut Shared, remote: Remote) -> io::Result<(Option<Duty>, Opti
                 listeners: Mutex::default(),
                 wake,
                 is_leaving: false.into(),
+                swap_in_doubt: Mutex::default(),
             }));
             let (runtime, delay_ms) =
                 (messenger.handle().clone(), config.keep_replaced.as_millis() as i64);
@@ -244,7 +266,10 @@ fn start_shard(
 ) -> io::Result<()> {
     let queue = Queue::new(shard.context.store.disk.clone(), uring.then(Ring::new).transpose()?)?;
     let handle = engine.shard(shard.id()).clone();
-    let shard = LocalShard::new(shard, queue, handle);
+    let shard = LocalShard::new(shard, queue, handle, engine.0.workers.clone());
+    if shard.handle().id() == ShardId(0) {
+        tokio::task::spawn_local(engine.clone().keep_watching_space());
+    }
     tokio::task::spawn_local(shard.clone().drive(engine.clone()));
     tokio::task::spawn_local(shard.clone().keep_time());
     tokio::task::spawn_local(async move {
@@ -284,7 +309,7 @@ impl Drop for Running {
             .for_each(|shard| drop(shard.maintenance.try_send(Request::Stop)));
         self.background.drain(..).for_each(|thread| drop(thread.join()));
         // Its work may wait on the messenger's timers.
-        self.pool = None;
+        self.pools.clear();
         self.messenger.take().into_iter().for_each(Runtime::shutdown_background);
     }
 }

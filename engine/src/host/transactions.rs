@@ -10,7 +10,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::question::Question;
 use super::{Engine, LocalShard};
-use crate::ids::{CatalogVersion, Producer, ViewName};
+use crate::ids::{CatalogVersion, Producer, ProducerId, ViewName};
 use crate::shard::{Shard, Unavailable};
 use crate::transactions::{Additions, Decision, TransactionError};
 
@@ -38,15 +38,27 @@ impl Locks {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Enlist {
-    producer: Producer,
-    serial: u64,
-    added: Arc<Additions>,
+    pub(super) producer: Producer,
+    pub(super) serial: u64,
+    pub(super) added: Arc<Additions>,
     /// With an older one, a shard would not know that a new partition is its own.
-    catalog: CatalogVersion,
+    pub(super) catalog: CatalogVersion,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Mark(Decision);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct ProducerOf(ViewName);
+
+impl Question for ProducerOf {
+    type Answer = Option<ProducerId>;
+
+    async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
+        Ok(shard
+            .with(|shard| shard.state.transactions.get(&self.0).map(|record| record.producer.id)))
+    }
+}
 
 impl Question for Enlist {
     type Answer = ();
@@ -64,6 +76,42 @@ impl Question for Mark {
 
     async fn answer(self, shard: LocalShard) -> Result<(), Unavailable> {
         shard.commit(|shard| shard.mark(&self.0)).await
+    }
+}
+
+impl Engine {
+    /// Whether a transactional ID has been given this producer ID. Whoever acts in a transaction
+    /// away from its coordinator must check that, because rights go by the name.
+    pub async fn has_producer(
+        &self,
+        id: &ViewName,
+        producer: ProducerId,
+    ) -> Result<bool, Unavailable> {
+        if let Some(owner) = self.0.known_producers.get(&producer) {
+            return Ok(owner == *id);
+        }
+        let coordinator = id.shard(self.shards().len() as u16);
+        let has_it =
+            Box::pin(self.ask(coordinator, ProducerOf(id.clone()))).await? == Some(producer);
+        if has_it {
+            self.0.known_producers.insert(producer, id.clone());
+        }
+        Ok(has_it)
+    }
+
+    /// An ID for an idempotent producer, from `asked` or from any other shard that this server
+    /// serves. Clients ask whichever broker they like.
+    pub async fn new_producer_id(&self, asked: &LocalShard) -> Result<ProducerId, Unavailable> {
+        let give = |shard: &mut Shard| {
+            (shard.is_served() && shard.check_available().is_ok()).then(|| shard.new_producer_id())
+        };
+        let mut id = asked.with(give);
+        for other in self.shards().iter().filter(|shard| shard.is_available()) {
+            if id.is_none() {
+                id = other.call(give).await?;
+            }
+        }
+        id.ok_or(Unavailable(asked.handle().id()))
     }
 }
 

@@ -5,6 +5,8 @@ use std::ops::ControlFlow;
 use super::{Maintainer, MaintenanceError, Outcome, ShardAccess, Survey};
 use crate::expansion::{Expander, Origin};
 use crate::ids::{PartitionId, TableId};
+use crate::memory::LARGE_BYTES;
+use crate::shard::TableRows;
 
 /// The rows of one commit.
 const STEP_BYTES: usize = 2 << 20;
@@ -31,35 +33,58 @@ impl<A: ShardAccess> Maintainer<A> {
         if cursor >= until {
             return Ok(false);
         }
-        let (topic, version) = (survey.snapshot.table.clone(), survey.catalog);
-        let at = topic.at(partition);
-        let prepared = self.shard.call(move |shard| {
-            let rule = topic.expansion.as_ref()?;
-            let expander = Expander::new(rule, shard.catalog().table(rule.target)?);
-            let from = cursor.max(shard.bounds(&topic, partition).ok()?.start);
-            Some((expander, shard.reader(&topic, partition, from, true, STEP_BYTES).ok()?))
+        // The rule and its target must both be of the catalog that the survey was made in.
+        let (topic, catalog) = (survey.snapshot.table.clone(), survey.catalog.clone());
+        let (rule, target) = catalog.expansion_of(&topic).ok_or(MaintenanceError::Stale)?;
+        let (mut expander, target) = (Expander::new(rule, target), target.clone());
+        let opened = topic.clone();
+        let reader = self.shard.call(move |shard| {
+            let from = cursor.max(shard.bounds(&opened, partition).ok()?.start);
+            shard.reader(&opened, partition, from, true, STEP_BYTES).ok()
         })?;
-        let (mut expander, mut reader) = prepared.ok_or(MaintenanceError::Stale)?;
+        let mut reader = reader.ok_or(MaintenanceError::Stale)?;
         reader.until = reader.until.min(until);
 
-        let (mut size_bytes, mut end) = (0, reader.until);
-        reader.read(|events, row| {
-            let offset = events.offset(row);
-            if size_bytes >= STEP_BYTES {
-                end = offset;
-                return ControlFlow::Break(());
+        let (store, mut rows) = (self.store(), Vec::new());
+        let (mut permit, mut size_bytes, mut end) = (None, 0, reader.until);
+        reader.walk(|stretch| {
+            let (first, working_bytes) = (stretch.extent().first, stretch.working_bytes(store));
+            // Large rows are a step of their own, so that one permit covers it.
+            if permit.is_some() || working_bytes > 0 && size_bytes + expander.size_bytes() > 0 {
+                end = first;
+                return Ok(ControlFlow::Break(()));
             }
-            if let Some(value) = events.value(row) {
-                size_bytes += expander
-                    .push(Origin { partition, offset, broker_ms: events.broker_ms(row) }, value);
-            }
-            ControlFlow::Continue(())
+            permit =
+                (working_bytes > 0).then(|| store.memory.work.acquire_blocking(2 * working_bytes));
+            // Decompressing is costly, so a large batch is taken in few steps.
+            let step_bytes = STEP_BYTES.max(working_bytes.min(store.memory.event_bytes) / 2);
+            stretch.each_event(store, reader.from..reader.until, |events, row| {
+                let offset = events.offset(row);
+                if size_bytes >= step_bytes {
+                    end = offset;
+                    return ControlFlow::Break(());
+                }
+                if let Some(value) = events.value(row) {
+                    expander.push(
+                        Origin { partition, offset, broker_ms: events.broker_ms(row) },
+                        value,
+                    );
+                }
+                if expander.is_full() {
+                    size_bytes += rows.push_mut(TableRows::of(&expander.finish())).size_bytes();
+                }
+                ControlFlow::Continue(())
+            })
         })?;
-        let rows = expander.finish();
+        if expander.size_bytes() > 0 {
+            rows.push(TableRows::of(&expander.finish()));
+        }
         let congested = self.shard.call(move |shard| {
-            shard.backfill(version, at, cursor..end, &rows).map(|()| shard.is_congested())
+            shard
+                .backfill((&topic, &target), partition, cursor..end, rows)
+                .map(|()| shard.is_congested())
         })??;
-        if congested {
+        if congested || size_bytes > LARGE_BYTES {
             self.shard.settle()?;
         }
         facts.backfill.start = end;

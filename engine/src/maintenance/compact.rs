@@ -10,6 +10,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, BooleanBufferBuilder};
 use arrow::datatypes::{Int64Type, TimestampMillisecondType};
 
+use super::budget::Budget;
 use super::keys::LatestOffsets;
 use super::slab::LastSlab;
 use super::{Effort, Maintainer, Outcome, ShardAccess, Survey, Unreadable};
@@ -22,6 +23,8 @@ use crate::source::{Location, SealedFile, Source};
 use crate::store::Store;
 
 struct Round {
+    /// The topic as it was when compaction was found to be due.
+    decided: Arc<Table>,
     latest: LatestOffsets,
     /// The partitions that the round works on.
     cleaned: BTreeMap<PartitionId, Cleaned>,
@@ -86,8 +89,9 @@ impl<A: ShardAccess> Maintainer<A> {
         if effort == Effort::Routine && due.is_empty() && !self.is_dirty_enough(&survey)? {
             return Ok(());
         }
+        let decided = survey.snapshot.table.clone();
         drop(survey);
-        while self.compact_round(table, std::mem::take(&mut due))? {}
+        while self.compact_round(&decided, std::mem::take(&mut due))? {}
         Ok(())
     }
 
@@ -113,10 +117,23 @@ impl<A: ShardAccess> Maintainer<A> {
     }
 
     /// Returns whether another round is needed.
-    fn compact_round(&self, table: TableId, due: Vec<(PartitionId, Offset)>) -> Outcome<bool> {
-        let survey = self.survey(table)?;
+    fn compact_round(
+        &self,
+        decided: &Arc<Table>,
+        due: Vec<(PartitionId, Offset)>,
+    ) -> Outcome<bool> {
+        let (table, survey) = (decided.id, self.survey(decided.id)?);
+        let (mut rewriting_bytes, mut keys_bytes) = (0, 0);
+        for (source, _) in sealed_prefix(&survey) {
+            let budget = Budget::for_rewriting(&survey.snapshot, &[source])?;
+            rewriting_bytes = budget.total_bytes.max(rewriting_bytes);
+            keys_bytes += (source.summary.event_bytes + 64 * source.summary.rows) as usize;
+        }
+        let keys_bytes = keys_bytes.min(self.context.memory.segment);
+        let _permit = self.store().memory.work.acquire_blocking(keys_bytes + rewriting_bytes);
         let mut round = Round {
-            latest: LatestOffsets::new(self.context.memory.segment),
+            decided: decided.clone(),
+            latest: LatestOffsets::new(keys_bytes),
             cleaned: BTreeMap::new(),
             full: false,
         };
@@ -134,15 +151,16 @@ impl<A: ShardAccess> Maintainer<A> {
         for (source, file) in files {
             self.sweep(&survey()?, source, file, &round)?;
         }
-        self.apply(
+        self.apply_by_policy(
             &survey()?,
+            decided,
             Edit { cleaned: round.cleaned.into_values().collect(), ..Edit::default() },
         )?;
         Ok(round.full)
     }
 
     fn map_keys(&self, survey: &Survey, round: &mut Round) -> Outcome {
-        let table = &survey.snapshot.table;
+        let table = &round.decided.clone();
         let newest_ms = survey.now_ms.saturating_sub(table.settings.min_compaction_lag_ms);
         let too_new =
             |time_ms: i64| table.settings.min_compaction_lag_ms > 0 && time_ms > newest_ms;
@@ -202,7 +220,7 @@ impl<A: ShardAccess> Maintainer<A> {
                 continue;
             };
             let values = match sealed.tombstones > 0 && first < cleaned.dropped_tombstones_before {
-                true => Some(crate::read::Stretch::Sealed(&footer, sealed).events(self.store())?.0),
+                true => Some(self.store().events_in(&footer, sealed.slab)?),
                 false => None,
             };
             for (row, key, offset, _) in keys.of(sealed)? {
@@ -221,9 +239,11 @@ impl<A: ShardAccess> Maintainer<A> {
         if !any {
             return Ok(());
         }
-        self.replace(survey, &[source], Unreadable::Fail, |sealed, row| {
-            !removed.get_bit(place(sealed, row))
-        })
+        drop(keys);
+        let budget = Budget::for_rewriting(&survey.snapshot, &[source])?;
+        let keep = |sealed: &SealedExtent, row| !removed.get_bit(place(sealed, row));
+        let edit = self.rewrite(survey, &[source], budget, Unreadable::Fail, keep)?;
+        self.apply_by_policy(survey, &round.decided, edit)
     }
 }
 

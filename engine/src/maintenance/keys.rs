@@ -45,7 +45,8 @@ impl LatestOffsets {
     pub(super) fn new(limit_bytes: usize) -> LatestOffsets {
         LatestOffsets {
             entries: HashTable::new(),
-            arena: Vec::new(),
+            // Growing would copy it. What is never written takes no memory.
+            arena: Vec::with_capacity(limit_bytes),
             hasher: RandomState::default(),
             limit_bytes,
         }

@@ -1,12 +1,15 @@
 //! A table's blocks of one segment, in memory while they are sealed. Every partition has rows all
-//! over a segment, so all of them are needed at once.
+//! over a segment, so as many of them as fit are read at once.
+
+use std::collections::BTreeSet;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use crate::error::StorageError;
 use crate::ids::SegmentNumber;
-use crate::read::Stretch;
+use crate::read::{Snapshot, Stretch};
+use crate::sealed::{SealedWriter, runs_in_slab};
 use crate::segment::{Place, RowsBlock, RunEntry};
 use crate::store::Store;
 
@@ -20,11 +23,26 @@ pub(super) struct Loaded<'a> {
     columns: Vec<(usize, Option<RecordBatch>)>,
 }
 
-fn entry<'a>(stretch: &Stretch<'a>) -> &'a RunEntry {
+pub(super) fn entry<'a>(stretch: &Stretch<'a>) -> &'a RunEntry {
     match stretch {
         Stretch::Run { entry, .. } => entry,
         Stretch::Sealed(..) => unreachable!("a segment holds runs"),
     }
+}
+
+/// How many of the first runs have their blocks within `limit_bytes`, and what those take. The first
+/// run always counts.
+pub(super) fn runs_within(runs: &[Stretch<'_>], limit_bytes: usize) -> (usize, usize) {
+    let (mut positions, mut total_bytes) = (BTreeSet::new(), 0);
+    for (count, place) in runs.iter().map(|run| entry(run).place).enumerate() {
+        if positions.insert(place.position) {
+            if count > 0 && total_bytes + place.length as usize > limit_bytes {
+                return (count, total_bytes);
+            }
+            total_bytes += place.length as usize;
+        }
+    }
+    (runs.len(), total_bytes)
 }
 
 impl<'a> Loaded<'a> {
@@ -44,12 +62,64 @@ impl<'a> Loaded<'a> {
         self.places.partition_point(|place| place.position < entry(run).place.position)
     }
 
-    pub(super) fn is_packed(&self, run: &Stretch<'_>) -> bool {
+    fn is_packed(&self, run: &Stretch<'_>) -> bool {
         self.blocks[self.position_of(run)].is_packed()
     }
 
+    /// Pushes the rows of `runs` that are not before their partition's start.
+    pub(super) fn write(
+        mut self,
+        mut runs: &[Stretch<'_>],
+        snapshot: &Snapshot,
+        writer: &mut SealedWriter<'_>,
+    ) -> Result<(), StorageError> {
+        while !runs.is_empty() {
+            // Packed runs are expanded a slab at a time, because a batch of columns is slow to make.
+            let packed = runs.iter().take_while(|run| self.is_packed(run));
+            let group = runs
+                .split_off(..runs_in_slab(packed.map(Stretch::extent)).max(1))
+                .expect("they were counted");
+            if let [run] = group
+                && self.is_packed(run)
+            {
+                self.write_in_pieces(run, snapshot, writer)?;
+                continue;
+            }
+            let (batch, mut row) = self.rows(group, snapshot.table.schema())?;
+            for stretch in group {
+                let extent = stretch.extent();
+                let start = snapshot.start(extent.partition);
+                let dead = stretch.rows_before(start, self.store, &snapshot.table)?;
+                writer.push(&batch, &extent, row + dead..row + extent.rows as usize)?;
+                row += extent.rows as usize;
+            }
+            if group.len() > 1 && runs.first().is_some_and(|next| self.is_packed(next)) {
+                writer.write_slab()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_in_pieces(
+        &self,
+        stretch: &Stretch<'_>,
+        snapshot: &Snapshot,
+        writer: &mut SealedWriter<'_>,
+    ) -> Result<(), StorageError> {
+        let (block, extent) = (&self.blocks[self.position_of(stretch)], stretch.extent());
+        let malformed =
+            |error| StorageError::damaged(&self.store.segment_path(self.segment), error);
+        let run = self.store.run_of(self.segment, entry(stretch), block)?;
+        for piece in block.unpack(run, snapshot.start(extent.partition)).map_err(malformed)? {
+            let batch = piece.and_then(|piece| piece.columns(snapshot.table.schema()));
+            let batch = batch.map_err(malformed)?;
+            writer.push(&batch, &extent, 0..batch.num_rows())?;
+        }
+        Ok(())
+    }
+
     /// A batch, and where in it the rows of `runs` begin. Several runs must all be packed.
-    pub(super) fn rows(
+    fn rows(
         &mut self,
         runs: &[Stretch<'_>],
         schema: &SchemaRef,

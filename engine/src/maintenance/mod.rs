@@ -5,6 +5,7 @@
 //! at any step leaves the table as it was before the job, or as it is after.
 
 mod backfill;
+mod budget;
 mod compact;
 mod keys;
 mod loaded;
@@ -19,13 +20,15 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub(crate) use budget::Budget;
 pub(crate) use rewrite::{Unreadable, copy_rows};
 pub(crate) use scrub::Scrubber;
 
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::{Catalog, Table};
 use crate::error::StorageError;
-use crate::ids::{CatalogVersion, Epoch, Offset, PartitionId, SegmentNumber, TableId};
+use crate::ids::{Epoch, Offset, PartitionId, SegmentNumber, TableId};
 use crate::read::Snapshot;
 use crate::shard::{
     Bounds, Compaction, Destination, Edit, EditError, Shard, ShardContext, Unavailable,
@@ -93,7 +96,7 @@ pub(crate) enum Effort {
 pub(crate) struct Survey {
     pub(crate) snapshot: Snapshot,
     pub(crate) epoch: Epoch,
-    pub(crate) catalog: CatalogVersion,
+    pub(crate) catalog: Arc<Catalog>,
     pub(crate) now_ms: i64,
     pub(crate) partitions: BTreeMap<PartitionId, Facts>,
 }
@@ -127,6 +130,24 @@ impl<A: ShardAccess> Maintainer<A> {
     }
 
     pub(crate) fn apply(&self, survey: &Survey, edit: Edit) -> Outcome {
+        self.apply_if(survey, edit, |_| true)
+    }
+
+    /// For an edit that removes rows because of the settings of `decided`. Once an operator has
+    /// been told that those have changed, no more rows may go because of them.
+    fn apply_by_policy(&self, survey: &Survey, decided: &Arc<Table>, edit: Edit) -> Outcome {
+        let decided = decided.clone();
+        self.apply_if(survey, edit, move |shard| {
+            shard.catalog.table(decided.id).is_some_and(|now| now.settings == decided.settings)
+        })
+    }
+
+    fn apply_if(
+        &self,
+        survey: &Survey,
+        edit: Edit,
+        is_wanted: impl FnOnce(&Shard) -> bool + Send + 'static,
+    ) -> Outcome {
         let added: Vec<_> =
             edit.add.iter().map(|source| self.store().path(source.location)).collect();
         if let Destination::Replicated(cuts) = &self.context.destination {
@@ -135,7 +156,10 @@ impl<A: ShardAccess> Maintainer<A> {
             });
         }
         let (epoch, edit) = (survey.epoch, Edit { table: survey.snapshot.table.id, ..edit });
-        let outcome = self.shard.call(move |shard| shard.edit(epoch, edit))?;
+        let outcome = self.shard.call(move |shard| match is_wanted(shard) {
+            true => shard.edit(epoch, edit),
+            false => Err(EditError::Stale),
+        })?;
         if outcome.is_err() {
             // A file that stays is an orphan, which the next recovery removes.
             added.iter().for_each(|path| drop(self.store().disk.discard(path)));

@@ -1,6 +1,7 @@
 //! Moves each partition's start past what has expired, and frees the files behind it.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{Int64Type, TimestampMillisecondType};
@@ -9,7 +10,7 @@ use super::slab::LastSlab;
 use super::{Effort, Maintainer, Outcome, ShardAccess, Survey, Unreadable};
 use crate::catalog::field;
 use crate::ids::{Offset, PartitionId, TableId};
-use crate::read::{Events, Stretch};
+use crate::read::Stretch;
 use crate::shard::{Edit, Shard};
 use crate::source::Location;
 
@@ -38,7 +39,7 @@ impl<A: ShardAccess> Maintainer<A> {
         });
         let starts: Vec<_> = starts.collect();
         if !starts.is_empty() {
-            self.apply(&survey, Edit { starts, ..Edit::default() })?;
+            self.apply_by_policy(&survey, table, Edit { starts, ..Edit::default() })?;
         }
         outcome
     }
@@ -107,17 +108,22 @@ impl<A: ShardAccess> Maintainer<A> {
                 } else if *kept + extent.event_bytes <= limit_bytes {
                     *kept += extent.event_bytes;
                 } else {
-                    let (batch, rows) = stretch.events(self.store())?;
-                    let events = Events::new(&batch);
-                    let last_kept = rows.rev().find(|row| {
-                        *kept += events.size_bytes(*row);
-                        *kept >= limit_bytes
-                    });
-                    raise(
-                        starts,
-                        extent.partition,
-                        last_kept.map_or(extent.first, |row| events.offset(row)),
-                    );
+                    let mut excess_bytes = *kept + extent.event_bytes - limit_bytes;
+                    let _permit = stretch.permit(self.store());
+                    let _ = stretch.each_event(
+                        self.store(),
+                        extent.first..extent.end,
+                        |events, row| {
+                            let Some(rest) = excess_bytes.checked_sub(events.size_bytes(row))
+                            else {
+                                raise(starts, extent.partition, events.offset(row));
+                                return ControlFlow::Break(());
+                            };
+                            excess_bytes = rest;
+                            ControlFlow::Continue(())
+                        },
+                    )?;
+                    *kept = limit_bytes;
                 }
             }
         }
@@ -165,9 +171,9 @@ impl<A: ShardAccess> Maintainer<A> {
         }
         drop(survey);
         // A fresh survey for each file, because one that is held keeps the replaced files on disk.
-        wasteful.into_iter().try_for_each(|source| {
-            self.replace(&self.survey(table)?, &[source], Unreadable::Fail, |_, _| true)
-        })
+        wasteful
+            .into_iter()
+            .try_for_each(|source| self.replace(&self.survey(table)?, &[source], Unreadable::Fail))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Replaces neighbouring sealed files with one that holds the rows worth keeping.
 
+use super::budget::{Budget, MAX_HELD_SLABS};
 use super::slab::LastSlab;
 use super::{Maintainer, Outcome, ShardAccess, Survey};
 use crate::error::StorageError;
@@ -9,9 +10,6 @@ use crate::sealed::{SealedExtent, SealedWriter};
 use crate::shard::Edit;
 use crate::source::Source;
 
-/// A slab that is read stays in memory until its last survivor is written, and they may be few.
-const MAX_HELD_SLABS: usize = 32;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unreadable {
     Fail,
@@ -20,19 +18,38 @@ pub(crate) enum Unreadable {
 }
 
 impl<A: ShardAccess> Maintainer<A> {
-    /// Rows before their partition's start go in any case. `keep` gets a row's place in its slab.
+    /// Only rows before their partition's start are left out.
     pub(crate) fn replace(
         &self,
         survey: &Survey,
         sources: &[Source],
         unreadable: Unreadable,
-        keep: impl Fn(&SealedExtent, usize) -> bool,
     ) -> Outcome {
+        let budget = Budget::for_rewriting(&survey.snapshot, sources)?;
+        let _permit = self.store().memory.work.acquire_blocking(budget.total_bytes);
+        let edit = self.rewrite(survey, sources, budget, unreadable, |_, _| true)?;
+        self.apply(survey, edit)
+    }
+
+    /// The caller has a permit for `budget`. `keep` gets a row's place in its slab.
+    pub(super) fn rewrite(
+        &self,
+        survey: &Survey,
+        sources: &[Source],
+        budget: Budget,
+        unreadable: Unreadable,
+        keep: impl Fn(&SealedExtent, usize) -> bool,
+    ) -> Outcome<Edit> {
         let table = &survey.snapshot.table;
-        let mut writer = SealedWriter::new(self.store(), table, self.new_file_id(table.id)?);
+        let mut writer = SealedWriter::new(
+            self.store(),
+            table,
+            self.new_file_id(table.id)?,
+            budget.largest_bytes,
+        );
         copy_rows(&survey.snapshot, sources, &mut writer, unreadable, |_| true, keep)?;
         let add = writer.finish(sources[0].origin)?.into_iter().collect();
-        self.apply(survey, Edit { remove: sources.to_vec(), add, ..Edit::default() })
+        Ok(Edit { remove: sources.to_vec(), add, ..Edit::default() })
     }
 }
 

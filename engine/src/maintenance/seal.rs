@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::loaded::Loaded;
+use super::budget::Budget;
+use super::loaded::{Loaded, runs_within};
 use super::{Maintainer, Outcome, ShardAccess, Survey};
 use crate::ids::{Offset, PartitionId, SegmentNumber, TableId};
 use crate::read::Stretch;
-use crate::sealed::{SealedWriter, runs_in_slab};
+use crate::sealed::SealedWriter;
 use crate::shard::Edit;
 use crate::source::{Location, Source};
 
@@ -48,23 +49,15 @@ impl<A: ShardAccess> Maintainer<A> {
         mut runs: &[Stretch<'_>],
     ) -> Outcome<Option<Source>> {
         let (store, table) = (self.store(), &survey.snapshot.table);
-        let mut loaded = Loaded::read(store, segment, runs)?;
-        let mut writer = SealedWriter::new(store, table, self.new_file_id(table.id)?);
+        let budget = Budget::for_sealing(&self.context, table, segment, runs)?;
+        let _permit = store.memory.work.acquire_blocking(budget.total_bytes);
+        let mut writer =
+            SealedWriter::new(store, table, self.new_file_id(table.id)?, budget.largest_bytes);
         while !runs.is_empty() {
-            // Packed runs are expanded a slab at a time, because a batch of columns is slow to make.
-            let packed = runs.iter().take_while(|run| loaded.is_packed(run));
-            let group = runs
-                .split_off(..runs_in_slab(packed.map(Stretch::extent)).max(1))
-                .expect("they were counted");
-            let (batch, mut row) = loaded.rows(group, table.schema())?;
-            for stretch in group {
-                let extent = stretch.extent();
-                let dead =
-                    stretch.rows_before(survey.snapshot.start(extent.partition), store, table)?;
-                writer.push(&batch, &extent, row + dead..row + extent.rows as usize)?;
-                row += extent.rows as usize;
-            }
-            if group.len() > 1 && runs.first().is_some_and(|next| loaded.is_packed(next)) {
+            let (count, _) = runs_within(runs, budget.blocks_bytes);
+            let next = runs.split_off(..count).expect("they were counted");
+            Loaded::read(store, segment, next)?.write(next, &survey.snapshot, &mut writer)?;
+            if !runs.is_empty() {
                 writer.write_slab()?;
             }
         }

@@ -1,7 +1,27 @@
 //! How the server's memory is divided. Everything that grows with load has a share here, and what
 //! needs more than its share waits or is refused.
+//!
+//! Invariant: these add up to `--memory`. In 32nds of it:
+//!
+//! | Share | 32nds |
+//! | --- | --- |
+//! | Requests, and connections | 4 each |
+//! | Answers, and the members of groups | 2 each |
+//! | Write buffers, the tail, commits on their way to a bucket, and transfers | 1 each |
+//! | Working memory | 16. The caches have up to 4 of them, while work does not want them. |
 
-const MIB: usize = 1 << 20;
+mod pool;
+
+use std::sync::Arc;
+
+pub use pool::Permit;
+pub(crate) use pool::Pool;
+
+pub(crate) const MIB: usize = 1 << 20;
+/// What the process takes beyond `--memory`: its code, its stacks and the allocator's slack.
+pub(crate) const OVERHEAD_BYTES: usize = 128 * MIB;
+/// Reading more than this at once needs a permit. Less is covered by the reader's own share.
+pub(crate) const LARGE_BYTES: usize = 4 * MIB;
 
 /// The shares of one shard, in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -20,13 +40,45 @@ pub struct MemoryPlan {
     pub groups: usize,
     /// Decoded blocks, pages and indexes.
     pub cache: usize,
-    /// The size at which a segment closes, because the sealer holds one in memory. Compaction,
-    /// which never runs beside it, uses the same share for its keys.
+    /// The size at which a segment closes, because the sealer holds one in working memory.
+    /// Compaction, which never runs beside it, takes as much for its keys.
     pub segment: usize,
     /// Running queries.
     pub queries: usize,
-    /// One batch after decompression. It is held only while the shard validates that batch.
+    /// One batch after decompression. It is held in working memory.
     pub decompressed: usize,
+}
+
+/// What all the shards of a server draw on together.
+#[derive(Debug)]
+pub(crate) struct SharedMemory {
+    /// Working memory: for sealing, rewriting, and whatever is too large for a shard's own thread.
+    pub(crate) work: Arc<Pool>,
+    /// For files on their way to a bucket, or from it.
+    pub(crate) transfers: Arc<Pool>,
+    /// The largest event. Expanding, sealing or compacting one takes up to eight times its size.
+    pub(crate) event_bytes: usize,
+    /// The most of a segment that one request copies to a replica.
+    pub(crate) replica_part_bytes: u64,
+}
+
+impl SharedMemory {
+    pub(crate) fn new(total_bytes: usize, shards: u16) -> Arc<SharedMemory> {
+        Arc::new(SharedMemory {
+            work: Pool::new(total_bytes / 2),
+            // The least is part of the overhead.
+            transfers: Pool::new((total_bytes / 32).max(24 * MIB)),
+            // An expanded row can hold an event twice, and Arrow's offsets have 31 bits.
+            event_bytes: (total_bytes / 16).min(1000 * MIB),
+            replica_part_bytes: (total_bytes / usize::from(shards) / 32 / MIB * MIB).min(16 * MIB)
+                as u64,
+        })
+    }
+
+    /// For a tool, which must be able to read whatever any server has stored.
+    pub(crate) fn unlimited() -> Arc<SharedMemory> {
+        SharedMemory::new(1 << 40, 1)
+    }
 }
 
 impl MemoryPlan {

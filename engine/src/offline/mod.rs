@@ -17,14 +17,13 @@ pub(crate) use reshard::reshard_with;
 pub use verify::Finding;
 
 use crate::cache::Key;
-use crate::catalog::{COPY_NAME, Catalog, FILE_NAME, Table};
+use crate::catalog::{Catalog, Table};
 use crate::clock::Clock;
 use crate::disk::{Access, Disk};
 use crate::error::{At, StorageError};
 use crate::ids::{SegmentNumber, ShardId};
 use crate::memory::MemoryPlan;
 use crate::read::{Files, Snapshot};
-use crate::record::Record;
 use crate::replica::{Link, check_not_restoring};
 use crate::segment::Progress;
 use crate::shard::recovery::Mode;
@@ -54,9 +53,7 @@ pub(crate) fn open_shards(
 ) -> Result<(Arc<Catalog>, Vec<Shard>), StorageError> {
     check_has_catalog(&**disk, path)?;
     Link::check_all_local(&**disk, path)?;
-    // A catalog that a dead process renamed must be durable before anything rests on it.
-    disk.flush_directory(path).at(path)?;
-    let catalog = Arc::new(Catalog::load(&**disk, &path.join(FILE_NAME))?);
+    let catalog = Arc::new(Catalog::recover(&**disk, path)?);
     let shards = catalog.shard_ids().map(|id| {
         let store = Store::new(
             disk.clone(),
@@ -97,7 +94,7 @@ pub(crate) fn end_transactions(shards: &mut [Shard]) -> Result<(), StorageError>
 fn check_has_catalog(disk: &dyn Disk, path: &Path) -> Result<(), StorageError> {
     let names = disk.list(path).at(path)?;
     check_not_restoring(path, &names)?;
-    match names.iter().any(|name| [FILE_NAME, COPY_NAME].contains(&name.as_str())) {
+    match Catalog::is_among(&names) {
         true => Ok(()),
         false => Err(StorageError::unusable(
             path,
@@ -122,13 +119,7 @@ impl DataDirectory {
     pub fn open(disk: Arc<dyn Disk>, path: &Path) -> Result<DataDirectory, StorageError> {
         check_has_catalog(&*disk, path)?;
         let tier = Link::find(&*disk, path)?.filter(|link| link.is_tiered).map(|link| link.url);
-        let (catalog, catalog_damage) = match Catalog::load(&*disk, &path.join(FILE_NAME)) {
-            Err(error) if error.is_loss() => (
-                Catalog::load(&*disk, &path.join(COPY_NAME)).map_err(|_| error.clone())?,
-                Some(error),
-            ),
-            loaded => (loaded?, None),
-        };
+        let (catalog, catalog_damage) = Catalog::read(&*disk, path)?;
         let stores = (0..catalog.shards).map(|shard| {
             Store::new(disk.clone(), path, catalog.layout, ShardId(shard), CACHE_BYTES)
         });

@@ -92,7 +92,7 @@ fn salvage(
     let add = match source.location {
         Location::Sealed(file) if store.footer(file).is_err_and(|error| error.is_loss()) => None,
         Location::Sealed(_) => {
-            return maintainer.replace(&survey, &[source], Unreadable::Omit, |_, _| true);
+            return maintainer.replace(&survey, &[source], Unreadable::Omit);
         }
         Location::Segment(segment) => {
             let segment = ClosedSegment { index: IndexSource::Salvaged, ..segment };

@@ -15,7 +15,7 @@ use crate::clock::{Clock, SystemClock};
 use crate::disk::Disk;
 use crate::error::{At, StorageError};
 use crate::ids::{Epoch, SegmentNumber, ShardId};
-use crate::maintenance::{Maintainer, MaintenanceError, Unreadable, copy_rows};
+use crate::maintenance::{Budget, Maintainer, MaintenanceError, Unreadable, copy_rows};
 use crate::memory::MemoryPlan;
 use crate::read::Snapshot;
 use crate::sealed::SealedWriter;
@@ -112,8 +112,9 @@ fn gather(
         for snapshot in old.iter().map(|shard| shard.snapshot(table)) {
             for source in snapshot.files.sources.iter() {
                 number += 1;
-                let mut writer =
-                    SealedWriter::new(store, table, FileId { table: table.id, epoch, number });
+                let largest_bytes = Budget::for_rewriting(&snapshot, &[*source])?.largest_bytes;
+                let id = FileId { table: table.id, epoch, number };
+                let mut writer = SealedWriter::new(store, table, id, largest_bytes);
                 move_rows(&snapshot, source, store.shard, &mut writer)?;
                 sources.extend(writer.finish(SegmentNumber(number))?);
             }

@@ -89,6 +89,11 @@ impl<'a> Events<'a> {
         entries.map(move |entry| (keys.value(entry).as_bytes(), optional(values, entry)))
     }
 
+    #[inline(always)]
+    pub(crate) fn header_count(&self, row: usize) -> usize {
+        (self.header_ends[row + 1] - self.header_ends[row]) as usize
+    }
+
     /// The key, the value and the headers.
     #[inline(always)]
     pub fn size_bytes(&self, row: usize) -> u64 {

@@ -2,8 +2,9 @@
 
 use std::ops::ControlFlow;
 
+use super::files::large;
 use super::partition::Step;
-use super::{Events, PartitionReader, Stretch};
+use super::{Events, PartitionReader, RecentRun, Stretch};
 use crate::batch::{self, BatchBuilder, Codec, Event, HEADER_BYTES, Stamp};
 use crate::error::StorageError;
 use crate::ids::Offset;
@@ -28,8 +29,18 @@ pub struct FetchLimits {
     pub unreadable: Option<Codec>,
 }
 
+/// The next event cannot be read without this much working memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NeedsMemory {
+    pub bytes: usize,
+}
+
 struct Fetch<'a> {
     reader: &'a PartitionReader,
+    /// The working memory that it may use, and what it has found that it needs instead.
+    permitted_bytes: usize,
+    needs: Option<NeedsMemory>,
     limits: FetchLimits,
     builder: BatchBuilder,
     block_bytes: u64,
@@ -43,7 +54,12 @@ impl PartitionReader {
     /// Whether a fetch needs neither the disk nor a compressor, and so can run on the shard.
     pub fn is_quick(&self) -> bool {
         let in_memory = self.all_recent && self.recent.iter().all(|run| run.block.is_some());
-        self.from >= self.until || in_memory && self.table.settings.codec.is_none()
+        // A compressed run is decompressed if its first events have been deleted, for example.
+        let is_small = |run: &RecentRun| {
+            large(run.entry.event_bytes as usize + 32 * run.entry.rows as usize) == 0
+        };
+        self.from >= self.until
+            || in_memory && self.table.settings.codec.is_none() && self.recent.iter().all(is_small)
     }
 
     /// Roughly the bytes that a fetch could return. It is 0 only if there is nothing to read.
@@ -61,8 +77,25 @@ impl PartitionReader {
     }
 
     pub fn fetch(&self, limits: FetchLimits) -> Result<Vec<u8>, StorageError> {
+        let mut permitted_bytes = 0;
+        loop {
+            let _permit = (permitted_bytes > 0)
+                .then(|| self.files.store.memory.work.acquire_blocking(permitted_bytes));
+            match self.fetch_within(limits, permitted_bytes)? {
+                Ok(records) => return Ok(records),
+                Err(needs) => permitted_bytes = needs.bytes,
+            }
+        }
+    }
+
+    /// The same, for a caller that has a permit for `permitted_bytes` and must not wait for more.
+    pub fn fetch_within(
+        &self,
+        limits: FetchLimits,
+        permitted_bytes: usize,
+    ) -> Result<Result<Vec<u8>, NeedsMemory>, StorageError> {
         if self.from >= self.until {
-            return Ok(Vec::new());
+            return Ok(Ok(Vec::new()));
         }
         let codec = self.table.settings.codec.filter(|codec| Some(*codec) != limits.unreadable);
         let mut builder = BatchBuilder::new(codec.unwrap_or_default());
@@ -72,6 +105,8 @@ impl PartitionReader {
         builder.log_append_time = self.table.settings.log_append_time;
         let mut fetch = Fetch {
             reader: self,
+            permitted_bytes,
+            needs: None,
             limits,
             builder,
             block_bytes: 0,
@@ -80,6 +115,9 @@ impl PartitionReader {
             timestamp_ms: 0,
         };
         let outcome = fetch.reader.walk(|stretch| fetch.add(stretch));
+        if let Some(needs) = fetch.needs.filter(|_| fetch.builder.size_bytes() == 0) {
+            return Ok(Err(needs));
+        }
         // What came before an error is served. The next fetch meets the error first.
         if fetch.builder.size_bytes() == 0 && outcome? && fetch.fits(0) {
             // Markers, aborted rows or removed ones end the log. The consumer must get past them.
@@ -95,7 +133,7 @@ impl PartitionReader {
         if records.len() < records.capacity() / 4 {
             records.shrink_to_fit();
         }
-        Ok(records)
+        Ok(Ok(records))
     }
 }
 
@@ -112,6 +150,10 @@ impl Fetch<'_> {
             return Ok(ControlFlow::Break(()));
         }
         if let Stretch::Run { entry, block, .. } = stretch {
+            // The block, and the copy of a batch that is forwarded.
+            if !self.is_permitted(2 * large(entry.place.length as usize)) {
+                return Ok(ControlFlow::Break(()));
+            }
             if block.is_none()
                 && std::mem::replace(&mut self.last_block, entry.place.position)
                     != entry.place.position
@@ -127,15 +169,23 @@ impl Fetch<'_> {
                 return Ok(self.forward(packed, entry));
             }
         }
-        let (batch, rows) = stretch.events(store)?;
-        let events = Events::new(&batch);
-        let rows = events.within(rows, reader.from..reader.until);
-        Ok(rows.into_iter().try_for_each(|row| self.rebuild(&events, row)))
+        if !self.is_permitted(stretch.working_bytes(store)) {
+            return Ok(ControlFlow::Break(()));
+        }
+        stretch
+            .each_event(store, reader.from..reader.until, |events, row| self.rebuild(events, row))
+    }
+
+    fn is_permitted(&mut self, bytes: usize) -> bool {
+        self.needs = (bytes > self.permitted_bytes).then_some(NeedsMemory { bytes });
+        self.needs.is_none()
     }
 
     fn can_forward(&self, packed: &[u8], entry: &RunEntry) -> bool {
         let codec = batch::codec_of(packed);
         let allowed = self.reader.table.settings.codec.is_none_or(|named| Some(named) == codec);
+        // An uncompressed batch costs no more when it is rebuilt, and then keeps to the limits.
+        let allowed = allowed && codec != Some(Codec::None);
         // Events before the start have been deleted, and must not come back inside their batch.
         allowed && codec != self.limits.unreadable && entry.first >= self.reader.bounds().start
     }

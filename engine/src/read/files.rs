@@ -1,18 +1,20 @@
 //! A table's sealed files and closed segments, seen alike: as stretches of rows.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 
-use super::Extent;
+use super::partition::Step;
+use super::{Events, Extent};
 use crate::cache::Key;
 use crate::catalog::{Table, field};
 use crate::error::StorageError;
 use crate::ids::{Offset, PartitionId, ProducerId, SegmentNumber, TableId};
+use crate::memory::{LARGE_BYTES, Permit};
 use crate::sealed::{Footer, SealedExtent};
-use crate::segment::{RowsBlock, RunEntry, SegmentIndex};
+use crate::segment::{RowsBlock, RunEntry, SegmentIndex, max_records_bytes};
 use crate::source::{Location, Source};
 use crate::store::Store;
 
@@ -60,6 +62,23 @@ impl Files {
 
     pub(crate) fn is_closing(&self, source: &Source) -> bool {
         self.closing.as_ref().is_some_and(|(number, _)| *number == source.origin)
+    }
+}
+
+/// `bytes`, or 0 if they are too few to need a permit.
+pub(super) fn large(bytes: usize) -> usize {
+    if bytes > LARGE_BYTES { bytes } else { 0 }
+}
+
+impl Store {
+    /// All the columns of one slab of a topic, through the cache.
+    pub(crate) fn events_in(
+        &self,
+        footer: &Arc<Footer>,
+        slab: u32,
+    ) -> Result<Arc<RecordBatch>, StorageError> {
+        let load = || footer.read_slab(self, Table::topic_schema(), slab);
+        self.cache.get_or_load(Key::Page(footer.file.id, slab as usize), load)
     }
 }
 
@@ -154,25 +173,60 @@ impl<'a> Stretch<'a> {
         }
     }
 
-    /// A batch with all of a topic's columns, and which of its rows the stretch is.
-    pub(crate) fn events(
-        &self,
-        store: &Store,
-    ) -> Result<(RecordBatch, Range<usize>), StorageError> {
+    /// The working memory that reading the stretch needs, or 0 if that is too little to count.
+    pub(crate) fn working_bytes(&self, store: &Store) -> usize {
         match *self {
-            Stretch::Sealed(footer, sealed) => {
-                let load = || footer.read_slab(store, Table::topic_schema(), sealed.slab);
-                let slab = store
-                    .cache
-                    .get_or_load(Key::Page(footer.file.id, sealed.slab as usize), load)?;
-                Ok((RecordBatch::clone(&slab), sealed.rows()))
-            }
-            Stretch::Run { segment, entry, .. } => {
-                let block = self.block(store)?.expect("a run has a block");
-                let events = block.run_events(entry.run as usize);
-                events.map_err(|error| StorageError::damaged(&store.segment_path(segment), error))
+            // The page as it is stored and decoded, the columns, and what the reader makes of them.
+            Stretch::Sealed(footer, sealed) => 4 * large(footer.slab_bytes[sealed.slab as usize]),
+            Stretch::Run { entry, .. } => {
+                let block_bytes = large(entry.place.length as usize);
+                if large(entry.event_bytes as usize + 32 * entry.rows as usize) == 0 {
+                    return block_bytes;
+                }
+                let event_bytes = store.memory.event_bytes.min(entry.event_bytes as usize);
+                block_bytes + max_records_bytes(entry.event_bytes.into(), entry.rows) + event_bytes
             }
         }
+    }
+
+    /// Waits for [`Stretch::working_bytes`], if there are any.
+    pub(crate) fn permit(&self, store: &Store) -> Option<Permit> {
+        let bytes = self.working_bytes(store);
+        (bytes > 0).then(|| store.memory.work.acquire_blocking(bytes))
+    }
+
+    /// Hands `visit` each of a topic's events whose offset is in `offsets`, until it breaks.
+    pub(crate) fn each_event(
+        &self,
+        store: &Store,
+        offsets: Range<Offset>,
+        mut visit: impl FnMut(&Events<'_>, usize) -> ControlFlow<()>,
+    ) -> Step {
+        let mut visit_all = |batch: &RecordBatch, rows: Range<usize>| {
+            let events = Events::new(batch);
+            events.within(rows, offsets.clone()).try_for_each(|row| visit(&events, row))
+        };
+        let (segment, entry) = match *self {
+            Stretch::Sealed(footer, sealed) => {
+                let slab = store.events_in(footer, sealed.slab)?;
+                return Ok(visit_all(&slab, sealed.rows()));
+            }
+            Stretch::Run { segment, entry, .. } => (segment, entry),
+        };
+        let malformed = |error| StorageError::damaged(&store.segment_path(segment), error);
+        let block = self.block(store)?.expect("a run has a block");
+        let run = store.run_of(segment, entry, &block)?;
+        if run.packed.is_none() {
+            let batch = block.events().map_err(malformed)?;
+            return Ok(visit_all(batch, block.rows_of(entry.run as usize)));
+        }
+        for piece in block.unpack(run, offsets.start).map_err(malformed)? {
+            let piece = piece.map_err(malformed)?;
+            if visit_all(piece.events().map_err(malformed)?, piece.rows_of(0)).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
     }
 
     /// How many of the rows lie before `offset`.

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use events::Events;
-pub use fetch::FetchLimits;
+pub use fetch::{FetchLimits, NeedsMemory};
 pub(crate) use files::{Contents, Files, Stretch};
 pub(crate) use partition::RecentRun;
 pub use partition::{PartitionReader, Position};

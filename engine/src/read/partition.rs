@@ -157,9 +157,8 @@ impl PartitionReader {
             if !wanted(&stretch.extent()) {
                 return Ok(ControlFlow::Continue(()));
             }
-            let (batch, rows) = stretch.events(&self.files.store)?;
-            let events = Events::new(&batch);
-            Ok(events.within(rows, self.from..self.until).try_for_each(|row| visit(&events, row)))
+            let _permit = stretch.permit(&self.files.store);
+            stretch.each_event(&self.files.store, self.from..self.until, &mut visit)
         })
     }
 

@@ -223,11 +223,14 @@ fn visible_parts(
         (from - run.first).clamp(0, run.rows.into()) as usize
     };
     if block.is_packed() && needs_records {
-        return Box::new((0..block.runs().len()).filter_map(move |at| {
-            let run = &block.runs()[at];
-            let (hidden, rows) = (hidden_rows(run), run.rows as usize);
-            (hidden < rows)
-                .then(|| Ok(block.unpack(run)?.columns(&schema)?.slice(hidden, rows - hidden)))
+        return Box::new((0..block.runs().len()).flat_map(move |at| {
+            let (run, schema) = (&block.runs()[at], schema.clone());
+            let from = run.first + hidden_rows(run) as i64;
+            let (pieces, failure) = match (from < run.end()).then(|| block.unpack(run, from)) {
+                Some(Err(error)) => (None, Some(Err(error))),
+                pieces => (pieces.and_then(Result::ok), None),
+            };
+            pieces.into_iter().flatten().map(move |piece| piece?.columns(&schema)).chain(failure)
         }));
     }
     let batch = match block.columns(&schema) {

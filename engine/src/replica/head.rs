@@ -13,7 +13,7 @@ pub(crate) const HEAD_NAME: &str = "replica";
 pub(super) const PARTS_FOLDER: &str = "parts";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Head {
+pub(crate) struct Head {
     /// The data directory that may write.
     pub(super) writer: Nonce,
     pub(super) layout: u32,

@@ -28,6 +28,8 @@ pub(crate) use copier::{Copier, CopierAccess};
 pub use cut::ReplicaStatus;
 pub(crate) use cut::{Cut, Cuts, LiveFiles};
 pub(crate) use head::HEAD_NAME;
+#[cfg(test)]
+pub(crate) use head::Head;
 pub(crate) use link::{Link, LinkFile, Reach};
 pub(crate) use restore::check_not_restoring;
 #[cfg(test)]

@@ -71,7 +71,9 @@ pub(crate) fn restore_on(
 ) -> Result<Arc<Catalog>, StorageError> {
     let (names, marker) = (disk.list(directory).at(directory)?, directory.join(RESTORING_NAME));
     if !names.iter().any(|name| name == RESTORING_NAME)
-        && names.iter().any(|name| name != "lost+found")
+        && names
+            .iter()
+            .any(|name| !["lost+found", DirectoryLock::FILE_NAME].contains(&name.as_str()))
     {
         return Err(StorageError::unusable(
             directory,

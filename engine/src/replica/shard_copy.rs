@@ -14,8 +14,6 @@ use crate::ids::Nonce;
 use crate::segment::HEAD_BYTES;
 use crate::store::Store;
 
-const MAX_PART_BYTES: u64 = 16 << 20;
-
 #[derive(Default)]
 pub(super) struct ShardCopy {
     pub(super) head: ShardHead,
@@ -74,7 +72,7 @@ impl ShardCopy {
                 if is_late() {
                     return Ok(false);
                 }
-                let end = (*length).min(start + MAX_PART_BYTES);
+                let end = (*length).min(start + store.memory.replica_part_bytes);
                 let file = store.disk.open(&path, Access::Direct).at(&path)?;
                 let bytes = file.read(start, (end - start) as usize).at(&path)?;
                 let name = head::part_object(life, store.shard, *number, start, end);

@@ -24,7 +24,7 @@ use crate::cache::Key;
 use crate::disk::{Access, File};
 use crate::error::{At, StorageError};
 use crate::ids::FieldId;
-use crate::segment::absent_column;
+use crate::segment::AbsentColumns;
 use crate::source::SealedFile;
 use crate::store::Store;
 
@@ -34,6 +34,8 @@ pub(crate) struct Footer {
     pub(crate) path: PathBuf,
     pub(crate) file: SealedFile,
     pub(crate) directory: Directory,
+    /// The events in each slab, uncompressed.
+    pub(crate) slab_bytes: Vec<usize>,
     pub(crate) parquet: ArrowReaderMetadata,
 }
 
@@ -95,13 +97,21 @@ impl Footer {
         if !directory.fits(&groups) {
             return Err(StorageError::damaged(&path, "its directory and its rows disagree"));
         }
-        Ok(Footer { path, file, directory, parquet })
+        let slabs = directory.extents.chunk_by(|one, next| one.slab == next.slab);
+        let slab_bytes =
+            slabs.map(|slab| slab.iter().map(|at| at.extent.event_bytes as usize).sum()).collect();
+        Ok(Footer { path, file, directory, slab_bytes, parquet })
+    }
+
+    /// No row is larger.
+    pub(crate) fn largest_slab_bytes(&self) -> usize {
+        self.slab_bytes.iter().copied().max().unwrap_or(0)
     }
 
     pub(crate) fn size_bytes(&self) -> usize {
         let Directory { extents, slab_ends, checksums } = &self.directory;
         size_of_val(&extents[..])
-            + 8 * slab_ends.len()
+            + 16 * slab_ends.len()
             + 4 * checksums.len()
             + self.parquet.metadata().memory_size()
     }
@@ -143,7 +153,10 @@ impl Footer {
             group.ok_or_else(|| StorageError::damaged(&self.path, "a row lies outside it"))?;
         let inside = rows.iter().map(|range| range.start - group.start..range.end - group.start);
 
-        let stored: Vec<_> = schema.fields().iter().map(|field| self.position_of(field)).collect();
+        let ids: Vec<_> = self.parquet.schema().fields().iter().map(|at| FieldId::of(at)).collect();
+        let position = |wanted| ids.iter().position(|id| *id == wanted);
+        let stored: Vec<_> =
+            schema.fields().iter().map(|field| position(FieldId::of(field))).collect();
         let mut roots: Vec<_> = stored.iter().flatten().copied().collect();
         roots.sort_unstable();
         roots.dedup();
@@ -232,11 +245,12 @@ impl Iterator for Rows {
 impl Rows {
     fn decode(&mut self) -> Result<Option<RecordBatch>, ArrowError> {
         let Some(read) = self.reader.next().transpose()? else { return Ok(None) };
+        let mut absent = AbsentColumns::new(read.num_rows());
         let arrays =
             self.schema.fields().iter().zip(&self.columns).map(
                 |(field, position)| match position {
                     Some(position) => read.column(*position).clone(),
-                    None => absent_column(field, read.num_rows()),
+                    None => absent.column(field),
                 },
             );
         let options = RecordBatchOptions::new().with_row_count(Some(read.num_rows()));

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use contained::panic_is_contained;
 pub(crate) use footer::Footer;
 pub use published::{Download, Published};
-pub(crate) use writer::{SealedWriter, runs_in_slab};
+pub(crate) use writer::{SealedWriter, runs_in_slab, writer_bytes};
 
 use crate::read::Extent;
 

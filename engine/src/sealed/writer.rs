@@ -19,6 +19,7 @@ use crate::catalog::{Table, field, topic};
 use crate::disk::Access;
 use crate::error::{At, FORMAT_VERSION, StorageError};
 use crate::ids::{Offset, PartitionId, SegmentNumber};
+use crate::memory::{LARGE_BYTES, MIB};
 use crate::read::{Events, Extent};
 use crate::segment::Summary;
 use crate::source::{FileId, Location, SealedFile, Source};
@@ -32,6 +33,12 @@ const PAGE_BYTES: usize = 128 << 10;
 const ROW_GROUP_BYTES: usize = 8 << 20;
 const ROW_GROUP_ROWS: usize = 256 << 10;
 const SAMPLE_BYTES: usize = 64 << 10;
+/// The values, null or not, in one slab and in the open pages of all columns.
+const SLAB_CELLS: usize = 1 << 20;
+/// A column's dictionary and its compressor.
+const COLUMN_WRITER_BYTES: usize = 64 << 10;
+/// What a header takes in columns, besides its name and its value.
+const HEADER_BYTES: u64 = 16;
 
 /// How many of these fit in one slab.
 pub(crate) fn runs_in_slab(runs: impl Iterator<Item = Extent>) -> usize {
@@ -56,10 +63,33 @@ pub(crate) struct SealedWriter<'a> {
     /// The open slab: each row's batch and its position there.
     slab: Vec<(usize, usize)>,
     slab_bytes: u64,
+    /// The most rows in a slab. Every row takes room in every column there.
+    slab_rows: usize,
+    has_large_rows: bool,
+}
+
+/// Columns, counting those inside others.
+fn width(table: &Table) -> usize {
+    table.schema().flattened_fields().len()
+}
+
+/// The working memory for writing a file of `table`, whose events take `event_bytes`, and at most
+/// `largest_bytes` in one row.
+pub(crate) fn writer_bytes(table: &Table, event_bytes: u64, largest_bytes: usize) -> usize {
+    // A row group, two buffers for the disk, and a slab with the batches that it is made of.
+    let buffers_bytes = (MIB + 4 * event_bytes as usize).min(ROW_GROUP_BYTES + 16 * MIB);
+    // Parquet encodes a value, copies it into a page and compresses that.
+    buffers_bytes + width(table) * COLUMN_WRITER_BYTES + 3 * largest_bytes
 }
 
 impl<'a> SealedWriter<'a> {
-    pub(crate) fn new(store: &'a Store, table: &'a Table, id: FileId) -> SealedWriter<'a> {
+    /// No row that it is given is larger than `largest_bytes`.
+    pub(crate) fn new(
+        store: &'a Store,
+        table: &'a Table,
+        id: FileId,
+        largest_bytes: usize,
+    ) -> SealedWriter<'a> {
         SealedWriter {
             store,
             table,
@@ -72,6 +102,8 @@ impl<'a> SealedWriter<'a> {
             batches: Vec::new(),
             slab: Vec::new(),
             slab_bytes: 0,
+            slab_rows: (SLAB_CELLS / width(table)).clamp(1, SLAB_ROWS),
+            has_large_rows: largest_bytes > LARGE_BYTES,
         }
     }
 
@@ -91,12 +123,23 @@ impl<'a> SealedWriter<'a> {
 
         let is_same = |last: &RecordBatch| Arc::ptr_eq(last.column(0), batch.column(0));
         let mut listed = self.batches.last().is_some_and(is_same);
+        // Only of a topic is it known which of its rows is the large one.
+        let is_large = events.is_none() && from.event_bytes > LARGE_BYTES as u64;
+        if is_large {
+            self.end_row_group()?;
+            listed = false;
+        }
         for row in rows {
-            if !listed {
+            let bytes = events.as_ref().map_or(average_bytes, |events| events.size_bytes(row));
+            // It gets a row group of its own, so that nobody reads it for its neighbours' sake.
+            let stands_alone = bytes > LARGE_BYTES as u64;
+            if stands_alone {
+                self.end_row_group()?;
+            }
+            if !listed || stands_alone {
                 self.batches.push(batch.clone());
                 listed = true;
             }
-            let bytes = events.as_ref().map_or(average_bytes, |events| events.size_bytes(row));
             let sealed =
                 self.extent_for(PartitionId(partitions[row]), Offset(offsets[row]), times_ms[row]);
             let extent = &mut sealed.extent;
@@ -108,16 +151,34 @@ impl<'a> SealedWriter<'a> {
                 sealed.tombstones += u32::from(events.value(row).is_none());
             }
             self.slab.push((self.batches.len() - 1, row));
-            self.slab_bytes += bytes;
-            if self.slab_bytes >= SLAB_BYTES || self.slab.len() == SLAB_ROWS {
+            self.slab_bytes += bytes
+                + events
+                    .as_ref()
+                    .map_or(0, |events| HEADER_BYTES * events.header_count(row) as u64);
+            if stands_alone {
+                self.end_row_group()?;
+                listed = false;
+            } else if !is_large && self.slab_bytes >= SLAB_BYTES
+                || self.slab.len() == self.slab_rows
+            {
                 self.write_slab()?;
                 listed = false;
             }
         }
-        if self.batches.len() * batch.num_columns() > MAX_HELD_COLUMNS {
+        if is_large {
+            self.end_row_group()?;
+        } else if self.batches.len() * batch.num_columns() > MAX_HELD_COLUMNS
+            || self.has_large_rows && batch.get_array_memory_size() > 4 * LARGE_BYTES
+        {
             self.write_slab()?;
         }
         Ok(())
+    }
+
+    fn end_row_group(&mut self) -> Result<(), StorageError> {
+        self.write_slab()?;
+        let flushed = self.parquet.as_mut().map_or(Ok(()), ArrowWriter::flush);
+        flushed.map_err(|error| write_error(&self.path, error))
     }
 
     #[inline]
@@ -151,8 +212,8 @@ impl<'a> SealedWriter<'a> {
             return Ok(());
         }
         let slab = match &self.batches[..] {
-            [only] if only.num_rows() == self.slab.len() && self.slab.is_sorted() => {
-                Ok(only.clone())
+            [only] if self.slab.is_sorted_by(|one, next| one.1 + 1 == next.1) => {
+                Ok(only.slice(self.slab[0].1, self.slab.len()))
             }
             all => interleave_record_batch(&all.iter().collect::<Vec<_>>(), &self.slab),
         };
@@ -169,7 +230,7 @@ impl<'a> SealedWriter<'a> {
             empty => {
                 let output =
                     Output::new(self.store.disk.create(&self.path, Access::Direct).at(&self.path)?);
-                let properties = properties(self.table, &slab);
+                let properties = properties(self.table, &slab, self.slab_rows, self.has_large_rows);
                 empty.insert(
                     ArrowWriter::try_new(output, slab.schema(), Some(properties))
                         .map_err(failed)?,
@@ -224,15 +285,28 @@ fn write_error(path: &std::path::Path, error: ParquetError) -> StorageError {
     StorageError::Io { path: path.to_owned(), cause: Arc::new(std::io::Error::other(error)) }
 }
 
-fn properties(table: &Table, first_slab: &RecordBatch) -> WriterProperties {
+fn properties(
+    table: &Table,
+    first_slab: &RecordBatch,
+    page_rows: usize,
+    has_large_rows: bool,
+) -> WriterProperties {
     let mut builder = WriterProperties::builder()
         .set_created_by(concat!("stoa version ", env!("CARGO_PKG_VERSION")).into())
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_data_page_size_limit(PAGE_BYTES)
-        .set_data_page_row_count_limit(SLAB_ROWS)
+        .set_data_page_row_count_limit(page_rows)
         .set_dictionary_page_size_limit(2 * PAGE_BYTES);
+    if has_large_rows {
+        // A dictionary, a minimum and a maximum would each be one more copy of a large value.
+        builder =
+            builder.set_dictionary_enabled(false).set_statistics_enabled(EnabledStatistics::None);
+    }
     for field in table.schema().fields() {
         let path = || ColumnPath::from(field.name().as_str());
+        if has_large_rows && field.data_type().is_primitive() {
+            builder = builder.set_column_statistics_enabled(path(), EnabledStatistics::Page);
+        }
         let rises = matches!(field.data_type(), DataType::Timestamp(..))
             || *field.data_type() == DataType::Int64
                 && ["_offset", "_stoa_row"].contains(&&**field.name());
@@ -254,7 +328,9 @@ fn properties(table: &Table, first_slab: &RecordBatch) -> WriterProperties {
 
 /// Whether compressing these values is worth its time. Encrypted or packed ones do not shrink.
 fn shrinks(values: &dyn Array) -> bool {
-    let bytes = values.as_binary::<i32>().value_data();
+    let values = values.as_binary::<i32>();
+    let ends = values.value_offsets();
+    let bytes = &values.value_data()[ends[0] as usize..ends[values.len()] as usize];
     let Some(sample) = bytes.get(..SAMPLE_BYTES) else { return true };
     zstd::bulk::compress(sample, 1)
         .is_ok_and(|packed| packed.len() < SAMPLE_BYTES - SAMPLE_BYTES / 32)

@@ -8,18 +8,24 @@ use std::collections::VecDeque;
 use arrow::array::RecordBatch;
 
 use super::block::{self, HEADER_BYTES};
-use super::columns::{Body, StoredColumn};
+use super::columns::Body;
 use super::rows::Directory;
 use super::transpose::Transposer;
-use super::{BlockKind, HEAD_BYTES, Manifest, Place, RowsBlock, Run, SegmentId, SegmentIndex};
+use super::{
+    BlockKind, Draft, HEAD_BYTES, Manifest, Place, RowsBlock, Run, SegmentId, SegmentIndex,
+};
 use crate::batch::Record;
 use crate::disk::{AlignedBuffer, SECTOR_BYTES};
-use crate::ids::{FieldId, TableId};
+use crate::ids::TableId;
 
 /// The size of a write that is sent off before its commit is complete.
 const CHUNK_BYTES: usize = 1 << 20;
 /// Leaves room for the columns that follow a full chunk of values.
 const BUFFER_BYTES: usize = CHUNK_BYTES + CHUNK_BYTES / 4;
+/// A smaller draft is copied into the open chunk, which wastes less room.
+const MIN_OWN_CHUNK_BYTES: usize = 16 << 10;
+/// As many as the write buffers hold. A large request must not leave all its buffers behind.
+const MAX_SPARE_BUFFERS: usize = 32;
 
 /// Whole sectors to be written at `position`.
 #[derive(Debug)]
@@ -106,7 +112,11 @@ impl Appender {
 
     /// Whether the open commit holds anything.
     pub(crate) fn is_dirty(&self) -> bool {
-        self.length() > self.committed_position
+        self.uncommitted_bytes() > 0
+    }
+
+    pub(super) fn uncommitted_bytes(&self) -> u64 {
+        self.length() - self.committed_position
     }
 
     /// Appends the events that `fill` pushes, as the run that it returns. If it fails, nothing of
@@ -133,7 +143,7 @@ impl Appender {
         result
     }
 
-    /// Appends a compressed batch as it is.
+    /// Appends a batch as it is.
     pub(crate) fn packed(&mut self, table: TableId, run: Run, batch: &[u8]) {
         let start = self.open_rows(table, true, batch.len()) + HEADER_BYTES;
         let span = Body { buffer: &mut self.buffer, start }.put(batch);
@@ -145,18 +155,43 @@ impl Appender {
         self.end_rows();
         let start = self.begin_block(runs.iter().map(|run| run.event_bytes as usize).sum());
         let mut body = Body { buffer: &mut self.buffer, start: start + HEADER_BYTES };
-        let arrays = columns.schema_ref().fields().iter().zip(columns.columns());
-        let columns = arrays
-            .filter_map(|(field, array)| body.put_column(FieldId::of(field)?, array))
-            .collect();
-        self.finish_rows(start, table, runs, columns);
+        let columns = body.put_columns(columns);
+        self.finish_rows(start, Directory { table, runs, columns }, None);
+    }
+
+    /// Appends a block that was built elsewhere, with the columns that could not be known there.
+    pub(crate) fn draft(
+        &mut self,
+        table: TableId,
+        runs: Vec<Run>,
+        Draft { buffer, mut columns, checksum }: Draft,
+        later: Option<&RecordBatch>,
+    ) {
+        self.end_rows();
+        let body_bytes = buffer.len() - HEADER_BYTES;
+        let known = (body_bytes >= MIN_OWN_CHUNK_BYTES).then_some((body_bytes, checksum));
+        let mut start = 0;
+        if known.is_some() {
+            self.end_chunk();
+            let unused = std::mem::replace(&mut self.buffer, buffer);
+            self.recycle(unused);
+        } else {
+            start = self.begin_block(body_bytes);
+            self.buffer.extend(&buffer[HEADER_BYTES..]);
+        }
+        let mut body = Body { buffer: &mut self.buffer, start: start + HEADER_BYTES };
+        columns.extend(later.into_iter().flat_map(|later| body.put_columns(later)));
+        self.finish_rows(start, Directory { table, runs, columns }, known);
+        if known.is_some() {
+            self.end_chunk();
+        }
     }
 
     pub(crate) fn block(&mut self, kind: BlockKind, body: &[u8]) -> Place {
         self.end_rows();
         let start = self.begin_block(body.len());
         self.buffer.extend(body);
-        self.finish_block(start, kind)
+        self.finish_block(start, kind, None)
     }
 
     /// Appends a rows block that recovery found in the previous segment.
@@ -192,25 +227,19 @@ impl Appender {
         let Some(OpenRows { start, table, packed, runs }) = self.open.take() else { return };
         let mut body = Body { buffer: &mut self.buffer, start: start + HEADER_BYTES };
         let columns = if packed { Vec::new() } else { self.transposer.finish(&mut body) };
-        self.finish_rows(start, table, runs, columns);
+        self.finish_rows(start, Directory { table, runs, columns }, None);
     }
 
-    fn finish_rows(
-        &mut self,
-        start: usize,
-        table: TableId,
-        runs: Vec<Run>,
-        columns: Vec<StoredColumn>,
-    ) {
-        self.column_rows += runs
+    fn finish_rows(&mut self, start: usize, directory: Directory, known: Option<(usize, u32)>) {
+        self.column_rows += directory
+            .runs
             .iter()
             .filter(|run| run.packed.is_none())
             .map(|run| u64::from(run.rows))
             .sum::<u64>();
-        let directory = Directory { table, runs, columns };
         directory.write(&mut Body { buffer: &mut self.buffer, start: start + HEADER_BYTES });
-        let place = self.finish_block(start, BlockKind::Rows);
-        self.index.add(table, place, &directory.runs);
+        let place = self.finish_block(start, BlockKind::Rows, known);
+        self.index.add(directory.table, place, &directory.runs);
         self.rows_blocks.push(place);
     }
 
@@ -229,7 +258,12 @@ impl Appender {
         self.buffer.len() - HEADER_BYTES
     }
 
-    fn finish_block(&mut self, start: usize, kind: BlockKind) -> Place {
+    fn finish_block(
+        &mut self,
+        start: usize,
+        kind: BlockKind,
+        known: Option<(usize, u32)>,
+    ) -> Place {
         let place = Place {
             position: self.position + start as u64,
             length: (self.buffer.len() - start) as u64,
@@ -240,6 +274,7 @@ impl Appender {
             (self.segment, place.position),
             kind,
             self.commit,
+            known,
         );
         self.chain = Manifest::extend_chain(self.chain, checksum);
         place
@@ -282,7 +317,9 @@ impl Appender {
     }
 
     pub(super) fn recycle(&mut self, mut buffer: AlignedBuffer) {
-        if (BUFFER_BYTES..2 * BUFFER_BYTES).contains(&buffer.capacity()) {
+        if (BUFFER_BYTES..2 * BUFFER_BYTES).contains(&buffer.capacity())
+            && self.spare_buffers.len() < MAX_SPARE_BUFFERS
+        {
             buffer.truncate(0);
             self.spare_buffers.push(buffer);
         }

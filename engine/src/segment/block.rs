@@ -55,13 +55,15 @@ pub(crate) struct Block {
 }
 
 /// Completes the block whose header is at `start` and whose body ends the buffer. Returns its
-/// checksum. `position` is where the header will lie in the segment.
+/// checksum. `position` is where the header will lie in the segment, and `known` has the
+/// length and the checksum of the body's start, if that has been taken already.
 pub(super) fn finish(
     buffer: &mut AlignedBuffer,
     start: usize,
     (segment, position): (SegmentId, u64),
     kind: BlockKind,
     commit: u64,
+    known: Option<(usize, u32)>,
 ) -> u32 {
     let block = &mut buffer[start..];
     let length = (block.len() - HEADER_BYTES) as u64;
@@ -69,7 +71,14 @@ pub(super) fn finish(
     block[7] = kind as u8;
     block[8..16].copy_from_slice(&length.to_le_bytes());
     block[16..24].copy_from_slice(&commit.to_le_bytes());
-    let checksum = segment.checksum(position, &block[CHECKSUM_BYTES..]);
+    let checksum = match known {
+        None => segment.checksum(position, &block[CHECKSUM_BYTES..]),
+        Some((length, checksum)) => {
+            let header = segment.checksum(position, &block[CHECKSUM_BYTES..HEADER_BYTES]);
+            let start = crc32c::crc32c_combine(header, checksum, length);
+            crc32c::crc32c_append(start, &block[HEADER_BYTES + length..])
+        }
+    };
     block[..CHECKSUM_BYTES].copy_from_slice(&checksum.to_le_bytes());
     buffer.pad_to(ALIGNMENT);
     checksum

@@ -1,9 +1,11 @@
 //! Arrow arrays as buffers in a block, and back without copying.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, BufferSpec, layout, make_array, new_null_array};
-use arrow::buffer::Buffer;
+use arrow::array::{RecordBatch, StructArray};
+use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::{DataType, Field};
 use arrow::error::ArrowError;
 use bytes::Bytes;
@@ -60,7 +62,13 @@ impl Body<'_> {
         span
     }
 
-    pub(super) fn put_column(&mut self, field: FieldId, array: &dyn Array) -> Option<StoredColumn> {
+    /// The fields of `columns` carry their IDs.
+    pub(super) fn put_columns(&mut self, columns: &RecordBatch) -> Vec<StoredColumn> {
+        let arrays = columns.schema_ref().fields().iter().zip(columns.columns());
+        arrays.filter_map(|(field, array)| self.put_column(FieldId::of(field)?, array)).collect()
+    }
+
+    fn put_column(&mut self, field: FieldId, array: &dyn Array) -> Option<StoredColumn> {
         (array.null_count() < array.len()).then(|| {
             let mut nodes = Vec::new();
             self.put_array(&array.to_data(), &mut nodes);
@@ -140,13 +148,38 @@ fn decode_array<'a>(
     builder.build()
 }
 
-/// What a column that is not stored reads as: nulls, or empty lists where it cannot be null.
-pub(crate) fn absent_column(field: &Field, rows: usize) -> ArrayRef {
-    let nulls = new_null_array(field.data_type(), rows);
-    if field.is_nullable() {
-        return nulls;
+/// What the columns that are not stored read as. Those of one type share their memory, so that a
+/// wide table costs what its rows hold.
+pub(crate) struct AbsentColumns {
+    rows: usize,
+    made: Vec<ArrayRef>,
+}
+
+impl AbsentColumns {
+    pub(crate) fn new(rows: usize) -> AbsentColumns {
+        AbsentColumns { rows, made: Vec::new() }
     }
-    make_array(
-        nulls.into_data().into_builder().nulls(None).build().expect("zeros are valid offsets"),
-    )
+
+    /// Nulls, or empty lists where the column cannot be null.
+    pub(crate) fn column(&mut self, field: &Field) -> ArrayRef {
+        let nulls = self.nulls(field.data_type());
+        if field.is_nullable() {
+            return nulls;
+        }
+        let lists = nulls.to_data().into_builder().nulls(None).build();
+        make_array(lists.expect("zeros are valid offsets"))
+    }
+
+    fn nulls(&mut self, data_type: &DataType) -> ArrayRef {
+        if let DataType::Struct(fields) = data_type {
+            let children = fields.iter().map(|field| self.nulls(field.data_type())).collect();
+            let nulls = Some(NullBuffer::new_null(self.rows));
+            return Arc::new(StructArray::new(fields.clone(), children, nulls));
+        }
+        self.made
+            .iter()
+            .find(|array| array.data_type() == data_type)
+            .cloned()
+            .unwrap_or_else(|| self.made.push_mut(new_null_array(data_type, self.rows)).clone())
+    }
 }

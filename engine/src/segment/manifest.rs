@@ -104,14 +104,17 @@ impl Slot {
                 Slot::Damaged
             });
         };
-        StorageError::check_version(path, fields.get_u32_le())?;
+        let version = fields.get_u32_le();
         let manifest = Manifest {
             chain: fields.get_u32_le(),
             commit: fields.get_u64_le(),
             length: fields.get_u64_le(),
         };
-        let valid = fields.get_u32_le() == segment.checksum(position, &sector[..RECORD_BYTES])
-            && manifest.commit.max(manifest.length) <= MAX_FIELD;
+        if fields.get_u32_le() != segment.checksum(position, &sector[..RECORD_BYTES]) {
+            return Ok(Slot::Damaged);
+        }
+        StorageError::check_version(path, version)?;
+        let valid = manifest.commit.max(manifest.length) <= MAX_FIELD;
         Ok(if valid { Slot::Valid(manifest) } else { Slot::Damaged })
     }
 

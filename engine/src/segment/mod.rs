@@ -9,20 +9,24 @@
 mod appender;
 mod block;
 mod columns;
+mod draft;
 mod index;
 mod manifest;
 mod rows;
 mod tail;
 mod transpose;
+mod unpack;
 mod writer;
 
 pub(crate) use appender::Appender;
 pub(crate) use block::{Block, BlockKind, Blocks, Found, Place};
-pub(crate) use columns::absent_column;
+pub(crate) use columns::{AbsentColumns, Span};
+pub(crate) use draft::{Draft, stored_bytes};
 pub use index::Summary;
 pub(crate) use index::{BlockEntry, RunEntry, SegmentIndex};
 pub(crate) use manifest::{HEAD_BYTES, Manifest, Slot};
-pub(crate) use rows::{RowsBlock, Run};
+pub(crate) use rows::{MADE_ROW_BYTES, RowsBlock, Run};
+pub(crate) use unpack::max_records_bytes;
 pub(crate) use writer::{Progress, Writer};
 
 use crate::ids::{SegmentNumber, ShardId};

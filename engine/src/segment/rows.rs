@@ -15,19 +15,15 @@ use arrow::error::ArrowError;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Body, Span, StoredColumn, absent_column};
-use super::transpose::Transposer;
-use crate::batch::{self, Batch, Sequence};
+use super::columns::{AbsentColumns, Body, Span, StoredColumn};
+use crate::batch::{self, Sequence};
 use crate::catalog::{Table, field};
-use crate::disk::AlignedBuffer;
 use crate::ids::{FieldId, Offset, PartitionId, ProducerId, TableId};
 
 /// More than a request can bring, even of rows that are all nulls and so take no room.
 const MAX_ROWS: u64 = 1 << 31;
 /// For each row, the columns that are not stored and are made when a block is read.
-pub(super) const MADE_ROW_BYTES: usize = 48;
-/// Room for a batch is reserved up to this, and grows from there.
-const RESERVED_BYTES: usize = 16 << 20;
+pub(crate) const MADE_ROW_BYTES: usize = 48;
 
 /// Consecutive rows of one partition that arrived together.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -41,7 +37,7 @@ pub(crate) struct Run {
     pub(crate) max_producer_ms: i64,
     /// Recovery rebuilds the producer's state from this. An expansion's rows carry their source's.
     pub(crate) sequence: Option<Sequence>,
-    /// The record batch as it arrived, if it arrived compressed.
+    /// The record batch as it arrived, if it was compressed or part of a large request.
     pub(crate) packed: Option<Span>,
 }
 
@@ -150,32 +146,13 @@ impl RowsBlock {
         run.packed.map(|span| &self.body[span.range()])
     }
 
-    /// Expands one packed run into a block of columns.
-    pub(crate) fn unpack(&self, run: &Run) -> Result<RowsBlock, ArrowError> {
-        RowsBlock::unpack_all(&[(self, run)])
-    }
-
-    /// Expands some packed runs of one table, which need not be of one block.
-    pub(crate) fn unpack_all(runs: &[(&RowsBlock, &Run)]) -> Result<RowsBlock, ArrowError> {
-        let failed = |error| ArrowError::ExternalError(Box::new(error));
-        let size_bytes: usize =
-            runs.iter().map(|(_, run)| run.event_bytes as usize + 40 * run.rows as usize).sum();
-        let mut buffer = AlignedBuffer::with_capacity(RESERVED_BYTES.min(size_bytes + 256));
-        let mut body = Body { buffer: &mut buffer, start: 0 };
-        let (mut transposer, mut scratch) = (Transposer::default(), Vec::new());
-        for (block, run) in runs {
-            let batch = Batch::read(&mut block.packed(run).unwrap_or_default()).map_err(failed)?;
-            for record in batch.records(&mut scratch, i32::MAX as usize).map_err(failed)? {
-                transposer.push(&record.map_err(failed)?, &mut body);
-            }
-        }
-        let (table, columns) = (runs[0].0.table(), transposer.finish(&mut body));
-        let runs = runs.iter().map(|(_, run)| Run { packed: None, ..**run }).collect();
-        Ok(RowsBlock::new(Bytes::from_owner(buffer), Directory { table, runs, columns }))
+    /// Empty if the run is not packed.
+    pub(super) fn packed_bytes(&self, run: &Run) -> Bytes {
+        self.body.slice(run.packed.unwrap_or_default().range())
     }
 
     /// All the columns of a topic's block that is not packed.
-    fn events(&self) -> Result<&RecordBatch, ArrowError> {
+    pub(crate) fn events(&self) -> Result<&RecordBatch, ArrowError> {
         let decode = || self.columns(Table::topic_schema()).map_err(|error| error.to_string());
         self.events
             .get_or_init(decode)
@@ -183,28 +160,16 @@ impl RowsBlock {
             .map_err(|error| ArrowError::ParseError(error.clone()))
     }
 
-    /// A batch with all of a topic's columns, and which of its rows are the run's.
-    pub(crate) fn run_events(&self, at: usize) -> Result<(RecordBatch, Range<usize>), ArrowError> {
-        match self.runs().get(at) {
-            Some(run) if run.packed.is_some() => {
-                Ok((self.unpack(run)?.columns(Table::topic_schema())?, 0..run.rows as usize))
-            }
-            Some(_) => Ok((self.events()?.clone(), self.rows_of(at))),
-            None => {
-                Err(ArrowError::ParseError("the index names a run that its block lacks".into()))
-            }
-        }
-    }
-
     /// The columns in `schema`, found by their field IDs, of a block that is not packed.
     pub(crate) fn columns(&self, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
-        let arrays =
-            schema.fields().iter().map(|field| self.column(field)).collect::<Result<_, _>>()?;
+        let mut absent = AbsentColumns::new(self.row_count());
+        let arrays = schema.fields().iter().map(|field| self.column(field, &mut absent));
+        let arrays = arrays.collect::<Result<_, _>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(self.row_count()));
         RecordBatch::try_new_with_options(schema.clone(), arrays, &options)
     }
 
-    fn column(&self, field: &Field) -> Result<ArrayRef, ArrowError> {
+    fn column(&self, field: &Field, absent: &mut AbsentColumns) -> Result<ArrayRef, ArrowError> {
         Ok(match FieldId::of(field) {
             Some(field::PARTITION) => {
                 Arc::new(Int32Array::from(self.each_row(|run, _| run.partition.0)))
@@ -221,7 +186,7 @@ impl RowsBlock {
                     cast(&column.decode(&self.body, &DataType::Utf8)?, field.data_type())?
                 }
                 Some(column) => column.decode(&self.body, field.data_type())?,
-                None => absent_column(field, self.row_count()),
+                None => absent.column(field),
             },
         })
     }

@@ -80,6 +80,8 @@ pub(crate) struct Writer {
     /// every segment at once.
     pub(crate) checkpoint_end: u64,
     last_commit_bytes: u64,
+    /// While it is set, little is allocated ahead of the writes.
+    pub(crate) is_short_of_space: bool,
     /// Of the commit that was started last.
     pub(crate) manifest: Manifest,
     manifest_sector: AlignedBuffer,
@@ -99,6 +101,7 @@ impl Writer {
             durable: Progress::default(),
             checkpoint_end: 0,
             last_commit_bytes: u64::MAX,
+            is_short_of_space: false,
             manifest: Manifest::default(),
             manifest_sector: AlignedBuffer::default(),
         };
@@ -109,7 +112,11 @@ impl Writer {
     /// Space is reserved ahead of the writes, which then need not extend the file. A busy shard
     /// reserves a whole segment at once, and a quiet one doubles what it has.
     fn plan_file(&mut self, whole: bool) {
-        let bytes = if whole { self.segment_bytes } else { self.segment_bytes / 128 };
+        let bytes = if whole && !self.is_short_of_space {
+            self.segment_bytes
+        } else {
+            self.segment_bytes / 128
+        };
         self.files.push_back(SegmentFile {
             number: self.appender.segment().number,
             first_commit: self.open_commit(),
@@ -136,6 +143,11 @@ impl Writer {
     pub(crate) fn backlog_bytes(&self) -> usize {
         self.writing_bytes
             + self.appender.chunks.iter().map(|chunk| chunk.buffer.capacity()).sum::<usize>()
+    }
+
+    /// The size of the commit that whatever is appended now will belong to.
+    pub(crate) fn open_commit_bytes(&self) -> usize {
+        self.appender.uncommitted_bytes() as usize
     }
 
     /// Whether the segment, its index in memory, or what the sealer adds to its rows has reached its size.
@@ -239,10 +251,12 @@ impl Writer {
         self.files.iter_mut().take(existing + 1).filter(|target| !target.busy).find_map(|target| {
             let chunks =
                 self.appender.chunks.iter().filter(|chunk| chunk.segment.number == target.number);
-            let needed =
-                chunks.map(|chunk| chunk.position + chunk.buffer.len() as u64).max().unwrap_or(0);
+            // Blocks are queued in order, with manifests among them.
+            let last = chunks.rev().find(|chunk| chunk.position >= super::HEAD_BYTES);
+            let needed = last.map_or(0, |chunk| chunk.position + chunk.buffer.len() as u64);
             let step_bytes = (self.segment_bytes / 64).next_multiple_of(SECTOR_BYTES as u64);
-            let is_low = self.last_commit_bytes <= SMALL_COMMIT_BYTES
+            let is_low = !self.is_short_of_space
+                && self.last_commit_bytes <= SMALL_COMMIT_BYTES
                 && self.appender.length() + step_bytes / 4 > target.allocated_bytes;
             let operation = match &target.file {
                 None => Operation::Create {
@@ -251,8 +265,11 @@ impl Writer {
                 },
                 Some(file) if needed > target.allocated_bytes => {
                     // The last commit of a segment runs past its size.
-                    let ahead =
-                        if needed < self.segment_bytes { needed } else { self.segment_bytes / 8 };
+                    let ahead = match needed {
+                        _ if self.is_short_of_space => self.segment_bytes / 128,
+                        needed if needed < self.segment_bytes => needed,
+                        _ => self.segment_bytes / 8,
+                    };
                     let length = (needed + ahead)
                         .min(self.segment_bytes.max(needed) + self.segment_bytes / 8);
                     Operation::Allocate {

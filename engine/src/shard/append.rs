@@ -1,15 +1,24 @@
 //! Accepts a producer's batch, or refuses it and leaves no trace.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{PartitionError, Shard, Unavailable};
-use crate::batch::{Batch, BatchError, Codec, NO_TIMESTAMP, Record, Records, Sequence};
-use crate::catalog::{Table, TopicSettings};
-use crate::ids::{Offset, PartitionId, TableId, TablePartition};
+use super::validate::{Heading, MAX_HEADERS, Totals};
+use super::{PartitionError, RequestBudget, Shard, Unavailable};
+use crate::batch::{Batch, BatchError, Codec, HEADER_BYTES, NO_TIMESTAMP, Sequence};
+use crate::catalog::Table;
+use crate::ids::{Offset, PartitionId, ProducerId, TableId, TablePartition};
+use crate::memory::MIB;
 use crate::segment::Run;
 
 /// A scratch buffer that has grown past this is not kept.
-const KEPT_SCRATCH_BYTES: usize = 4 << 20;
+const KEPT_SCRATCH_BYTES: usize = 4 * MIB;
+/// A larger batch is stored whole even if it is not compressed, because a block of columns is
+/// always decoded whole.
+const MAX_TRANSPOSED: (usize, u32) = (2 * MIB, 1 << 16);
+/// The most work, in about nanoseconds, that one request does on the shard's own thread. It takes
+/// no more bytes of memory than that.
+const MAX_LIGHT_WORK: usize = 16 * MIB;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[serde(from = "Report", into = "Report")]
@@ -44,6 +53,15 @@ pub enum AppendError {
     OutsideTransaction,
     #[error("the disk is nearly full; delete a topic, shorten a retention or add space")]
     DiskFull,
+    #[error(
+        "an event or a row has {size_bytes} bytes uncompressed, and may have {limit_bytes}, which \
+         is a sixteenth of the server's --memory"
+    )]
+    EventTooLarge { size_bytes: usize, limit_bytes: usize },
+    #[error("record {index} has more than {MAX_HEADERS} headers")]
+    TooManyHeaders { index: i32 },
+    #[error("the producer ID does not belong to the request's transactional ID")]
+    WrongProducer,
     /// Another node's refusal.
     #[error("{0}")]
     Reported(String),
@@ -82,20 +100,48 @@ pub struct Appended {
     pub log_start: Offset,
 }
 
-/// What one request may still decompress and expand, so that it cannot hold its shard for long.
-#[derive(Debug)]
-pub struct RequestBudget {
-    bytes: usize,
-    now_ms: i64,
+/// One batch of a produce request, as the client sent it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Offered {
+    pub at: TablePartition,
+    pub batch: Bytes,
+}
+
+impl Offered {
+    pub fn new(at: TablePartition, batch: Bytes) -> Offered {
+        Offered { at, batch }
+    }
+}
+
+/// Whose transactions a request may write to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Acting {
+    /// For a program that embeds the engine.
+    ForAnybody,
+    /// For the producer that has the request's transactional ID, if it has one.
+    For(Option<ProducerId>),
+}
+
+pub(super) enum Admission {
+    New(Run),
+    /// The batch has been stored before.
+    Retry(Appended),
+}
+
+/// What has been found out about a batch's records before the shard is changed.
+enum Inspected {
+    /// Nothing. They are checked as they are turned into columns.
+    Not,
+    /// With the records, if they were compressed and are still to be expanded.
+    Whole(Result<(Totals, Option<Vec<u8>>), AppendError>),
 }
 
 impl Shard {
-    pub fn begin_request(&self) -> RequestBudget {
-        RequestBudget { bytes: 2 * self.context.memory.decompressed, now_ms: self.wall_ms() }
-    }
-
     /// Appends one batch to the open commit. It is acknowledged once [`Shard::ticket`] is durable,
     /// also if it turns out to be a retry.
+    ///
+    /// All the work is done at once, however much it is. A server uses [`crate::host::Engine::produce`].
     pub fn append(
         &mut self,
         topic: &Table,
@@ -103,46 +149,159 @@ impl Shard {
         batch: &Batch<'_>,
         request: &mut RequestBudget,
     ) -> Result<Appended, AppendError> {
+        let topic = self.catalog.table(topic.id).ok_or(PartitionError::Unknown)?.clone();
+        let (heading, mut work) = (Heading::of(batch, &topic.settings)?, usize::MAX);
+        let inspected = self.inspect(&topic, batch, request, &mut work).expect("there is no limit");
+        self.store(&topic, partition, (batch, heading, inspected), request, Acting::ForAnybody)
+    }
+
+    /// Appends each batch of a request to the open commit, or refuses it. If that could keep the
+    /// thread for long, it does nothing and returns `None`.
+    pub(crate) fn append_if_light(
+        &mut self,
+        offered: &[Offered],
+        acting: Acting,
+    ) -> Option<Vec<Result<Appended, AppendError>>> {
+        let (catalog, mut request) = (self.catalog.clone(), self.begin_request());
+        let sizes = offered.iter().map(|offer| 1000 + 2 * offer.batch.len());
+        let mut work =
+            MAX_LIGHT_WORK.min(self.context.memory.decompressed / 4).checked_sub(sizes.sum())?;
+        let mut all = Vec::with_capacity(offered.len());
+        for Offered { at, batch } in offered {
+            let read = || {
+                let topic = catalog.table(at.table).ok_or(PartitionError::Unknown)?;
+                let batch = Batch::produced(batch)?;
+                Ok::<_, AppendError>((topic, batch, Heading::of(&batch, &topic.settings)?))
+            };
+            all.push(match read() {
+                Ok((topic, batch, heading)) => Ok((
+                    topic,
+                    batch,
+                    heading,
+                    self.inspect(topic, &batch, &mut request, &mut work)?,
+                )),
+                Err(error) => Err(error),
+            });
+        }
+        let outcomes = all.into_iter().zip(offered).map(|(read, offer)| {
+            let (topic, batch, heading, inspected) = read?;
+            self.store(topic, offer.at.partition, (&batch, heading, inspected), &request, acting)
+        });
+        Some(outcomes.collect())
+    }
+
+    /// Takes from `work` all that the batch can cost. `None` if there is not enough.
+    fn inspect(
+        &mut self,
+        topic: &Table,
+        batch: &Batch<'_>,
+        request: &mut RequestBudget,
+        work: &mut usize,
+    ) -> Option<Inspected> {
+        let (rows, mut size_bytes) = (batch.record_count() as u32, batch.bytes().len());
+        let (is_compressed, mut inspected) = (batch.codec() != Codec::None, Inspected::Not);
+        *work = work.checked_sub(16 * rows as usize)?;
+        if is_compressed || size_bytes > MAX_TRANSPOSED.0 || rows > MAX_TRANSPOSED.1 {
+            let (mut scratch, room_bytes) = (std::mem::take(&mut self.scratch), *work / 2);
+            let found = request.inspect(batch, &topic.settings, &mut scratch, room_bytes)?;
+            size_bytes = found.as_ref().map_or(room_bytes, |(_, records)| records.size_bytes());
+            let keeps = is_compressed && topic.expansion.is_some();
+            inspected = Inspected::Whole(
+                found.map(|(totals, records)| (totals, keeps.then(|| records.bytes().to_vec()))),
+            );
+            *work -= if is_compressed { 2 * size_bytes } else { 0 };
+            if scratch.capacity() <= KEPT_SCRATCH_BYTES {
+                self.scratch = scratch;
+            }
+        }
+        if !matches!(inspected, Inspected::Whole(Err(_))) {
+            *work = work.checked_sub(self.expansion_work(topic, rows as usize, size_bytes))?;
+        }
+        Some(inspected)
+    }
+
+    fn store(
+        &mut self,
+        topic: &Table,
+        partition: PartitionId,
+        (batch, heading, inspected): (&Batch<'_>, Heading, Inspected),
+        request: &RequestBudget,
+        acting: Acting,
+    ) -> Result<Appended, AppendError> {
+        let run = match self.admit(topic, partition, heading, request.now_ms, acting)? {
+            Admission::New(run) => run,
+            Admission::Retry(earlier) => return Ok(earlier),
+        };
+        let inspected = match inspected {
+            Inspected::Whole(found) => Some(found?),
+            Inspected::Not => None,
+        };
+        let decompressed = inspected.as_ref().and_then(|(_, records)| records.as_deref());
+        let records = batch.records_in(decompressed.unwrap_or(&batch.bytes()[HEADER_BYTES..]));
+        let rows_bytes =
+            topic.expansion.as_ref().map_or(0, |_| records.size_bytes() + 64 * run.rows as usize);
+        self.upkeep.claim_space(heading.size_bytes + rows_bytes)?;
+
+        let appender = &mut self.writer.appender;
+        let run = match &inspected {
+            Some((totals, _)) => {
+                appender.packed(topic.id, totals.of(run), batch.bytes());
+                totals.of(run)
+            }
+            None => appender.events(topic.id, heading.size_bytes, |sink| {
+                let totals =
+                    request.validate(records.clone(), &topic.settings, |record| sink.push(record));
+                totals.map(|totals| totals.of(run))
+            })?,
+        };
+        self.accept(topic.id, &run);
+        self.expand(topic, &run, records);
+        Ok(self.appended(topic.at(partition), run.first, run.broker_ms))
+    }
+
+    /// Decides whether a batch is the partition's next, and changes nothing.
+    pub(super) fn admit(
+        &self,
+        topic: &Table,
+        partition: PartitionId,
+        Heading { rows, sequence, .. }: Heading,
+        now_ms: i64,
+        acting: Acting,
+    ) -> Result<Admission, AppendError> {
         let at = self.check_owner(topic, partition)?;
         self.check_available()?;
-        let (size_bytes, limit_bytes) = (batch.bytes().len(), topic.settings.max_message_bytes);
-        if size_bytes > limit_bytes {
-            return Err(AppendError::TooLarge { size_bytes, limit_bytes });
-        }
-        if batch.log_append_time_ms().is_some() {
-            return Err(AppendError::ClaimsLogAppendTime);
-        }
-
-        let mut run = self.next_run(at, batch.record_count() as u32, request.now_ms);
-        run.sequence = batch.sequence();
-        let state = self.state.partition(at);
-        let log_start = state.map_or(Offset(0), |state| state.start);
-        if let Some(sequence) = run.sequence {
+        if let Some(sequence) = sequence {
+            self.check_acting(sequence, acting)?;
+            let state = self.state.partition(at);
             if let Some(earlier) =
-                state.map_or(Ok(None), |state| state.producers.check(sequence, run.rows))?
+                state.map_or(Ok(None), |state| state.producers.check(sequence, rows))?
             {
-                return Ok(Appended {
-                    first: earlier.first,
-                    broker_ms: earlier.broker_ms,
-                    log_start,
-                });
+                return Ok(Admission::Retry(self.appended(at, earlier.first, earlier.broker_ms)));
             }
             self.check_transaction(at, sequence)?;
         }
-        // A row takes room in every column, however little its event holds.
-        let row_bytes = topic.expansion.as_ref().map_or(0, |rule| 32 + 8 * rule.mappings.len());
-        let rows_bytes = row_bytes.saturating_mul(run.rows as usize);
-        let limit_bytes = request.bytes;
-        request.bytes =
-            limit_bytes.checked_sub(rows_bytes).ok_or(BatchError::ExpandsTooFar { limit_bytes })?;
-        self.upkeep.claim_space(size_bytes + rows_bytes)?;
+        Ok(Admission::New(Run { sequence, ..self.next_run(at, rows, now_ms) }))
+    }
 
-        let mut scratch = std::mem::take(&mut self.scratch);
-        let result = self.store_batch(topic, run, batch, &mut scratch, request);
-        if scratch.capacity() <= KEPT_SCRATCH_BYTES {
-            self.scratch = scratch;
+    pub(super) fn appended(&self, at: TablePartition, first: Offset, broker_ms: i64) -> Appended {
+        let log_start = self.state.partition(at).map_or(Offset(0), |state| state.start);
+        Appended { first, broker_ms, log_start }
+    }
+
+    /// Whoever could write under a transactional producer's ID could join its transaction, use up
+    /// its sequence numbers or fence it.
+    fn check_acting(&self, sequence: Sequence, acting: Acting) -> Result<(), AppendError> {
+        let id = sequence.producer.id;
+        if acting == Acting::ForAnybody || acting == Acting::For(Some(id)) {
+            return Ok(());
         }
-        result.map(|()| Appended { first: run.first, broker_ms: run.broker_ms, log_start })
+        match (sequence.transactional, self.state.enlisted.contains_key(&id)) {
+            (true, true) => Err(AppendError::WrongProducer),
+            (false, true) => Err(AppendError::OutsideTransaction),
+            (false, false) if id.is_transactional() => Err(AppendError::WrongProducer),
+            // Without a transaction here, a transactional batch is refused in any case.
+            (_, false) => Ok(()),
+        }
     }
 
     /// Where and when the partition's next rows would go.
@@ -176,41 +335,6 @@ impl Shard {
         }
     }
 
-    fn store_batch(
-        &mut self,
-        topic: &Table,
-        run: Run,
-        batch: &Batch<'_>,
-        scratch: &mut Vec<u8>,
-        request: &mut RequestBudget,
-    ) -> Result<(), AppendError> {
-        let limit_bytes =
-            topic.settings.max_decompressed_bytes.min(self.context.memory.decompressed);
-        let records = batch.records(scratch, limit_bytes.min(request.bytes));
-        let spent_bytes = match &records {
-            Ok(records) => records.size_bytes(),
-            Err(_) => limit_bytes,
-        };
-        request.bytes = request.bytes.saturating_sub(spent_bytes);
-        let records = records?;
-
-        let (settings, appender) = (&topic.settings, &mut self.writer.appender);
-        let run = if batch.codec() == Codec::None {
-            appender.events(topic.id, batch.bytes().len(), |sink| {
-                validate(records.clone(), run, settings, request.now_ms, |record| sink.push(record))
-            })?
-        } else {
-            let run = validate(records.clone(), run, settings, request.now_ms, |_| {})?;
-            appender.packed(topic.id, run, batch.bytes());
-            run
-        };
-        self.accept(topic.id, &run);
-        if topic.expansion.is_some() {
-            self.expand(topic, &run, records);
-        }
-        Ok(())
-    }
-
     /// Applies a run that is in the open commit.
     pub(super) fn accept(&mut self, table: TableId, run: &Run) {
         self.state.append(table, run);
@@ -223,51 +347,4 @@ impl Shard {
             .push((TablePartition { table, partition: run.partition }, run.end()));
         self.commits.unsettled = true;
     }
-}
-
-/// Checks every record, hands it to `store`, and completes `run` with what it found.
-#[inline(always)]
-fn validate(
-    records: Records<'_>,
-    mut run: Run,
-    settings: &TopicSettings,
-    now_ms: i64,
-    mut store: impl FnMut(&Record<'_>),
-) -> Result<Run, AppendError> {
-    let limit = |ms: i64| if settings.log_append_time || ms == i64::MAX { None } else { Some(ms) };
-    let earliest_ms =
-        limit(settings.timestamp_before_max_ms).map_or(i64::MIN, |ms| now_ms.saturating_sub(ms));
-    let latest_ms =
-        limit(settings.timestamp_after_max_ms).map_or(i64::MAX, |ms| now_ms.saturating_add(ms));
-    let mut event_bytes = 0;
-    for (record, index) in records.zip(0..) {
-        let record = record?;
-        if record.offset_delta != i64::from(index) {
-            return Err(BatchError::Invalid("its offset deltas do not count up from 0").into());
-        }
-        if settings.compact && record.key.is_none() {
-            return Err(AppendError::MissingKey { index });
-        }
-        if !(earliest_ms..=latest_ms).contains(&record.timestamp_ms)
-            && record.timestamp_ms != NO_TIMESTAMP
-        {
-            let early = record.timestamp_ms < earliest_ms;
-            let setting = if early {
-                "message.timestamp.before.max.ms"
-            } else {
-                "message.timestamp.after.max.ms"
-            };
-            return Err(AppendError::TimestampOutOfRange { index, setting });
-        }
-        run.max_producer_ms = run.max_producer_ms.max(record.timestamp_ms);
-        event_bytes += record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
-        if !record.headers.is_empty() {
-            event_bytes += record
-                .headers
-                .map(|(key, value)| key.len() + value.map_or(0, <[u8]>::len))
-                .sum::<usize>();
-        }
-        store(&record);
-    }
-    Ok(Run { event_bytes: event_bytes as u32, ..run })
 }

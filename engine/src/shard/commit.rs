@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::state::Effects;
 use super::{Destination, Shard, Ticket, Unavailable};
@@ -35,6 +35,8 @@ pub(super) struct Commits {
     pub(super) closing: Option<(ClosedSegment, Arc<SegmentIndex>)>,
     /// Readers hold a clone of this while they use the files that are live now.
     pub(super) pin: Arc<()>,
+    /// What readers hold of the lives before this one. They may use any file that is on the disk.
+    pub(super) inherited: Pins,
     retired: VecDeque<Retired>,
     removing: usize,
     /// Partitions whose high watermark has moved since the driver last asked.
@@ -43,6 +45,16 @@ pub(super) struct Commits {
     cut: Option<Cut>,
     /// Kept from cut to cut until the files change.
     pub(super) live_files: Option<Arc<LiveFiles>>,
+}
+
+/// The pins that a shard has handed out, and that readers may still hold.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Pins(Vec<Weak<()>>);
+
+impl Pins {
+    fn are_released(&self) -> bool {
+        self.0.iter().all(|pin| pin.strong_count() == 0)
+    }
 }
 
 #[derive(Debug)]
@@ -79,7 +91,16 @@ impl Shard {
 
     /// Whether producers should wait, because the disk is behind.
     pub(crate) fn is_congested(&self) -> bool {
-        self.failure.is_none() && self.writer.backlog_bytes() >= self.context.memory.write_buffers
+        self.failure.is_none()
+            && (self.writer.backlog_bytes() >= self.context.memory.write_buffers
+                || self.has_full_commit())
+    }
+
+    /// A recovery holds a whole commit in memory, and so does a request to a bucket.
+    fn has_full_commit(&self) -> bool {
+        let is_sent = matches!(self.context.destination, Destination::Bucket { .. });
+        self.writer.open_commit_bytes()
+            >= self.context.memory.write_buffers * if is_sent { 1 } else { 2 }
     }
 
     /// Makes sure that both manifest slots will cover everything accepted so far.
@@ -107,7 +128,15 @@ impl Shard {
             .retired
             .front()
             .is_some_and(|retired| Arc::strong_count(&retired.pin) == 1);
+        let unpinned = unpinned && self.commits.inherited.are_released();
         self.failure.is_none() && (unpinned || self.commits.removing > 0)
+    }
+
+    /// For the shard's next life. This one serves reads until then, and so holds them all.
+    pub(crate) fn pins(&self) -> Pins {
+        let Commits { pin, inherited, retired, .. } = &self.commits;
+        let own = retired.iter().map(|retired| &retired.pin).chain([pin]).map(Arc::downgrade);
+        Pins(inherited.0.iter().filter(|pin| pin.strong_count() > 0).cloned().chain(own).collect())
     }
 
     /// Closes the active segment with the next commit, if it holds rows.
@@ -135,8 +164,8 @@ impl Shard {
         let Destination::Bucket { linger_us, .. } = self.context.destination else { return None };
         let left_us = self.commits.began_us + linger_us - self.context.clock.steady_us();
         let open_bytes = self.writer.appender.length().saturating_sub(self.writer.durable().length);
-        (self.waits_to_commit() && left_us > 0 && open_bytes < WORTHWHILE_BYTES as u64)
-            .then_some(left_us)
+        let has_room = open_bytes < WORTHWHILE_BYTES as u64 && !self.has_full_commit();
+        (self.waits_to_commit() && left_us > 0 && has_room).then_some(left_us)
     }
 
     fn begin_commit(&mut self) {
@@ -221,7 +250,9 @@ impl Shard {
 
     fn next_removal(&mut self) -> Option<Operation> {
         let oldest = self.commits.retired.front_mut()?;
-        if self.writer.durable().commit <= oldest.commit || Arc::strong_count(&oldest.pin) > 1 {
+        let is_pinned =
+            Arc::strong_count(&oldest.pin) > 1 || !self.commits.inherited.are_released();
+        if self.writer.durable().commit <= oldest.commit || is_pinned {
             return None;
         }
         let path = oldest.paths.pop().expect("an entry leaves with its last path");

@@ -45,7 +45,7 @@ impl Shard {
         Some(Survey {
             snapshot,
             epoch: self.epoch(),
-            catalog: self.catalog.version,
+            catalog: self.catalog.clone(),
             now_ms: self.wall_ms(),
             partitions,
         })

@@ -4,24 +4,27 @@
 //! before any change and before the commit ends, and so always share their events' commit.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use arrow::array::RecordBatch;
-
-use super::{AppendError, Change, EditError, Shard};
+use super::table_rows::count_errors;
+use super::{AppendError, Change, EditError, PartitionError, Shard, TableRows};
 use crate::batch::{Records, Sequence};
-use crate::catalog::{Table, provenance};
+use crate::catalog::Table;
 use crate::expansion::{Expander, Origin};
-use crate::ids::{CatalogVersion, Offset, PartitionId, TableId, TablePartition};
+use crate::ids::{Offset, PartitionId, TableId, TablePartition};
 use crate::segment::Run;
 
-/// Rows are written once they hold about this much.
-const BLOCK_BYTES: usize = 1 << 20;
+/// The work of setting an expander up, for each column, in about nanoseconds.
+const COLUMN_WORK: usize = 1000;
+/// Rows that wait in builders are written once all topics together have this much.
+const GATHERED_BYTES: usize = 2 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Expansions {
     by_topic: BTreeMap<TableId, Gathered>,
     /// The topics whose builders hold rows.
     unwritten: Vec<TableId>,
+    unwritten_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -29,7 +32,6 @@ struct Gathered {
     target: TableId,
     expander: Expander,
     runs: Vec<Run>,
-    size_bytes: usize,
 }
 
 impl Shard {
@@ -38,48 +40,68 @@ impl Shard {
         TablePartition { table, partition: PartitionId(self.id().0.into()) }
     }
 
-    /// Expands a batch that has just been accepted as `source`.
+    /// `None` if the topic has no expansion.
+    fn gathered(&mut self, topic: &Table) -> Option<&mut Gathered> {
+        let (rule, target) = self.catalog.expansion_of(topic)?;
+        Some(self.expansions.by_topic.entry(topic.id).or_insert_with(|| Gathered {
+            target: target.id,
+            expander: Expander::new(rule, target),
+            runs: Vec::new(),
+        }))
+    }
+
+    /// The most that expanding `rows` events of `bytes` together can be, in about nanoseconds.
+    pub(super) fn expansion_work(&mut self, topic: &Table, rows: usize, bytes: usize) -> usize {
+        let Some(rule) = &topic.expansion else { return 0 };
+        let is_new = !self.expansions.by_topic.contains_key(&topic.id);
+        let setting_up = usize::from(is_new) * COLUMN_WORK * rule.mappings.len();
+        let expanding = self.gathered(topic).map_or(0, |own| own.expander.most_work(rows, bytes));
+        expanding.saturating_add(setting_up)
+    }
+
+    /// Where the next rows that are expanded from `source` go.
+    fn expanded_run(&self, target: TableId, rows: u32, source: &Run) -> Run {
+        let transaction = source.sequence.filter(|from| from.transactional);
+        let sequence = transaction.map(|from| Sequence { first: -1, ..from });
+        Run { sequence, ..self.next_run(self.own_partition(target), rows, source.broker_ms) }
+    }
+
+    /// Expands a batch that has just been accepted as `source`, if its topic has an expansion.
     pub(super) fn expand(&mut self, topic: &Table, source: &Run, records: Records<'_>) {
-        let rule = topic.expansion.as_ref().expect("the caller checked");
-        let Some(target) = self.catalog.table(rule.target).cloned() else { return };
-        let at = self.own_partition(target.id);
+        let Some(target) = self.gathered(topic).map(|own| own.target) else { return };
         let mut records = records.flatten().peekable();
         while records.peek().is_some() {
-            let mut run = self.next_run(at, 0, source.broker_ms);
-            run.sequence = source
-                .sequence
-                .filter(|from| from.transactional)
-                .map(|from| Sequence { first: -1, ..from });
-            let gathered = self.expansions.by_topic.entry(topic.id).or_insert_with(|| Gathered {
-                target: target.id,
-                expander: Expander::new(rule, &target),
-                runs: Vec::new(),
-                size_bytes: 0,
-            });
-            while gathered.size_bytes < BLOCK_BYTES
+            let mut run = self.expanded_run(target, 0, source);
+            let Expansions { by_topic, unwritten, unwritten_bytes } = &mut self.expansions;
+            let Gathered { expander, runs, .. } = by_topic.get_mut(&topic.id).expect("it was made");
+            let before_bytes = expander.size_bytes();
+            while !expander.is_full()
                 && let Some(record) = records.next()
             {
                 let Some(value) = record.value else { continue };
-                let offset = source.first + record.offset_delta;
-                let origin =
-                    Origin { partition: source.partition, offset, broker_ms: source.broker_ms };
-                gathered.size_bytes += gathered.expander.push(origin, value);
+                let (partition, offset) = (source.partition, source.first + record.offset_delta);
+                expander.push(Origin { partition, offset, broker_ms: source.broker_ms }, value);
                 run.rows += 1;
                 run.event_bytes += value.len() as u32;
             }
-            let full = gathered.size_bytes >= BLOCK_BYTES;
+            // Memory is planned by this figure, so it must not be far below what the rows take.
+            let added_bytes = expander.size_bytes() - before_bytes;
+            run.event_bytes = run.event_bytes.max(added_bytes as u32 / 4);
+            *unwritten_bytes += added_bytes;
+            let is_due = expander.is_full() || *unwritten_bytes >= GATHERED_BYTES;
             if run.rows > 0 {
-                self.expansions.unwritten.extend(gathered.runs.is_empty().then_some(topic.id));
-                gathered.runs.push(run);
-                self.accept(target.id, &run);
+                unwritten.extend(runs.is_empty().then_some(topic.id));
+                runs.push(run);
+                self.accept(target, &run);
             }
-            if full {
+            if is_due {
                 self.write_expanded_rows();
             }
         }
     }
 
     pub(super) fn write_expanded_rows(&mut self) {
+        self.expansions.unwritten_bytes = 0;
         for topic in self.expansions.unwritten.drain(..) {
             let gathered = self.expansions.by_topic.get_mut(&topic).expect("it gathered rows");
             let columns = gathered.expander.finish();
@@ -89,7 +111,6 @@ impl Shard {
                 std::mem::take(&mut gathered.runs),
                 &columns,
             );
-            gathered.size_bytes = 0;
         }
     }
 
@@ -99,57 +120,63 @@ impl Shard {
         self.expansions.by_topic.clear();
     }
 
-    /// Appends all of the rows to an ordinary table, or none. Their fields are the table's own, and
-    /// columns that are left out read as null.
+    /// Appends rows that were expanded elsewhere: from a batch that has just been accepted as
+    /// `source`, or by a backfill. No rows may be waiting in builders.
+    pub(super) fn write_expanded(&mut self, topic: &Table, rows: TableRows, source: Option<&Run>) {
+        let target = topic.expansion.as_ref().expect("the rows came from it").target;
+        self.metrics.table(topic.id).expansion_errors += rows.errors;
+        self.write_rows(target, rows, source);
+    }
+
+    fn write_rows(&mut self, table: TableId, rows: TableRows, source: Option<&Run>) {
+        let run = match source {
+            Some(source) => self.expanded_run(table, rows.rows, source),
+            None => self.next_run(self.own_partition(table), rows.rows, self.wall_ms()),
+        };
+        let run = Run { event_bytes: rows.event_bytes, ..run };
+        let origins = source.and_then(|source| rows.origins_in(source));
+        self.writer.appender.draft(table, vec![run], rows.block, origins.as_ref());
+        self.accept(table, &run);
+    }
+
+    fn make_room_for(&mut self, blocks: &[TableRows]) -> Result<(), AppendError> {
+        self.check_available()?;
+        self.upkeep.claim_space(blocks.iter().map(|rows| rows.event_bytes as usize).sum())?;
+        self.write_expanded_rows();
+        Ok(())
+    }
+
+    /// Appends all of the rows to an ordinary table, or none. Columns that are left out read as null.
     pub(crate) fn insert(
         &mut self,
         table: TableId,
-        batches: &[RecordBatch],
+        blocks: Vec<TableRows>,
     ) -> Result<(), AppendError> {
-        self.check_available()?;
         if self.catalog.table(table).is_none_or(|table| table.is_topic()) {
-            return Err(super::PartitionError::Unknown.into());
+            return Err(PartitionError::Unknown.into());
         }
-        let size_of = |rows: &RecordBatch| -> usize {
-            rows.columns()
-                .iter()
-                .map(|column| column.to_data().get_slice_memory_size().unwrap_or(0))
-                .sum()
-        };
-        self.upkeep.claim_space(batches.iter().map(size_of).sum())?;
-        self.write_expanded_rows();
-        for rows in batches.iter().filter(|rows| rows.num_rows() > 0) {
-            let run =
-                self.next_run(self.own_partition(table), rows.num_rows() as u32, self.wall_ms());
-            let run = Run { event_bytes: size_of(rows) as u32, ..run };
-            self.writer.appender.columns(table, vec![run], rows);
-            self.accept(table, &run);
-        }
+        self.make_room_for(&blocks)?;
+        blocks.into_iter().for_each(|rows| self.write_rows(table, rows, None));
         Ok(())
     }
 
-    /// Commits backfilled rows together with the cursor that covers their events.
+    /// Commits backfilled rows together with the cursor that covers their events, unless the topic
+    /// or its target has changed since they were expanded.
     pub(crate) fn backfill(
         &mut self,
-        catalog: CatalogVersion,
-        at: TablePartition,
-        events: std::ops::Range<Offset>,
-        rows: &RecordBatch,
+        (topic, target): (&Table, &Table),
+        partition: PartitionId,
+        events: Range<Offset>,
+        blocks: Vec<TableRows>,
     ) -> Result<(), EditError> {
+        let at = topic.at(partition);
         let cursor = self.state.partition(at).map(|partition| partition.backfill.start);
-        let rule = self.catalog.table(at.table).and_then(|topic| topic.expansion.as_ref());
-        let Some(rule) =
-            rule.filter(|_| self.catalog.version == catalog && cursor == Some(events.start))
-        else {
+        if !self.catalog.has(topic) || !self.catalog.has(target) || cursor != Some(events.start) {
             return Err(EditError::Stale);
-        };
-        self.insert(rule.target, std::slice::from_ref(rows))?;
-        self.metrics.table(at.table).expansion_errors += count_errors(rows);
+        }
+        self.make_room_for(&blocks)?;
+        blocks.into_iter().for_each(|rows| self.write_expanded(topic, rows, None));
         self.change(Change::Backfilled { at, until: events.end });
         Ok(())
     }
-}
-
-fn count_errors(expanded: &RecordBatch) -> u64 {
-    (expanded.num_rows() - expanded[provenance::ERROR].null_count()) as u64
 }

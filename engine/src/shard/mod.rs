@@ -10,27 +10,35 @@ mod edits;
 mod expand;
 mod install;
 mod partition;
+mod prepare;
 mod producers;
 mod reading;
 pub(crate) mod recovery;
 mod replay;
 mod report;
 mod state;
+mod table_rows;
 mod upkeep;
+mod validate;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use append::{AppendError, Appended, RequestBudget};
+pub(crate) use append::Acting;
+pub use append::{AppendError, Appended, Offered};
+pub(crate) use commit::Pins;
 pub(crate) use edits::EditError;
 pub use partition::Bounds;
 pub(crate) use partition::{Aborted, Compaction, Partition};
+pub(crate) use prepare::Prepared;
 pub use reading::{PartitionError, ProducerStatus};
 pub(crate) use replay::Replay;
 pub use report::TableStatus;
 pub(crate) use state::{Change, Cleaned, Edit, State, TableState};
-pub(crate) use upkeep::reserve_bytes;
+pub(crate) use table_rows::TableRows;
+pub(crate) use upkeep::headroom_bytes;
+pub use validate::RequestBudget;
 
 use crate::catalog::Catalog;
 use crate::clock::Clock;
@@ -161,8 +169,12 @@ impl Shard {
     /// Ends this life of the shard. What has not become durable is not acknowledged.
     pub(crate) fn vacate(&mut self) {
         let directory = &self.context.store.directory;
-        self.failure
-            .get_or_insert(StorageError::unusable(directory, "this node does not serve it"));
+        self.fail(StorageError::unusable(directory, "this node does not serve it"));
+    }
+
+    /// Acknowledges nothing more in this life.
+    pub(crate) fn fail(&mut self, error: StorageError) {
+        self.failure.get_or_insert(error);
     }
 
     pub fn check_available(&self) -> Result<(), Unavailable> {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::upkeep::segment_bytes;
-use super::{Change, Replay, Shard, ShardContext, State, replay};
+use super::{Change, Pins, Replay, Shard, ShardContext, State, replay};
 use crate::cache::Key;
 use crate::catalog::Catalog;
 use crate::disk::SECTOR_BYTES;
@@ -39,6 +39,16 @@ impl Shard {
         catalog: Arc<Catalog>,
         mode: Mode,
     ) -> Result<Shard, StorageError> {
+        Shard::reopen(context, catalog, mode, Pins::default())
+    }
+
+    /// The same, in a process whose readers may hold `pins` of the shard's last life.
+    pub(crate) fn reopen(
+        context: ShardContext,
+        catalog: Arc<Catalog>,
+        mode: Mode,
+        pins: Pins,
+    ) -> Result<Shard, StorageError> {
         let store = context.store.clone();
         let (disk, directory) = (&*store.disk, &store.directory);
         if mode == Mode::Create {
@@ -57,7 +67,9 @@ impl Shard {
         let newest = replay.as_ref().map_or(SegmentNumber(0), |replay| replay.number);
         remove_unfinished(&store, &mut names, newest)?;
         let mut shard = Shard::begin(context, catalog.clone(), state, SegmentNumber(newest.0 + 1))?;
-        if let Some(replay) = &replay {
+        shard.commits.inherited = pins;
+        shard.measure_space();
+        if let Some(replay) = &mut replay {
             let end = replay.last_commit.last().map_or(replay.length, |block| block.place.end());
             shard.recovered = (replay.number, end.next_multiple_of(SECTOR_BYTES as u64));
             shard.commit_again(replay)?;
@@ -127,10 +139,11 @@ impl Shard {
         }
     }
 
-    fn commit_again(&mut self, replay: &Replay) -> Result<(), StorageError> {
+    fn commit_again(&mut self, replay: &mut Replay) -> Result<(), StorageError> {
         let path = self.context.store.segment_path(replay.number);
-        for block in replay.last_commit.iter().filter(|block| block.kind != BlockKind::Index) {
-            match replay::apply(&mut self.state, block, &path, None)? {
+        // Each block is let go of once it has been copied, because a commit can be large.
+        for block in replay.last_commit.drain(..).filter(|block| block.kind != BlockKind::Index) {
+            match replay::apply(&mut self.state, &block, &path, None)? {
                 Some(rows) => self.writer.appender.rows_again(&block.body, &rows),
                 None => drop(self.writer.appender.block(block.kind, &block.body)),
             }

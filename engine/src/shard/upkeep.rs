@@ -23,7 +23,7 @@ pub(super) struct Upkeep {
     first_written_ms: Option<i64>,
     fetched_ms: i64,
     swept_ms: i64,
-    /// This shard's part of the free space that is not reserved.
+    /// This shard's part of the free space beyond the headroom.
     spare_bytes: u64,
 }
 
@@ -36,7 +36,7 @@ impl Upkeep {
         self.first_written_ms = None;
     }
 
-    /// Refuses rows when only the reserve is left. Changes never come here, so deletes, retention
+    /// Refuses rows when only the headroom is left. Changes never come here, so deletes, retention
     /// and offset commits go on.
     pub(super) fn claim_space(&mut self, bytes: usize) -> Result<(), AppendError> {
         // Columns, padding and the space allocated ahead of them take more than the rows did.
@@ -52,7 +52,7 @@ pub(super) fn segment_bytes(memory_bytes: usize, space: Space, shards: u16) -> u
 }
 
 /// Each shard keeps room for a new segment and for sealing or rewriting one.
-pub(crate) fn reserve_bytes(memory_bytes: usize, space: Space, shards: u16) -> u64 {
+pub(crate) fn headroom_bytes(memory_bytes: usize, space: Space, shards: u16) -> u64 {
     4 * segment_bytes(memory_bytes, space, shards) * u64::from(shards)
 }
 
@@ -87,9 +87,10 @@ impl Shard {
     pub(super) fn measure_space(&mut self) {
         let (store, shards) = (&self.context.store, self.catalog.shards);
         if let Ok(space) = store.disk.space(&store.directory) {
-            let reserve_bytes = reserve_bytes(self.context.memory.segment, space, shards);
+            let headroom_bytes = headroom_bytes(self.context.memory.segment, space, shards);
             self.upkeep.spare_bytes =
-                space.free_bytes.saturating_sub(reserve_bytes) / u64::from(shards);
+                space.free_bytes.saturating_sub(headroom_bytes) / u64::from(shards);
+            self.writer.is_short_of_space = space.free_bytes < headroom_bytes / 2;
         }
     }
 

@@ -9,17 +9,16 @@ use arrow::compute::concat_batches;
 
 use crate::batch::{Batch, BatchBuilder, Codec, Event, Sequence};
 use crate::bucket::SimulatedBucket;
-use crate::catalog::{Catalog, CatalogError, FILE_NAME, Table, TableName};
+use crate::catalog::{Catalog, CatalogError, Table, TableName};
 use crate::clock::Clock;
 use crate::disk::SimulatedDisk;
 use crate::error::StorageError;
 use crate::ids::{Offset, PartitionId, ShardId, ViewId};
 use crate::maintenance::Maintainer;
-use crate::memory::MemoryPlan;
+use crate::memory::{MemoryPlan, SharedMemory};
 use crate::read::{FetchLimits, Scan};
-use crate::record::Record;
 use crate::shard::recovery::Mode;
-use crate::shard::{AppendError, Shard, ShardContext};
+use crate::shard::{Acting, AppendError, Offered, Prepared, Shard, ShardContext};
 use crate::simulation::SimulatedClock;
 use crate::store::Store;
 
@@ -112,6 +111,37 @@ impl Bench {
         Bench { disk, bucket: None, clock, maintainer }
     }
 
+    /// Starts on a disk that another bench has written.
+    pub(crate) fn reopened(
+        disk: SimulatedDisk,
+        segment_bytes: usize,
+    ) -> Result<Bench, StorageError> {
+        let (clock, catalog) =
+            (Arc::new(SimulatedClock::default()), Catalog::recover(&disk, Path::new(DIRECTORY))?);
+        // The other's clock began alike, and its IDs must not come again.
+        (0..100).for_each(|_| _ = clock.unique_id());
+        let memory = MemoryPlan { segment: segment_bytes, ..MemoryPlan::default() };
+        let maintainer =
+            open(context(&disk, &clock, memory, &catalog), Arc::new(catalog), Mode::Recover)?;
+        Ok(Bench { disk, bucket: None, clock, maintainer })
+    }
+
+    /// A server with `--memory` of `total_bytes`.
+    pub(crate) fn with_memory(total_bytes: usize) -> Bench {
+        Bench::adapted(SimulatedDisk::new(0), 0, |context| {
+            let (memory, old) = (MemoryPlan::new(total_bytes), &context.store);
+            let shared = SharedMemory::new(total_bytes, 1);
+            let store = Store::sharing(
+                shared,
+                old.disk.clone(),
+                old.directory.clone(),
+                old.shard,
+                memory.cache,
+            );
+            ShardContext { store, memory, ..context }
+        })
+    }
+
     pub(crate) fn has_failed(&self) -> bool {
         self.disk.has_failed() || self.bucket.as_ref().is_some_and(SimulatedBucket::has_failed)
     }
@@ -123,11 +153,10 @@ impl Bench {
     /// Opens the shard again from what the disk shows.
     pub(crate) fn restart(&mut self) -> Result<(), StorageError> {
         let directory = Path::new(DIRECTORY);
-        crate::disk::Disk::flush_directory(&self.disk, directory)
-            .map_err(|error| StorageError::io(directory, error))?;
-        let catalog = Catalog::load(&self.disk, &directory.join(FILE_NAME))?;
+        let catalog = Catalog::recover(&self.disk, directory)?;
         let context = context(&self.disk, &self.clock, self.maintainer.context.memory, &catalog);
         self.maintainer = open(context, Arc::new(catalog), Mode::Recover)?;
+        self.shard().catalog().mend_files(&self.disk, directory);
         Ok(())
     }
 
@@ -146,7 +175,11 @@ impl Bench {
     ) -> Result<T, CatalogError> {
         let mut next = self.shard().catalog().successor();
         let result = change(&mut next, &*self.clock)?;
-        next.store(&self.disk, Path::new(DIRECTORY))?;
+        next.commit(&self.disk, Path::new(DIRECTORY)).inspect_err(|error| {
+            if let CatalogError::InDoubt(error) = error {
+                self.shard().fail(error.clone());
+            }
+        })?;
         self.shard().install(Arc::new(next));
         Ok(result)
     }
@@ -184,6 +217,26 @@ impl Bench {
             .append(&topic, PartitionId(partition), &Batch::produced(batch)?, &mut budget)?
             .first
             .0)
+    }
+
+    /// The same, as a request that is too large for the shard's own thread.
+    pub(crate) fn append_prepared(
+        &self,
+        topic: &str,
+        partition: i32,
+        batch: &[u8],
+    ) -> Result<i64, AppendError> {
+        let offer =
+            Offered::new(self.topic(topic).at(PartitionId(partition)), batch.to_vec().into());
+        let prepared = self.prepare(&[offer]);
+        let outcome = self.shard().append_prepared(prepared, Acting::ForAnybody).unwrap().remove(0);
+        outcome.map(|appended| appended.first.0)
+    }
+
+    pub(crate) fn prepare(&self, offered: &[Offered]) -> Prepared {
+        let shard = self.shard();
+        Prepared::new(offered, shard.catalog().clone(), shard.begin_request(), 16 << 20, true)
+            .unwrap()
     }
 
     /// Appends to partition 0, and commits.

@@ -42,7 +42,7 @@ fn claim(
     ))
 }
 
-fn first_owner(bucket: &SimulatedBucket) -> (Bench, Arc<BucketDisk>) {
+pub(super) fn first_owner(bucket: &SimulatedBucket) -> (Bench, Arc<BucketDisk>) {
     let mut node = None;
     let bench = Bench::adapted(SimulatedDisk::new(0), SEGMENT_BYTES, |context| {
         let (disk, context) = claim(bucket, &context).unwrap();

@@ -6,7 +6,7 @@ use super::seeds;
 use crate::bucket::SimulatedBucket;
 use crate::catalog::Catalog;
 use crate::clock::Clock;
-use crate::cluster::{BEAT_MS, Lease, Membership, Stored};
+use crate::cluster::{BEAT_MS, CatalogSwap, Lease, Membership, Stored};
 use crate::error::StorageError;
 use crate::simulation::SimulatedClock;
 
@@ -89,12 +89,32 @@ fn a_change_to_the_catalog_is_made_once_whatever_its_writer_is_told() {
     for round in 1..100 {
         let (stored, version) = Stored::read(&bucket).unwrap();
         let replace = || {
-            stored
-                .clone()
-                .replace(&bucket, &version, Arc::new(stored.catalog.successor()), &clock)
+            let next = Arc::new(stored.catalog.successor());
+            CatalogSwap::new(stored.clone(), version.clone(), next, &clock)
+                .carry_out(&bucket)
                 .unwrap()
         };
         assert_eq!([replace(), replace()], [true, false]);
         assert_eq!(Stored::read(&bucket).unwrap().0.catalog.version.0, round);
+    }
+}
+
+#[test]
+fn a_change_in_doubt_cannot_arrive_late_once_it_has_been_resolved() {
+    for seed in super::seeds(40) {
+        let (simulated, clock) = (SimulatedBucket::new(seed), SimulatedClock::default());
+        let bucket = simulated.shared();
+        let stored = Stored::new(Arc::new(Catalog::new(1, &clock)), &clock);
+        let version = stored.create(&*bucket, None).unwrap().unwrap();
+        let next = Arc::new(stored.catalog.successor());
+        let swap = CatalogSwap::new(stored, version, next, &clock);
+        simulated.fail_after(0);
+        assert!(swap.carry_out(&*bucket).is_err() && swap.resolve(&*bucket).is_err());
+        simulated.heal();
+        swap.resolve(&*bucket).unwrap();
+        let found = || Stored::read(&*bucket).unwrap().0.catalog.version.0;
+        assert_eq!(found(), 1);
+        simulated.deliver_late_writes();
+        assert_eq!(found(), 1);
     }
 }

@@ -3,13 +3,19 @@
 #![cfg_attr(not(test), allow(dead_code, reason = "the fuzzers use only part of the bench"))]
 
 mod bench;
+#[cfg(test)]
+mod catalog;
 mod clock;
 #[cfg(test)]
 mod cluster;
 #[cfg(test)]
 mod crashes;
+#[cfg(test)]
+mod flipped_bits;
 #[cfg_attr(test, allow(unreachable_pub))]
 pub mod fuzz;
+#[cfg(test)]
+mod large;
 #[cfg(test)]
 mod membership;
 mod model;

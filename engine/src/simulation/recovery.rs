@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::bench::{Bench, DIRECTORY, batch};
-use crate::batch::Codec;
+use crate::batch::{Batch, Codec};
 use crate::disk::{Access, Disk, Operation, SECTOR_BYTES, SimulatedDisk};
 use crate::error::StorageError;
 use crate::ids::{Epoch, Offset, PartitionId, SegmentNumber};
 use crate::offline::{DataDirectory, repair};
+use crate::read::FetchLimits;
 use crate::shard::recovery::{Mode, REPAIR_GAP};
 use crate::shard::{AppendError, Shard};
 
@@ -171,7 +172,7 @@ fn a_repair_turns_a_missing_sealed_file_into_a_gap() {
 fn a_damaged_catalog_is_restored_from_its_copy() {
     let (mut bench, _) = three_commits();
     spoil(&bench, &Path::new(DIRECTORY).join("catalog"), "kafka_topics");
-    assert!(bench.restart().is_err());
+    assert!(findings(&bench)[0].contains("catalog is damaged"));
     repair_and_restart(&mut bench);
     assert_eq!(bench.offsets("t"), [0, 1, 2]);
 }
@@ -195,7 +196,12 @@ fn a_catalog_older_than_the_shard_has_seen_is_refused() {
 #[test]
 fn a_newer_format_is_refused_by_name() {
     let (mut bench, segment) = three_commits();
-    bench.disk.tamper(&segment, |bytes| bytes[8] = 9);
+    let id = bench.maintainer.context.store.segment_id(SegmentNumber(1));
+    bench.disk.tamper(&segment, |bytes| {
+        bytes[8] = 9;
+        let checksum = id.checksum(0, &bytes[..32]);
+        bytes[32..36].copy_from_slice(&checksum.to_le_bytes());
+    });
     assert!(matches!(bench.restart(), Err(StorageError::NewerFormat { version: 9, .. })));
 }
 
@@ -279,4 +285,47 @@ fn a_repair_keeps_a_sealed_file_whose_edit_was_lost() {
             .paths()
             .contains(&sealed.with_file_name("set-aside").join(sealed.file_name().unwrap()))
     );
+}
+
+#[test]
+fn a_repair_that_cannot_write_what_it_saves_keeps_the_damaged_file() {
+    let (bench, _) = three_commits();
+    // Two slabs, of which only the first is damaged.
+    let mut random = fastrand::Rng::with_seed(1);
+    let noise: String = std::iter::repeat_with(|| random.alphanumeric()).take(1 << 20).collect();
+    for value in [&noise[..600_000], &noise[400_000..], "last"] {
+        bench.produce("t", &[("k", Some(value))]);
+    }
+    bench.maintain("t");
+    let sealed = bench.files(".parquet").remove(0);
+    bench.disk.tamper(&sealed, |bytes| bytes[100_000] ^= 1);
+    // The new file is of the next epoch. A failure to make it reads like the loss of a file.
+    bench.disk.refuse_to_open_with(Some("-000001-"), libc::EIO);
+    assert!(repair(Arc::new(bench.disk.clone()), Path::new(DIRECTORY)).is_err());
+    assert!(findings(&bench)[0].contains(&*sealed.to_string_lossy()));
+}
+
+#[test]
+fn a_reader_keeps_its_files_through_recoveries_in_the_same_process() {
+    let (mut bench, _) = three_commits();
+    bench.maintain("t");
+    let (topic, sealed) = (bench.topic("t"), bench.files(".parquet").remove(0));
+    let reader = bench.shard().reader(&topic, PartitionId(0), Offset(0), true, 1 << 20).unwrap();
+    bench.shard().delete_records(&topic, PartitionId(0), None).unwrap();
+    bench.maintain("t");
+    for _ in 0..2 {
+        let (context, catalog, pins) = {
+            let shard = bench.shard();
+            (shard.context.clone(), shard.catalog().clone(), shard.pins())
+        };
+        bench.maintainer.shard =
+            Shard::reopen(context, catalog, Mode::Recover, pins).unwrap().into();
+        bench.settle();
+        assert!(bench.files(".parquet").contains(&sealed));
+    }
+    let limits = FetchLimits { max_bytes: 1 << 20, at_least_one: true, unreadable: None };
+    assert_eq!(Batch::read(&mut &reader.fetch(limits).unwrap()[..]).unwrap().record_count(), 3);
+    drop(reader);
+    bench.settle();
+    assert_eq!(bench.files(".parquet"), [Path::new(""); 0]);
 }

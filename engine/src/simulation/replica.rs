@@ -351,3 +351,16 @@ fn a_sealed_file_is_copied_before_its_edit_and_deleted_if_no_round_needs_it() {
     replica.round(&bench).unwrap();
     assert_eq!(sealed(), 0);
 }
+
+/// Hands `visit` the head and the link as they are stored, each with its decoder.
+pub(super) fn each_record(visit: impl Fn(&[u8], &dyn Fn(&[u8]) -> Result<(), StorageError>)) {
+    use crate::record::Record;
+    use crate::replica::{HEAD_NAME, Head, Link};
+    let (bench, mut replica) = Replica::new(0, false);
+    replica.round(&bench).unwrap();
+    let path = Path::new(DIRECTORY);
+    let (head, _) = replica.bucket.shared().get(HEAD_NAME).unwrap();
+    visit(&head, &|bytes| Head::decode(bytes, path).map(drop));
+    let link = Link::find(&bench.disk, path).unwrap().unwrap().encode();
+    visit(&link, &|bytes| Link::decode(bytes, path).map(drop));
+}

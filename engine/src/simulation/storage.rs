@@ -271,3 +271,18 @@ fn a_file_that_cannot_be_opened_for_now_is_not_taken_for_damaged() {
     bench.restart().unwrap();
     assert_eq!(bench.offsets("t"), [0]);
 }
+
+#[test]
+fn the_scrub_does_not_call_a_file_damaged_that_it_could_not_open_for_now() {
+    let bench = with_topic(&[]);
+    bench.produce("t", &[("k", Some("v"))]);
+    bench.maintain("t");
+    let (topic, damage_after) = (bench.topic("t"), |error| {
+        bench.disk.refuse_to_open_with(Some(".parquet"), error);
+        Scrubber::default().take_turn(&bench.maintainer).unwrap();
+    });
+    damage_after(libc::EMFILE);
+    assert_eq!(bench.shard().status(&topic).damage.len(), 0);
+    damage_after(libc::EIO);
+    assert_eq!(bench.shard().status(&topic).damage.len(), 1);
+}

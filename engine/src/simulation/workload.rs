@@ -156,8 +156,10 @@ impl Run {
                 events.iter().map(|(key, value)| (key.as_str(), value.as_deref())).collect();
             let codec =
                 [Codec::None, Codec::None, Codec::Lz4, Codec::Snappy][self.random.usize(..4)];
+            let append =
+                if self.random.u8(..4) == 0 { Bench::append_prepared } else { Bench::append };
             assert_eq!(
-                self.bench.append(topic, partition, &batch(codec, sequence, &borrowed)),
+                append(&self.bench, topic, partition, &batch(codec, sequence, &borrowed)),
                 Ok(log.next)
             );
             for (key, value) in events {

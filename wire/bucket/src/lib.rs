@@ -1,26 +1,26 @@
 //! An S3-compatible store as the engine's [`Bucket`], through the `object_store` crate.
 
+mod credentials;
 mod location;
+mod transport;
 
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::aws::AmazonS3;
 use object_store::path::Path;
 use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, PutPayload, UpdateVersion};
-use stoa_engine::bucket::{Bucket, Condition, Listed, Usage, Version};
+use stoa_engine::bucket::{Bucket, Condition, Listed, TRANSFER_BYTES, Usage, Version};
 use stoa_engine::disk::File;
 use tokio::runtime::Runtime;
 
-/// What a request may take, its retries included, before its size counts.
-const REQUEST_TIME: Duration = Duration::from_secs(5);
-const SLOWEST_BYTES_PER_SECOND: u64 = 256 << 10;
+use transport::{Silence, THROTTLED_TIME, WrongRegion, time_for};
+
 /// A larger file is uploaded in parts of this size.
-const PART_BYTES: u64 = 16 << 20;
+const PART_BYTES: u64 = TRANSFER_BYTES;
 /// In one page of a listing, and in one request to delete.
 const NAMES_IN_A_REQUEST: usize = 1000;
 
@@ -34,19 +34,21 @@ pub struct S3Bucket {
     usage: Mutex<Usage>,
 }
 
-fn time_for(bytes: u64) -> Duration {
-    REQUEST_TIME + Duration::from_secs(bytes / SLOWEST_BYTES_PER_SECOND)
-}
-
-/// Gives one step of a call its own time limit.
-async fn within<T>(limit: Duration, step: impl Future<Output = Result<T, Error>>) -> io::Result<T> {
-    let late = |_| {
-        io::Error::new(
-            io::ErrorKind::TimedOut,
-            format!("the store did not answer in {} s", limit.as_secs()),
-        )
-    };
-    tokio::time::timeout(limit, step).await.map_err(late)?.map_err(|error| {
+/// One step of a call, which sends or receives `bytes`. The transport gives up sooner on a store that
+/// is silent before it answers.
+async fn within<T>(bytes: u64, step: impl Future<Output = Result<T, Error>>) -> io::Result<T> {
+    let limit = THROTTLED_TIME + time_for(bytes);
+    let late = |limit| io::Error::new(io::ErrorKind::TimedOut, Silence(limit));
+    tokio::time::timeout(limit, step).await.map_err(|_| late(limit))?.map_err(|error| {
+        let root =
+            std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source())
+                .last();
+        if let Some(Silence(limit)) = root.and_then(|root| root.downcast_ref()) {
+            return late(*limit);
+        }
+        if let Some(wrong) = root.and_then(|root| root.downcast_ref::<WrongRegion>()) {
+            return io::Error::new(io::ErrorKind::InvalidInput, wrong.to_string());
+        }
         let kind = match error {
             Error::NotFound { .. } => io::ErrorKind::NotFound,
             Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
@@ -57,9 +59,6 @@ async fn within<T>(limit: Duration, step: impl Future<Output = Result<T, Error>>
             }
             _ => io::ErrorKind::Other,
         };
-        let root =
-            std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source())
-                .last();
         let (mut text, cause) =
             (error.to_string(), root.map(ToString::to_string).unwrap_or_default());
         if !text.contains(&cause) {
@@ -77,9 +76,9 @@ fn version(tag: Option<String>) -> io::Result<Version> {
 }
 
 async fn get(store: Arc<AmazonS3>, path: Path) -> io::Result<(Bytes, Version)> {
-    let found = within(REQUEST_TIME, store.get(&path)).await?;
+    let found = within(0, store.get(&path)).await?;
     let (tag, length) = (found.meta.e_tag.clone(), found.meta.size);
-    Ok((within(time_for(length), found.bytes()).await?, version(tag)?))
+    Ok((within(length, found.bytes()).await?, version(tag)?))
 }
 
 impl S3Bucket {
@@ -143,9 +142,9 @@ impl Bucket for S3Bucket {
     fn get_range(&self, name: &str, range: Range<u64>) -> io::Result<Bytes> {
         let (store, path) = (self.store.clone(), self.path(name));
         self.count(|usage| usage.reads += 1);
-        self.wait(async move {
-            within(time_for(range.end - range.start), store.get_range(&path, range)).await
-        })
+        self.wait(
+            async move { within(range.end - range.start, store.get_range(&path, range)).await },
+        )
     }
 
     fn get_all(&self, names: &[String]) -> io::Result<Vec<Bytes>> {
@@ -162,7 +161,7 @@ impl Bucket for S3Bucket {
     fn length(&self, name: &str) -> io::Result<u64> {
         let (store, path) = (self.store.clone(), self.path(name));
         self.count(|usage| usage.reads += 1);
-        self.wait(async move { Ok(within(REQUEST_TIME, store.head(&path)).await?.size) })
+        self.wait(async move { Ok(within(0, store.head(&path)).await?.size) })
     }
 
     fn put(
@@ -180,10 +179,10 @@ impl Bucket for S3Bucket {
         };
         let (store, path, payload) =
             (self.store.clone(), self.path(name), parts.iter().cloned().collect::<PutPayload>());
-        let limit = time_for(payload.content_length() as u64);
+        let length = payload.content_length() as u64;
         self.count(|usage| usage.writes += 1);
         match self
-            .wait(async move { within(limit, store.put_opts(&path, payload, mode.into())).await })
+            .wait(async move { within(length, store.put_opts(&path, payload, mode.into())).await })
         {
             Err(error)
                 if error.kind() == io::ErrorKind::AlreadyExists
@@ -201,19 +200,18 @@ impl Bucket for S3Bucket {
             return self.put(name, &[file.read(0, length as usize)?], &Condition::Always).map(drop);
         }
         self.count(|usage| usage.writes += 2 + length.div_ceil(PART_BYTES));
-        let mut upload =
-            self.wait(async move { within(REQUEST_TIME, store.put_multipart(&path)).await })?;
+        let mut upload = self.wait(async move { within(0, store.put_multipart(&path)).await })?;
         let sent = (0..length).step_by(PART_BYTES as usize).try_for_each(|position| {
             let part = file.read(position, PART_BYTES.min(length - position) as usize)?;
-            self.wait(within(time_for(PART_BYTES), upload.put_part(part.into())))
+            self.wait(within(PART_BYTES, upload.put_part(part.into())))
         });
         self.wait(async move {
             let completed = match sent {
-                Ok(()) => within(time_for(PART_BYTES), upload.complete()).await.map(drop),
+                Ok(()) => within(PART_BYTES, upload.complete()).await.map(drop),
                 failed => failed,
             };
             if completed.is_err() {
-                let _ = within(REQUEST_TIME, upload.abort()).await;
+                let _ = within(0, upload.abort()).await;
             }
             completed
         })
@@ -228,7 +226,7 @@ impl Bucket for S3Bucket {
         };
         let mut listed = self.wait(async move {
             let mut listed = Vec::new();
-            while let Some(object) = within(REQUEST_TIME, objects.try_next()).await? {
+            while let Some(object) = within(0, objects.try_next()).await? {
                 let name = object.location.filename().unwrap_or_default().to_owned();
                 listed.push(Listed { name, length: object.size, version: version(object.e_tag)? });
             }
@@ -248,7 +246,7 @@ impl Bucket for S3Bucket {
                 std::future::ready(!matches!(outcome, Ok(_) | Err(Error::NotFound { .. })))
             });
             self.count(|usage| usage.deletes += 1);
-            self.wait(within(6 * REQUEST_TIME, failures.try_collect::<Vec<_>>())).map(drop)
+            self.wait(within(0, failures.try_collect::<Vec<_>>())).map(drop)
         })
     }
 

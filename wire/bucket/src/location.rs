@@ -7,6 +7,9 @@ use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
 use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
 
+use crate::credentials::LastingCredentials;
+use crate::transport::Connector;
+
 fn invalid(message: String) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, message)
 }
@@ -50,7 +53,12 @@ pub(crate) fn connect(name: &str) -> io::Result<AmazonS3> {
         // Whoever names such an endpoint means it, as AWS's own tools assume.
         builder = builder.with_allow_http(parsed.ok_or_else(advice)?.scheme() == "http");
     }
-    builder.build().map_err(|error| invalid(error.to_string()))
+    // The default is `object_store`'s.
+    let region = builder.get_config_value(&AmazonS3ConfigKey::Region).unwrap_or("us-east-1".into());
+    let build =
+        |builder: AmazonS3Builder| builder.build().map_err(|error| invalid(error.to_string()));
+    let credentials = LastingCredentials::around(build(builder.clone())?.credentials().clone());
+    build(builder.with_credentials(credentials).with_http_connector(Connector { region }))
 }
 
 #[cfg(test)]

@@ -42,7 +42,9 @@ async function drawHeader(section) {
     history.pushState(null, "", address(section));
     redraw();
   });
-  const logOut = () => {
+  const logOut = async () => {
+    // The tab forgets the token even if the server cannot be told.
+    await call("POST", ["logout"]).catch(() => {});
     remember({ user: null, token: null });
     redraw();
   };

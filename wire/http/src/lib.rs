@@ -22,7 +22,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post};
-use stoa_engine::host::Engine;
+use stoa_engine::host::{DiskRoom, Engine};
 use stoa_engine::ids::ViewId;
 use stoa_engine::metrics::Traffic;
 use stoa_sql::Sql;
@@ -63,13 +63,23 @@ pub struct Server {
     access: Arc<Access>,
     /// Turns for reading a large body.
     large_bodies: Arc<Semaphore>,
+    /// Turns for making an answer of events.
+    pages_of_events: Arc<Semaphore>,
     traffic: Arc<Mutex<Traffic>>,
 }
 
 impl Server {
     pub fn new(engine: Engine, sql: Sql, kafka: Arc<dyn KafkaPorts>, access: Access) -> Server {
         let large_bodies = Semaphore::new(api::MAX_LARGE_BODIES).into();
-        Server { engine, sql, kafka, access: access.into(), large_bodies, traffic: Arc::default() }
+        Server {
+            engine,
+            sql,
+            kafka,
+            access: access.into(),
+            large_bodies,
+            pages_of_events: Semaphore::new(1).into(),
+            traffic: Arc::default(),
+        }
     }
 
     /// Serves until the future is dropped.
@@ -117,6 +127,10 @@ async fn ready(State(server): State<Server>) -> (StatusCode, &'static str) {
         false if !server.engine.is_current() => {
             (StatusCode::SERVICE_UNAVAILABLE, "this node has no lease\n")
         }
+        false if server.engine.disk_room() == DiskRoom::Full => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the disk is full, so events cannot be written; delete a topic or add space\n",
+        ),
         false => (StatusCode::SERVICE_UNAVAILABLE, "a shard is recovering\n"),
     }
 }

@@ -19,15 +19,20 @@ use crate::connections::Peer;
 use crate::{FLIGHT_PATH, Server, pages};
 
 /// What the default view's admins may ask of another view.
-const OUTSIDERS_ROUTES: [&str; 4] = ["/api/v1/users", "/api/v1/views", "/api/v1/login", "/metrics"];
+const OUTSIDERS_ROUTES: [&str; 5] =
+    ["/api/v1/users", "/api/v1/views", "/api/v1/login", "/api/v1/logout", "/metrics"];
 
 /// Marks a request that may create the first admin of a server that has none.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct FirstAdmin;
 
-/// Marks a request that gave a password. A token does not buy another.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct ByPassword;
+/// What a user proved who they are with.
+#[derive(Clone)]
+pub(crate) enum Proof {
+    Password,
+    /// It buys nothing that would outlast it.
+    Token(String),
+}
 
 enum Credentials {
     Password { user: String, password: Vec<u8> },
@@ -69,8 +74,11 @@ pub(crate) async fn identify(
         Err(error) => error.into_response_to(request.uri()),
         Ok(user) => {
             let by_password = matches!(credentials, Some(Credentials::Password { .. }));
-            if by_password {
-                request.extensions_mut().insert(ByPassword);
+            if let Some(credentials) = credentials.filter(|_| user.is_some()) {
+                request.extensions_mut().insert(match credentials {
+                    Credentials::Password { .. } => Proof::Password,
+                    Credentials::Token(token) => Proof::Token(token),
+                });
             }
             let mut response = next.run(request).await;
             // Flight's clients send a password once, and expect a token for it.

@@ -45,6 +45,8 @@ pub(crate) struct Budgets {
     pub(crate) responses: Budget,
     /// Connections and their fetch sessions.
     pub(crate) connections: Budget,
+    /// See [`crate::pace::Pace`].
+    pub(crate) wide_answers: Arc<tokio::sync::Mutex<()>>,
 }
 
 thread_local! {
@@ -86,8 +88,14 @@ impl Broker {
             let [requests, responses, connections] =
                 [memory.requests, memory.responses, memory.connections].map(Budget::new);
             let shared = all.get(&id).and_then(Weak::upgrade);
-            let budgets =
-                shared.unwrap_or_else(|| Rc::new(Budgets { requests, responses, connections }));
+            let budgets = shared.unwrap_or_else(|| {
+                Rc::new(Budgets {
+                    requests,
+                    responses,
+                    connections,
+                    wide_answers: Default::default(),
+                })
+            });
             all.insert(id, Rc::downgrade(&budgets));
             budgets
         });

@@ -18,10 +18,11 @@ use crate::budget::Loan;
 use crate::codec::Fatal;
 use crate::frames::Frames;
 use crate::login::Login;
+use crate::pace::{Pace, TURN};
 use crate::socket::Socket;
 
 const MAX_WAITING_PRODUCES: usize = 128;
-/// Other connections get a turn after this much.
+/// Other connections get a turn after this much, if not sooner.
 const TURN_BYTES: usize = 1 << 20;
 /// A request that has waited this long is given up if its client has gone.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -72,21 +73,25 @@ impl Connection {
     }
 
     async fn run(&mut self, login_deadline: Instant) -> Result<(), Fatal> {
-        let mut turn_bytes = 0;
+        let (mut turn_bytes, mut turn_time) = (0, Duration::ZERO);
         loop {
             while self.login.is_pending() || self.frames.peek()?.is_some() {
                 if self.login.is_pending() {
                     let logged_in = timeout_at(login_deadline, Box::pin(self.log_in())).await;
                     logged_in.map_err(|_| Fatal::Slow("log in"))??;
                 } else {
-                    turn_bytes += self.handle().await? + 1024;
+                    let arrived = Instant::now();
+                    turn_bytes += self.handle(arrived).await? + 1024;
+                    turn_time += arrived.elapsed();
+                }
+                // A few bytes can be much work, so time counts too.
+                if turn_bytes >= TURN_BYTES || turn_time >= TURN {
+                    self.broker.shard.pump();
+                    tokio::task::yield_now().await;
+                    (turn_bytes, turn_time) = (0, Duration::ZERO);
                 }
             }
             self.broker.shard.pump();
-            if turn_bytes >= TURN_BYTES {
-                turn_bytes = 0;
-                tokio::task::yield_now().await;
-            }
             let oldest = self.waiting.front().map(|waiting| waiting.produced.ticket);
             tokio::select! {
                 biased;
@@ -117,7 +122,9 @@ impl Connection {
                     }
                     self.frames.advance(message.len());
                 }
-                Some(request) if api::is_of_login(&request) => drop(self.handle().await?),
+                Some(request) if api::is_of_login(&request) => {
+                    _ = self.handle(Instant::now()).await?
+                }
                 Some(_) => return Err(Fatal::NotLoggedIn),
                 None if self.frames.fill(&mut self.socket).await? => {}
                 None => return Err(Fatal::Io(io::ErrorKind::UnexpectedEof.into())),
@@ -127,9 +134,8 @@ impl Connection {
     }
 
     /// Handles the request that has arrived, and returns its size.
-    async fn handle(&mut self) -> Result<usize, Fatal> {
-        let (is_produce, arrived) =
-            (self.frames.peek()?.is_some_and(api::is_produce), Instant::now());
+    async fn handle(&mut self, arrived: Instant) -> Result<usize, Fatal> {
+        let is_produce = self.frames.peek()?.is_some_and(api::is_produce);
         if !is_produce || self.waiting.len() >= MAX_WAITING_PRODUCES {
             self.answer_all().await?;
         }
@@ -142,22 +148,21 @@ impl Connection {
             return Err(Fatal::UserDeleted);
         }
         let request = self.frames.peek()?.expect("the caller found a request");
-        let ((header, body), size_bytes) = (Header::read(request)?, request.len());
-        let responses = &self.broker.budgets.responses;
+        let (size_bytes, responses) = (request.len(), &self.broker.budgets.responses);
+        let pace = Pace::new(self.broker.budgets.wide_answers.clone(), arrived);
         if is_produce {
-            self.broker.shard.uncongested().await;
-            if let Some(produced) =
-                api::produce(&self.broker, &self.login.principal, &header, body)?
-            {
+            let (request, _loan) = self.frames.take(size_bytes);
+            let producing = api::produce(&self.broker, &self.login.principal, &pace, request);
+            if let Some(produced) = Box::pin(producing).await? {
                 self.waiting.push_back(Waiting {
                     _loan: responses.charge(produced.size_bytes()),
                     produced,
                     arrived,
                 });
             }
-            self.frames.advance(size_bytes);
             return Ok(size_bytes);
         }
+        let (header, body) = Header::read(request)?;
         let given_up = async {
             loop {
                 tokio::time::sleep(PATIENCE).await;
@@ -179,6 +184,7 @@ impl Connection {
             &self.broker,
             &mut self.login,
             &mut self.session,
+            &pace,
             &header,
             body,
         ));
@@ -187,6 +193,7 @@ impl Connection {
             response = answer => response?,
             cause = given_up => return Err(cause),
         };
+        drop(pace);
         self.broker.traffic().record(header.name(), arrived.elapsed());
         self.frames.advance(size_bytes);
         let _loan = responses.charge(response.iter().map(|part| part.len()).sum());

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::time::{Instant, timeout_at};
 
 use crate::budget::{Budget, Loan};
@@ -70,6 +71,17 @@ impl Frames {
             .and_then(|wanted| self.buffer.get(self.start + SIZE_BYTES..self.start + wanted)))
     }
 
+    /// Takes the request that [`Frames::peek`] returned. A large one is not copied, and comes with
+    /// its memory.
+    pub(crate) fn take(&mut self, request_bytes: usize) -> (Bytes, Option<Loan>) {
+        let request = self.start + SIZE_BYTES..self.start + SIZE_BYTES + request_bytes;
+        self.start = request.end;
+        match self.large.take() {
+            Some((loan, _)) => (Bytes::from(self.move_to(SMALL_BYTES)).slice(request), Some(loan)),
+            None => (Bytes::copy_from_slice(&self.buffer[request]), None),
+        }
+    }
+
     /// Passes over the request that [`Frames::peek`] returned.
     pub(crate) fn advance(&mut self, request_bytes: usize) {
         self.start += SIZE_BYTES + request_bytes;
@@ -78,10 +90,12 @@ impl Frames {
         }
     }
 
-    fn move_to(&mut self, capacity: usize) {
+    /// Returns the old buffer.
+    fn move_to(&mut self, capacity: usize) -> Vec<u8> {
         let mut buffer = Vec::with_capacity(capacity);
         buffer.extend_from_slice(&self.buffer[self.start..]);
-        (self.buffer, self.start) = (buffer, 0);
+        self.start = 0;
+        std::mem::replace(&mut self.buffer, buffer)
     }
 
     /// Reads more, when no whole request is there. Returns false once the client has closed its

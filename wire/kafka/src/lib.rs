@@ -13,6 +13,7 @@ mod frames;
 pub mod fuzz;
 mod listener;
 mod login;
+mod pace;
 mod refusal;
 mod shape;
 mod socket;

@@ -19,6 +19,15 @@ pub(crate) struct Refusal {
 }
 
 impl Refusal {
+    /// For what may or may not have been done. Clients take a storage error to mean that it has not.
+    pub(crate) const IN_DOUBT: Code = Code::RequestTimedOut;
+
+    /// For a request that any broker may be sent. Clients wait and send it again, which they do not
+    /// all do after `NOT_COORDINATOR`.
+    pub(crate) fn not_yet(error: Unavailable) -> Refusal {
+        Refusal::new(Code::CoordinatorLoadInProgress, error)
+    }
+
     pub(crate) fn new(code: Code, message: impl ToString) -> Refusal {
         let mut message = message.to_string();
         // It may quote a client, and must fit a Kafka string.
@@ -104,11 +113,15 @@ impl From<AppendError> for Refusal {
             AppendError::Batch(BatchError::Corrupt(_) | BatchError::Undecodable(_)) => {
                 Code::CorruptMessage
             }
-            AppendError::Batch(_) | AppendError::MissingKey { .. } | AppendError::Reported(_) => {
-                Code::InvalidRecord
-            }
+            AppendError::Batch(_)
+            | AppendError::MissingKey { .. }
+            | AppendError::TooManyHeaders { .. }
+            | AppendError::Reported(_) => Code::InvalidRecord,
             AppendError::Unavailable(_) | AppendError::DiskFull => Code::KafkaStorageError,
-            AppendError::TooLarge { .. } => Code::MessageTooLarge,
+            AppendError::TooLarge { .. } | AppendError::EventTooLarge { .. } => {
+                Code::MessageTooLarge
+            }
+            AppendError::WrongProducer => Code::InvalidProducerIdMapping,
             AppendError::TimestampOutOfRange { .. } | AppendError::ClaimsLogAppendTime => {
                 Code::InvalidTimestamp
             }
@@ -158,6 +171,7 @@ impl From<CatalogError> for Refusal {
             CatalogError::UnknownTopic(_) | CatalogError::UnknownTable(_) => {
                 Code::UnknownTopicOrPartition
             }
+            CatalogError::InDoubt(_) => Refusal::IN_DOUBT,
             CatalogError::Exists(_) => Code::TopicAlreadyExists,
             CatalogError::InvalidName { .. } => Code::InvalidTopicException,
             CatalogError::InvalidPartitions(_) | CatalogError::NoPartitionCount => {

@@ -73,6 +73,9 @@ pub(super) async fn list_acls(scope: Scope) -> Answer<Vec<Rule>> {
 pub(super) async fn add_acls(scope: Scope, Body(rules): Body<Vec<Rule>>) -> Answer<Vec<Rule>> {
     scope.rights().check_cluster(Operation::Alter)?;
     let acls = parse(rules)?;
+    if acls.iter().any(|acl| !acl.deny) {
+        scope.check_not_by_token()?;
+    }
     let added = acls.iter().map(Rule::from).collect();
     scope
         .change(|catalog, view, _, _| {
@@ -87,6 +90,9 @@ pub(super) async fn add_acls(scope: Scope, Body(rules): Body<Vec<Rule>>) -> Answ
 pub(super) async fn remove_acls(scope: Scope, Body(rules): Body<Vec<Rule>>) -> Answer<Vec<Rule>> {
     scope.rights().check_cluster(Operation::Alter)?;
     let acls = parse(rules)?;
+    if acls.iter().any(|acl| acl.deny) {
+        scope.check_not_by_token()?;
+    }
     let removed = scope
         .change(move |catalog, view, _, _| catalog.remove_acls(view, |acl| acls.contains(acl)))
         .await?;

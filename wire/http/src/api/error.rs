@@ -93,7 +93,7 @@ impl From<CatalogError> for ApiError {
             | UnknownUser(_) | UnknownAccessKey(_) | NoExpansion(_) => StatusCode::NOT_FOUND,
             CatalogError::Denied(_) => StatusCode::FORBIDDEN,
             Exists(_) => StatusCode::CONFLICT,
-            Storage(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Storage(_) | CatalogError::InDoubt(_) => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };
         ApiError::new(status, error)
@@ -115,9 +115,15 @@ impl From<GroupError> for ApiError {
 impl From<AppendError> for ApiError {
     fn from(error: AppendError) -> ApiError {
         let status = match error {
-            AppendError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            AppendError::Unavailable(_) => {
+                let message =
+                    format!("the events or rows may or may not have been stored: {error}");
+                return ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message);
+            }
             AppendError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
-            AppendError::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            AppendError::TooLarge { .. } | AppendError::EventTooLarge { .. } => {
+                StatusCode::PAYLOAD_TOO_LARGE
+            }
             _ => StatusCode::BAD_REQUEST,
         };
         ApiError::new(status, error)

@@ -50,6 +50,7 @@ pub(crate) fn routes(server: &Server) -> (Router<Server>, Router<Server>) {
         .routes(routes!(views::change_view, views::delete_view))
         .routes(routes!(cluster::describe_cluster))
         .routes(routes!(users::log_in))
+        .routes(routes!(users::log_out))
         .routes(routes!(users::list_users, users::create_user))
         .routes(routes!(users::change_user, users::delete_user))
         .routes(routes!(users::create_access_key))

@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use axum::Json;
+use bytes::Bytes;
 use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use stoa_engine::access::Operation;
 use stoa_engine::batch::{BatchBuilder, Event};
+use stoa_engine::catalog::Table;
 use stoa_engine::ids::{Offset, PartitionId};
 use stoa_engine::shard::AppendError;
 use utoipa::ToSchema;
 
 use super::encoding::Encoding;
 use super::error::{Answer, ApiError};
-use super::request::{Body, Scope};
+use super::request::{RawBody, Scope};
 
 /// In one request.
 const MAX_EVENTS: usize = 100_000;
@@ -88,8 +90,23 @@ pub(super) struct Produced {
 ///
 /// Events without a key stay together, and so in order.
 #[utoipa::path(post, path = "/topics/{name}/events", request_body = Produce, responses((status = 200, body = Produced)))]
-pub(super) async fn produce(scope: Scope, Body(body): Body<Produce>) -> Answer<Produced> {
-    let (topic, count) = (scope.table(Operation::Write)?, body.events.len());
+pub(super) async fn produce(scope: Scope, body: RawBody) -> Answer<Produced> {
+    let (topic, RawBody { bytes, _turn }) = (scope.table(Operation::Write)?, body);
+    let (table, permit_bytes) = (topic.clone(), 3 * bytes.len());
+    let encode = move || {
+        let body: Produce = RawBody::parse(&bytes)?;
+        drop(bytes);
+        Ok::<_, ApiError>((body.events.len(), batches_of(&table, body)?))
+    };
+    let (produced, batches) = match _turn {
+        Some(_) => scope.engine().offload_with_memory(permit_bytes, |_permit| encode()).await?,
+        None => encode()?,
+    };
+    scope.engine().append(&topic, batches).await?;
+    Ok(Json(Produced { produced }))
+}
+
+fn batches_of(topic: &Table, body: Produce) -> Result<Vec<(PartitionId, Bytes)>, ApiError> {
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let mut batches = BTreeMap::<PartitionId, Vec<(BatchBuilder, Offset)>>::new();
     for (index, event) in body.events.into_iter().enumerate() {
@@ -135,6 +152,5 @@ pub(super) async fn produce(scope: Scope, Body(body): Body<Produce>) -> Answer<P
     let finished = batches.into_iter().flat_map(|(partition, all)| {
         all.into_iter().map(move |(batch, _)| (partition, batch.finish().into()))
     });
-    scope.engine().append(&topic, finished.collect()).await?;
-    Ok(Json(Produced { produced: count }))
+    Ok(finished.collect())
 }

@@ -6,7 +6,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::Json;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stoa_engine::access::Operation;
 use stoa_engine::catalog::Table;
@@ -16,7 +18,7 @@ use stoa_engine::shard::PartitionError;
 use utoipa::ToSchema;
 
 use super::encoding::Encoding;
-use super::error::{Answer, ApiError};
+use super::error::ApiError;
 use super::request::{Body, Scope};
 
 /// Of the events in one answer, unless the first is larger.
@@ -67,7 +69,7 @@ struct Header {
 ///
 /// An offset outside a partition stands for its nearest end.
 #[utoipa::path(post, path = "/topics/{name}/read", request_body = Read, responses((status = 200, body = Page)))]
-pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Answer<Page> {
+pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Result<Response, ApiError> {
     let topic = scope.table(Operation::Read)?;
     let mut next = body.from.unwrap_or_else(|| {
         topic.partitions().map(|(partition, _)| (partition, Offset(0))).collect()
@@ -90,6 +92,7 @@ pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Answer<Pag
         let first = RandomState::new().hash_one(()) as usize % readers.len();
         readers.rotate_left(first);
     }
+    let turn = scope.server.pages_of_events.clone().acquire_owned().await;
     let answer = scope.engine().offload(move || {
         let (mut events, mut size_bytes, mut at_end) = (Vec::new(), 0, true);
         for reader in readers {
@@ -110,9 +113,15 @@ pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Answer<Pag
                 break;
             }
         }
-        Ok(Json(Page { events, next, at_end }))
+        let json =
+            serde_json::to_vec(&Page { events, next, at_end }).expect("a page is plain data");
+        Ok::<_, ApiError>((Bytes::from(json), turn))
     });
-    answer.await
+    // It counts as working memory until the client has read it.
+    let (json, _turn) = answer.await?;
+    let json =
+        scope.engine().offload_with_memory(json.len(), |permit| permit.attach_to(json)).await;
+    Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
 }
 
 /// Readers for the partitions that have something after `next`, which is brought into their range.

@@ -5,10 +5,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
 use axum::{Json, RequestExt};
-use bytes::Bytes;
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use stoa_engine::access::{Denied, Operation, Principal, Rights};
@@ -18,10 +17,12 @@ use stoa_engine::catalog::{
 use stoa_engine::clock::Clock;
 use stoa_engine::host::Engine;
 use stoa_engine::ids::ViewId;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
 use super::error::ApiError;
 use crate::Server;
+use crate::login::Proof;
 
 /// How many bodies of more than [`LARGE_BODY_BYTES`] are read at a time.
 pub(crate) const MAX_LARGE_BODIES: usize = 2;
@@ -38,7 +39,31 @@ impl<T: DeserializeOwned> FromRequest<Server> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, server: &Server) -> Result<Body<T>, ApiError> {
+        let RawBody { bytes, _turn } = RawBody::from_request(request, server).await?;
+        RawBody::parse(&bytes).map(Body)
+    }
+}
+
+/// A JSON body that has not been parsed. While a large one lives, it keeps its turn.
+pub(crate) struct RawBody {
+    pub(super) bytes: Vec<u8>,
+    pub(super) _turn: Option<OwnedSemaphorePermit>,
+}
+
+impl RawBody {
+    pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
+        let parsed = Json::from_bytes(bytes);
+        Ok(parsed.map_err(|fault| ApiError::new(fault.status(), fault.body_text()))?.0)
+    }
+}
+
+impl FromRequest<Server> for RawBody {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, server: &Server) -> Result<RawBody, ApiError> {
         let (parts, body) = request.with_limited_body().into_parts();
+        let stated = parts.headers.get(header::CONTENT_LENGTH);
+        let stated_bytes = stated.and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
         let (mut pieces, mut bytes, mut turn) = (body.into_data_stream(), Vec::new(), None);
         let mut deadline = Instant::now() + SMALL_BODY_TIME;
         let too_slow =
@@ -48,15 +73,21 @@ impl<T: DeserializeOwned> FromRequest<Server> for Body<T> {
                 piece.map_err(|error| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, error))?;
             bytes.extend_from_slice(&piece);
             if bytes.len() > LARGE_BODY_BYTES && turn.is_none() {
-                turn = server.large_bodies.acquire().await.ok();
+                // Together they stay within the share for requests.
+                let share_bytes = server.engine.memory().requests;
+                let whole_bytes = stated_bytes.unwrap_or(share_bytes).min(share_bytes);
+                let turns = (whole_bytes * MAX_LARGE_BODIES).div_ceil(share_bytes).max(1);
+                turn = server.large_bodies.clone().acquire_many_owned(turns as u32).await.ok();
+                bytes.reserve_exact(whole_bytes.saturating_sub(bytes.len()));
                 deadline = Instant::now() + LARGE_BODY_GRACE;
             }
             deadline += Duration::from_secs_f64(piece.len() as f64 / SLOWEST_BYTES_PER_SECOND);
         }
-        let read =
-            Json::from_request(Request::from_parts(parts, Bytes::from(bytes).into()), server).await;
-        let Json(body) = read.map_err(|fault| ApiError::new(fault.status(), fault.body_text()))?;
-        Ok(Body(body))
+        // This checks only the content type.
+        let typed =
+            Json::<()>::from_request(Request::from_parts(parts, "null".into()), server).await;
+        let _ = typed.map_err(|fault| ApiError::new(fault.status(), fault.body_text()))?;
+        Ok(RawBody { bytes, _turn: turn })
     }
 }
 
@@ -66,6 +97,8 @@ pub(crate) struct Scope {
     /// As it was at the login, and as it is once the body has arrived.
     view: (Arc<View>, OnceLock<Arc<View>>),
     pub(super) principal: Principal,
+    /// `None` for a client that has not logged in.
+    pub(super) proof: Option<Proof>,
     /// `{name}` in the path.
     pub(super) name: String,
     /// The path's other names.
@@ -81,7 +114,14 @@ impl FromRequestParts<Server> for Scope {
         let known = parts.extensions.remove().zip(parts.extensions.remove());
         let (view, principal) = known.expect("the login comes before every route");
         let name = path.remove("name").unwrap_or_default();
-        Ok(Scope { server: server.clone(), view: (view, OnceLock::new()), principal, name, path })
+        Ok(Scope {
+            server: server.clone(),
+            view: (view, OnceLock::new()),
+            principal,
+            proof: parts.extensions.remove(),
+            name,
+            path,
+        })
     }
 }
 
@@ -118,6 +158,15 @@ impl Scope {
             _ if !self.server.access.login_required => Ok(()),
             Ok(home) => home.rights(&self.principal).check_server_admin(),
             Err(_) => Err(Denied::NotAdmin(DEFAULT_VIEW.into())),
+        }
+    }
+
+    /// For whatever gives somebody access that outlasts the sender's token.
+    pub(super) fn check_not_by_token(&self) -> Result<(), ApiError> {
+        let advice = "a token cannot give lasting access; send the password, with HTTP Basic";
+        match self.proof {
+            Some(Proof::Token(_)) => Err(ApiError::new(StatusCode::FORBIDDEN, advice)),
+            Some(Proof::Password) | None => Ok(()),
         }
     }
 

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::Deleted;
 use super::error::{Answer, ApiError, Created};
 use super::request::{Body, Scope};
-use crate::login::{ByPassword, FirstAdmin};
+use crate::login::{FirstAdmin, Proof};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -47,7 +47,7 @@ pub(super) struct AccessKey {
 #[derive(Serialize, ToSchema)]
 pub(super) struct Session {
     user: Option<String>,
-    /// For `Authorization: Bearer`. It lasts a day.
+    /// For `Authorization: Bearer`. It lasts a day, or until it is logged out.
     token: Option<String>,
 }
 
@@ -74,17 +74,32 @@ impl Scope {
 
 /// Trade a password for a token
 #[utoipa::path(post, path = "/login", responses((status = 200, body = Session)))]
-pub(super) async fn log_in(
-    scope: Scope,
-    password: Option<Extension<ByPassword>>,
-) -> Answer<Session> {
+pub(super) async fn log_in(scope: Scope) -> Answer<Session> {
     let catalog = scope.engine().catalog();
     let home = catalog.view(scope.principal.view())?;
     let user = scope.principal.user().map(|name| home.user(name)).transpose()?;
     Ok(Json(Session {
         user: user.map(|user| user.name.clone()),
-        token: password.and(user).map(|user| scope.engine().token_for(user)),
+        token: user
+            .filter(|_| matches!(scope.proof, Some(Proof::Password)))
+            .map(|user| scope.engine().token_for(user)),
     }))
+}
+
+/// End the token that this request is sent with
+#[utoipa::path(post, path = "/logout", responses((status = 200, body = Session)))]
+pub(super) async fn log_out(scope: Scope) -> Answer<Session> {
+    let (Some(Proof::Token(token)), Some(name)) = (scope.proof.clone(), scope.principal.user())
+    else {
+        let advice = "only a token can be ended; send it as `Authorization: Bearer TOKEN`";
+        return Err(ApiError::new(StatusCode::FORBIDDEN, advice));
+    };
+    let (home, name) = (scope.principal.view(), name.to_owned());
+    let ended = scope.engine().change_catalog(move |catalog, clock| {
+        catalog.user_mut(home, &name).map(|user| user.end_token(&token, clock.wall_ms()))
+    });
+    ended.await?;
+    Ok(Json(Session { user: None, token: None }))
 }
 
 /// List the users. Only admins see more than themselves
@@ -106,6 +121,7 @@ pub(super) async fn create_user(
         Some(_) if body.admin => {}
         Some(_) => return Err(ApiError::invalid("the first user must be an admin; add --admin")),
     }
+    scope.check_not_by_token()?;
     let user =
         scope.engine().offload(move || User::new(&body.name, &body.password, body.admin)).await?;
     let details = UserDetails::from(&user);
@@ -129,6 +145,7 @@ pub(super) async fn create_user(
 #[utoipa::path(patch, path = "/users/{name}", request_body = UserChange, responses((status = 200, body = UserDetails)))]
 pub(super) async fn change_user(scope: Scope, Body(body): Body<UserChange>) -> Answer<UserDetails> {
     scope.check_self_or_admin(&scope.name)?;
+    scope.check_not_by_token()?;
     let changed = scope.change(move |catalog, view, name, _| {
         let user = catalog.user_mut(view, name)?;
         user.set_password(&body.password).map(|()| UserDetails::from(&*user))
@@ -166,6 +183,7 @@ fn check_has_admin(catalog: &Catalog, view: ViewId) -> Result<(), CatalogError> 
 #[utoipa::path(post, path = "/users/{name}/keys", responses((status = 201, body = AccessKey)))]
 pub(super) async fn create_access_key(scope: Scope) -> Created<AccessKey> {
     scope.check_self_or_admin(&scope.name)?;
+    scope.check_not_by_token()?;
     let (access_key, secret_key) = scope
         .change(|catalog, view, name, _| catalog.user_mut(view, name)?.create_access_key())
         .await?;

@@ -31,8 +31,9 @@ pub(super) async fn handle(
         .v3_and_below_topics
         .iter()
         .flat_map(|topic| topic.partitions.iter().map(|partition| find(&topic.name, *partition)));
-    let outcome = match (&id, wanted.collect()) {
-        (Ok(id), Ok(partitions)) => {
+    let outcome = match (&id, call.pace.collect(wanted.map(Result::ok)).await.into_iter().collect())
+    {
+        (Ok(id), Some(partitions)) => {
             let producer =
                 producer(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch);
             let added = call
@@ -48,16 +49,19 @@ pub(super) async fn handle(
         }
         _ => Err(Refusal::new(Code::OperationNotAttempted, "another partition was refused")),
     };
-    let topics = request.v3_and_below_topics.iter().map(|topic| {
+    let mut topics = Vec::new();
+    for topic in &request.v3_and_below_topics {
         let partitions = topic.partitions.iter().map(|partition| {
             let code = find(&topic.name, *partition).and(outcome.clone()).code();
             AddPartitionsToTxnPartitionResult::default()
                 .with_partition_index(*partition)
                 .with_partition_error_code(code)
         });
-        AddPartitionsToTxnTopicResult::default()
-            .with_name(topic.name.clone())
-            .with_results_by_partition(partitions.collect())
-    });
-    AddPartitionsToTxnResponse::default().with_results_by_topic_v3_and_below(topics.collect())
+        topics.push(
+            AddPartitionsToTxnTopicResult::default()
+                .with_name(topic.name.clone())
+                .with_results_by_partition(call.pace.collect(partitions).await),
+        );
+    }
+    AddPartitionsToTxnResponse::default().with_results_by_topic_v3_and_below(topics)
 }

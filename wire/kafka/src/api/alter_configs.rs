@@ -8,7 +8,7 @@ use stoa_engine::access::Operation::AlterConfigs;
 use stoa_engine::catalog::{Catalog, SettingChange, TableName};
 use stoa_engine::ids::ViewId;
 
-use super::call::{Call, repeated};
+use super::call::Call;
 use super::describe_configs::{TOPIC, permit, settings};
 use crate::refusal::{Outcome, Refusal};
 
@@ -18,7 +18,7 @@ pub(super) const SHAPE: &str = "[1 s [s s]] 1";
 pub(super) async fn handle(call: &Call<'_>, request: AlterConfigsRequest) -> AlterConfigsResponse {
     let view = call.view;
     let outcomes = call.change_each(
-        request.resources.clone(),
+        call.pace.collect(request.resources.iter().cloned()).await,
         request.validate_only,
         |resource| permit(call, AlterConfigs, resource.resource_type, &resource.resource_name),
         move |catalog, _, resource| {
@@ -45,7 +45,7 @@ pub(super) async fn handle(call: &Call<'_>, request: AlterConfigsRequest) -> Alt
             .with_resource_type(resource.resource_type)
             .with_resource_name(resource.resource_name)
     });
-    AlterConfigsResponse::default().with_responses(responses.collect())
+    AlterConfigsResponse::default().with_responses(call.pace.collect(responses).await)
 }
 
 pub(super) fn apply(
@@ -56,7 +56,8 @@ pub(super) fn apply(
     change: &SettingChange,
 ) -> Result<(), Refusal> {
     settings(catalog.view(view)?, kind, name)?;
-    if !repeated(change.values.iter().map(|(name, _)| name)).is_empty() {
+    let mut seen = foldhash::HashSet::default();
+    if !change.values.iter().all(|(name, _)| seen.insert(name)) {
         return Err(Refusal::invalid("a setting is named twice"));
     }
     Ok(if kind == TOPIC {

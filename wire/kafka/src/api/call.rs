@@ -12,12 +12,15 @@ use stoa_engine::access::{CLUSTER_NAME, Operation, Principal, Resource};
 use stoa_engine::catalog::{Catalog, Table};
 use stoa_engine::clock::Clock;
 use stoa_engine::groups::{Answer, Client, GroupError};
-use stoa_engine::ids::{PartitionId, Producer, ProducerId, TableId, TablePartition, ViewName};
+use stoa_engine::ids::{
+    Epoch, PartitionId, Producer, ProducerId, TableId, TablePartition, ViewName,
+};
 use stoa_engine::shard::{Shard, Unavailable};
 
 use super::acls::operation_bits;
 use crate::broker::Broker;
 use crate::codec::text;
+use crate::pace::Pace;
 use crate::refusal::Refusal;
 
 pub(super) struct Call<'a> {
@@ -25,6 +28,7 @@ pub(super) struct Call<'a> {
     pub(super) version: i16,
     pub(super) client_id: &'a [u8],
     pub(super) principal: &'a Principal,
+    pub(super) pace: &'a Pace,
 }
 
 impl Deref for Call<'_> {
@@ -98,7 +102,13 @@ impl Call<'_> {
         Ok(self.shard.commit(|shard| work(shard, &group)).await.map_err(GroupError::from)??)
     }
 
-    /// The same, for an operation that may wait for the group's other members.
+    /// Waits until all that was done in several turns is durable. The first was in `epoch`.
+    pub(super) async fn commit_since(&self, epoch: Epoch) -> Result<(), Unavailable> {
+        let is_same_life = self.shard.commit(|shard| shard.epoch() == epoch).await?;
+        is_same_life.then_some(()).ok_or(Unavailable(self.id))
+    }
+
+    /// Like [`Call::in_group`], for an operation that may wait for the group's other members.
     pub(super) async fn with_members<T>(
         &self,
         work: impl FnOnce(&mut Shard) -> Answer<T>,
@@ -118,7 +128,8 @@ impl Call<'_> {
         change: impl Fn(&mut Catalog, &dyn Clock, &Item) -> Result<T, Refusal> + Clone + Send + 'static,
     ) -> Vec<Result<T, Refusal>> {
         let (count, engine) = (items.len(), self.engine.clone());
-        let items: Vec<_> = items.into_iter().map(|item| permit(&item).map(|()| item)).collect();
+        let items =
+            self.pace.collect(items.into_iter().map(|item| permit(&item).map(|()| item))).await;
         let each = move |catalog: &mut Catalog, clock: &dyn Clock| {
             Ok(items.into_iter().map(|item| change(catalog, clock, &item?)).collect())
         };
@@ -126,15 +137,30 @@ impl Call<'_> {
             true => self.engine.offload(move || engine.rehearse(each)).await,
             false => engine.change_catalog(each).await,
         };
-        outcomes
-            .map_err(Refusal::from)
-            .unwrap_or_else(|refusal| (0..count).map(|_| Err(refusal.clone())).collect())
+        match outcomes.map_err(Refusal::from) {
+            Ok(each) => each,
+            Err(refusal) => self.pace.collect((0..count).map(|_| Err(refusal.clone()))).await,
+        }
     }
 
     /// For a listing of what the shard has, which must not come back empty from a node that lacks it.
     pub(super) fn list<T>(&self, list: impl FnOnce(&Shard) -> T) -> Result<T, Refusal> {
         let listed = self.shard.with(|shard| shard.is_served().then(|| list(shard)));
-        Ok(listed.ok_or(GroupError::Unavailable(Unavailable(self.id)))?)
+        listed.ok_or_else(|| Refusal::not_yet(Unavailable(self.id)))
+    }
+
+    /// The keys that occur more than once.
+    pub(super) async fn repeated<K: Eq + Hash + Clone>(
+        &self,
+        keys: impl Iterator<Item = K>,
+    ) -> HashSet<K> {
+        let mut seen = HashSet::with_capacity_and_hasher(keys.size_hint().0, Default::default());
+        let mut twice = HashSet::default();
+        for key in keys {
+            twice.extend(seen.replace(key));
+            self.pace.step().await;
+        }
+        twice
     }
 
     /// Waits while answers that nobody has read use up their share of memory.
@@ -168,14 +194,8 @@ pub(super) fn distinct<T, K: Eq + Hash>(
     items: Vec<T>,
     key: impl Fn(&T) -> K,
 ) -> impl Iterator<Item = T> {
-    let mut seen = HashSet::default();
+    let mut seen = HashSet::with_capacity_and_hasher(items.len(), Default::default());
     items.into_iter().filter(move |item| seen.insert(key(item)))
-}
-
-/// The keys that occur more than once.
-pub(super) fn repeated<K: Eq + Hash + Clone>(keys: impl Iterator<Item = K>) -> HashSet<K> {
-    let mut seen = HashSet::default();
-    keys.filter(|key| !seen.insert(key.clone())).collect()
 }
 
 /// Groups partitions that are in order by their table.

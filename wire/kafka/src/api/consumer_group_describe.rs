@@ -59,7 +59,7 @@ pub(super) async fn handle(
             .with_members(members.collect())
             .with_authorized_operations(allowed)
     });
-    ConsumerGroupDescribeResponse::default().with_groups(groups.collect())
+    ConsumerGroupDescribeResponse::default().with_groups(call.pace.collect(groups).await)
 }
 
 fn find(call: &Call<'_>, name: &str) -> Result<GroupDescription, Refusal> {

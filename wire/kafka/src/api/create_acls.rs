@@ -26,7 +26,7 @@ pub(super) async fn handle(call: &Call<'_>, request: CreateAclsRequest) -> Creat
     });
     let view = call.view;
     let outcomes = call.change_each(
-        wanted.collect(),
+        call.pace.collect(wanted).await,
         false,
         |_| call.check_cluster(Alter),
         move |catalog, _, acl| {
@@ -40,5 +40,5 @@ pub(super) async fn handle(call: &Call<'_>, request: CreateAclsRequest) -> Creat
             .with_error_code(outcome.code())
             .with_error_message(outcome.message())
     });
-    CreateAclsResponse::default().with_results(results.collect())
+    CreateAclsResponse::default().with_results(call.pace.collect(results).await)
 }

@@ -25,5 +25,5 @@ pub(super) async fn handle(
         });
         CreatePartitionsTopicResult::default().with_name(wanted.name).with_error_code(outcome.code()).with_error_message(outcome.message())
     });
-    CreatePartitionsResponse::default().with_results(results.collect())
+    CreatePartitionsResponse::default().with_results(call.pace.collect(results).await)
 }

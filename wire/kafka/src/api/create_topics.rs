@@ -14,7 +14,7 @@ use stoa_engine::catalog::{Catalog, SettingChange, Table, TableName};
 use stoa_engine::clock::Clock;
 use stoa_engine::ids::ViewId;
 
-use super::call::{Call, distinct, repeated, uuid};
+use super::call::{Call, distinct, uuid};
 use super::describe_configs::{DEFAULT_SOURCE, TOPIC_SOURCE};
 use crate::codec::text;
 use crate::refusal::{Outcome, Refusal};
@@ -23,8 +23,8 @@ pub(super) const VERSIONS: RangeInclusive<i16> = 2..=7;
 pub(super) const SHAPE: &str = "[s 6 [4 {4}] [s s]] 5";
 
 pub(super) async fn handle(call: &Call<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
-    let twice = repeated(request.topics.iter().map(|topic| topic.name.clone()));
-    let wanted: Vec<_> = distinct(request.topics, |topic| topic.name.clone()).collect();
+    let twice = call.repeated(request.topics.iter().map(|topic| topic.name.clone())).await;
+    let wanted = call.pace.collect(distinct(request.topics, |topic| topic.name.clone())).await;
     let (names, view): (Vec<_>, _) =
         (wanted.iter().map(|topic| topic.name.clone()).collect(), call.view);
     let outcomes = call.change_each(
@@ -63,7 +63,7 @@ pub(super) async fn handle(call: &Call<'_>, request: CreateTopicsRequest) -> Cre
             .with_replication_factor(1)
             .with_configs(Some(configs.collect()))
     });
-    CreateTopicsResponse::default().with_topics(results.collect())
+    CreateTopicsResponse::default().with_topics(call.pace.collect(results).await)
 }
 
 pub(super) fn permit(call: &Call<'_>, topic: &str) -> Result<(), Refusal> {

@@ -56,5 +56,5 @@ pub(super) async fn handle(call: &Call<'_>, request: DeleteAclsRequest) -> Delet
             .with_error_message(outcome.message())
             .with_matching_acls(removed.collect())
     });
-    DeleteAclsResponse::default().with_filter_results(results.collect())
+    DeleteAclsResponse::default().with_filter_results(call.pace.collect(results).await)
 }

@@ -21,33 +21,30 @@ pub(super) async fn handle(
     call: &Call<'_>,
     request: DeleteRecordsRequest,
 ) -> DeleteRecordsResponse {
-    let found: Vec<_> =
-        request.topics.iter().map(|wanted| call.topic(Delete, &wanted.name)).collect();
-    let mut starts = Vec::new();
-    let committed = call.shard.commit(|shard| {
-        for (wanted, topic) in request.topics.iter().zip(found) {
-            starts.extend(wanted.partitions.iter().map(|wanted| {
-                let before = (wanted.offset != HIGH_WATERMARK).then_some(Offset(wanted.offset));
-                Ok(shard.delete_records(
-                    &*topic.clone()?,
-                    PartitionId(wanted.partition_index),
-                    before,
-                )?)
-            }));
-        }
-    });
-    let (committed, mut starts) = (committed.await, starts.into_iter());
-    let topics = request.topics.into_iter().map(|wanted| {
-        let partitions = wanted.partitions.iter().zip(&mut starts).map(|(wanted, start)| {
-            let outcome = committed.map_err(Refusal::from).and(start);
+    let (began, mut starts) = (call.shard.with(|shard| shard.epoch()), Vec::new());
+    for wanted in &request.topics {
+        let topic = call.topic(Delete, &wanted.name);
+        let each = wanted.partitions.iter().map(|wanted| {
+            let before = (wanted.offset != HIGH_WATERMARK).then_some(Offset(wanted.offset));
+            let (topic, partition) = (topic.clone()?, PartitionId(wanted.partition_index));
+            Ok(call.shard.with(|shard| shard.delete_records(&topic, partition, before))?)
+        });
+        starts.push(call.pace.collect(each).await);
+    }
+    let (committed, mut topics) = (call.commit_since(began).await, Vec::new());
+    for (wanted, starts) in request.topics.into_iter().zip(starts) {
+        let partitions = wanted.partitions.iter().zip(starts).map(|(wanted, start)| {
+            let outcome =
+                committed.map_err(|error| Refusal::new(Refusal::IN_DOUBT, error)).and(start);
             DeleteRecordsPartitionResult::default()
                 .with_partition_index(wanted.partition_index)
                 .with_error_code(outcome.code())
                 .with_low_watermark(outcome.map_or(-1, |start| start.0))
         });
-        DeleteRecordsTopicResult::default()
-            .with_partitions(partitions.collect())
-            .with_name(wanted.name)
-    });
-    DeleteRecordsResponse::default().with_topics(topics.collect())
+        let partitions = call.pace.collect(partitions).await;
+        topics.push(
+            DeleteRecordsTopicResult::default().with_partitions(partitions).with_name(wanted.name),
+        );
+    }
+    DeleteRecordsResponse::default().with_topics(topics)
 }

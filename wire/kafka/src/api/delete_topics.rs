@@ -9,7 +9,7 @@ use stoa_engine::access::{Operation::Delete, Resource};
 use stoa_engine::catalog::TableName;
 use stoa_engine::ids::TableId;
 
-use super::call::{Call, distinct, repeated, topic_name, uuid};
+use super::call::{Call, distinct, topic_name, uuid};
 use crate::refusal::{Outcome, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 1..=6;
@@ -20,10 +20,12 @@ pub(super) async fn handle(call: &Call<'_>, request: DeleteTopicsRequest) -> Del
         .topic_names
         .into_iter()
         .map(|name| DeleteTopicState::default().with_name(Some(name)));
-    let wanted: Vec<_> =
-        named.chain(request.topics).map(|topic| (topic.name, topic.topic_id)).collect();
-    let (twice, view) = (repeated(wanted.iter().cloned()), call.view);
-    let wanted: Vec<_> = distinct(wanted, Clone::clone).collect();
+    let wanted: Vec<_> = call
+        .pace
+        .collect(named.chain(request.topics).map(|topic| (topic.name, topic.topic_id)))
+        .await;
+    let (twice, view) = (call.repeated(wanted.iter().cloned()).await, call.view);
+    let wanted = call.pace.collect(distinct(wanted, Clone::clone)).await;
     let catalog = call.catalog();
     let permit = |(name, id): &(Option<TopicName>, uuid::Uuid)| match (
         name,
@@ -56,5 +58,5 @@ pub(super) async fn handle(call: &Call<'_>, request: DeleteTopicsRequest) -> Del
             .with_error_code(outcome.code())
             .with_error_message(outcome.message())
     });
-    DeleteTopicsResponse::default().with_responses(results.collect())
+    DeleteTopicsResponse::default().with_responses(call.pace.collect(results).await)
 }

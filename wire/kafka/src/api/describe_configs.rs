@@ -88,7 +88,7 @@ pub(super) async fn handle(
             .with_resource_type(resource.resource_type)
             .with_resource_name(resource.resource_name)
     });
-    DescribeConfigsResponse::default().with_results(results.collect())
+    DescribeConfigsResponse::default().with_results(call.pace.collect(results).await)
 }
 
 fn describe(

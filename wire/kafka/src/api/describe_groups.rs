@@ -58,5 +58,5 @@ pub(super) async fn handle(
             .with_protocol_data(text(group.protocol))
             .with_members(members.collect())
     });
-    DescribeGroupsResponse::default().with_groups(groups.collect())
+    DescribeGroupsResponse::default().with_groups(call.pace.collect(groups).await)
 }

@@ -54,12 +54,14 @@ pub(super) async fn handle(
                 .with_partitions(partitions.collect()),
         )
     });
+    let mut topics = call.pace.collect(topics).await;
+    topics.retain(|topic| !topic.partitions.is_empty());
     let (directory, space) = (call.engine.directory(), call.engine.disk_space());
     let result = DescribeLogDirsResult::default()
         .with_log_dir(text(
             std::path::absolute(directory).as_deref().unwrap_or(directory).to_string_lossy(),
         ))
-        .with_topics(topics.filter(|topic| !topic.partitions.is_empty()).collect())
+        .with_topics(topics)
         .with_total_bytes(space.map_or(-1, |space| space.total_bytes as i64))
         .with_usable_bytes(space.map_or(-1, |space| space.free_bytes as i64));
     DescribeLogDirsResponse::default().with_results(vec![result])

@@ -20,7 +20,8 @@ pub(super) async fn handle(
     request: DescribeProducersRequest,
 ) -> DescribeProducersResponse {
     call.room_for_a_large_answer().await;
-    let topics = distinct(request.topics, |topic| topic.name.clone()).map(|wanted| {
+    let mut topics = Vec::new();
+    for wanted in distinct(request.topics, |topic| topic.name.clone()) {
         let topic = call.topic(Read, &wanted.name);
         let partitions =
             distinct(wanted.partition_indexes, |partition| *partition).map(|partition| {
@@ -44,7 +45,11 @@ pub(super) async fn handle(
                     .with_error_message(outcome.message())
                     .with_active_producers(producers.collect())
             });
-        TopicResponse::default().with_partitions(partitions.collect()).with_name(wanted.name)
-    });
-    DescribeProducersResponse::default().with_topics(topics.collect())
+        topics.push(
+            TopicResponse::default()
+                .with_partitions(call.pace.collect(partitions).await)
+                .with_name(wanted.name),
+        );
+    }
+    DescribeProducersResponse::default().with_topics(topics)
 }

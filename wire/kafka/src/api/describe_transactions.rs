@@ -45,5 +45,5 @@ pub(super) async fn handle(
             .with_producer_epoch(transaction.producer.epoch)
             .with_topics(topics.collect())
     });
-    DescribeTransactionsResponse::default().with_transaction_states(states.collect())
+    DescribeTransactionsResponse::default().with_transaction_states(call.pace.collect(states).await)
 }

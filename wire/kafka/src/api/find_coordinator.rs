@@ -39,8 +39,9 @@ pub(super) async fn handle(
         }
     };
     if call.version >= 4 {
-        return FindCoordinatorResponse::default()
-            .with_coordinators(request.coordinator_keys.into_iter().map(find).collect());
+        return FindCoordinatorResponse::default().with_coordinators(
+            call.pace.collect(request.coordinator_keys.into_iter().map(find)).await,
+        );
     }
     let Coordinator { node_id, host, port, error_code, error_message, .. } = find(request.key);
     FindCoordinatorResponse::default()

@@ -28,7 +28,7 @@ pub(super) async fn handle(
 ) -> IncrementalAlterConfigsResponse {
     let view = call.view;
     let outcomes = call.change_each(
-        request.resources.clone(),
+        call.pace.collect(request.resources.iter().cloned()).await,
         request.validate_only,
         |resource| permit(call, AlterConfigs, resource.resource_type, &resource.resource_name),
         move |catalog, _, resource| {
@@ -50,7 +50,7 @@ pub(super) async fn handle(
             .with_resource_type(resource.resource_type)
             .with_resource_name(resource.resource_name)
     });
-    IncrementalAlterConfigsResponse::default().with_responses(responses.collect())
+    IncrementalAlterConfigsResponse::default().with_responses(call.pace.collect(responses).await)
 }
 
 fn new_value(

@@ -39,11 +39,10 @@ async fn initialise(call: &Call<'_>, request: &InitProducerIdRequest) -> Result<
                 .init_transactional(&call.shard, &id, request.transaction_timeout_ms.into(), claims)
                 .await
         }
-        None => call.shard.with(|shard| {
-            Ok(shard
-                .check_available()
-                .map(|()| Producer { id: shard.new_producer_id(), epoch: 0 })?)
-        }),
+        None => {
+            let id = call.engine.new_producer_id(&call.shard).await.map_err(Refusal::not_yet)?;
+            Ok(Producer { id, epoch: 0 })
+        }
     };
     outcome.map_err(|error| Refusal::of_transaction(error, call.version >= 4))
 }

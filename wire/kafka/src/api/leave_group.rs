@@ -35,5 +35,7 @@ pub(super) async fn handle(call: &Call<'_>, request: LeaveGroupRequest) -> Leave
             .with_group_instance_id(member.group_instance_id)
             .with_error_code(code)
     });
-    LeaveGroupResponse::default().with_error_code(outcome.code()).with_members(members.collect())
+    LeaveGroupResponse::default()
+        .with_error_code(outcome.code())
+        .with_members(call.pace.collect(members).await)
 }

@@ -32,5 +32,5 @@ pub(super) async fn handle(call: &Call<'_>, request: ListGroupsRequest) -> ListG
             .with_protocol_type(text(group.protocol_type));
         wanted.then(|| listed.with_group_state(text(state)).with_group_type(text(kind)))
     });
-    ListGroupsResponse::default().with_error_code(code).with_groups(groups.collect())
+    ListGroupsResponse::default().with_error_code(code).with_groups(call.pace.collect(groups).await)
 }

@@ -14,7 +14,7 @@ use stoa_engine::catalog::Table;
 use stoa_engine::ids::{Epoch, PartitionId};
 use stoa_engine::read::Position;
 
-use super::call::{Call, repeated};
+use super::call::Call;
 use crate::refusal::{Outcome, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 1..=10;
@@ -30,7 +30,7 @@ pub(super) async fn handle(call: &Call<'_>, request: ListOffsetsRequest) -> List
     let all = request.topics.iter().flat_map(|topic| {
         topic.partitions.iter().map(|wanted| (&topic.name, wanted.partition_index))
     });
-    let (twice, mut topics) = (repeated(all), Vec::new());
+    let (twice, mut topics) = (call.repeated(all).await, Vec::new());
     for wanted in &request.topics {
         let (topic, mut partitions) = (call.topic(Describe, &wanted.name), Vec::new());
         for partition in &wanted.partitions {
@@ -51,7 +51,9 @@ pub(super) async fn handle(call: &Call<'_>, request: ListOffsetsRequest) -> List
                     found.filter(|_| call.version >= 4).map_or(-1, |found| found.epoch.0),
                 );
             partitions.push(answer);
+            call.pace.step().await;
         }
+        call.pace.step().await;
         topics.push(
             ListOffsetsTopicResponse::default()
                 .with_name(wanted.name.clone())

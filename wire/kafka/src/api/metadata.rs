@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
@@ -12,7 +13,7 @@ use stoa_engine::access::{CLUSTER_NAME, Operation::Describe, Resource};
 use stoa_engine::catalog::{SettingChange, Table, TableName};
 use stoa_engine::ids::TableId;
 
-use super::call::{Call, distinct, topic_name, uuid};
+use super::call::{Call, topic_name, uuid};
 use crate::broker::Leader;
 use crate::codec::text;
 use crate::refusal::{Outcome, Refusal};
@@ -28,30 +29,33 @@ pub(super) async fn handle(call: &Call<'_>, request: MetadataRequest) -> Metadat
     call.room_for_a_large_answer().await;
     let (view, leaders) = (call.view(), call.brokers());
     let with_operations = request.include_topic_authorized_operations;
-    let topics = match wanted {
-        None => view
-            .topics()
-            .filter(|topic| view.rights(call.principal).sees(topic))
-            .map(|topic| describe(call, &leaders, topic, with_operations))
-            .collect(),
-        Some(wanted) => {
-            let found = wanted.into_iter().map(|wanted| (find(call, &wanted), wanted)).collect();
-            let key = |(topic, wanted): &(Result<Arc<Table>, _>, MetadataRequestTopic)| {
-                topic
-                    .as_ref()
-                    .map(|topic| topic.id)
-                    .map_err(|_| (wanted.name.clone(), wanted.topic_id))
-            };
-            let answers = distinct(found, key).map(|(topic, wanted)| match &topic {
-                Ok(topic) => describe(call, &leaders, topic, with_operations),
-                Err(_) => MetadataResponseTopic::default()
+    let mut topics = Vec::new();
+    for topic in
+        view.topics().filter(|topic| wanted.is_none() && view.rights(call.principal).sees(topic))
+    {
+        topics.push(describe(call, &leaders, topic, with_operations).await);
+    }
+    // Each is told once, however often it is asked for.
+    let mut told =
+        HashSet::with_capacity_and_hasher(wanted.as_ref().map_or(0, Vec::len), Default::default());
+    for wanted in wanted.into_iter().flatten() {
+        let topic = find(call, &wanted);
+        let key = topic
+            .as_ref()
+            .map(|topic| topic.id)
+            .map_err(|_| (wanted.name.clone(), wanted.topic_id));
+        match &topic {
+            _ if !told.insert(key) => {}
+            Ok(topic) => topics.push(describe(call, &leaders, topic, with_operations).await),
+            Err(_) => topics.push(
+                MetadataResponseTopic::default()
                     .with_error_code(topic.code())
                     .with_name(wanted.name.or((call.version < 12).then(Default::default)))
                     .with_topic_id(wanted.topic_id),
-            });
-            answers.collect()
+            ),
         }
-    };
+        call.pace.step().await;
+    }
     let brokers = leaders.iter().map(|leader| {
         MetadataResponseBroker::default()
             .with_node_id(leader.id)
@@ -109,7 +113,7 @@ async fn create_missing(call: &Call<'_>, wanted: &[MetadataRequestTopic]) {
     }
 }
 
-fn describe(
+async fn describe(
     call: &Call<'_>,
     leaders: &[Leader],
     topic: &Table,
@@ -127,7 +131,7 @@ fn describe(
     MetadataResponseTopic::default()
         .with_name(Some(topic_name(topic)))
         .with_topic_id(uuid(topic.id))
-        .with_partitions(partitions.collect())
+        .with_partitions(call.pace.collect(partitions).await)
         .with_topic_authorized_operations(call.operations(
             with_operations,
             Resource::Topic,

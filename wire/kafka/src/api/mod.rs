@@ -59,10 +59,12 @@ pub(crate) use produce::{Produced, handle as produce};
 use crate::broker::Broker;
 use crate::codec::{Fatal, Reader, Response, Writer, set_size};
 use crate::login::Login;
+use crate::pace::Pace;
 use crate::shape::{self, Field};
 
 /// Of any request but a produce. Decoding takes several times as much.
 const MAX_DECODED_BYTES: usize = 16 << 20;
+const MAX_INLINE_BYTES: usize = 32 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Api {
@@ -91,7 +93,10 @@ macro_rules! apis {
 
         async fn handle(call: &Call<'_>, header: &Header<'_>, body: Reader<'_>) -> Result<Response, Fatal> {
             match header.api.key {
-                $(ApiKey::$key => header.encode(&Box::pin($module::handle(call, header.decode(body)?)).await),)*
+                $(ApiKey::$key => {
+                    let request = call.decode(header, body).await?;
+                    call.encode(header, Box::pin($module::handle(call, request)).await).await
+                })*
                 _ => unreachable!("the APIs that need their connection have paths of their own"),
             }
         }
@@ -183,6 +188,11 @@ impl<'a> Header<'a> {
         &self.api.name
     }
 
+    /// Without the client's ID, for another thread.
+    fn detached(&self) -> Header<'static> {
+        Header { client_id: &[], ..*self }
+    }
+
     fn decode<T: Decodable>(&self, body: Reader<'_>) -> Result<T, Fatal> {
         if body.rest.len() > MAX_DECODED_BYTES {
             return Err(Fatal::Size {
@@ -211,6 +221,42 @@ impl<'a> Header<'a> {
     }
 }
 
+impl Call<'_> {
+    /// A large request is decoded away from the shard's thread.
+    async fn decode<T: Decodable + Send + 'static>(
+        &self,
+        header: &Header<'_>,
+        body: Reader<'_>,
+    ) -> Result<T, Fatal> {
+        if !(MAX_INLINE_BYTES..=MAX_DECODED_BYTES).contains(&body.rest.len()) {
+            return header.decode(body);
+        }
+        self.pace.begin_building().await;
+        let (own, bytes, flexible) = (header.detached(), body.rest.to_vec(), body.flexible);
+        let request = self.engine.offload(move || own.decode(Reader::new(&bytes, flexible))).await;
+        if matches!(
+            header.api.key,
+            ApiKey::Fetch | ApiKey::JoinGroup | ApiKey::SyncGroup | ApiKey::ListOffsets
+        ) {
+            self.pace.end_building();
+        }
+        request
+    }
+
+    /// So is a wide answer encoded, and dropped.
+    async fn encode(
+        &self,
+        header: &Header<'_>,
+        response: impl Encodable + Send + 'static,
+    ) -> Result<Response, Fatal> {
+        let header = header.detached();
+        match self.pace.is_wide() {
+            true => self.engine.offload(move || header.encode(&response)).await,
+            false => header.encode(&response),
+        }
+    }
+}
+
 pub(crate) fn is_produce(request: &[u8]) -> bool {
     request.starts_with(&(ApiKey::Produce as i16).to_be_bytes())
 }
@@ -225,6 +271,7 @@ pub(crate) async fn dispatch(
     broker: &Broker,
     login: &mut Login,
     session: &mut Option<Session>,
+    pace: &Pace,
     header: &Header<'_>,
     body: Reader<'_>,
 ) -> Result<Response, Fatal> {
@@ -233,6 +280,7 @@ pub(crate) async fn dispatch(
         version: header.version,
         client_id: header.client_id,
         principal: &login.principal,
+        pace,
     };
     match header.api.key {
         ApiKey::SaslHandshake => {
@@ -241,9 +289,13 @@ pub(crate) async fn dispatch(
         ApiKey::SaslAuthenticate => {
             header.encode(&sasl_authenticate::handle(broker, login, header.decode(body)?).await)
         }
-        ApiKey::Fetch => {
-            Ok(fetch::handle(&call, session, header.decode(body)?, header.begin_response()).await)
-        }
+        ApiKey::Fetch => Ok(fetch::handle(
+            &call,
+            session,
+            call.decode(header, body).await?,
+            header.begin_response(),
+        )
+        .await),
         // Every client can read version 0, and asks again with a version from the list.
         _ if !header.api.versions.contains(&header.version) => {
             Header { version: 0, ..*header }.encode(&api_versions::unsupported())

@@ -21,7 +21,8 @@ pub(super) const SHAPE: &str = "s 4 s s@7.. 8@..4 [s [12 4@6.. s]]";
 
 pub(super) async fn handle(call: &Call<'_>, request: OffsetCommitRequest) -> OffsetCommitResponse {
     let (mut offsets, permitted) = (Offsets::new(), call.group(Read, &request.group_id).map(drop));
-    let topics = request.topics.into_iter().map(|wanted| {
+    let mut topics = Vec::new();
+    for wanted in request.topics {
         let topic = permitted.clone().and_then(|_| call.topic(Read, &wanted.name));
         let partitions = wanted.partitions.iter().map(|given| {
             let position = (
@@ -34,11 +35,12 @@ pub(super) async fn handle(call: &Call<'_>, request: OffsetCommitRequest) -> Off
                 .with_partition_index(given.partition_index)
                 .with_error_code(code)
         });
-        OffsetCommitResponseTopic::default()
-            .with_partitions(partitions.collect())
-            .with_name(wanted.name)
-    });
-    let mut topics: Vec<_> = topics.collect();
+        topics.push(
+            OffsetCommitResponseTopic::default()
+                .with_partitions(call.pace.collect(partitions).await)
+                .with_name(wanted.name),
+        );
+    }
     let (member_id, instance_id) = (&*request.member_id, request.group_instance_id.as_deref());
     let caller =
         Caller { member_id, instance_id, generation: request.generation_id_or_member_epoch };

@@ -17,31 +17,38 @@ pub(super) const VERSIONS: RangeInclusive<i16> = 0..=0;
 pub(super) const SHAPE: &str = "s [s [4]]";
 
 pub(super) async fn handle(call: &Call<'_>, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
-    let found: Vec<_> =
-        request.topics.iter().map(|wanted| call.topic(Read, &wanted.name)).collect();
-    let outcome = call.in_group(Delete, &request.group_id, |shard, group| {
-        shard.delete_offsets(group, None, &[])?;
-        let topics = request.topics.iter().zip(&found).map(|(wanted, topic)| {
+    let began = call.shard.with(|shard| shard.epoch());
+    let outcome = async {
+        let group = call.group(Delete, &request.group_id)?;
+        let exists = call.shard.with(|shard| shard.delete_offsets(&group, None, &[]));
+        let mut topics = Vec::new();
+        for wanted in request.topics.into_iter().filter(|_| exists.is_ok()) {
+            let topic = call.topic(Read, &wanted.name);
             let partitions: Vec<_> = wanted
                 .partitions
                 .iter()
                 .map(|wanted| PartitionId(wanted.partition_index))
                 .collect();
-            let deleted = shard
-                .delete_offsets(group, topic.as_deref().ok(), &partitions)
-                .map_err(Refusal::from);
+            let deleted = call
+                .shard
+                .with(|shard| shard.delete_offsets(&group, topic.as_deref().ok(), &partitions));
+            let deleted = deleted.map_err(Refusal::from);
             let partitions = partitions.iter().map(|partition| {
-                let code = existing(topic, partition.0).and(deleted.clone()).code();
+                let code = existing(&topic, partition.0).and(deleted.clone()).code();
                 OffsetDeleteResponsePartition::default()
                     .with_partition_index(partition.0)
                     .with_error_code(code)
             });
-            OffsetDeleteResponseTopic::default()
-                .with_name(wanted.name.clone())
-                .with_partitions(partitions.collect())
-        });
-        Ok::<_, GroupError>(topics.collect())
-    });
+            let partitions = call.pace.collect(partitions).await;
+            topics.push(
+                OffsetDeleteResponseTopic::default()
+                    .with_name(wanted.name)
+                    .with_partitions(partitions),
+            );
+        }
+        call.commit_since(began).await.map_err(GroupError::from).and(exists)?;
+        Ok::<_, Refusal>(topics)
+    };
     let outcome = outcome.await;
     OffsetDeleteResponse::default()
         .with_error_code(outcome.code())

@@ -15,7 +15,7 @@ use kafka_protocol::messages::offset_fetch_response::{
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 use stoa_engine::access::{Operation::Describe, Resource};
 use stoa_engine::catalog::Catalog;
-use stoa_engine::groups::{Caller, FetchedOffsets};
+use stoa_engine::groups::{Caller, FetchedOffsets, Offsets};
 use stoa_engine::ids::{PartitionId, TablePartition};
 
 use super::call::{Call, distinct, partition_numbers, topic_name};
@@ -49,9 +49,11 @@ pub(super) async fn handle(call: &Call<'_>, request: OffsetFetchRequest) -> Offs
     let mut answer = fetch(call, &group, request.require_stable).await;
     // Version 1 has no code for the group, so each partition carries it.
     if call.version == 1 && answer.error_code != 0 {
-        answer.topics = describe(call, &call.catalog(), &group, &FetchedOffsets::default(), false);
+        answer.topics =
+            describe(call, &call.catalog(), &group, &FetchedOffsets::default(), false).await;
     }
-    let topics = answer.topics.into_iter().map(|topic| {
+    let mut topics = Vec::new();
+    for topic in answer.topics {
         let partitions = topic.partitions.into_iter().map(|partition| {
             OffsetFetchResponsePartition::default()
                 .with_partition_index(partition.partition_index)
@@ -60,11 +62,13 @@ pub(super) async fn handle(call: &Call<'_>, request: OffsetFetchRequest) -> Offs
                 .with_metadata(partition.metadata)
                 .with_error_code(partition.error_code.max(answer.error_code))
         });
-        OffsetFetchResponseTopic::default()
-            .with_name(topic.name)
-            .with_partitions(partitions.collect())
-    });
-    OffsetFetchResponse::default().with_topics(topics.collect()).with_error_code(answer.error_code)
+        topics.push(
+            OffsetFetchResponseTopic::default()
+                .with_name(topic.name)
+                .with_partitions(call.pace.collect(partitions).await),
+        );
+    }
+    OffsetFetchResponse::default().with_topics(topics).with_error_code(answer.error_code)
 }
 
 async fn fetch(
@@ -79,16 +83,46 @@ async fn fetch(
     };
     let outcome = call.in_group(Describe, &group.group_id, |shard, name| {
         let fetched = shard.fetch_offsets(name, caller)?;
-        Ok(describe(call, shard.catalog(), group, &fetched, require_stable))
+        Ok((
+            shard.catalog().clone(),
+            wanted_of(call, shard.catalog(), group, &fetched),
+            fetched.unstable,
+        ))
     });
-    let outcome = outcome.await;
+    let outcome = match outcome.await {
+        Ok((catalog, committed, unstable)) => {
+            let fetched = FetchedOffsets { committed: Some(&committed), unstable };
+            Ok(describe(call, &catalog, group, &fetched, require_stable).await)
+        }
+        Err(refusal) => Err(refusal),
+    };
+    call.pace.step().await;
     OffsetFetchResponseGroup::default()
         .with_group_id(group.group_id.clone())
         .with_error_code(outcome.code())
         .with_topics(outcome.unwrap_or_default())
 }
 
-fn describe(
+/// A copy of the offsets of the topics that are asked for.
+fn wanted_of(
+    call: &Call<'_>,
+    catalog: &Catalog,
+    group: &OffsetFetchRequestGroup,
+    fetched: &FetchedOffsets<'_>,
+) -> Offsets {
+    let (Some(committed), Some(topics)) = (fetched.committed, &group.topics) else {
+        return fetched.committed.cloned().unwrap_or_default();
+    };
+    let found = topics
+        .iter()
+        .filter_map(|wanted| Some((call.view_in(catalog).topic(&wanted.name).ok()?, wanted)));
+    let all = found.flat_map(|(topic, wanted)| {
+        wanted.partition_indexes.iter().map(|at| topic.at(PartitionId(*at)))
+    });
+    all.filter_map(|at| Some((at, committed.get(&at)?.clone()))).collect()
+}
+
+async fn describe(
     call: &Call<'_>,
     catalog: &Catalog,
     group: &OffsetFetchRequestGroup,
@@ -118,12 +152,13 @@ fn describe(
     };
     // Each offset is told once, however often it is asked for.
     let mut told = foldhash::HashSet::default();
-    let topics = wanted.into_iter().map(|(name, mut partitions)| {
+    let mut topics = Vec::new();
+    for (name, partitions) in wanted {
         let seen = sees(&name);
         let topic = call.view_in(catalog).topic(&name).ok().filter(|_| seen);
-        partitions
-            .retain(|partition| topic.is_none_or(|topic| told.insert((topic.id, *partition))));
-        let partitions = partitions.into_iter().map(|partition| {
+        let is_new =
+            |partition: &i32| topic.is_none_or(|topic| told.insert((topic.id, *partition)));
+        let partitions = partitions.into_iter().filter(is_new).map(|partition| {
             let at = topic.map(|topic| topic.at(PartitionId(partition)));
             let unstable = require_stable && at.is_some_and(|at| fetched.unstable.contains(&at));
             let code = if seen {
@@ -139,7 +174,11 @@ fn describe(
                 .with_metadata(Some(found.map(|found| text(&*found.metadata)).unwrap_or_default()))
                 .with_error_code(code.map_or(0, |code| code.code()))
         });
-        OffsetFetchResponseTopics::default().with_partitions(partitions.collect()).with_name(name)
-    });
-    topics.collect()
+        topics.push(
+            OffsetFetchResponseTopics::default()
+                .with_partitions(call.pace.collect(partitions).await)
+                .with_name(name),
+        );
+    }
+    topics
 }

@@ -19,7 +19,8 @@ pub(super) async fn handle(
     call: &Call<'_>,
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
-    let topics = request.topics.into_iter().map(|wanted| {
+    let mut topics = Vec::new();
+    for wanted in request.topics {
         let topic = call.topic(Describe, &wanted.topic);
         let partitions = wanted.partitions.iter().map(|wanted| {
             let outcome = call.shard.with(|shard| {
@@ -40,9 +41,11 @@ pub(super) async fn handle(
                 .with_leader_epoch(epoch)
                 .with_end_offset(end)
         });
-        OffsetForLeaderTopicResult::default()
-            .with_partitions(partitions.collect())
-            .with_topic(wanted.topic)
-    });
-    OffsetForLeaderEpochResponse::default().with_topics(topics.collect())
+        topics.push(
+            OffsetForLeaderTopicResult::default()
+                .with_partitions(call.pace.collect(partitions).await)
+                .with_topic(wanted.topic),
+        );
+    }
+    OffsetForLeaderEpochResponse::default().with_topics(topics)
 }

@@ -3,17 +3,18 @@
 
 use std::ops::RangeInclusive;
 
-use bytes::BufMut;
+use bytes::{BufMut, Bytes};
 use kafka_protocol::ResponseError as Code;
 use stoa_engine::access::{Operation::Write, Principal, Resource};
-use stoa_engine::batch::{Batch, Codec};
+use stoa_engine::batch::{self, Codec};
 use stoa_engine::catalog::Table;
-use stoa_engine::ids::{PartitionId, TableId};
-use stoa_engine::shard::{AppendError, Appended, RequestBudget, Shard, Ticket};
+use stoa_engine::ids::{PartitionId, TableId, ViewName};
+use stoa_engine::shard::{Appended, Offered, Shard, Ticket};
 
 use super::Header;
 use crate::broker::Broker;
 use crate::codec::{Fatal, Reader, Writer, malformed, set_size};
+use crate::pace::Pace;
 use crate::refusal::{Outcome, Refusal};
 
 /// librdkafka compresses only for a broker that lists version 0. Versions 0 to 2 carry message
@@ -52,7 +53,7 @@ impl Produced {
         let outcome = shard.outcome(self.ticket);
         for at in self.accepted.iter().filter(|_| matches!(outcome, Some(Err(_)))) {
             let mut fields = &mut self.frame[*at..];
-            fields.put_i16(Code::KafkaStorageError.code());
+            fields.put_i16(Refusal::IN_DOUBT.code());
             fields.put_i64(-1);
         }
         outcome.is_some()
@@ -90,61 +91,71 @@ pub(super) fn parse<'a>(header: &Header<'_>, mut body: Reader<'a>) -> Result<Req
 }
 
 /// `None` if the client wants no answer.
-pub(crate) fn handle(
+pub(crate) async fn handle(
     broker: &Broker,
     principal: &Principal,
-    header: &Header<'_>,
-    body: Reader<'_>,
+    pace: &Pace,
+    whole: Bytes,
 ) -> Result<Option<Produced>, Fatal> {
-    let (request, version) = (parse(header, body)?, header.version);
-    let (mut response, mut accepted, mut refused) = (header.begin_response(), Vec::new(), None);
-    // One call, so one commit.
-    let ticket = broker.shard.with(|shard| {
-        let (catalog, mut budget) = (shard.catalog().clone(), shard.begin_request());
-        let id = String::from_utf8_lossy(request.transactional_id.unwrap_or_default());
-        let may_transact =
-            broker.view_in(&catalog).rights(principal).may(Write, Resource::TransactionalId, &id);
-        response.count(Some(request.topics.len()));
-        for Topic { name, batches } in &request.topics {
-            if version >= 13 {
-                response.bytes.put_slice(name)
-            } else {
-                response.string(Some(name))
+    let (header, body) = Header::read(&whole)?;
+    let (request, version, catalog) = (parse(&header, body)?, header.version, broker.catalog());
+    let id =
+        request.transactional_id.map(|id| ViewName::new(broker.view, &String::from_utf8_lossy(id)));
+    let name = id.as_ref().map_or("", |id| &id.name);
+    let may_transact =
+        broker.view_in(&catalog).rights(principal).may(Write, Resource::TransactionalId, name);
+
+    // For each batch, whether its topic has LogAppendTime, unless it is refused here.
+    let (mut offered, mut verdicts) = (Vec::new(), Vec::new());
+    for Topic { name, batches } in &request.topics {
+        let topic = match request.acks {
+            -1..=1 if version >= 13 => {
+                let id = TableId((*name).try_into().expect("16 bytes were read"));
+                broker.permitted_topic_with_id(&catalog, principal, Write, id)
             }
-            response.count(Some(batches.len()));
-            let topic = match request.acks {
-                -1..=1 if version >= 13 => {
-                    let id = TableId((*name).try_into().expect("16 bytes were read"));
-                    broker.permitted_topic_with_id(&catalog, principal, Write, id)
-                }
-                -1..=1 => broker.permitted_topic(
-                    &catalog,
-                    principal,
-                    Write,
-                    &String::from_utf8_lossy(name),
-                ),
-                _ => Err(Refusal::new(Code::InvalidRequiredAcks, "acks is 0, 1 or -1")),
-            };
-            for (partition, bytes) in batches {
-                let outcome = topic.clone().and_then(|topic| {
-                    append(shard, topic, *partition, bytes, version, may_transact, &mut budget)
-                });
-                response.bytes.put_i32(partition.0);
-                accepted.extend(outcome.is_ok().then_some(response.bytes.len()));
-                write_outcome(
-                    &mut response,
-                    version,
-                    &outcome,
-                    topic.as_ref().is_ok_and(|topic| topic.settings.log_append_time),
-                );
-                refused = refused.take().or(outcome.err());
+            -1..=1 => {
+                broker.permitted_topic(&catalog, principal, Write, &String::from_utf8_lossy(name))
             }
-            response.end_struct();
+            _ => Err(Refusal::new(Code::InvalidRequiredAcks, "acks is 0, 1 or -1")),
+        };
+        for (partition, bytes) in batches {
+            verdicts.push(topic.clone().and_then(|topic| {
+                check(topic, *partition, bytes, version, may_transact)?;
+                offered.push(Offered::new(topic.at(*partition), whole.slice_ref(bytes)));
+                Ok(topic.settings.log_append_time)
+            }));
+            pace.step().await;
         }
-        shard.ticket()
+        pace.step().await;
+    }
+    let (outcomes, ticket) =
+        broker.engine.produce(&broker.shard, id.as_ref().filter(|_| may_transact), offered).await;
+
+    let mut outcomes = outcomes.into_iter();
+    let mut outcomes = verdicts.into_iter().map(|verdict| {
+        let log_append_time = verdict?;
+        Ok((outcomes.next().expect("each that was offered has one")?, log_append_time))
     });
     if request.acks == 0 {
+        let refused: Option<Refusal> = outcomes.find_map(Result::err);
         return refused.map_or(Ok(None), |refusal| Err(Fatal::Unacknowledged(refusal.message)));
+    }
+    let (mut response, mut accepted) = (header.begin_response(), Vec::new());
+    response.count(Some(request.topics.len()));
+    for Topic { name, batches } in &request.topics {
+        if version >= 13 {
+            response.bytes.put_slice(name)
+        } else {
+            response.string(Some(name))
+        }
+        response.count(Some(batches.len()));
+        for ((partition, _), outcome) in batches.iter().zip(&mut outcomes) {
+            response.bytes.put_i32(partition.0);
+            accepted.extend(outcome.is_ok().then_some(response.bytes.len()));
+            write_outcome(&mut response, version, &outcome);
+            pace.step().await;
+        }
+        response.end_struct();
     }
     response.bytes.put_i32(0);
     response.end_struct();
@@ -152,39 +163,31 @@ pub(crate) fn handle(
     Ok(Some(Produced { ticket, frame: response.bytes, accepted }))
 }
 
-fn append(
-    shard: &mut Shard,
+/// What only the protocol can object to. The engine checks the rest.
+fn check(
     topic: &Table,
     partition: PartitionId,
     bytes: &[u8],
     version: i16,
     may_transact: bool,
-    budget: &mut RequestBudget,
-) -> Result<Appended, Refusal> {
+) -> Result<(), Refusal> {
     topic.shard_of(partition).ok_or_else(Refusal::unknown_partition)?;
-    let batch = Batch::produced(bytes).map_err(AppendError::from)?;
-    if batch.codec() == Codec::Zstd && version < 7 {
-        return Err(Refusal::new(
+    match batch::claims_of(bytes) {
+        Some((Codec::Zstd, _)) if version < 7 => Err(Refusal::new(
             Code::UnsupportedCompressionType,
             "zstd needs Produce version 7 or later",
-        ));
-    }
-    if !may_transact && batch.sequence().is_some_and(|sequence| sequence.transactional) {
-        return Err(Refusal::new(
+        )),
+        Some((_, Some(sequence))) if sequence.transactional && !may_transact => Err(Refusal::new(
             Code::TransactionalIdAuthorizationFailed,
             "the user is not allowed to write with this transactional ID",
-        ));
+        )),
+        _ => Ok(()),
     }
-    Ok(shard.append(topic, partition, &batch, budget)?)
 }
 
-fn write_outcome(
-    response: &mut Writer,
-    version: i16,
-    outcome: &Result<Appended, Refusal>,
-    log_append_time: bool,
-) {
-    let appended = outcome.as_ref().ok();
+fn write_outcome(response: &mut Writer, version: i16, outcome: &Result<(Appended, bool), Refusal>) {
+    let appended = outcome.as_ref().ok().map(|(appended, _)| appended);
+    let log_append_time = matches!(outcome, Ok((_, true)));
     response.bytes.put_i16(outcome.code());
     response.bytes.put_i64(appended.map_or(-1, |appended| appended.first.0));
     response

@@ -8,6 +8,7 @@ use kafka_protocol::messages::txn_offset_commit_response::{
 use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 use stoa_engine::access::Operation::{Read, Write};
 use stoa_engine::groups::{Caller, Offsets};
+use stoa_engine::transactions::TransactionError;
 
 use super::call::{Call, producer};
 use super::offset_commit::gather;
@@ -23,10 +24,12 @@ pub(super) async fn handle(
 ) -> TxnOffsetCommitResponse {
     let permitted = call
         .transaction(Write, &request.transactional_id)
-        .and_then(|_| call.group(Read, &request.group_id));
+        .and_then(|id| Ok((id, call.group(Read, &request.group_id)?)));
     let mut offsets = Offsets::new();
-    let topics = request.topics.into_iter().map(|wanted| {
-        let topic = permitted.clone().and_then(|_| call.topic(Read, &wanted.name));
+    let mut topics = Vec::new();
+    for wanted in request.topics {
+        let topic =
+            permitted.as_ref().map_err(Clone::clone).and_then(|_| call.topic(Read, &wanted.name));
         let partitions = wanted.partitions.iter().map(|given| {
             let position = (
                 given.committed_offset,
@@ -38,25 +41,31 @@ pub(super) async fn handle(
                 .with_partition_index(given.partition_index)
                 .with_error_code(code)
         });
-        TxnOffsetCommitResponseTopic::default()
-            .with_partitions(partitions.collect())
-            .with_name(wanted.name)
-    });
-    let mut topics: Vec<_> = topics.collect();
+        topics.push(
+            TxnOffsetCommitResponseTopic::default()
+                .with_partitions(call.pace.collect(partitions).await)
+                .with_name(wanted.name),
+        );
+    }
     let caller = Caller {
         member_id: &request.member_id,
         instance_id: request.group_instance_id.as_deref(),
         generation: request.generation_id,
     };
     let outcome = async {
-        let (group, producer) = (permitted?, producer(request.producer_id, request.producer_epoch));
-        let outcome = call
-            .shard
-            .commit(|shard| shard.commit_offsets_in_transaction(&group, caller, producer, offsets))
-            .await;
-        outcome
-            .unwrap_or_else(|error| Err(error.into()))
-            .map_err(|error| Refusal::of_transaction(error, false))
+        let ((id, group), producer) =
+            (permitted?, producer(request.producer_id, request.producer_epoch));
+        let commit = async {
+            if !call.engine.has_producer(&id, producer.id).await? {
+                return Err(TransactionError::WrongProducer);
+            }
+            call.shard
+                .commit(|shard| {
+                    shard.commit_offsets_in_transaction(&group, caller, producer, offsets)
+                })
+                .await?
+        };
+        commit.await.map_err(|error| Refusal::of_transaction(error, false))
     }
     .await;
     for partition in topics

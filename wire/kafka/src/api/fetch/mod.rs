@@ -10,8 +10,9 @@ use kafka_protocol::messages::FetchRequest;
 use stoa_engine::batch::Codec;
 use stoa_engine::error::StorageError;
 use stoa_engine::ids::TableId;
-use stoa_engine::read::{FetchLimits, PartitionReader};
-use stoa_engine::shard::Bounds;
+use stoa_engine::memory::Permit;
+use stoa_engine::read::{FetchLimits, NeedsMemory, PartitionReader};
+use stoa_engine::shard::{Bounds, Shard};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 pub(crate) use session::Session;
@@ -32,6 +33,17 @@ const MAX_INLINE_BYTES: usize = 512 << 10;
 /// Smaller records are copied into the frame, which is cheaper than a part of their own.
 const MIN_PART_BYTES: usize = 4 << 10;
 
+/// The first partition with anything to read, if that needs working memory.
+struct Large {
+    at: usize,
+    reader: PartitionReader,
+    limits: FetchLimits,
+    needs: NeedsMemory,
+}
+
+/// Which answer it is, its topic, and its records.
+type Fetched = (usize, TableId, Result<Vec<u8>, StorageError>);
+
 struct Answer {
     key: Key,
     outcome: Result<(Bounds, Vec<u8>), Refusal>,
@@ -43,7 +55,7 @@ pub(super) async fn handle(
     request: FetchRequest,
     response: Writer,
 ) -> Response {
-    let mut session = match Session::resume(call, kept, &request) {
+    let mut session = match Session::resume(call, kept, &request).await {
         Ok(session) => session,
         Err(code) => return encode(response, call.version, code.code(), 0, false, Vec::new()),
     };
@@ -54,10 +66,8 @@ pub(super) async fn handle(
     let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes.max(1));
     let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
     let (found, ready_bytes) = loop {
-        let found = call.shard.with(|shard| {
-            shard.expect_fetches();
-            session.look(call, shard, read_committed, max_bytes)
-        });
+        call.shard.with(Shard::expect_fetches);
+        let found = session.look(call, read_committed, max_bytes).await;
         let sizes = found.iter().filter_map(|found| Some(reader(found)?.size_hint()));
         let ready_bytes = sizes.fold(0, usize::saturating_add);
         if ready_bytes >= min_bytes
@@ -72,7 +82,7 @@ pub(super) async fn handle(
     };
 
     let loan = call.budgets.responses.reserve(ready_bytes.min(max_bytes)).await;
-    let (answers, damaged) = read(call, found, max_bytes, ready_bytes).await;
+    let (answers, damaged, permit) = read(call, found, max_bytes, ready_bytes).await;
     let got_records =
         |answer: &Answer| answer.outcome.as_ref().is_ok_and(|(_, records)| !records.is_empty());
     if damaged && !answers.iter().any(got_records) {
@@ -87,20 +97,26 @@ pub(super) async fn handle(
             .told(answers.iter().map(|answer| (&answer.key, bounds(answer), got_records(answer))));
         *kept = Some(session);
     }
-    encode(response, call.version, 0, id, read_committed, answers)
+    let version = call.version;
+    let encode = move || encode(response, version, 0, id, read_committed, answers);
+    let mut parts = if call.pace.is_wide() { call.engine.offload(encode).await } else { encode() };
+    if let Some(permit) = permit {
+        parts[0] = permit.attach_to(std::mem::take(&mut parts[0]));
+    }
+    parts
 }
 
 fn reader(found: &Found) -> Option<&PartitionReader> {
     found.outcome.as_ref().ok()?.1.as_ref()
 }
 
-/// Returns the answers, and whether a file could not be read.
+/// Returns the answers, whether a file could not be read, and the memory of a large answer.
 async fn read(
     call: &Call<'_>,
     found: Vec<Found>,
     mut left_bytes: usize,
     ready_bytes: usize,
-) -> (Vec<Answer>, bool) {
+) -> (Vec<Answer>, bool, Option<Permit>) {
     let inline = ready_bytes.min(left_bytes) <= MAX_INLINE_BYTES
         && found.iter().filter_map(reader).all(PartitionReader::is_quick);
     let (mut answers, mut readers) = (Vec::with_capacity(found.len()), Vec::new());
@@ -112,28 +128,62 @@ async fn read(
         answers.push(Answer { key, outcome });
     }
     let (unreadable, mut at_least_one) = ((call.version < 10).then_some(Codec::Zstd), true);
-    let work = move || -> Vec<(usize, TableId, Result<Vec<u8>, StorageError>)> {
-        let fetched = readers.into_iter().map_while(|(at, max_bytes, reader)| {
-            let max_bytes = max_bytes.min(left_bytes);
-            let records = (at_least_one || left_bytes > 0)
-                .then(|| reader.fetch(FetchLimits { max_bytes, at_least_one, unreadable }))?;
+    let work = move || {
+        let mut fetched = Vec::new();
+        for (at, max_bytes, reader) in readers {
+            if !at_least_one && left_bytes == 0 {
+                break;
+            }
+            let limits =
+                FetchLimits { max_bytes: max_bytes.min(left_bytes), at_least_one, unreadable };
+            let records = match reader.fetch_within(limits, 0) {
+                Ok(Err(needs)) if at_least_one => {
+                    return (fetched, Some(Large { at, reader, limits, needs }));
+                }
+                // Its turn comes, because partitions that got records go to the back.
+                Ok(Err(_)) => continue,
+                records => records.map(Result::unwrap_or_default),
+            };
             let size_bytes = records.as_ref().map_or(0, Vec::len);
             // An answer that is too full for this partition is not worth reading the others for.
-            let is_full = records.is_ok() && size_bytes == 0 && max_bytes == left_bytes;
+            let is_full = records.is_ok() && size_bytes == 0 && limits.max_bytes == left_bytes;
             left_bytes = if is_full { 0 } else { left_bytes.saturating_sub(size_bytes) };
             at_least_one &= size_bytes == 0;
-            Some((at, reader.topic(), records))
-        });
-        fetched.collect()
+            fetched.push((at, reader.topic(), records));
+        }
+        (fetched, None)
     };
-    let mut damaged = false;
-    for (at, topic, records) in if inline { work() } else { call.engine.offload(work).await } {
+    let (mut fetched, large) = if inline { work() } else { call.engine.offload(work).await };
+    let (mut damaged, mut permit) = (false, None);
+    if let Some(large) = large {
+        let (one, memory) = read_large(call, large).await;
+        fetched.push(one);
+        permit = Some(memory);
+    }
+    for (at, topic, records) in fetched {
         damaged |= records.is_err();
         call.shard.with(|shard| shard.count_fetched(topic, records.as_ref().map_or(0, Vec::len)));
         answers[at].outcome =
             answers[at].outcome.clone().and_then(|(bounds, _)| Ok((bounds, records?)));
     }
-    (answers, damaged)
+    (answers, damaged, permit)
+}
+
+async fn read_large(call: &Call<'_>, mut large: Large) -> (Fetched, Permit) {
+    loop {
+        let reading = call.engine.offload_with_memory(large.needs.bytes, move |mut permit| {
+            let records = match large.reader.fetch_within(large.limits, large.needs.bytes) {
+                Ok(Err(needs)) => return Err(Box::new(Large { needs, ..large })),
+                records => records.map(Result::unwrap_or_default),
+            };
+            permit.shrink_to(records.as_ref().map_or(0, Vec::len));
+            Ok(((large.at, large.reader.topic(), records), permit))
+        });
+        match reading.await {
+            Ok(read) => return read,
+            Err(again) => large = *again,
+        }
+    }
 }
 
 fn encode(

@@ -1,7 +1,6 @@
 //! The partitions that a consumer fetches. A fetch session keeps them between requests, so that
 //! each request and each answer names only what changed.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -27,7 +26,7 @@ const PARTITION_BYTES: usize = 320;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum TopicKey {
-    Name(Rc<str>),
+    Name(Arc<str>),
     Id(TableId),
 }
 
@@ -67,7 +66,7 @@ pub(crate) struct Session {
 
 impl Session {
     /// Takes the request's session out of `kept`, or makes one, and applies the request to it.
-    pub(super) fn resume(
+    pub(super) async fn resume(
         call: &Call<'_>,
         kept: &mut Option<Session>,
         request: &FetchRequest,
@@ -93,7 +92,7 @@ impl Session {
             }
             (_, None) => return Err(Code::FetchSessionIdNotFound),
         };
-        session.update(call.version, request);
+        session.update(call, request).await;
         session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
         session.loan = None;
         if request.session_epoch >= 0 {
@@ -125,8 +124,8 @@ impl Session {
         }
     }
 
-    fn update(&mut self, version: i16, request: &FetchRequest) {
-        let topic_key = |name: &TopicName, id: uuid::Uuid| match version {
+    async fn update(&mut self, call: &Call<'_>, request: &FetchRequest) {
+        let topic_key = |name: &TopicName, id: uuid::Uuid| match call.version {
             13.. => TopicKey::Id(TableId(id.into_bytes())),
             _ => TopicKey::Name(name.as_str().into()),
         };
@@ -144,7 +143,9 @@ impl Session {
                 self.entries
                     .insert(key.clone(), Entry { offset, leader_epoch, max_bytes, told, watched });
                 self.due.insert(key);
+                call.pace.step().await;
             }
+            call.pace.step().await;
         }
         for topic in &request.forgotten_topics_data {
             let topic_key = topic_key(&topic.topic, topic.topic_id);
@@ -159,48 +160,62 @@ impl Session {
     }
 
     /// Looks at every partition that is due, and returns those with something to tell.
-    pub(super) fn look(
+    pub(super) async fn look(
         &mut self,
         call: &Call<'_>,
-        shard: &Shard,
         read_committed: bool,
         limit_bytes: usize,
     ) -> Vec<Found> {
         self.due.extend(self.watch.take_moved().filter_map(|at| self.keys.get(&at).cloned()));
-        let (catalog, mut found) = (shard.catalog(), Vec::new());
-        self.due.retain(|key| {
-            let Some(entry) = self.entries.get_mut(key) else { return false };
-            let topic = match &key.0 {
-                TopicKey::Name(name) => {
-                    call.permitted_topic(catalog, call.principal, Operation::Read, name)
-                }
-                TopicKey::Id(id) => {
-                    call.permitted_topic_with_id(catalog, call.principal, Operation::Read, *id)
-                }
-            };
-            let max_bytes = entry.max_bytes.min(limit_bytes);
-            let outcome = topic
-                .clone()
-                .and_then(|topic| entry.look(shard, topic, key.1, read_committed, max_bytes));
-            let quiet = self.id != 0
-                && matches!(&outcome, Ok((bounds, None)) if Some(*bounds) == entry.told);
-            // A topic of the same name may have taken the place of the one that is watched.
-            if let Some(at) = topic
-                .ok()
-                .map(|topic| topic.at(key.1))
-                .filter(|at| outcome.is_ok() && Some(*at) != entry.watched)
-            {
-                if let Some(before) = entry.watched.replace(at) {
-                    self.watch.remove(before);
-                    self.keys.remove(&before);
-                }
-                self.watch.add(at);
-                self.keys.insert(at, key.clone());
-            }
-            found.extend((!quiet).then(|| Found { key: key.clone(), max_bytes, outcome }));
-            !quiet
-        });
+        let mut found = Vec::new();
+        for key in std::mem::take(&mut self.due) {
+            let news = call
+                .shard
+                .with(|shard| self.look_at(&key, call, shard, read_committed, limit_bytes));
+            self.due.extend(news.is_some().then_some(key));
+            found.extend(news);
+            call.pace.step().await;
+        }
         found
+    }
+
+    fn look_at(
+        &mut self,
+        key: &Key,
+        call: &Call<'_>,
+        shard: &Shard,
+        read_committed: bool,
+        limit_bytes: usize,
+    ) -> Option<Found> {
+        let (catalog, entry) = (shard.catalog(), self.entries.get_mut(key)?);
+        let topic = match &key.0 {
+            TopicKey::Name(name) => {
+                call.permitted_topic(catalog, call.principal, Operation::Read, name)
+            }
+            TopicKey::Id(id) => {
+                call.permitted_topic_with_id(catalog, call.principal, Operation::Read, *id)
+            }
+        };
+        let max_bytes = entry.max_bytes.min(limit_bytes);
+        let outcome = topic
+            .clone()
+            .and_then(|topic| entry.look(shard, topic, key.1, read_committed, max_bytes));
+        let quiet =
+            self.id != 0 && matches!(&outcome, Ok((bounds, None)) if Some(*bounds) == entry.told);
+        // A topic of the same name may have taken the place of the one that is watched.
+        if let Some(at) = topic
+            .ok()
+            .map(|topic| topic.at(key.1))
+            .filter(|at| outcome.is_ok() && Some(*at) != entry.watched)
+        {
+            if let Some(before) = entry.watched.replace(at) {
+                self.watch.remove(before);
+                self.keys.remove(&before);
+            }
+            self.watch.add(at);
+            self.keys.insert(at, key.clone());
+        }
+        (!quiet).then(|| Found { key: key.clone(), max_bytes, outcome })
     }
 
     /// Notes what an answer says. Partitions that got records wait behind the others next time.

@@ -1,0 +1,137 @@
+//! Memory that threads take turns with, in the order in which they asked.
+//!
+//! Invariant: whoever holds a permit waits for no other, and for no thread that may be waiting for
+//! one. So every permit comes back.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use bytes::Bytes;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::cache::Cache;
+
+const UNIT_BYTES: usize = 4 << 10;
+
+#[derive(Debug)]
+pub(crate) struct Pool {
+    units: Arc<Semaphore>,
+    limit_bytes: usize,
+    /// They share what no permit covers.
+    caches: Mutex<Vec<Weak<Cache>>>,
+}
+
+/// The right to use some memory, until it is dropped.
+#[derive(Debug)]
+pub struct Permit {
+    units: OwnedSemaphorePermit,
+    pool: Arc<Pool>,
+}
+
+impl Pool {
+    pub(super) fn new(limit_bytes: usize) -> Arc<Pool> {
+        let units = (limit_bytes / UNIT_BYTES).min(u32::MAX as usize);
+        let (limit_bytes, units) = (units * UNIT_BYTES, Arc::new(Semaphore::new(units)));
+        Arc::new(Pool { units, limit_bytes, caches: Mutex::default() })
+    }
+
+    pub(crate) fn limit_bytes(&self) -> usize {
+        self.limit_bytes
+    }
+
+    pub(crate) fn lend_to(&self, cache: &Arc<Cache>) {
+        self.caches.lock().expect("no holder panics").push(Arc::downgrade(cache));
+    }
+
+    /// Whoever asks for more than there is gets all of it.
+    pub(crate) async fn acquire(self: &Arc<Self>, bytes: usize) -> Permit {
+        let count = bytes.min(self.limit_bytes).div_ceil(UNIT_BYTES) as u32;
+        let units = self.units.clone().acquire_many_owned(count).await;
+        self.fit_caches();
+        Permit { units: units.expect("the semaphore is never closed"), pool: self.clone() }
+    }
+
+    pub(crate) fn acquire_blocking(self: &Arc<Self>, bytes: usize) -> Permit {
+        futures::executor::block_on(tokio::task::unconstrained(self.acquire(bytes)))
+    }
+
+    fn fit_caches(&self) {
+        let caches = self.caches.lock().expect("no holder panics");
+        let each_bytes = self.units.available_permits() * UNIT_BYTES / caches.len().max(1);
+        caches.iter().filter_map(Weak::upgrade).for_each(|cache| cache.keep_within(each_bytes));
+    }
+}
+
+impl Permit {
+    /// Gives back what is beyond `bytes`.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        drop(self.units.split(self.units.num_permits().saturating_sub(bytes.div_ceil(UNIT_BYTES))));
+        self.pool.fit_caches();
+    }
+
+    /// The same bytes, which hold the permit for as long as they live.
+    pub fn attach_to(self, bytes: Bytes) -> Bytes {
+        struct Covered {
+            bytes: Bytes,
+            _permit: Permit,
+        }
+        impl AsRef<[u8]> for Covered {
+            fn as_ref(&self) -> &[u8] {
+                &self.bytes
+            }
+        }
+        Bytes::from_owner(Covered { bytes, _permit: self })
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.shrink_to(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::task::{Context, Waker};
+
+    use arrow::array::{Int8Array, RecordBatch};
+
+    use super::*;
+    use crate::cache::Key;
+    use crate::ids::SegmentNumber;
+    use crate::memory::MIB;
+
+    #[test]
+    fn a_large_permit_is_not_overtaken_by_smaller_ones() {
+        let (pool, context) = (Pool::new(10 * MIB), &mut Context::from_waker(Waker::noop()));
+        let mut first = pool.acquire_blocking(6 * MIB);
+        let (mut large, mut small) = (pin!(pool.acquire(9 * MIB)), pin!(pool.acquire(MIB)));
+        assert!(large.as_mut().poll(context).is_pending());
+        assert!(small.as_mut().poll(context).is_pending());
+        first.shrink_to(MIB);
+        assert!(small.as_mut().poll(context).is_pending());
+        assert!(large.poll(context).is_ready());
+        assert!(small.poll(context).is_ready());
+    }
+
+    #[test]
+    fn a_cache_gives_way_to_work_and_grows_again_afterwards() {
+        let (pool, cache) = (Pool::new(32 * MIB), Arc::new(Cache::new(8 * MIB)));
+        pool.lend_to(&cache);
+        let is_cached = || {
+            let mut was_there = true;
+            let load = || {
+                was_there = false;
+                let column = Arc::new(Int8Array::from(vec![0; MIB])) as _;
+                Ok(RecordBatch::try_from_iter([("a", column)]).unwrap())
+            };
+            cache.get_or_load(Key::Rows(SegmentNumber(1), 0), load).unwrap();
+            was_there
+        };
+        assert_eq!([is_cached(), is_cached()], [false, true]);
+        let all = pool.acquire_blocking(usize::MAX);
+        assert_eq!([is_cached(), is_cached()], [false, false]);
+        drop(all);
+        assert_eq!([is_cached(), is_cached()], [false, true]);
+    }
+}
