@@ -51,7 +51,7 @@ class Largest:
 
     def read(self, topic: str, partitions: int = 1) -> tuple[int, int]:
         """The number of events, and the bytes of their values."""
-        settings = {"group.id": "g", "enable.partition.eof": True, "receive.message.max.bytes": 200 * MIB}
+        settings = {"group.id": "g", "enable.partition.eof": True, "receive.message.max.bytes": 600 * MIB}
         consumer = Consumer({**self._cluster.settings, **settings, "socket.timeout.ms": 300_000})
         consumer.assign([TopicPartition(topic, partition, 0) for partition in range(partitions)])
         count = size = 0
@@ -132,7 +132,9 @@ class Largest:
         topic = self.topic(", ".join(f"{name} {'INT' if len(name) % 2 else 'VARCHAR'}" for name in names))
         dense = [json.dumps(dict.fromkeys(names, number)).encode() for number in range(1000)]
         values = [b'{"c7":1}'] * 20_000
-        assert not self.send(topic, values) | self.send(topic, dense, "lz4", **{"batch.size": MIB})
+        # Each of their rows lists 256 missing names.
+        assert not self.send(topic, values, **{"batch.num.messages": self.batch_bytes // 4096})
+        assert not self.send(topic, dense, "lz4", **{"batch.size": MIB})
         self._survives(topic, (21_000, sum(map(len, values + dense))))
         assert self._count(topic) == 21_000
 

@@ -44,7 +44,7 @@ pub(crate) struct Options {
     /// Serves each view's sealed files as a read-only S3 bucket
     #[arg(long, env = "STOA_S3", value_name = "HOST:PORT")]
     pub(super) s3: Option<String>,
-    /// The most that the server uses under load, such as 512MiB [default: 1GiB for each shard]
+    /// Such as 512MiB. The server stays within this plus 128MiB [default: 1GiB for each shard, or less to fit the machine]
     #[arg(long, env = "STOA_MEMORY", value_name = "SIZE")]
     pub(super) memory: Option<ByteSize>,
     /// Copies everything to this bucket in the background, for `stoa restore`
