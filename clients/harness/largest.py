@@ -14,6 +14,7 @@ from harness.cluster import Cluster
 
 MIB = 1 << 20
 _PATIENCE_S = 600
+Settings = dict[str, Any] | None
 
 
 class Largest:
@@ -32,14 +33,16 @@ class Largest:
             self._broker.cli("expansion", "create", topic, "--into", topic, "--columns", columns)
         return topic
 
-    def send(self, topic: str, values: Iterable[bytes], codec: str = "none", **settings: Any) -> set[str]:
+    def send(
+        self, topic: str, values: Iterable[bytes], codec: str = "none", settings: Settings = None
+    ) -> set[str]:
         """In as few batches as can be, unless the settings say otherwise. Returns the errors."""
         sizes = ["message.max.bytes", "batch.size", "queue.buffering.max.messages"]
         whole = dict.fromkeys(sizes, 1_000_000_000) | {"batch.num.messages": 1_000_000, "linger.ms": 5000}
         patient = {"request.timeout.ms": _PATIENCE_S * 1000, "socket.timeout.ms": 300_000}
         quiet = {"delivery.report.only.error": True, "compression.type": codec, "enable.idempotence": True}
         producer, errors = (
-            Producer({**self._cluster.settings, **whole, **patient, **quiet, **settings}),
+            Producer({**self._cluster.settings, **whole, **patient, **quiet, **(settings or {})}),
             set(),
         )
         producer.list_topics(topic)
@@ -87,7 +90,9 @@ class Largest:
     def largest_events_compacted(self) -> None:
         topic = self.topic(policy="compact")
         for _ in range(2):
-            assert not self.send(topic, [os.urandom(self.event_bytes)] * 2, **{"batch.num.messages": 1})
+            assert not self.send(
+                topic, [os.urandom(self.event_bytes)] * 2, settings={"batch.num.messages": 1}
+            )
             self.maintain(topic)
         self._survives(topic, (2, 2 * self.event_bytes))
         assert len(self.rest(f"topics/{topic}/read", {"encoding": "base64"})["events"]) >= 1
@@ -96,7 +101,7 @@ class Largest:
         """Each is in its row twice, because it has an error."""
         topic, noise = self.topic("s VARCHAR, a INT"), base64.b64encode(os.urandom(self.event_bytes))
         values = [b'{"a":"no","s":"%s"}' % text[: self.event_bytes] for text in [noise, b"x" * len(noise)]]
-        assert not self.send(topic, values, "lz4", **{"batch.num.messages": 1})
+        assert not self.send(topic, values, "lz4", {"batch.num.messages": 1})
         self._survives(topic, (2, sum(map(len, values))))
         self._broker.cli("expansion", "drop", topic)
         again = ["--into", f"{topic}_again", "--columns", "s VARCHAR", "--copy-source", "--backfill"]
@@ -108,7 +113,7 @@ class Largest:
             self.topic("s VARCHAR, a INT"),
             b'{"a":"no","s":"%s"}' % (b"x" * (self.batch_bytes - 999)),
         )
-        assert self.send(topic, [value], "lz4", **{"enable.idempotence": False}) <= {
+        assert self.send(topic, [value], "lz4", {"enable.idempotence": False}) <= {
             "MSG_SIZE_TOO_LARGE",
             "INVALID_RECORD",
         }
@@ -133,8 +138,8 @@ class Largest:
         dense = [json.dumps(dict.fromkeys(names, number)).encode() for number in range(1000)]
         values = [b'{"c7":1}'] * 20_000
         # Each of their rows lists 256 missing names.
-        assert not self.send(topic, values, **{"batch.num.messages": self.batch_bytes // 4096})
-        assert not self.send(topic, dense, "lz4", **{"batch.size": MIB})
+        assert not self.send(topic, values, settings={"batch.num.messages": self.batch_bytes // 4096})
+        assert not self.send(topic, dense, "lz4", {"batch.size": MIB})
         self._survives(topic, (21_000, sum(map(len, values + dense))))
         assert self._count(topic) == 21_000
 
@@ -150,7 +155,7 @@ class Largest:
         for _ in range(4):
             values = (noise[number : number + 1024] for number in range(count // 4))
             assert not self.send(
-                topic, values, **{"batch.size": 100_000, "linger.ms": 5, "partitioner": "random"}
+                topic, values, settings={"batch.size": 100_000, "linger.ms": 5, "partitioner": "random"}
             )
         self._survives(topic, (count, 1024 * count), 64)
 

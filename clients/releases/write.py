@@ -68,7 +68,7 @@ class Writer:
         self.fill(server, contents.moved_to(server))
         self.answers["directory"] = answers(server)
         time.sleep(1)
-        settles(lambda: server.metric("replica_lag_seconds"), 0)
+        settles(lambda: server.metric("replica_lag_seconds"), 0.0)
         server.kill()
         self.keep_directory("directory", server)
         self.keep_bucket("replica", url)

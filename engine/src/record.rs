@@ -1,6 +1,6 @@
 //! Small documents, as files or as objects: `magic | format version u32 | checksum u32 | JSON`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::{Buf, Bytes};
 use serde::Serialize;
@@ -52,8 +52,18 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
 
 /// Puts a file of these bytes in the place of `path`. That is durable once the directory is flushed.
 pub(crate) fn replace(disk: &dyn Disk, path: &Path, bytes: &[u8]) -> Result<(), StorageError> {
+    let draft = write_draft(disk, path, bytes)?;
+    disk.rename(&draft, path).at(&draft)
+}
+
+/// Returns the name of a flushed file of these bytes beside `path`.
+pub(crate) fn write_draft(
+    disk: &dyn Disk,
+    path: &Path,
+    bytes: &[u8],
+) -> Result<PathBuf, StorageError> {
     let draft = path.with_added_extension("draft");
     let file = disk.create(&draft, Access::Cached).at(&draft)?;
     file.write(0, bytes).and_then(|()| file.flush()).at(&draft)?;
-    disk.rename(&draft, path).at(&draft)
+    Ok(draft)
 }

@@ -236,8 +236,10 @@ impl Shard {
             {
                 record.producer
             }
-            // The last epoch is kept for fencing.
-            Some(Transaction { producer, .. }) if producer.epoch < i16::MAX - 1 => {
+            // The last epoch is kept for fencing. An ID from the first release lacks its mark.
+            Some(Transaction { producer, .. })
+                if producer.epoch < i16::MAX - 1 && producer.id.is_transactional() =>
+            {
                 Producer { epoch: producer.epoch + 1, ..producer }
             }
             _ => self.new_transactional_producer(),

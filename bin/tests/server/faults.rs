@@ -57,3 +57,18 @@ fn dropping_a_column_during_a_backfill_harms_nothing() {
     server.run("expansion drop-columns t b");
     eventually(|| server.sql("SELECT count(*), sum(a) FROM e") == ["2000,2000"]);
 }
+
+#[test]
+fn text_that_would_overflow_a_parser_is_refused() {
+    let server = Server::start();
+    server.run("topic create t --partitions 1");
+    for time in ["18446744073709551615s 1000ms", "1844674407 3709551615s1000ms"] {
+        let refusal = server.failure(&["topic", "set", "t", &format!("retention.ms={time}")]);
+        assert!(refusal.contains("retention.ms"), "{refusal}");
+    }
+    let nest = |inner, _| format!("STRUCT<a {inner}, b INT>{}", "[]".repeat(1000));
+    let columns = format!("c {}", (0..40).fold("INT".to_owned(), nest));
+    let refusal =
+        server.failure(&["expansion", "create", "t", "--into", "e", "--columns", &columns]);
+    assert!(refusal.contains("too deep"), "{refusal}");
+}

@@ -101,3 +101,21 @@ fn nobody_else_can_join_a_transaction_or_use_up_its_sequence_numbers() {
     assert_eq!(a.0.call(3, &end.with_transactional_id(a.id())).error_code, 0);
     assert_eq!(server.sql("SELECT text(value) FROM kafka_topics.t"), ["a", "a"]);
 }
+
+#[test]
+fn one_request_has_batches_of_only_a_few_producers_for_a_partition() {
+    let server = Server::start();
+    let mut client = Raw::with_topic(&server, "--partitions 1");
+    let of_producer = |id| {
+        let mut builder = BatchBuilder::default();
+        let producer = Producer { id: ProducerId(id), epoch: 0 };
+        builder.sequence = Some(Sequence { producer, first: 0, transactional: false });
+        batch_with(builder, &[(1, "k", "v")])
+    };
+    for (count, code) in [(100, 87), (16, 0)] {
+        let batches: Vec<_> = (0..count).map(of_producer).collect();
+        let batches: Vec<_> = batches.iter().map(|batch| (0, &batch[..])).collect();
+        let answers = client.call(9, &produce_request(&batches)).responses.remove(0);
+        assert!(answers.partition_responses.iter().all(|answer| answer.error_code == code));
+    }
+}

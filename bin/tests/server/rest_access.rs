@@ -261,3 +261,26 @@ fn logging_out_ends_that_token_for_good_and_no_other() {
         server.crash();
     }
 }
+
+#[test]
+fn a_request_that_was_let_in_with_an_old_password_cannot_undo_its_change() {
+    use std::io::{BufRead, BufReader, Write};
+
+    let server = furnished();
+    let (login, body) = (basic("ana"), r#"{"password": "stolen"}"#);
+    let mut socket =
+        std::net::TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
+    let head = format!(
+        "PATCH /api/v1/users/ana HTTP/1.1\r\nHost: localhost\r\nAuthorization: {login}\r\n\
+         Content-Type: application/json\r\nExpect: 100-continue\r\nContent-Length: {}\r\n\r\n",
+        body.len()
+    );
+    socket.write_all(head.as_bytes()).unwrap();
+    let lines = BufReader::new(socket.try_clone().unwrap()).lines().map(Result::unwrap);
+    let mut statuses = lines.filter(|line| line.starts_with("HTTP/"));
+    assert_eq!(statuses.next().unwrap(), "HTTP/1.1 100 Continue");
+    let change = r#"{"password": "safe"}"#;
+    assert_eq!(server.http("PATCH /api/v1/users/ana", &[("authorization", &login)], change).0, 200);
+    socket.write_all(body.as_bytes()).unwrap();
+    assert_eq!(statuses.next().unwrap(), "HTTP/1.1 403 Forbidden");
+}

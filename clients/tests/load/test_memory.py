@@ -2,8 +2,11 @@
 
 import socket
 import struct
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -12,6 +15,7 @@ from harness.broker import Stoa
 from harness.cgroup import cgroup
 from harness.largest import LOADS, MIB, Largest
 from harness.store import environment
+from harness.widest import wide_requests
 
 pytestmark = [pytest.mark.stoa_only, pytest.mark.long, pytest.mark.timeout(3000)]
 
@@ -89,3 +93,36 @@ def test_a_request_that_needs_all_the_memory_for_requests_is_not_starved_by_smal
         for each in [threads.submit(crowd) for _ in range(8)]:
             each.result()
         assert large.result() == [0] * 10
+
+
+@pytest.mark.parametrize("memory", [64 * MIB, 256 * MIB])
+def test_many_of_the_widest_requests_at_once_stay_within_the_memory(broker, memory):
+    broker.flags = ["--memory", str(memory)]
+    broker.start()
+    broker.cli("topic", "create", "wide", "--partitions", "20000")
+    for label, api, version, body in wide_requests(min(memory // 512, 500_000) - 1000):
+        if len(body) < memory // 8 and label != "CreateTopics":
+            with ThreadPoolExecutor(4) as threads:
+                list(threads.map(partial(raw.call, broker.port, api, version), [body] * 4))
+            print(label, end=": ")
+            assert_within(broker, memory)
+
+
+def test_a_client_that_does_not_read_its_large_answer_keeps_no_producer_waiting(broker):
+    broker.flags = ["--memory", "256MiB"]
+    broker.start()
+    largest = Largest(broker, 256 * MIB)
+    topic = largest.topic()
+    assert not largest.send(topic, [b"x" * largest.event_bytes])
+    head = f"POST /api/v1/topics/{topic}/read HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n"
+    with socket.create_connection(("127.0.0.1", urlsplit(broker.url).port)) as reader:
+        reader.sendall(head.encode() + b"Content-Type: application/json\r\n\r\n{}")
+        assert reader.recv(12) == b"HTTP/1.1 200"
+        # It needs all the working memory, and the reader takes just enough to stay connected.
+        with ThreadPoolExecutor(1) as threads:
+            producing, taken = threads.submit(largest.largest_events_expanded), 0
+            while not producing.done():
+                taken += len(reader.recv(4096))
+                time.sleep(0.1)
+            producing.result()
+        assert taken < largest.event_bytes

@@ -81,6 +81,8 @@ pub enum Denied {
     Operation { user: String, operation: Operation, resource: Resource, name: String },
     #[error("only an admin of view {0:?} is allowed to do this")]
     NotAdmin(String),
+    #[error("the user's password has been changed since this request was let in")]
+    PasswordChanged,
 }
 
 /// What one principal may do in a view, as the view is now.

@@ -139,6 +139,11 @@ impl User {
         self.token_until(next(self.last_expiry_ms.update(Relaxed, Relaxed, next)))
     }
 
+    /// Whether this is the same user as `earlier`, and the password has not been changed since.
+    pub fn has_password_of(&self, earlier: &User) -> bool {
+        self.token_key == earlier.token_key
+    }
+
     /// `token` must have been accepted as this user's. The user's other tokens go on.
     pub fn end_token(&mut self, token: &str, now_ms: i64) {
         expiry_of(token).into_iter().for_each(|at_ms| self.ended_tokens.insert(at_ms, now_ms));

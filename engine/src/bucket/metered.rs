@@ -15,11 +15,14 @@ use crate::memory::Pool;
 pub(crate) struct Metered {
     bucket: Arc<dyn Bucket>,
     memory: Arc<Pool>,
+    /// The part of that which uploads may have. They are slow, and must not keep reads waiting.
+    uploads: Arc<Pool>,
 }
 
 impl Metered {
     pub(crate) fn around(bucket: &Arc<dyn Bucket>, memory: &Arc<Pool>) -> Arc<dyn Bucket> {
-        Arc::new(Metered { bucket: bucket.clone(), memory: memory.clone() })
+        let uploads = Pool::new(memory.limit_bytes() - TRANSFER_BYTES as usize);
+        Arc::new(Metered { bucket: bucket.clone(), memory: memory.clone(), uploads })
     }
 }
 
@@ -57,7 +60,8 @@ impl Bucket for Metered {
     }
 
     fn upload(&self, name: &str, file: &dyn File) -> io::Result<()> {
-        let _permit = self.memory.acquire_blocking(file.length()?.min(TRANSFER_BYTES) as usize);
+        let bytes = file.length()?.min(TRANSFER_BYTES) as usize;
+        let _permits = [&self.uploads, &self.memory].map(|pool| pool.acquire_blocking(bytes));
         self.bucket.upload(name, file)
     }
 

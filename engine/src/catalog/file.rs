@@ -82,7 +82,9 @@ impl Catalog {
             record::replace(disk, path, &bytes)?;
             disk.flush_directory(directory).at(directory)
         };
-        if let Err(error) = store(&path) {
+        let draft = record::write_draft(disk, &path, &bytes)?;
+        let stored = disk.rename(&draft, &path).and_then(|()| disk.flush_directory(directory));
+        if let Err(error) = stored.at(&path) {
             if Catalog::load(disk, &path).is_ok_and(|found| found.version < self.version) {
                 return Err(error.into());
             }

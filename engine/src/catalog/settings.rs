@@ -139,10 +139,22 @@ fn find<'a>(known: &'a [Definition], name: &str) -> Result<&'a Definition, Catal
     })
 }
 
+/// `humantime` panics if several terms add up to exactly 2^64 seconds. Its longest unit is a year.
+fn could_overflow(duration: &str) -> bool {
+    // It reads digits with spaces between them as one number.
+    let duration: String = duration.split_whitespace().collect();
+    let numbers = duration.split(|letter: char| !letter.is_ascii_digit());
+    let numbers: Vec<f64> = numbers.filter_map(|digits| digits.parse().ok()).collect();
+    numbers.len() > 1 && numbers.iter().sum::<f64>() > 5e11
+}
+
 impl Definition {
     /// A time or a size can be written with a unit, as in `6h` or `512MiB`.
     fn number(&self, text: &str) -> Option<i64> {
         let duration = || humantime::parse_duration(text).ok();
+        if could_overflow(text) {
+            return None;
+        }
         let whole = |unit_ns: u128| {
             duration()
                 .map(|time| time.as_nanos())

@@ -42,6 +42,8 @@ const BLOCK_BYTES: usize = 1 << 20;
 const BLOCK_CELLS: usize = 1 << 20;
 /// What a row's origin and its report take at least.
 const ROW_BYTES: usize = 40;
+/// The most that a row's lists, maps and report take, besides the text that they hold.
+pub(crate) const MAX_ADDED_BYTES: usize = 17 * report::MAX_ITEM_CELLS + (2 << 20);
 
 #[derive(Debug)]
 pub(crate) struct Expander {

@@ -4,24 +4,24 @@
 //! that it gave it up.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
 
-use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::assignors::{self, Assignment, Subscribers};
+use super::assignors::Assignment;
+use super::targets::{QUICK_PATTERN_BYTES, Subscriber, Targets, compile};
 use super::{
     CONSUMER_PROTOCOL, Caller, Client, GroupChange, GroupDescription, GroupError, GroupKind,
 };
 use super::{GroupState, MAX_MEMBERS, MemberDescription};
 use crate::access::Principal;
-use crate::catalog::View;
-use crate::ids::CatalogVersion;
+use crate::catalog::{Table, View};
+use crate::ids::{CatalogVersion, PartitionId};
 
 const SESSION_TIMEOUT_MS: i64 = 45_000;
 /// A member learns of a change with its next heartbeat, so they come faster during one.
 const STABLE_INTERVAL_MS: i32 = 3000;
 const CHANGING_INTERVAL_MS: i32 = 200;
-const MAX_PATTERN_BYTES: usize = 1 << 20;
 const JOINING: i32 = 0;
 /// A static member that means to come back, and keeps its partitions meanwhile.
 const AWAY: i32 = -2;
@@ -59,9 +59,9 @@ pub(crate) struct MemberRecord {
     epoch: i32,
     previous_epoch: i32,
     rebalance_timeout_ms: i64,
-    topics: BTreeSet<String>,
+    topics: Arc<BTreeSet<String>>,
     /// Empty for none.
-    pattern: String,
+    pattern: Arc<str>,
     prefers_range: bool,
     assigned: Assignment,
     revoking: Assignment,
@@ -70,7 +70,7 @@ pub(crate) struct MemberRecord {
 #[derive(Debug)]
 struct Member {
     record: MemberRecord,
-    target: Assignment,
+    target: Arc<Assignment>,
     expires_ms: i64,
     /// When it must have given up what it is revoking.
     revoke_by_ms: i64,
@@ -82,17 +82,11 @@ pub(super) struct Group {
     members: BTreeMap<String, Member>,
     /// The catalog that the targets were made for. `None` once the members have changed.
     targets_for: Option<CatalogVersion>,
+    /// Set while they are being worked out. The members keep their old targets meanwhile.
+    awaited: Option<Weak<()>>,
     pub(super) changes: Vec<GroupChange>,
     pub(super) wake_ms: i64,
     pub(super) size_bytes: usize,
-}
-
-fn compile(pattern: &str) -> Result<Regex, GroupError> {
-    let build = |text: &str| RegexBuilder::new(text).size_limit(MAX_PATTERN_BYTES).build();
-    // The first check keeps `a)(b` from being valid once it is wrapped.
-    build(pattern)
-        .and_then(|_| build(&format!("^(?:{pattern})$")))
-        .map_err(|error| GroupError::InvalidPattern(error.to_string()))
 }
 
 impl BeatRequest {
@@ -118,7 +112,6 @@ impl BeatRequest {
         {
             return Err(GroupError::UnknownAssignor(name.chars().take(100).collect()));
         }
-        self.pattern.as_deref().map(compile).transpose()?;
         fault.map_or(Ok(()), |fault| Err(GroupError::InvalidRequest(fault)))
     }
 }
@@ -131,7 +124,7 @@ impl Member {
             now_ms + record.rebalance_timeout_ms
         };
         Member {
-            target: record.assigned.clone(),
+            target: record.assigned.clone().into(),
             record,
             expires_ms: now_ms + SESSION_TIMEOUT_MS,
             revoke_by_ms,
@@ -199,11 +192,12 @@ impl Group {
         self.size_bytes = sizes.sum();
     }
 
+    /// `assign` works out new targets and returns them, or keeps them for [`Group::take_targets`].
     pub(super) fn beat(
         &mut self,
         request: BeatRequest,
-        view: &View,
-        catalog: CatalogVersion,
+        (view, catalog): (&Arc<View>, CatalogVersion),
+        assign: impl FnOnce(Targets) -> Option<Targets>,
         now_ms: i64,
     ) -> Result<Beat, GroupError> {
         let id = request.member_id.clone();
@@ -235,17 +229,21 @@ impl Group {
         record.prefers_range =
             request.assignor.map_or(before.prefers_range, |name| name == "range");
         if let Some(topics) = request.topics {
-            record.topics = topics.into_iter().collect();
+            record.topics = Arc::new(topics.into_iter().collect());
         }
         if let Some(pattern) = request.pattern {
-            record.pattern = pattern;
+            record.pattern = pattern.into();
         }
         if (&record.topics, &record.pattern, record.prefers_range, &record.principal)
             != (&before.topics, &before.pattern, before.prefers_range, &before.principal)
         {
             self.targets_for = None;
         }
-        self.retarget(view, catalog);
+        if let Some(targets) = self.outdated_targets(view, catalog).and_then(assign) {
+            self.take_targets(targets);
+        }
+        // To a member, 0 means that it has not joined.
+        self.epoch = self.epoch.max(1);
         self.reconcile(&id, request.owned.as_ref(), now_ms);
 
         let record = &self.members[&id].record;
@@ -257,7 +255,9 @@ impl Group {
             self.store(&id);
             self.advance(now_ms);
         }
-        let interval_ms = if self.members[&id].is_settled(self.epoch) {
+        // Its time to give partitions up may have run out just now.
+        let member = self.members.get(&id).ok_or(GroupError::UnknownMember)?;
+        let interval_ms = if self.has_targets() && member.is_settled(self.epoch) {
             STABLE_INTERVAL_MS
         } else {
             CHANGING_INTERVAL_MS
@@ -320,45 +320,47 @@ impl Group {
             > self.members.len()
     }
 
-    fn retarget(&mut self, view: &View, catalog: CatalogVersion) {
-        let Some(members_changed) =
-            (self.targets_for != Some(catalog)).then_some(self.targets_for.is_none())
-        else {
-            return;
-        };
-        // Static members keep their order, and so their ranges, when their IDs change.
-        let range = self.prefers_range();
-        let mut members: Vec<_> = self.members.values_mut().collect();
-        members.sort_by(|one, other| one.record.instance_id.cmp(&other.record.instance_id));
-        let (mut topics, mut matches) = (Subscribers::new(), BTreeMap::new());
-        for (position, Member { record, .. }) in members.iter().map(|member| &**member).enumerate()
-        {
-            let matched =
-                matches.entry(&record.pattern).or_insert_with(|| match compile(&record.pattern) {
-                    Ok(pattern) if !record.pattern.is_empty() => {
-                        view.topics().filter(|topic| pattern.is_match(&topic.name.table)).collect()
-                    }
-                    _ => Vec::new(),
-                });
-            for topic in record.topics.iter().filter_map(|name| view.topic(name).ok()).chain(
-                matched.iter().copied().filter(|topic| view.rights(&record.principal).sees(topic)),
-            ) {
-                let (_, subscribers) =
-                    topics.entry(topic.id).or_insert((topic.partition_count(), Vec::new()));
-                subscribers.extend((subscribers.last() != Some(&position)).then_some(position));
-            }
+    fn has_targets(&self) -> bool {
+        self.targets_for.is_some() && self.awaited.is_none()
+    }
+
+    /// What new targets are to be made from, if they are due and nobody is at it.
+    fn outdated_targets(&mut self, view: &Arc<View>, catalog: CatalogVersion) -> Option<Targets> {
+        if self.awaited.take_if(|token| token.strong_count() == 0).is_some() {
+            self.targets_for = None;
         }
-        let before: Vec<_> = members.iter().map(|member| &member.target).collect();
-        let targets = if range {
-            assignors::range(&topics, before.len())
-        } else {
-            assignors::uniform(&topics, &before)
-        };
-        if members_changed || !targets.iter().eq(before) {
+        if self.targets_for == Some(catalog) || self.awaited.is_some() {
+            return None;
+        }
+        // Static members keep their order, and so their ranges, when their IDs change.
+        let mut members: Vec<_> = self.members.iter().collect();
+        members.sort_by_key(|(_, member)| &member.record.instance_id);
+        let members = members.into_iter().map(|(id, Member { record, target, .. })| Subscriber {
+            id: id.clone(),
+            principal: record.principal.clone(),
+            topics: record.topics.clone(),
+            pattern: record.pattern.clone(),
+            target: target.clone(),
+        });
+        let (members, by_range, token) = (members.collect(), self.prefers_range(), Arc::new(()));
+        let has_changed = self.targets_for.replace(catalog).is_none();
+        self.awaited = Some(Arc::downgrade(&token));
+        Some(Targets { view: view.clone(), members, by_range, has_changed, token })
+    }
+
+    pub(super) fn take_targets(&mut self, targets: Targets) {
+        if self.awaited.take_if(|token| token.as_ptr() == Arc::as_ptr(&targets.token)).is_none() {
+            return;
+        }
+        if targets.has_changed {
             self.epoch = self.epoch.checked_add(1).unwrap_or(1);
         }
-        members.into_iter().zip(targets).for_each(|(member, target)| member.target = target);
-        self.targets_for = Some(catalog);
+        for Subscriber { id, target, .. } in targets.members {
+            match self.members.get_mut(&id) {
+                Some(member) => member.target = target,
+                None => self.targets_for = None,
+            }
+        }
     }
 
     /// Takes a member one step towards its target.
@@ -380,7 +382,7 @@ impl Group {
         if record.epoch != self.epoch {
             (record.previous_epoch, record.epoch) = (record.epoch, self.epoch);
         }
-        let mut free = &*target - &record.assigned;
+        let mut free = &**target - &record.assigned;
         if !free.is_empty() {
             let held = self
                 .members
@@ -399,18 +401,25 @@ impl Group {
         if caller.generation == record.epoch { Ok(()) } else { Err(GroupError::StaleEpoch) }
     }
 
-    pub(super) fn reads(&self, topic: &str) -> bool {
-        let matches = |pattern: &str| {
-            !pattern.is_empty() && compile(pattern).is_ok_and(|pattern| pattern.is_match(topic))
+    /// Whether a member may be reading `topic`.
+    pub(super) fn reads(&self, topic: &Table) -> bool {
+        let (name, records) = (&topic.name.table, || self.members.values().map(|one| &one.record));
+        let patterns = records().map(|record| &record.pattern).filter(|text| !text.is_empty());
+        let patterns: BTreeSet<_> = patterns.collect();
+        let is_matched = if patterns.iter().map(|text| text.len()).sum::<usize>()
+            <= QUICK_PATTERN_BYTES
+        {
+            patterns.iter().any(|text| compile(text).is_ok_and(|pattern| pattern.is_match(name)))
+        } else {
+            let first = topic.at(PartitionId(0));
+            !self.has_targets() || self.members.values().any(|one| one.target.contains(&first))
         };
-        self.members
-            .values()
-            .any(|member| member.record.topics.contains(topic) || matches(&member.record.pattern))
+        is_matched || records().any(|record| record.topics.contains(name))
     }
 
     pub(super) fn describe(&self, with_members: bool) -> GroupDescription {
-        let settled = self.targets_for.is_some()
-            && self.members.values().all(|member| member.is_settled(self.epoch));
+        let settled =
+            self.has_targets() && self.members.values().all(|member| member.is_settled(self.epoch));
         let members = self.members.iter().filter(|_| with_members).map(
             |(id, Member { record, target, .. })| MemberDescription {
                 id: id.clone(),
@@ -418,9 +427,9 @@ impl Group {
                 client: record.client.clone(),
                 epoch: record.epoch,
                 topics: record.topics.iter().cloned().collect(),
-                pattern: Some(record.pattern.clone()).filter(|pattern| !pattern.is_empty()),
+                pattern: Some(record.pattern.to_string()).filter(|pattern| !pattern.is_empty()),
                 assigned: record.assigned.clone(),
-                target: target.clone(),
+                target: Assignment::clone(target),
                 ..MemberDescription::default()
             },
         );

@@ -4,6 +4,7 @@ use tokio::sync::oneshot;
 
 use super::classic::{self, Answer, JoinRequest, Joined, SyncRequest, Synced};
 use super::{Beat, BeatRequest, Caller, GroupError, GroupState, Live, MAX_NAME_BYTES, consumer};
+use super::{Targets, compile};
 use crate::clock::{MINUTE_MS, SECOND_MS};
 use crate::ids::ViewName;
 use crate::shard::Shard;
@@ -194,10 +195,51 @@ impl Shard {
         Ok(results.collect())
     }
 
+    /// All the work is done at once, however much it is. A server uses
+    /// [`crate::host::Engine::consumer_heartbeat`].
     pub fn consumer_heartbeat(
         &mut self,
         group: &ViewName,
+        request: BeatRequest,
+    ) -> Result<Beat, GroupError> {
+        let pattern = request.pattern.as_deref().map_or(Ok(()), |text| compile(text).map(drop));
+        self.beat(group, request, pattern, |mut targets| {
+            targets.assign();
+            Some(targets)
+        })
+    }
+
+    /// The same, with `pattern` as the verdict on the request's. Targets that take long to work out
+    /// are left in `slow`, for [`Shard::take_targets`].
+    pub(crate) fn quick_consumer_heartbeat(
+        &mut self,
+        group: &ViewName,
+        request: BeatRequest,
+        pattern: Result<(), GroupError>,
+        slow: &mut Option<Targets>,
+    ) -> Result<Beat, GroupError> {
+        self.beat(group, request, pattern, |mut targets| {
+            if !targets.is_quick() {
+                *slow = Some(targets);
+                return None;
+            }
+            targets.assign();
+            Some(targets)
+        })
+    }
+
+    pub(crate) fn take_targets(&mut self, group: &ViewName, targets: Targets) {
+        if let Some(Live::Consumer(group)) = self.groups.live.get_mut(group) {
+            group.take_targets(targets);
+        }
+    }
+
+    fn beat(
+        &mut self,
+        group: &ViewName,
         mut request: BeatRequest,
+        pattern: Result<(), GroupError>,
+        assign: impl FnOnce(Targets) -> Option<Targets>,
     ) -> Result<Beat, GroupError> {
         if group.name.is_empty()
             || request.member_id.len().max(request.instance_id.as_ref().map_or(0, String::len))
@@ -208,7 +250,7 @@ impl Shard {
             ));
         }
         self.check_coordinator(group)?;
-        request.check()?;
+        pattern.and(request.check())?;
         self.check_room(
             request.topics.iter().flatten().map(|topic| 48 + topic.len()).sum(),
             request.epoch == 0,
@@ -222,7 +264,7 @@ impl Shard {
         let catalog = self.catalog.clone();
         let view = catalog.view(group.view).map_err(|_| GroupError::NotCoordinator)?;
         let result = self.with_live(group, |live, now_ms| match live {
-            Live::Consumer(group) => group.beat(request, view, catalog.version, now_ms),
+            Live::Consumer(group) => group.beat(request, (view, catalog.version), assign, now_ms),
             Live::Classic(_) => Err(GroupError::UnknownMember),
         });
         result.unwrap_or(Err(GroupError::UnknownMember))

@@ -12,6 +12,7 @@ mod description;
 mod life;
 mod offsets;
 mod stored;
+mod targets;
 #[cfg(test)]
 mod tests;
 
@@ -25,6 +26,7 @@ pub(crate) use life::GroupCounts;
 pub use offsets::FetchedOffsets;
 pub use stored::{Committed, Offsets};
 pub(crate) use stored::{GroupChange, StoredGroup};
+pub(crate) use targets::{Targets, compile};
 
 use crate::ids::ViewName;
 use crate::shard::Unavailable;

@@ -130,7 +130,7 @@ impl Shard {
         let name = topic.map_or("", |topic| &topic.name.table);
         let read = match self.groups.live.get(group) {
             Some(Live::Classic(live)) => live.reads(name)?,
-            Some(Live::Consumer(live)) => live.reads(name),
+            Some(Live::Consumer(live)) => topic.is_some_and(|topic| live.reads(topic)),
             None => false,
         };
         match topic {

@@ -273,6 +273,56 @@ fn a_transaction_with_a_stale_member_epoch_gets_the_error_that_producers_survive
 }
 
 #[test]
+fn a_member_with_no_time_to_give_partitions_up_is_told_that_it_is_out() {
+    let bench = setup();
+    let (epoch, all) = beat(&bench, "a", 0, &Assignment::new()).unwrap();
+    let request = BeatRequest {
+        member_id: "a".into(),
+        epoch,
+        rebalance_timeout_ms: Some(0),
+        pattern: Some(String::new()),
+        owned: Some(all),
+        ..Default::default()
+    };
+    let outcome = bench.shard().consumer_heartbeat(&group(), request);
+    assert_eq!(outcome.unwrap_err(), GroupError::UnknownMember);
+}
+
+#[test]
+fn a_large_group_goes_on_while_its_partitions_are_assigned_elsewhere() {
+    let bench = setup();
+    bench.create("wide", 12_000, &[]);
+    let beat = |member_id: &str, epoch| {
+        let request = BeatRequest {
+            member_id: member_id.into(),
+            epoch,
+            rebalance_timeout_ms: Some(MINUTE_MS),
+            topics: Some(vec!["wide".into()]),
+            owned: (epoch == 0).then(Assignment::new),
+            ..Default::default()
+        };
+        let mut slow = None;
+        let beat = bench.shard().quick_consumer_heartbeat(&group(), request, Ok(()), &mut slow);
+        beat.map(|beat| (beat.epoch, beat.assignment.map(|share| share.len()), slow)).unwrap()
+    };
+    let finish = |targets: Option<Targets>| {
+        let mut targets = targets.unwrap();
+        targets.assign();
+        bench.shard().take_targets(&group(), targets);
+    };
+    let (epoch, share, lost) = beat("a", 0);
+    assert_eq!((epoch, share), (1, Some(0)));
+    drop(lost);
+    let (.., for_one) = beat("a", epoch);
+    assert!(beat("b", 0).2.is_none(), "one assignment is worked out at a time");
+    finish(for_one);
+    let (epoch, share, for_two) = beat("b", epoch);
+    assert_eq!((epoch, share), (2, Some(0)));
+    finish(for_two);
+    assert_eq!([beat("a", 1).1, beat("b", epoch).1], [Some(6000); 2]);
+}
+
+#[test]
 fn a_pattern_picks_up_a_new_topic() {
     let bench = setup();
     let (epoch, owned) = beat(&bench, "a", 0, &Assignment::new()).unwrap();

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::question::Question;
 use super::{Engine, LocalShard};
-use crate::groups::{Caller, GroupDescription, GroupError, Offsets};
+use crate::groups::{Beat, BeatRequest, Caller, GroupDescription, GroupError, Offsets, compile};
 use crate::ids::{ShardId, TableId, ViewId, ViewName};
 use crate::shard::{Shard, Unavailable};
 
@@ -92,6 +92,37 @@ impl Question for ResetOffsets {
 impl Engine {
     fn coordinator_of(&self, group: &ViewName) -> ShardId {
         group.shard(self.shards().len() as u16)
+    }
+
+    /// Answers a member of a consumer group, once the answer is durable. A large group's partitions
+    /// are assigned on another thread, and its members learn of that with their next heartbeats.
+    pub async fn consumer_heartbeat(
+        &self,
+        coordinator: &LocalShard,
+        group: ViewName,
+        request: BeatRequest,
+    ) -> Result<Beat, GroupError> {
+        let pattern = match request.pattern.clone().filter(|text| !text.is_empty()) {
+            Some(text) => self.compute(move || compile(&text).map(drop)).await,
+            None => Ok(()),
+        };
+        let (engine, shard) = (self.clone(), coordinator.clone());
+        let beat = move |own: &mut Shard| {
+            let mut slow = None;
+            let beat = own.quick_consumer_heartbeat(&group, request, pattern, &mut slow);
+            if let Some(mut targets) = slow {
+                tokio::task::spawn_local(async move {
+                    let targets = engine.compute(|| {
+                        targets.assign();
+                        targets
+                    });
+                    let targets = targets.await;
+                    shard.with(|shard| shard.take_targets(&group, targets));
+                });
+            }
+            beat
+        };
+        coordinator.commit(beat).await?
     }
 
     /// In order of name, and without their members.

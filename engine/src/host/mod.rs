@@ -96,6 +96,11 @@ impl Engine {
         self.0.memory
     }
 
+    /// The server's `--memory`.
+    pub fn memory_bytes(&self) -> usize {
+        2 * self.0.workers.memory.limit_bytes()
+    }
+
     pub fn shards(&self) -> &[ShardHandle] {
         &self.0.shards
     }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use foldhash::HashMap;
 
 use super::{Engine, LocalShard};
-use crate::batch::claims_of;
+use crate::batch::{BatchError, claims_of};
 use crate::ids::{TableId, ViewName};
 use crate::memory::{MIB, Permit};
 use crate::segment::stored_bytes;
@@ -13,13 +14,28 @@ use crate::shard::{
     Acting, AppendError, Appended, Offered, Prepared, Shard, TableRows, Ticket, Unavailable,
 };
 
-/// What a request gets at first for decompressing and expanding. Each further try gets eight times more.
+/// What a request gets at first for decompressing and expanding. Each further try gets twice as much.
 const FIRST_ROOM_BYTES: usize = 16 * MIB;
 /// How often a request is prepared again because one of its tables has changed meanwhile.
 const ATTEMPTS: usize = 8;
+/// For one partition in one request. Clients send one, and each new one moves the partition's others.
+const MAX_PRODUCERS: usize = 16;
 
 /// What became of each batch. None of it may be told to the client before the ticket is durable.
 type Produced = (Vec<Result<Appended, AppendError>>, Ticket);
+
+fn has_too_many_producers(offered: &[Offered]) -> bool {
+    let mut claims = offered
+        .iter()
+        .filter_map(|offer| Some((offer.at, claims_of(&offer.batch)?.1?.producer.id)));
+    let Some((_, first)) = claims.next() else { return false };
+    let mut others = HashMap::<_, Vec<_>>::default();
+    claims.filter(|(_, id)| *id != first).any(|(at, id)| {
+        let ids = others.entry(at).or_default();
+        ids.extend((!ids.contains(&id)).then_some(id));
+        ids.len() > MAX_PRODUCERS
+    })
+}
 
 impl Engine {
     /// Appends the batches of one request to one commit of `shard`. They may be part of a
@@ -30,6 +46,10 @@ impl Engine {
         transactional_id: Option<&ViewName>,
         offered: Vec<Offered>,
     ) -> Produced {
+        if has_too_many_producers(&offered) {
+            let cause = "its request has batches of more than 16 producers for one partition";
+            return shard.refuse(&offered, BatchError::Invalid(cause));
+        }
         let mut owner = None;
         if let Some(id) = transactional_id
             && let Some(claimed) =
@@ -71,7 +91,7 @@ impl LocalShard {
                 };
                 match self.workers().run(permit_bytes, prepare).await {
                     Some(done) => break done,
-                    None => room_bytes *= 8,
+                    None => room_bytes *= 2,
                 }
             };
             let append = |shard: &mut Shard| shard.append_prepared(prepared, acting);
@@ -82,7 +102,7 @@ impl LocalShard {
         self.refuse(&offered, Unavailable(self.handle().id()))
     }
 
-    fn refuse(&self, offered: &[Offered], error: Unavailable) -> Produced {
+    fn refuse(&self, offered: &[Offered], error: impl Into<AppendError>) -> Produced {
         (vec![Err(error.into()); offered.len()], self.with(|shard| shard.ticket()))
     }
 

@@ -68,7 +68,7 @@ impl Question for Append {
         let Append(table, batches) = self;
         let offer = |(partition, batch)| Offered::new(TablePartition { table, partition }, batch);
         let (outcomes, ticket) =
-            shard.produce(batches.into_iter().map(offer).collect(), Acting::ForAnybody).await;
+            shard.produce(batches.into_iter().map(offer).collect(), Acting::UntilRefused).await;
         shard.durable(ticket).await?;
         match outcomes.into_iter().find_map(Result::err) {
             Some(AppendError::Partition(PartitionError::NotLeader)) => {

@@ -51,7 +51,16 @@ impl Engine {
         run_on(&self.0.pool, work)
     }
 
-    /// The same, once there are `bytes` of working memory for it. Until the permit is dropped, its
+    /// Runs work that waits for nothing, not even for the disk. The holder of a permit may wait
+    /// for this, which it must not do for [`Engine::offload`].
+    pub fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = T> + Send + 'static {
+        run_on(&self.0.workers.threads, work)
+    }
+
+    /// Runs work that blocks, once there are `bytes` of working memory for it. Until the permit is dropped, its
     /// holder must not wait for another, nor read events but through
     /// [`crate::read::PartitionReader::fetch_within`].
     pub async fn offload_with_memory<T: Send + 'static>(

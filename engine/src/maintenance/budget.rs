@@ -5,6 +5,7 @@ use bytesize::ByteSize;
 use super::loaded::{entry, runs_within};
 use crate::catalog::Table;
 use crate::error::StorageError;
+use crate::expansion::MAX_ADDED_BYTES;
 use crate::ids::SegmentNumber;
 use crate::memory::{LARGE_BYTES, MIB};
 use crate::read::{Contents, Snapshot, Stretch};
@@ -12,6 +13,7 @@ use crate::sealed::writer_bytes;
 use crate::segment::MADE_ROW_BYTES;
 use crate::shard::ShardContext;
 use crate::source::Source;
+use crate::store::Store;
 
 /// A slab that is read stays in memory until its last survivor is written, and they may be few.
 pub(super) const MAX_HELD_SLABS: usize = 8;
@@ -29,6 +31,30 @@ pub(crate) struct Budget {
     pub(super) blocks_bytes: usize,
 }
 
+/// What a row can have beyond its event: an expansion can hold that twice, and more in its lists.
+fn row_excess_bytes(store: &Store, table: &Table) -> usize {
+    if table.is_topic() { 0 } else { store.memory.event_bytes + MAX_ADDED_BYTES }
+}
+
+/// Refuses a row that only a server with more memory, or with no such limit, can have stored.
+pub(super) fn check_sealable(
+    store: &Store,
+    table: &Table,
+    segment: SegmentNumber,
+    row_bytes: usize,
+) -> Result<(), StorageError> {
+    if row_bytes <= 2 * store.memory.event_bytes + row_excess_bytes(store, table) {
+        return Ok(());
+    }
+    let detail = format!(
+        "{} has events of {}, which stay unsealed until --memory is {} or more",
+        table.name,
+        ByteSize(row_bytes as u64),
+        ByteSize(8 * row_bytes.next_power_of_two() as u64),
+    );
+    Err(StorageError::unusable(&store.segment_path(segment), detail))
+}
+
 impl Budget {
     /// `runs` are in order of partition.
     pub(super) fn for_sealing(
@@ -38,19 +64,16 @@ impl Budget {
         runs: &[Stretch<'_>],
     ) -> Result<Budget, StorageError> {
         let (store, entries) = (&context.store, || runs.iter().map(entry));
-        // An expanded row can hold its event twice.
-        let row_limit = store.memory.event_bytes * if table.is_topic() { 1 } else { 2 };
-        // Only a server that had more memory, or no such limit, can have stored one.
-        let average_bytes = entries().map(|run| (run.event_bytes / run.rows.max(1)) as usize).max();
-        if let Some(bytes) = average_bytes.filter(|bytes| *bytes > 2 * store.memory.event_bytes) {
-            let detail = format!(
-                "{} has an event of {}, which stays unsealed until --memory is {} or more",
-                table.name,
-                ByteSize(bytes as u64),
-                ByteSize(8 * bytes.next_power_of_two() as u64),
-            );
-            return Err(StorageError::unusable(&store.segment_path(segment), detail));
+        for run in entries() {
+            // A batch may have a few times the size of the largest event.
+            check_sealable(
+                store,
+                table,
+                segment,
+                (run.event_bytes / run.rows.clamp(1, 4)) as usize,
+            )?;
         }
+        let row_limit = store.memory.event_bytes + row_excess_bytes(store, table);
         let largest_bytes =
             entries().map(|run| run.event_bytes as usize).max().unwrap_or(0).min(row_limit);
         let (event_bytes, rows) = entries().fold((0, 0), |(bytes, rows), run| {

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
+use super::budget::check_sealable;
 use crate::error::StorageError;
 use crate::ids::SegmentNumber;
 use crate::read::{Snapshot, Stretch};
@@ -76,16 +77,16 @@ impl<'a> Loaded<'a> {
         while !runs.is_empty() {
             // Packed runs are expanded a slab at a time, because a batch of columns is slow to make.
             let packed = runs.iter().take_while(|run| self.is_packed(run));
-            let group = runs
-                .split_off(..runs_in_slab(packed.map(Stretch::extent)).max(1))
-                .expect("they were counted");
-            if let [run] = group
+            let wanted = &runs[..runs_in_slab(packed.map(Stretch::extent)).max(1)];
+            if let [run] = wanted
                 && self.is_packed(run)
             {
                 self.write_in_pieces(run, snapshot, writer)?;
+                runs = &runs[1..];
                 continue;
             }
-            let (batch, mut row) = self.rows(group, snapshot.table.schema())?;
+            let (batch, count, mut row) = self.rows(wanted, snapshot.table.schema())?;
+            let group = runs.split_off(..count).expect("they were counted");
             for stretch in group {
                 let extent = stretch.extent();
                 let start = snapshot.start(extent.partition);
@@ -93,7 +94,7 @@ impl<'a> Loaded<'a> {
                 writer.push(&batch, &extent, row + dead..row + extent.rows as usize)?;
                 row += extent.rows as usize;
             }
-            if group.len() > 1 && runs.first().is_some_and(|next| self.is_packed(next)) {
+            if wanted.len() > 1 && runs.first().is_some_and(|next| self.is_packed(next)) {
                 writer.write_slab()?;
             }
         }
@@ -110,7 +111,11 @@ impl<'a> Loaded<'a> {
         let malformed =
             |error| StorageError::damaged(&self.store.segment_path(self.segment), error);
         let run = self.store.run_of(self.segment, entry(stretch), block)?;
-        for piece in block.unpack(run, snapshot.start(extent.partition)).map_err(malformed)? {
+        let pieces = block.unpack(run, snapshot.start(extent.partition)).map_err(malformed)?;
+        if run.event_bytes as usize > self.store.memory.event_bytes {
+            check_sealable(self.store, &snapshot.table, self.segment, pieces.largest_bytes())?;
+        }
+        for piece in pieces {
             let batch = piece.and_then(|piece| piece.columns(snapshot.table.schema()));
             let batch = batch.map_err(malformed)?;
             writer.push(&batch, &extent, 0..batch.num_rows())?;
@@ -118,12 +123,12 @@ impl<'a> Loaded<'a> {
         Ok(())
     }
 
-    /// A batch, and where in it the rows of `runs` begin. Several runs must all be packed.
+    /// A batch, how many of `runs` it has, and where their rows begin. Several must all be packed.
     fn rows(
         &mut self,
         runs: &[Stretch<'_>],
         schema: &SchemaRef,
-    ) -> Result<(RecordBatch, usize), StorageError> {
+    ) -> Result<(RecordBatch, usize, usize), StorageError> {
         let (store, segment, at) = (self.store, self.segment, self.position_of(&runs[0]));
         let malformed = |error| StorageError::damaged(&store.segment_path(segment), error);
         let stored = runs.iter().map(|run| {
@@ -132,17 +137,13 @@ impl<'a> Loaded<'a> {
         });
         let (stored, block) = (stored.collect::<Result<Vec<_>, StorageError>>()?, &self.blocks[at]);
         if block.is_packed() {
-            return Ok((
-                RowsBlock::unpack_all(&stored)
-                    .and_then(|rows| rows.columns(schema))
-                    .map_err(malformed)?,
-                0,
-            ));
+            let rows = RowsBlock::unpack_some(&stored).map_err(malformed)?;
+            return Ok((rows.columns(schema).map_err(malformed)?, rows.runs().len(), 0));
         }
         let (runs_left, kept) = &mut self.columns[at];
         let batch = kept.take().map_or_else(|| block.columns(schema), Ok).map_err(malformed)?;
         *runs_left -= 1;
         *kept = (*runs_left > 0).then(|| batch.clone());
-        Ok((batch, block.rows_of(entry(&runs[0]).run as usize).start))
+        Ok((batch, 1, block.rows_of(entry(&runs[0]).run as usize).start))
     }
 }

@@ -26,8 +26,10 @@ impl<A: ShardAccess> Maintainer<A> {
         unreadable: Unreadable,
     ) -> Outcome {
         let budget = Budget::for_rewriting(&survey.snapshot, sources)?;
-        let _permit = self.store().memory.work.acquire_blocking(budget.total_bytes);
+        let permit = self.store().memory.work.acquire_blocking(budget.total_bytes);
         let edit = self.rewrite(survey, sources, budget, unreadable, |_, _| true)?;
+        // Applying it may wait for a bucket.
+        drop(permit);
         self.apply(survey, edit)
     }
 

@@ -1,21 +1,26 @@
 //! Memory that threads take turns with, in the order in which they asked.
 //!
 //! Invariant: whoever holds a permit waits for no other, and for no thread that may be waiting for
-//! one. So every permit comes back.
+//! one. Whoever waits for a client gives up at [`Permit::overdue`]. So every permit comes back.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::cache::Cache;
 
 const UNIT_BYTES: usize = 4 << 10;
+/// An answer may keep others waiting for this long, and a second more for each of these bytes.
+const SENDING_GRACE: Duration = Duration::from_secs(3);
+const SLOWEST_BYTES_PER_SECOND: usize = 2 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Pool {
     units: Arc<Semaphore>,
     limit_bytes: usize,
+    waiters: AtomicUsize,
     /// They share what no permit covers.
     caches: Mutex<Vec<Weak<Cache>>>,
 }
@@ -27,11 +32,27 @@ pub struct Permit {
     pool: Arc<Pool>,
 }
 
+/// Counts as a waiter while it lives.
+struct Waiting<'a>(&'a Pool);
+
+impl Waiting<'_> {
+    fn for_units_of(pool: &Pool) -> Waiting<'_> {
+        pool.waiters.fetch_add(1, Relaxed);
+        Waiting(pool)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.waiters.fetch_sub(1, Relaxed);
+    }
+}
+
 impl Pool {
-    pub(super) fn new(limit_bytes: usize) -> Arc<Pool> {
+    pub(crate) fn new(limit_bytes: usize) -> Arc<Pool> {
         let units = (limit_bytes / UNIT_BYTES).min(u32::MAX as usize);
         let (limit_bytes, units) = (units * UNIT_BYTES, Arc::new(Semaphore::new(units)));
-        Arc::new(Pool { units, limit_bytes, caches: Mutex::default() })
+        Arc::new(Pool { units, limit_bytes, waiters: 0.into(), caches: Mutex::default() })
     }
 
     pub(crate) fn limit_bytes(&self) -> usize {
@@ -45,7 +66,9 @@ impl Pool {
     /// Whoever asks for more than there is gets all of it.
     pub(crate) async fn acquire(self: &Arc<Self>, bytes: usize) -> Permit {
         let count = bytes.min(self.limit_bytes).div_ceil(UNIT_BYTES) as u32;
+        let waiting = Waiting::for_units_of(self);
         let units = self.units.clone().acquire_many_owned(count).await;
+        drop(waiting);
         self.fit_caches();
         Permit { units: units.expect("the semaphore is never closed"), pool: self.clone() }
     }
@@ -68,18 +91,19 @@ impl Permit {
         self.pool.fit_caches();
     }
 
-    /// The same bytes, which hold the permit for as long as they live.
-    pub fn attach_to(self, bytes: Bytes) -> Bytes {
-        struct Covered {
-            bytes: Bytes,
-            _permit: Permit,
-        }
-        impl AsRef<[u8]> for Covered {
-            fn as_ref(&self) -> &[u8] {
-                &self.bytes
+    /// For a permit that covers an answer. It returns once the client has had time to read that
+    /// much, and others have waited for memory for a second.
+    pub async fn overdue(&self) {
+        let seconds = self.units.num_permits() * UNIT_BYTES / SLOWEST_BYTES_PER_SECOND;
+        tokio::time::sleep(SENDING_GRACE + Duration::from_secs(seconds as u64)).await;
+        let mut was_wanted = false;
+        loop {
+            let is_wanted = self.pool.waiters.load(Relaxed) > 0;
+            if std::mem::replace(&mut was_wanted, is_wanted) && is_wanted {
+                return;
             }
+            tokio::time::sleep(Duration::from_secs(1)).await;
         }
-        Bytes::from_owner(Covered { bytes, _permit: self })
     }
 }
 

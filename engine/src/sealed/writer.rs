@@ -158,7 +158,7 @@ impl<'a> SealedWriter<'a> {
             if stands_alone {
                 self.end_row_group()?;
                 listed = false;
-            } else if !is_large && self.slab_bytes >= SLAB_BYTES
+            } else if (!is_large && self.slab_bytes >= SLAB_BYTES)
                 || self.slab.len() == self.slab_rows
             {
                 self.write_slab()?;
@@ -168,7 +168,7 @@ impl<'a> SealedWriter<'a> {
         if is_large {
             self.end_row_group()?;
         } else if self.batches.len() * batch.num_columns() > MAX_HELD_COLUMNS
-            || self.has_large_rows && batch.get_array_memory_size() > 4 * LARGE_BYTES
+            || (self.has_large_rows && batch.get_array_memory_size() > 4 * LARGE_BYTES)
         {
             self.write_slab()?;
         }

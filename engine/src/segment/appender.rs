@@ -173,8 +173,9 @@ impl Appender {
         let mut start = 0;
         if known.is_some() {
             self.end_chunk();
-            let unused = std::mem::replace(&mut self.buffer, buffer);
-            self.recycle(unused);
+            // It will be recycled, so it takes the place of a spare one.
+            self.spare_buffers.pop();
+            self.buffer = buffer;
         } else {
             start = self.begin_block(body_bytes);
             self.buffer.extend(&buffer[HEADER_BYTES..]);

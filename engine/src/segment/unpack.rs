@@ -57,26 +57,40 @@ impl RowsBlock {
         Ok(Pieces { table: self.table(), rest: *run, records, base_timestamp_ms, from })
     }
 
-    /// Some small packed runs of one table, which need not be of one block, as one block.
-    pub(crate) fn unpack_all(runs: &[(&RowsBlock, &Run)]) -> Result<RowsBlock, ArrowError> {
+    /// Some small packed runs of one table, which need not be of one block, as one block. It may
+    /// have only the first of them, because an index does not tell how much their headers take.
+    pub(crate) fn unpack_some(runs: &[(&RowsBlock, &Run)]) -> Result<RowsBlock, ArrowError> {
         let size_bytes: usize =
             runs.iter().map(|(_, run)| run.event_bytes as usize + 40 * run.rows as usize).sum();
         let mut buffer = AlignedBuffer::with_capacity(MAX_RESERVED_BYTES.min(size_bytes + 256));
         let mut body = Body { buffer: &mut buffer, start: 0 };
         let (mut transposer, mut scratch) = (Transposer::default(), Vec::new());
+        let (mut taken, mut records_bytes) = (Vec::new(), 0);
         for (block, run) in runs {
             let batch = Batch::read(&mut block.packed(run).unwrap_or_default()).map_err(failed)?;
-            for record in batch.records(&mut scratch, i32::MAX as usize).map_err(failed)? {
+            let records = batch.records(&mut scratch, i32::MAX as usize).map_err(failed)?;
+            records_bytes += records.size_bytes();
+            for record in records {
                 transposer.push(&record.map_err(failed)?, &mut body);
             }
+            taken.push(Run { packed: None, ..**run });
+            if records_bytes > 2 * PIECE_BYTES {
+                break;
+            }
         }
-        let (table, columns) = (runs[0].0.table(), transposer.finish(&mut body));
-        let runs = runs.iter().map(|(_, run)| Run { packed: None, ..**run }).collect();
+        let (table, runs, columns) = (runs[0].0.table(), taken, transposer.finish(&mut body));
         Ok(RowsBlock::new(Bytes::from_owner(buffer), Directory { table, runs, columns }))
     }
 }
 
 impl Pieces {
+    /// The key and the value of the largest event that is left.
+    pub(crate) fn largest_bytes(&self) -> usize {
+        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+        let sizes = self.read().flatten().map(|record| length(record.key) + length(record.value));
+        sizes.max().unwrap_or(0)
+    }
+
     fn read(&self) -> Records<'_> {
         Records::new(&self.records, self.rest.rows as i32, self.base_timestamp_ms)
     }

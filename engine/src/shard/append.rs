@@ -119,8 +119,23 @@ impl Offered {
 pub(crate) enum Acting {
     /// For a program that embeds the engine.
     ForAnybody,
+    /// The same, for batches that must not be stored after one that was refused.
+    UntilRefused,
     /// For the producer that has the request's transactional ID, if it has one.
     For(Option<ProducerId>),
+}
+
+impl Acting {
+    /// Whether a batch may be stored after one with this outcome.
+    pub(super) fn may_follow(
+        self,
+        before: Option<&Result<Appended, AppendError>>,
+    ) -> Result<(), AppendError> {
+        match before {
+            Some(Err(error)) if self == Acting::UntilRefused => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
 }
 
 pub(super) enum Admission {
@@ -183,11 +198,21 @@ impl Shard {
                 Err(error) => Err(error),
             });
         }
-        let outcomes = all.into_iter().zip(offered).map(|(read, offer)| {
-            let (topic, batch, heading, inspected) = read?;
-            self.store(topic, offer.at.partition, (&batch, heading, inspected), &request, acting)
-        });
-        Some(outcomes.collect())
+        let mut outcomes = Vec::with_capacity(offered.len());
+        for (read, offer) in all.into_iter().zip(offered) {
+            let outcome = acting.may_follow(outcomes.last()).and(read).and_then(|read| {
+                let (topic, batch, heading, inspected) = read;
+                self.store(
+                    topic,
+                    offer.at.partition,
+                    (&batch, heading, inspected),
+                    &request,
+                    acting,
+                )
+            });
+            outcomes.push(outcome);
+        }
+        Some(outcomes)
     }
 
     /// Takes from `work` all that the batch can cost. `None` if there is not enough.
@@ -292,7 +317,7 @@ impl Shard {
     /// its sequence numbers or fence it.
     fn check_acting(&self, sequence: Sequence, acting: Acting) -> Result<(), AppendError> {
         let id = sequence.producer.id;
-        if acting == Acting::ForAnybody || acting == Acting::For(Some(id)) {
+        if !matches!(acting, Acting::For(owner) if owner != Some(id)) {
             return Ok(());
         }
         match (sequence.transactional, self.state.enlisted.contains_key(&id)) {

@@ -12,7 +12,7 @@ use super::{AppendError, Appended, Offered, PartitionError, RequestBudget, Shard
 use crate::batch::{Batch, BatchError, Codec, Records};
 use crate::catalog::{Catalog, Table};
 use crate::expansion::{Expander, Origin};
-use crate::ids::{Offset, PartitionId};
+use crate::ids::{Offset, PartitionId, TablePartition};
 use crate::memory::MIB;
 use crate::segment::{Draft, Run, Span};
 
@@ -26,8 +26,28 @@ const EXPANSION_COPIES: usize = 6;
 pub(crate) struct Prepared {
     catalog: Arc<Catalog>,
     groups: Vec<Group>,
-    /// The batches that are refused whatever the shard's state, by their position in the request.
-    refused: Vec<(usize, AppendError)>,
+    refused: Vec<Refused>,
+}
+
+/// A batch that cannot be stored, whatever the shard's state.
+struct Refused {
+    /// In the request.
+    position: usize,
+    at: TablePartition,
+    /// It may yet be the retry of a batch that was stored when the topic had other rules.
+    heading: Option<Heading>,
+    error: AppendError,
+}
+
+enum Unprepared {
+    NeedsMemory,
+    Refused(AppendError),
+}
+
+impl<E: Into<AppendError>> From<E> for Unprepared {
+    fn from(error: E) -> Unprepared {
+        Unprepared::Refused(error.into())
+    }
 }
 
 /// Batches of one topic that share a block.
@@ -50,8 +70,6 @@ struct Preparer<'a> {
     request: RequestBudget,
     /// What is left of the permit.
     room_bytes: usize,
-    /// The whole permit, if no larger one can be had.
-    last_bytes: Option<usize>,
     expander: Option<(&'a Arc<Table>, Expander)>,
 }
 
@@ -69,15 +87,28 @@ impl Prepared {
             catalog: &catalog,
             request,
             room_bytes: permit_bytes.saturating_sub(Prepared::least_bytes(offered)),
-            last_bytes: is_all.then_some(permit_bytes),
             expander: None,
         };
         let (mut accepted, mut refused, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
         for (position, offer) in offered.iter().enumerate() {
-            match preparer.prepare(position, offer, &mut scratch)? {
-                Ok(batch) => accepted.push(batch),
-                Err(error) => refused.push((position, error)),
+            let outcome = preparer.prepare(position, offer, &mut scratch);
+            // What a large batch has touched must not stay beside the rows of later ones.
+            if scratch.len() > BLOCK_BYTES {
+                scratch = Vec::new();
             }
+            let error = match outcome {
+                Ok(batch) => {
+                    accepted.push(batch);
+                    continue;
+                }
+                Err(Unprepared::Refused(error)) => error,
+                Err(Unprepared::NeedsMemory) if !is_all => return None,
+                Err(Unprepared::NeedsMemory) => {
+                    BatchError::ExpandsTooFar { limit_bytes: permit_bytes }.into()
+                }
+            };
+            let heading = preparer.read(offer).ok().map(|(.., heading)| heading);
+            refused.push(Refused { position, at: offer.at, heading, error });
         }
         drop((preparer, scratch));
 
@@ -113,58 +144,43 @@ impl Prepared {
 }
 
 impl<'a> Preparer<'a> {
-    /// `None` if a larger permit is needed.
+    fn read<'b>(
+        &self,
+        offer: &'b Offered,
+    ) -> Result<(&'a Arc<Table>, Batch<'b>, Heading), AppendError> {
+        let topic = self.catalog.table(offer.at.table).ok_or(PartitionError::Unknown)?;
+        let batch = Batch::produced(&offer.batch)?;
+        Ok((topic, batch, Heading::of(&batch, &topic.settings)?))
+    }
+
     fn prepare(
         &mut self,
         position: usize,
         offer: &Offered,
         scratch: &mut Vec<u8>,
-    ) -> Option<Result<PreparedBatch, AppendError>> {
-        let outcome = (|| {
-            let topic = self.catalog.table(offer.at.table).ok_or(PartitionError::Unknown)?;
-            let batch = Batch::produced(&offer.batch)?;
-            let heading = Heading::of(&batch, &topic.settings)?;
-            if batch.codec() != Codec::None && scratch.capacity() == 0 {
-                // Growing would copy it. What is never written takes no memory.
-                let limit_bytes = self.request.limit_bytes(&topic.settings).min(self.room_bytes);
-                scratch.reserve_exact(limit_bytes + MIB);
-            }
-            let Some(found) =
-                self.request.inspect(&batch, &topic.settings, scratch, self.room_bytes)
-            else {
-                return Ok(None);
-            };
-            let (totals, records) = found?;
-            let held_bytes = if batch.codec() == Codec::None { 0 } else { records.size_bytes() };
-            let partition = offer.at.partition;
-            let expanded = self.expand(topic, partition, records, held_bytes)?;
-            Ok(expanded.map(|expanded| PreparedBatch {
-                position,
-                partition,
-                heading,
-                totals,
-                expanded,
-            }))
-        })();
-        // What a large batch has touched must not stay beside the rows of later ones.
-        if scratch.len() > BLOCK_BYTES {
-            *scratch = Vec::new();
+    ) -> Result<PreparedBatch, Unprepared> {
+        let ((topic, batch, heading), partition) = (self.read(offer)?, offer.at.partition);
+        if batch.codec() != Codec::None && scratch.capacity() == 0 {
+            // Growing would copy it. What is never written takes no memory.
+            let limit_bytes = self.request.limit_bytes(&topic.settings).min(self.room_bytes);
+            scratch.reserve_exact(limit_bytes + MIB);
         }
-        let too_much = |limit_bytes| Err(BatchError::ExpandsTooFar { limit_bytes }.into());
-        outcome.transpose().or(self.last_bytes.map(too_much))
+        let found = self.request.inspect(&batch, &topic.settings, scratch, self.room_bytes);
+        let (totals, records) = found.ok_or(Unprepared::NeedsMemory)??;
+        let held_bytes = if batch.codec() == Codec::None { 0 } else { records.size_bytes() };
+        let expanded = self.expand(topic, partition, records, held_bytes)?;
+        Ok(PreparedBatch { position, partition, heading, totals, expanded })
     }
 
-    /// `None` if the rows do not fit beside the `held_bytes` of their records.
+    /// The rows must fit beside the `held_bytes` of their records.
     fn expand(
         &mut self,
         topic: &'a Arc<Table>,
         partition: PartitionId,
         records: Records<'_>,
         held_bytes: usize,
-    ) -> Result<Option<Vec<TableRows>>, AppendError> {
-        let Some((rule, target)) = self.catalog.expansion_of(topic) else {
-            return Ok(Some(Vec::new()));
-        };
+    ) -> Result<Vec<TableRows>, Unprepared> {
+        let Some((rule, target)) = self.catalog.expansion_of(topic) else { return Ok(Vec::new()) };
         // It is put back only without rows in it.
         let kept = self.expander.take().filter(|(of, _)| Arc::ptr_eq(of, topic));
         let mut expander =
@@ -174,7 +190,7 @@ impl<'a> Preparer<'a> {
         while let Some(record) = records.next() {
             if let Some(value) = record.value {
                 if EXPANSION_COPIES * value.len() + 2 * expander.size_bytes() > room_bytes {
-                    return Ok(None);
+                    return Err(Unprepared::NeedsMemory);
                 }
                 let offset = Offset(record.offset_delta);
                 expander.push(Origin { partition, offset, broker_ms: 0 }, value);
@@ -182,12 +198,12 @@ impl<'a> Preparer<'a> {
             if expander.is_full() || records.peek().is_none() && expander.size_bytes() > 0 {
                 let rows = blocks.push_mut(TableRows::awaiting_offsets(expander.finish()));
                 self.request.spend(rows.size_bytes())?;
-                let Some(rest) = room_bytes.checked_sub(rows.size_bytes()) else { return Ok(None) };
-                room_bytes = rest;
+                room_bytes =
+                    room_bytes.checked_sub(rows.size_bytes()).ok_or(Unprepared::NeedsMemory)?;
             }
         }
         (self.expander, self.room_bytes) = (Some((topic, expander)), room_bytes + held_bytes);
-        Ok(Some(blocks))
+        Ok(blocks)
     }
 }
 
@@ -207,13 +223,17 @@ impl Shard {
             return None;
         }
         self.write_expanded_rows();
-        let mut outcomes: Vec<_> =
-            refused.into_iter().map(|(at, error)| (at, Err(error))).collect();
-        let now_ms = self.wall_ms();
+        let (now_ms, mut outcomes) = (self.wall_ms(), Vec::new());
+        let mut refused = refused.into_iter().peekable();
         for Group { topic, block, batches } in groups {
             let (mut runs, mut expanded) = (Vec::new(), Vec::new());
             for (batch, span) in batches {
-                let admitted = self.admit(&topic, batch.partition, batch.heading, now_ms, acting);
+                while let Some(one) = refused.next_if(|one| one.position < batch.position) {
+                    outcomes.push(self.refuse_unless_retry(one, acting));
+                }
+                let admitted = acting.may_follow(outcomes.last()).and_then(|()| {
+                    self.admit(&topic, batch.partition, batch.heading, now_ms, acting)
+                });
                 let outcome = admitted.and_then(|admission| match admission {
                     Admission::Retry(earlier) => Ok(earlier),
                     Admission::New(run) => {
@@ -227,7 +247,7 @@ impl Shard {
                         Ok(self.appended(topic.at(run.partition), run.first, run.broker_ms))
                     }
                 });
-                outcomes.push((batch.position, outcome));
+                outcomes.push(outcome);
             }
             if !runs.is_empty() {
                 self.writer.appender.draft(topic.id, runs, block, None);
@@ -236,7 +256,21 @@ impl Shard {
                 self.write_expanded(&topic, rows, Some(&source));
             }
         }
-        outcomes.sort_by_key(|(position, _)| *position);
-        Some(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
+        outcomes.extend(refused.map(|one| self.refuse_unless_retry(one, acting)));
+        Some(outcomes)
+    }
+
+    fn refuse_unless_retry(
+        &self,
+        Refused { at, heading, error, .. }: Refused,
+        acting: Acting,
+    ) -> Result<Appended, AppendError> {
+        let admitted = self.catalog.table(at.table).zip(heading).map(|(topic, heading)| {
+            self.admit(topic, at.partition, heading, self.wall_ms(), acting)
+        });
+        match admitted {
+            Some(Ok(Admission::Retry(earlier))) => Ok(earlier),
+            _ => Err(error),
+        }
     }
 }

@@ -11,6 +11,7 @@ use crate::catalog::{ColumnType, Declared, ExpansionRequest, TableName};
 use crate::ids::{Offset, PartitionId, Producer, ProducerId};
 use crate::memory::MIB;
 use crate::read::FetchLimits;
+use crate::segment::RowsBlock;
 use crate::shard::recovery::Mode;
 use crate::shard::{Acting, AppendError, Offered, Prepared, ShardContext, TableRows};
 use crate::store::Store;
@@ -187,7 +188,9 @@ fn a_large_event_is_read_only_with_a_permit_and_its_neighbours_without() {
 fn an_event_from_a_server_with_more_memory_is_served_and_stays_unsealed() {
     let large = Bench::new();
     large.create("t", 1, &[]);
-    large.append("t", 0, &batch(Codec::Lz4, None, &[("k", Some(&"x".repeat(9 * MIB)))])).unwrap();
+    let huge = "x".repeat(9 * MIB);
+    let events = [[("k", Some(&*huge))].as_slice(), &[("k", Some("small")); 9]].concat();
+    large.append("t", 0, &batch(Codec::Lz4, None, &events)).unwrap();
     large.settle();
     let small = Bench::with_memory(64 * MIB);
     let (memory, old) =
@@ -198,8 +201,8 @@ fn an_event_from_a_server_with_more_memory_is_served_and_stays_unsealed() {
     let maintainer = open(context, catalog, Mode::Recover).unwrap();
     let bench = Bench { maintainer, ..large };
     let error = bench.maintainer.maintain_now(bench.topic("t").id).unwrap_err().to_string();
-    assert!(error.contains("stays unsealed until --memory is 128"), "{error}");
-    assert_eq!(bench.offsets("t"), [0]);
+    assert!(error.contains("stay unsealed until --memory is 128"), "{error}");
+    assert!(bench.offsets("t").into_iter().eq(0..10));
 }
 
 #[test]
@@ -236,4 +239,74 @@ fn inserted_rows_are_cut_into_blocks_in_order_and_a_huge_one_is_refused() {
     bench.shard().insert(table.id, blocks).unwrap();
     bench.settle();
     assert_eq!(bench.scan(&table).unwrap().column(0), rows.slice(1, 2999).column(0));
+}
+
+#[test]
+fn the_largest_row_that_an_expansion_can_make_is_sealed() {
+    let bench = Bench::with_memory(128 * MIB);
+    bench.create("t", 1, &[]);
+    let list = ColumnType::List(ColumnType::Int64.into());
+    let columns = vec![Declared::new("s", ColumnType::String), Declared::new("l", list)];
+    let request = ExpansionRequest {
+        into: target(),
+        columns,
+        delimiter: None,
+        copy_source: true,
+        backfill: false,
+    };
+    bench.change(|catalog, clock| catalog.create_expansion(VIEW, "t", &request, clock)).unwrap();
+    let text = format!(r#"{{"l":1,"s":"{}"}}"#, "x".repeat(8 * MIB - 15));
+    for value in [text, format!(r#"{{"l":[{}0]}}"#, "0,".repeat(1_800_000))] {
+        bench.append("t", 0, &batch(Codec::Lz4, None, &[("k", Some(&value))])).unwrap();
+    }
+    bench.maintain("t");
+    assert_eq!((bench.files(".parquet").len(), numbers(&bench, "_offset")), (2, vec![0, 1]));
+}
+
+#[test]
+fn batches_of_empty_headers_are_sealed_a_few_at_a_time() {
+    let bench = Bench::with_memory(64 * MIB);
+    bench.create("t", 1, &[]);
+    let mut builder = BatchBuilder::new(Codec::Lz4);
+    builder.push(Event::default(), std::iter::repeat_n((&b""[..], None), 100_000));
+    let headers = builder.finish();
+    (0..14).for_each(|_| _ = bench.append("t", 0, &headers).unwrap());
+    bench.settle();
+    let (topic, store) = (bench.topic("t"), &bench.maintainer.context.store);
+    let reader = bench.shard().reader(&topic, PartitionId(0), Offset(0), true, MIB).unwrap();
+    let first = &reader.recent[0];
+    let block = store.rows(first.segment, first.entry.place).unwrap();
+    let many = RowsBlock::unpack_some(&[(&*block, &block.runs()[0]); 1000]).unwrap();
+    assert_eq!(many.runs().len(), 11);
+    bench.maintain("t");
+    assert!(bench.offsets("t").into_iter().eq(0..14));
+}
+
+#[test]
+fn the_retry_of_a_stored_batch_is_acknowledged_though_the_topic_would_now_refuse_it() {
+    let (bench, producer) = (narrow(), Producer { id: ProducerId(5), epoch: 0 });
+    let stored =
+        numbered(Codec::Lz4, Some(Sequence { producer, first: 0, transactional: false }), 3);
+    assert_eq!(bench.append("t", 0, &stored), Ok(0));
+    let strict = [("message.timestamp.before.max.ms", "0")].into_iter().collect();
+    bench.advance(1000);
+    bench
+        .change(|catalog, _| catalog.configure_table(VIEW, &TableName::topic("t"), &strict))
+        .unwrap();
+    assert!(bench.append("t", 0, &numbered(Codec::Lz4, None, 3)).is_err());
+    assert_eq!(
+        [bench.append("t", 0, &stored), bench.append_prepared("t", 0, &stored)],
+        [Ok(0), Ok(0)]
+    );
+}
+
+#[test]
+fn batches_that_belong_together_are_not_stored_after_one_that_is_refused() {
+    let (bench, sound) = (narrow(), numbered(Codec::None, None, 1));
+    let offered = [sound.clone(), b"nonsense".to_vec(), sound].map(|batch| offer(&bench, batch));
+    let prepared = bench.prepare(&offered);
+    let light = bench.shard().append_if_light(&offered, Acting::UntilRefused);
+    for outcomes in [light, bench.shard().append_prepared(prepared, Acting::UntilRefused)] {
+        assert!(outcomes.unwrap().iter().map(Result::is_ok).eq([true, false, false]));
+    }
 }

@@ -11,6 +11,8 @@ use tokio::time::{Instant, timeout};
 
 /// How long a request waits for new keys, if there are old ones.
 const PATIENCE: Duration = Duration::from_millis(100);
+/// A request for keys that stalls must not keep the next from being made.
+const ANSWER_TIME: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
@@ -58,7 +60,10 @@ impl CredentialProvider for LastingCredentials {
         // A task of its own, so that a slow answer is not lost.
         let (source, shared) = (self.source.clone(), self.known.clone());
         let asking = tokio::spawn(async move {
-            let outcome = source.get_credential().await;
+            let outcome = match timeout(ANSWER_TIME, source.get_credential()).await {
+                Ok(outcome) => outcome.map_err(|error| error.to_string()),
+                Err(late) => Err(late.to_string()),
+            };
             let mut known = lock(&shared);
             if let (Err(error), None) = (&outcome, known.failed_at) {
                 tracing::warn!(%error, "the role's keys could not be renewed, so the old ones are used");

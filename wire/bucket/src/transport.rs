@@ -3,6 +3,7 @@
 //! A request that is sent twice can take effect twice, or be refused because of itself. The engine
 //! allows for both, as it must for any write whose answer is lost.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -13,16 +14,16 @@ use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
     ReqwestConnector,
 };
-use reqwest::StatusCode;
 use reqwest::header::CONTENT_LENGTH;
-use tokio::time::{Instant, sleep, sleep_until};
+use reqwest::{Method, StatusCode};
+use tokio::time::{Instant, sleep, timeout_at};
 
 /// How long the store may be silent, before the size of a request counts.
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 const SLOWEST_BYTES_PER_SECOND: u64 = 256 << 10;
 /// A small request with no answer by then is sent again, on a new connection.
 const RESEND_AFTER: Duration = Duration::from_secs(2);
-const SMALL_BYTES: usize = 1 << 20;
+const SMALL_BYTES: u64 = 1 << 20;
 /// How long a store may go on saying that it is busy.
 pub(crate) const THROTTLED_TIME: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -31,7 +32,11 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// What sending or receiving this much may take.
 pub(crate) fn time_for(bytes: u64) -> Duration {
-    ANSWER_TIME + Duration::from_secs(bytes / SLOWEST_BYTES_PER_SECOND)
+    ANSWER_TIME + transfer_time(bytes)
+}
+
+fn transfer_time(bytes: u64) -> Duration {
+    Duration::from_secs(bytes / SLOWEST_BYTES_PER_SECOND)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,37 +72,58 @@ struct Transport {
     region: String,
 }
 
-/// A small answer counts only once all of it has arrived, because its body can stall too.
-async fn send(client: &HttpClient, request: &HttpRequest) -> Result<HttpResponse, HttpError> {
+/// A small answer counts only once all of it has arrived, because its body can stall too. Its
+/// length is noted in `answer_bytes` as soon as that is known.
+async fn send(
+    client: &HttpClient,
+    request: &HttpRequest,
+    answer_bytes: &AtomicU64,
+) -> Result<HttpResponse, HttpError> {
     let response = client.execute(request.clone()).await?;
     let length =
         response.headers().get(CONTENT_LENGTH).and_then(|text| text.to_str().ok()?.parse().ok());
-    if length.is_some_and(|bytes: usize| bytes > SMALL_BYTES) {
+    if length.is_some_and(|bytes| bytes > SMALL_BYTES) {
         return Ok(response);
     }
+    answer_bytes.fetch_max(length.unwrap_or(0), Relaxed);
     let (head, body) = response.into_parts();
     Ok(HttpResponse::from_parts(head, body.bytes().await?.into()))
+}
+
+/// Whether a copy may have got this answer only because another is under way.
+fn is_busy(status: StatusCode) -> bool {
+    status.is_server_error()
+        || matches!(status, StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS)
 }
 
 impl Transport {
     /// The first answer to any copy of the request.
     async fn answer_to(&self, request: &HttpRequest) -> Result<HttpResponse, HttpError> {
-        let size_bytes = request.body().content_length();
-        let (began, limit) = (Instant::now(), time_for(size_bytes as u64));
-        let mut copies = FuturesUnordered::from_iter([send(&self.pooled, request)]);
-        let mut resend_at = began + RESEND_AFTER;
+        // These begin or end an upload in parts, or delete many objects, and may well be slow.
+        if request.method() == Method::POST {
+            return self.pooled.execute(request.clone()).await;
+        }
+        let (request_bytes, answer_bytes) =
+            (request.body().content_length() as u64, AtomicU64::new(0));
+        let mut copies = FuturesUnordered::from_iter([send(&self.pooled, request, &answer_bytes)]);
+        let (began, mut sent) = (Instant::now(), 1);
         loop {
-            tokio::select! {
-                Some(outcome) = copies.next() => if outcome.is_ok() || copies.is_empty() {
-                    return outcome;
-                },
-                () = sleep_until(resend_at), if size_bytes <= SMALL_BYTES => {
-                    copies.push(send(&self.fresh, request));
-                    resend_at += RESEND_AFTER;
+            let bytes = request_bytes + answer_bytes.load(Relaxed);
+            let (limit, resend) = (time_for(bytes), transfer_time(bytes) + sent * RESEND_AFTER);
+            if began.elapsed() >= limit {
+                return Err(HttpError::new(HttpErrorKind::Unknown, Silence(limit)));
+            }
+            if began.elapsed() >= resend {
+                if request_bytes <= SMALL_BYTES {
+                    copies.push(send(&self.fresh, request, &answer_bytes));
                 }
-                () = sleep_until(began + limit) => {
-                    return Err(HttpError::new(HttpErrorKind::Unknown, Silence(limit)));
-                }
+                sent += 1;
+            } else if let Ok(Some(outcome)) =
+                timeout_at(began + limit.min(resend), copies.next()).await
+                && (copies.is_empty()
+                    || outcome.as_ref().is_ok_and(|answer| !is_busy(answer.status())))
+            {
+                return outcome;
             }
         }
     }

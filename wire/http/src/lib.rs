@@ -71,13 +71,14 @@ pub struct Server {
 impl Server {
     pub fn new(engine: Engine, sql: Sql, kafka: Arc<dyn KafkaPorts>, access: Access) -> Server {
         let large_bodies = Semaphore::new(api::MAX_LARGE_BODIES).into();
+        let pages_of_events = Semaphore::new(api::pages_at_a_time(&engine)).into();
         Server {
             engine,
             sql,
             kafka,
             access: access.into(),
             large_bodies,
-            pages_of_events: Semaphore::new(1).into(),
+            pages_of_events,
             traffic: Arc::default(),
         }
     }

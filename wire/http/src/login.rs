@@ -26,12 +26,13 @@ const OUTSIDERS_ROUTES: [&str; 5] =
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct FirstAdmin;
 
-/// What a user proved who they are with.
+/// How a user proved who they are.
 #[derive(Clone)]
-pub(crate) enum Proof {
-    Password,
-    /// It buys nothing that would outlast it.
-    Token(String),
+pub(crate) struct Proof {
+    /// As they were then.
+    pub(crate) user: Arc<User>,
+    /// If it was not by password. A token buys nothing that would outlast it.
+    pub(crate) token: Option<String>,
 }
 
 enum Credentials {
@@ -74,11 +75,12 @@ pub(crate) async fn identify(
         Err(error) => error.into_response_to(request.uri()),
         Ok(user) => {
             let by_password = matches!(credentials, Some(Credentials::Password { .. }));
-            if let Some(credentials) = credentials.filter(|_| user.is_some()) {
-                request.extensions_mut().insert(match credentials {
-                    Credentials::Password { .. } => Proof::Password,
-                    Credentials::Token(token) => Proof::Token(token),
-                });
+            let token = match credentials {
+                Some(Credentials::Token(token)) => Some(token),
+                _ => None,
+            };
+            if let Some(user) = user.clone() {
+                request.extensions_mut().insert(Proof { user, token });
             }
             let mut response = next.run(request).await;
             // Flight's clients send a password once, and expect a token for it.

@@ -46,7 +46,7 @@ pub(crate) struct Budgets {
     /// Connections and their fetch sessions.
     pub(crate) connections: Budget,
     /// See [`crate::pace::Pace`].
-    pub(crate) wide_answers: Arc<tokio::sync::Mutex<()>>,
+    pub(crate) elements: Budget,
 }
 
 thread_local! {
@@ -85,17 +85,12 @@ impl Broker {
         let (id, engine) = (shard.with(|shard| shard.id()), kafka.engine.clone());
         let budgets = BUDGETS.with_borrow_mut(|all| {
             let memory = engine.memory();
-            let [requests, responses, connections] =
-                [memory.requests, memory.responses, memory.connections].map(Budget::new);
+            let [requests, responses, connections, elements] =
+                [memory.requests, memory.responses, memory.connections, memory.responses]
+                    .map(Budget::new);
             let shared = all.get(&id).and_then(Weak::upgrade);
-            let budgets = shared.unwrap_or_else(|| {
-                Rc::new(Budgets {
-                    requests,
-                    responses,
-                    connections,
-                    wide_answers: Default::default(),
-                })
-            });
+            let budgets = shared
+                .unwrap_or_else(|| Rc::new(Budgets { requests, responses, connections, elements }));
             all.insert(id, Rc::downgrade(&budgets));
             budgets
         });

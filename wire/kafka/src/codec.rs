@@ -14,6 +14,10 @@ pub(crate) enum Fatal {
     Unsupported { key: i16, version: i16 },
     #[error("a request of {size_bytes} bytes is outside the limit of {limit_bytes}")]
     Size { size_bytes: i64, limit_bytes: usize },
+    #[error("a request has more than {limit} elements, which is all that --memory has room for")]
+    TooWide { limit: usize },
+    #[error("a produce could not be checked just now, and none after it may overtake it")]
+    Unchecked,
     #[error("the client is too slow to {0}")]
     Slow(&'static str),
     #[error("the client must first log in with SASL, in requests of at most 4 KiB")]
@@ -46,7 +50,8 @@ pub(crate) fn text(text: impl Into<String>) -> StrBytes {
 pub(crate) struct Reader<'a> {
     pub(crate) rest: &'a [u8],
     pub(crate) flexible: bool,
-    elements: usize,
+    /// In the arrays so far.
+    pub(crate) elements: usize,
 }
 
 impl<'a> Reader<'a> {

@@ -149,7 +149,7 @@ impl Connection {
         }
         let request = self.frames.peek()?.expect("the caller found a request");
         let (size_bytes, responses) = (request.len(), &self.broker.budgets.responses);
-        let pace = Pace::new(self.broker.budgets.wide_answers.clone(), arrived);
+        let pace = Pace::new(&self.broker, arrived);
         if is_produce {
             let (request, _loan) = self.frames.take(size_bytes);
             let producing = api::produce(&self.broker, &self.login.principal, &pace, request);
@@ -193,11 +193,19 @@ impl Connection {
             response = answer => response?,
             cause = given_up => return Err(cause),
         };
+        let permit = pace.permit.take();
         drop(pace);
         self.broker.traffic().record(header.name(), arrived.elapsed());
         self.frames.advance(size_bytes);
         let _loan = responses.charge(response.iter().map(|part| part.len()).sum());
-        self.socket.write(responses, response.iter().map(|part| &part[..])).await?;
+        let writing = self.socket.write(responses, response.iter().map(|part| &part[..]));
+        match &permit {
+            None => writing.await?,
+            Some(permit) => tokio::select! {
+                written = writing => written?,
+                () = Box::pin(permit.overdue()) => return Err(Fatal::Slow("read a large answer")),
+            },
+        }
         Ok(size_bytes)
     }
 

@@ -16,6 +16,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::broker::Broker;
 use crate::connection::Connection;
+use crate::pace::WidestTurn;
 
 /// How long to wait after the kernel refused a connection, as it does with no descriptors left.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -28,6 +29,7 @@ pub struct Kafka {
     pub(crate) login_required: bool,
     /// Of each shard. Only a monitor ever contends for one.
     traffic: Arc<[Mutex<Traffic>]>,
+    pub(crate) widest: WidestTurn,
 }
 
 /// One port on each shard. Dropping this closes them and their connections.
@@ -45,7 +47,7 @@ impl Listening {
 impl Kafka {
     pub fn new(engine: Engine, tls: Option<TlsAcceptor>, login_required: bool) -> Kafka {
         let traffic = engine.shards().iter().map(|_| Mutex::default()).collect();
-        Kafka { engine, tls, login_required, traffic }
+        Kafka { engine, tls, login_required, traffic, widest: WidestTurn::default() }
     }
 
     /// Takes a socket for each shard, and the address that leads to it. `name` is the same for

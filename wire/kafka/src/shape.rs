@@ -72,6 +72,16 @@ pub(crate) fn sanitise(
     Ok(output.bytes)
 }
 
+/// The elements in all of a request's arrays.
+pub(crate) fn elements(
+    fields: &[Field],
+    version: i16,
+    mut input: Reader<'_>,
+) -> Result<usize, Fatal> {
+    let mut output = Writer { bytes: Vec::new(), flexible: input.flexible };
+    copy(fields, true, version, &mut input, &mut output).map(|()| input.elements)
+}
+
 fn copy(
     fields: &[Field],
     is_struct: bool,

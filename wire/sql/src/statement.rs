@@ -26,6 +26,8 @@ pub(crate) const MAX_TEXT_BYTES: usize = 4 << 20;
 /// Plans are walked by recursion, so their depth has a limit. This counts the tokens of one
 /// expression and of those around it.
 const MAX_CHAIN_TOKENS: usize = 4000;
+/// Of `[`, `]` and numbers in a row. Each `[]` makes a type deeper, with no recursion in the parser.
+const MAX_SUFFIX_TOKENS: usize = 200;
 /// UNION, JOIN and the like, in one statement.
 const MAX_COMBINATIONS: usize = 500;
 
@@ -47,12 +49,20 @@ pub(crate) fn tokenise(text: &str, of_columns: bool) -> Result<Vec<TokenWithSpan
     let (mut open, mut chain, mut combinations, mut parameters) = (Vec::new(), 0, 0, 0);
     // For each open bracket, whether it holds a struct's fields.
     let (mut of_struct, mut after_struct) = (Vec::new(), false);
+    let mut suffixes = 0;
     for token in tokens
         .iter_mut()
         .map(|spanned| &mut spanned.token)
         .filter(|token| !matches!(token, Token::Whitespace(_)))
     {
         chain += 1;
+        let is_suffix = matches!(token, Token::LBracket | Token::RBracket | Token::Number(..));
+        suffixes = if is_suffix { suffixes + 1 } else { 0 };
+        if suffixes > MAX_SUFFIX_TOKENS {
+            return Err(SqlError::invalid(
+                "the statement is too deep; it has too many [] in a row",
+            ));
+        }
         let keyword = if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword };
         match token {
             Token::LParen | Token::LBracket | Token::LBrace => {

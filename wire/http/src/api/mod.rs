@@ -28,6 +28,7 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
 pub(crate) use error::ApiError;
+pub(crate) use read::pages_at_a_time;
 pub(crate) use request::{MAX_LARGE_BODIES, Scope};
 
 use crate::Server;

@@ -1,6 +1,7 @@
 //! Reading events without a Kafka client.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -9,9 +10,12 @@ use std::time::{Duration, Instant};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use futures::channel::mpsc;
+use futures::{SinkExt, StreamExt};
 use serde::{Deserialize, Serialize};
 use stoa_engine::access::Operation;
 use stoa_engine::catalog::Table;
+use stoa_engine::host::Engine;
 use stoa_engine::ids::{Offset, PartitionId};
 use stoa_engine::read::{Events, PartitionReader};
 use stoa_engine::shard::PartitionError;
@@ -25,6 +29,7 @@ use super::request::{Body, Scope};
 const MAX_READ_BYTES: usize = 4 << 20;
 /// What an event costs in an answer, beside its own bytes.
 const EVENT_BYTES: usize = 256;
+const PIECE_BYTES: usize = 64 << 10;
 const MAX_WAIT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(25);
 
@@ -92,36 +97,87 @@ pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Result<Res
         let first = RandomState::new().hash_one(()) as usize % readers.len();
         readers.rotate_left(first);
     }
-    let turn = scope.server.pages_of_events.clone().acquire_owned().await;
-    let answer = scope.engine().offload(move || {
-        let (mut events, mut size_bytes, mut at_end) = (Vec::new(), 0, true);
-        for reader in readers {
-            let mut stopped_at = None;
-            reader.read(|all, row| {
-                if size_bytes >= MAX_READ_BYTES {
-                    stopped_at = Some(all.offset(row));
-                    return ControlFlow::Break(());
-                }
-                size_bytes += EVENT_BYTES + all.size_bytes(row) as usize;
-                events.push(describe(all, row, body.encoding));
-                ControlFlow::Continue(())
-            })?;
-            let end = stopped_at.unwrap_or(reader.end());
-            next.insert(reader.partition(), end);
-            at_end &= end >= reader.bounds().last_stable;
-            if stopped_at.is_some() {
-                break;
-            }
+    let (readers, encoding) = (Arc::new(readers), body.encoding);
+    let mut turns = u32::from(!readers.is_empty());
+    loop {
+        let turn = scope.server.pages_of_events.clone().acquire_many_owned(turns).await;
+        let all_turns = pages_at_a_time(scope.engine()) as u32;
+        let largest_bytes = if turns >= all_turns { usize::MAX } else { MAX_READ_BYTES };
+        let (readers, next) = (readers.clone(), next.clone());
+        let making = move || (make_page(&readers, next, encoding, largest_bytes), turn);
+        let (page, _turn) = scope.engine().offload(making).await;
+        match page? {
+            Some(json) => return Ok(send(scope.engine(), json).await),
+            None => turns = all_turns,
         }
-        let json =
-            serde_json::to_vec(&Page { events, next, at_end }).expect("a page is plain data");
-        Ok::<_, ApiError>((Bytes::from(json), turn))
+    }
+}
+
+/// JSON can take six times the bytes of the events. A page with a larger event than
+/// [`MAX_READ_BYTES`] is made alone.
+pub(crate) fn pages_at_a_time(engine: &Engine) -> usize {
+    (engine.memory_bytes() / (64 * MAX_READ_BYTES)).max(1)
+}
+
+/// `None` if the first event has more than `largest_bytes`.
+fn make_page(
+    readers: &[PartitionReader],
+    mut next: BTreeMap<PartitionId, Offset>,
+    encoding: Encoding,
+    largest_bytes: usize,
+) -> Result<Option<Bytes>, ApiError> {
+    let (mut events, mut size_bytes, mut at_end) = (Vec::new(), 0, true);
+    for reader in readers {
+        let mut stopped_at = None;
+        reader.read(|all, row| {
+            let event_bytes = all.size_bytes(row) as usize;
+            if size_bytes >= MAX_READ_BYTES || event_bytes > largest_bytes {
+                stopped_at = Some(all.offset(row));
+                return ControlFlow::Break(());
+            }
+            size_bytes += EVENT_BYTES + event_bytes;
+            events.push(describe(all, row, encoding));
+            ControlFlow::Continue(())
+        })?;
+        let end = stopped_at.unwrap_or(reader.end());
+        next.insert(reader.partition(), end);
+        at_end &= end >= reader.bounds().last_stable;
+        match stopped_at {
+            Some(_) if events.is_empty() => return Ok(None),
+            Some(_) => break,
+            None => {}
+        }
+    }
+    let json = serde_json::to_vec(&Page { events, next, at_end }).expect("a page is plain data");
+    Ok(Some(json.into()))
+}
+
+/// A large page counts as working memory until the client has read it. If that keeps others waiting
+/// for long, the answer is broken off.
+async fn send(engine: &Engine, json: Bytes) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, "application/json".to_owned()),
+        (header::CONTENT_LENGTH, json.len().to_string()),
+    ];
+    if json.len() <= PIECE_BYTES {
+        return (headers, json).into_response();
+    }
+    let permit = engine.offload_with_memory(json.len(), |permit| permit).await;
+    let (mut pieces, body) = mpsc::channel(0);
+    tokio::spawn(async move {
+        let sending = async {
+            for piece in json.chunks(PIECE_BYTES) {
+                // A copy, because a piece that the connection holds would keep the whole page.
+                pieces.send(Bytes::copy_from_slice(piece)).await?;
+            }
+            Ok::<_, mpsc::SendError>(())
+        };
+        tokio::select! {
+            _ = sending => {}
+            () = permit.overdue() => {}
+        }
     });
-    // It counts as working memory until the client has read it.
-    let (json, _turn) = answer.await?;
-    let json =
-        scope.engine().offload_with_memory(json.len(), |permit| permit.attach_to(json)).await;
-    Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
+    (headers, axum::body::Body::from_stream(body.map(Ok::<_, Infallible>))).into_response()
 }
 
 /// Readers for the partitions that have something after `next`, which is brought into their range.

@@ -165,8 +165,8 @@ impl Scope {
     pub(super) fn check_not_by_token(&self) -> Result<(), ApiError> {
         let advice = "a token cannot give lasting access; send the password, with HTTP Basic";
         match self.proof {
-            Some(Proof::Token(_)) => Err(ApiError::new(StatusCode::FORBIDDEN, advice)),
-            Some(Proof::Password) | None => Ok(()),
+            Some(Proof { token: Some(_), .. }) => Err(ApiError::new(StatusCode::FORBIDDEN, advice)),
+            _ => Ok(()),
         }
     }
 
@@ -194,8 +194,16 @@ impl Scope {
         + 'static,
     ) -> Result<T, CatalogError> {
         let (view, name) = (self.view().id, self.name.clone());
-        self.engine()
-            .change_catalog(move |catalog, clock| change(catalog, view, &name, clock))
-            .await
+        let (home, proof) = (self.principal.view(), self.proof.clone());
+        let checked = move |catalog: &mut Catalog, clock: &dyn Clock| {
+            // Or a request whose body is held back could undo a change of the password.
+            if let Some(Proof { user, .. }) = proof
+                && !catalog.view(home)?.user(&user.name).is_ok_and(|now| now.has_password_of(&user))
+            {
+                return Err(Denied::PasswordChanged.into());
+            }
+            change(catalog, view, &name, clock)
+        };
+        self.engine().change_catalog(checked).await
     }
 }

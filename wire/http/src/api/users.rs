@@ -75,26 +75,21 @@ impl Scope {
 /// Trade a password for a token
 #[utoipa::path(post, path = "/login", responses((status = 200, body = Session)))]
 pub(super) async fn log_in(scope: Scope) -> Answer<Session> {
-    let catalog = scope.engine().catalog();
-    let home = catalog.view(scope.principal.view())?;
-    let user = scope.principal.user().map(|name| home.user(name)).transpose()?;
+    let by_password = scope.proof.as_ref().filter(|proof| proof.token.is_none());
     Ok(Json(Session {
-        user: user.map(|user| user.name.clone()),
-        token: user
-            .filter(|_| matches!(scope.proof, Some(Proof::Password)))
-            .map(|user| scope.engine().token_for(user)),
+        user: scope.principal.user().map(String::from),
+        token: by_password.map(|proof| scope.engine().token_for(&proof.user)),
     }))
 }
 
 /// End the token that this request is sent with
 #[utoipa::path(post, path = "/logout", responses((status = 200, body = Session)))]
 pub(super) async fn log_out(scope: Scope) -> Answer<Session> {
-    let (Some(Proof::Token(token)), Some(name)) = (scope.proof.clone(), scope.principal.user())
-    else {
+    let Some(Proof { user, token: Some(token) }) = scope.proof.clone() else {
         let advice = "only a token can be ended; send it as `Authorization: Bearer TOKEN`";
         return Err(ApiError::new(StatusCode::FORBIDDEN, advice));
     };
-    let (home, name) = (scope.principal.view(), name.to_owned());
+    let (home, name) = (scope.principal.view(), user.name.clone());
     let ended = scope.engine().change_catalog(move |catalog, clock| {
         catalog.user_mut(home, &name).map(|user| user.end_token(&token, clock.wall_ms()))
     });

@@ -28,7 +28,7 @@ pub(super) struct Call<'a> {
     pub(super) version: i16,
     pub(super) client_id: &'a [u8],
     pub(super) principal: &'a Principal,
-    pub(super) pace: &'a Pace,
+    pub(super) pace: &'a Pace<'a>,
 }
 
 impl Deref for Call<'_> {

@@ -53,15 +53,12 @@ pub(super) async fn handle(
         owned,
     };
     let outcome = async {
-        call.group(Operation::Read, &request.group_id)?;
-        beat.topics
-            .iter()
-            .flatten()
-            .try_for_each(|topic| call.check(Operation::Describe, Resource::Topic, topic))?;
-        call.in_group(Operation::Read, &request.group_id, |shard, group| {
-            shard.consumer_heartbeat(group, beat)
-        })
-        .await
+        let group = call.group(Operation::Read, &request.group_id)?;
+        for topic in beat.topics.iter().flatten() {
+            call.check(Operation::Describe, Resource::Topic, topic)?;
+            call.pace.step().await;
+        }
+        Ok::<_, Refusal>(call.engine.consumer_heartbeat(&call.shard, group, beat).await?)
     }
     .await;
     let response = ConsumerGroupHeartbeatResponse::default()

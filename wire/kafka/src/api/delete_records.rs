@@ -27,15 +27,17 @@ pub(super) async fn handle(
         let each = wanted.partitions.iter().map(|wanted| {
             let before = (wanted.offset != HIGH_WATERMARK).then_some(Offset(wanted.offset));
             let (topic, partition) = (topic.clone()?, PartitionId(wanted.partition_index));
-            Ok(call.shard.with(|shard| shard.delete_records(&topic, partition, before))?)
+            Ok::<_, Refusal>(
+                call.shard.with(|shard| shard.delete_records(&topic, partition, before))?,
+            )
         });
         starts.push(call.pace.collect(each).await);
     }
     let (committed, mut topics) = (call.commit_since(began).await, Vec::new());
     for (wanted, starts) in request.topics.into_iter().zip(starts) {
         let partitions = wanted.partitions.iter().zip(starts).map(|(wanted, start)| {
-            let outcome =
-                committed.map_err(|error| Refusal::new(Refusal::IN_DOUBT, error)).and(start);
+            let in_doubt = |error| Refusal::new(Refusal::IN_DOUBT, error);
+            let outcome = start.and_then(|start| committed.map(|()| start).map_err(in_doubt));
             DeleteRecordsPartitionResult::default()
                 .with_partition_index(wanted.partition_index)
                 .with_error_code(outcome.code())

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 use stoa_engine::access::Operation::Read;
+use stoa_engine::groups::GroupError;
 
 use super::Call;
 use crate::refusal::{Outcome, Refusal};
@@ -21,9 +22,7 @@ pub(super) async fn handle(call: &Call<'_>, request: LeaveGroupRequest) -> Leave
             .collect(),
         _ => vec![(&*request.member_id, None)],
     };
-    let outcome = call
-        .in_group(Read, &request.group_id, |shard, group| shard.leave_group(group, &members))
-        .await;
+    let outcome = leave(call, &request.group_id, &members).await;
     let mut codes = outcome.iter().flatten().map(|left| left.clone().map_err(Refusal::from).code());
     if call.version < 3 {
         return LeaveGroupResponse::default()
@@ -38,4 +37,20 @@ pub(super) async fn handle(call: &Call<'_>, request: LeaveGroupRequest) -> Leave
     LeaveGroupResponse::default()
         .with_error_code(outcome.code())
         .with_members(call.pace.collect(members).await)
+}
+
+/// Each member costs a look at all the group's others, so they leave one at a time.
+async fn leave(
+    call: &Call<'_>,
+    group: &str,
+    members: &[(&str, Option<&str>)],
+) -> Result<Vec<Result<(), GroupError>>, Refusal> {
+    let (group, began) = (call.group(Read, group)?, call.shard.with(|shard| shard.epoch()));
+    let mut results = call.shard.with(|shard| shard.leave_group(&group, &[]))?;
+    for member in members.chunks(1) {
+        results.extend(call.shard.with(|shard| shard.leave_group(&group, member))?);
+        call.pace.pause().await;
+    }
+    call.commit_since(began).await.map_err(GroupError::from)?;
+    Ok(results)
 }

@@ -26,6 +26,7 @@ pub(super) async fn handle(call: &Call<'_>, request: MetadataRequest) -> Metadat
     if request.allow_auto_topic_creation && call.view().settings.auto_create_topics {
         create_missing(call, wanted.as_deref().unwrap_or_default()).await;
     }
+    call.pace.make_room(partitions_of(call, wanted.as_deref()).await).await;
     call.room_for_a_large_answer().await;
     let (view, leaders) = (call.view(), call.brokers());
     let with_operations = request.include_topic_authorized_operations;
@@ -74,6 +75,19 @@ pub(super) async fn handle(call: &Call<'_>, request: MetadataRequest) -> Metadat
         ))
 }
 
+/// About how many partitions the answer will have.
+async fn partitions_of(call: &Call<'_>, wanted: Option<&[MetadataRequestTopic]>) -> usize {
+    let Some(wanted) = wanted else {
+        return call.view().topics().map(|topic| 1 + topic.partition_count()).sum();
+    };
+    let mut count = 0;
+    for wanted in wanted {
+        count += 1 + find(call, wanted).map_or(0, |topic| topic.partition_count());
+        call.pace.step().await;
+    }
+    count
+}
+
 fn find(call: &Call<'_>, wanted: &MetadataRequestTopic) -> Result<Arc<Table>, Refusal> {
     match wanted.name.as_ref().filter(|_| wanted.topic_id.is_nil()) {
         Some(name) => {
@@ -93,14 +107,14 @@ fn find(call: &Call<'_>, wanted: &MetadataRequestTopic) -> Result<Arc<Table>, Re
 
 /// A topic that cannot be made is then reported as unknown.
 async fn create_missing(call: &Call<'_>, wanted: &[MetadataRequestTopic]) {
-    let names = wanted.iter().filter_map(|topic| topic.name.clone());
-    let missing: Vec<_> = names
-        .filter(|name| {
-            TableName::check_topic(name).is_ok()
-                && call.view().topic(name).is_err()
-                && super::create_topics::permit(call, name).is_ok()
-        })
-        .collect();
+    let mut missing = Vec::new();
+    for name in wanted.iter().filter_map(|topic| topic.name.as_ref()) {
+        let is_missing = TableName::check_topic(name).is_ok()
+            && call.view().topic(name).is_err()
+            && super::create_topics::permit(call, name).is_ok();
+        missing.extend(is_missing.then(|| name.clone()));
+        call.pace.step().await;
+    }
     let view = call.view;
     if !missing.is_empty() {
         let created = call.engine.change_catalog(move |catalog, clock| {

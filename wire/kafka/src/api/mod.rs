@@ -231,14 +231,12 @@ impl Call<'_> {
         if !(MAX_INLINE_BYTES..=MAX_DECODED_BYTES).contains(&body.rest.len()) {
             return header.decode(body);
         }
-        self.pace.begin_building().await;
+        let elements = shape::elements(&header.api.shape, header.version, body.clone())?;
+        self.pace.admit(elements, 2 * body.rest.len()).await?;
         let (own, bytes, flexible) = (header.detached(), body.rest.to_vec(), body.flexible);
-        let request = self.engine.offload(move || own.decode(Reader::new(&bytes, flexible))).await;
-        if matches!(
-            header.api.key,
-            ApiKey::Fetch | ApiKey::JoinGroup | ApiKey::SyncGroup | ApiKey::ListOffsets
-        ) {
-            self.pace.end_building();
+        let request = self.engine.compute(move || own.decode(Reader::new(&bytes, flexible))).await;
+        if matches!(header.api.key, ApiKey::JoinGroup | ApiKey::SyncGroup) {
+            self.pace.give_room_back();
         }
         request
     }
@@ -251,7 +249,7 @@ impl Call<'_> {
     ) -> Result<Response, Fatal> {
         let header = header.detached();
         match self.pace.is_wide() {
-            true => self.engine.offload(move || header.encode(&response)).await,
+            true => self.engine.compute(move || header.encode(&response)).await,
             false => header.encode(&response),
         }
     }
@@ -271,7 +269,7 @@ pub(crate) async fn dispatch(
     broker: &Broker,
     login: &mut Login,
     session: &mut Option<Session>,
-    pace: &Pace,
+    pace: &Pace<'_>,
     header: &Header<'_>,
     body: Reader<'_>,
 ) -> Result<Response, Fatal> {

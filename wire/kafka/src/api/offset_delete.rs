@@ -40,6 +40,7 @@ pub(super) async fn handle(call: &Call<'_>, request: OffsetDeleteRequest) -> Off
                     .with_error_code(code)
             });
             let partitions = call.pace.collect(partitions).await;
+            call.pace.pause().await;
             topics.push(
                 OffsetDeleteResponseTopic::default()
                     .with_name(wanted.name)

@@ -15,12 +15,12 @@ use kafka_protocol::messages::offset_fetch_response::{
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 use stoa_engine::access::{Operation::Describe, Resource};
 use stoa_engine::catalog::Catalog;
-use stoa_engine::groups::{Caller, FetchedOffsets, Offsets};
+use stoa_engine::groups::{Caller, FetchedOffsets, GroupError, Offsets};
 use stoa_engine::ids::{PartitionId, TablePartition};
 
 use super::call::{Call, distinct, partition_numbers, topic_name};
 use crate::codec::text;
-use crate::refusal::Outcome;
+use crate::refusal::{Outcome, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 1..=9;
 pub(super) const SHAPE: &str = "s@..7 [s {4}]@..7 [s s@9.. 4@9.. [s {4}]]@8.. 1@7..";
@@ -28,10 +28,9 @@ pub(super) const SHAPE: &str = "s@..7 [s {4}]@..7 [s s@9.. 4@9.. [s {4}]]@8.. 1@
 pub(super) async fn handle(call: &Call<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
     call.room_for_a_large_answer().await;
     if call.version >= 8 {
-        let mut groups = Vec::new();
-        for group in distinct(request.groups, |group| group.group_id.clone()) {
-            groups.push(fetch(call, &group, request.require_stable).await);
-        }
+        let groups = distinct(request.groups, |group| group.group_id.clone());
+        let groups =
+            fetch_all(call, &call.pace.collect(groups).await, request.require_stable).await;
         return OffsetFetchResponse::default().with_groups(groups);
     }
     let wanted = request.topics.map(|topics| {
@@ -46,7 +45,8 @@ pub(super) async fn handle(call: &Call<'_>, request: OffsetFetchRequest) -> Offs
     });
     let group =
         OffsetFetchRequestGroup::default().with_group_id(request.group_id).with_topics(wanted);
-    let mut answer = fetch(call, &group, request.require_stable).await;
+    let only = std::slice::from_ref(&group);
+    let mut answer = fetch_all(call, only, request.require_stable).await.remove(0);
     // Version 1 has no code for the group, so each partition carries it.
     if call.version == 1 && answer.error_code != 0 {
         answer.topics =
@@ -71,6 +71,23 @@ pub(super) async fn handle(call: &Call<'_>, request: OffsetFetchRequest) -> Offs
     OffsetFetchResponse::default().with_topics(topics).with_error_code(answer.error_code)
 }
 
+/// Answers once all that it has seen is durable.
+async fn fetch_all(
+    call: &Call<'_>,
+    groups: &[OffsetFetchRequestGroup],
+    require_stable: bool,
+) -> Vec<OffsetFetchResponseGroup> {
+    let (began, mut answers) = (call.shard.with(|shard| shard.epoch()), Vec::new());
+    for group in groups {
+        answers.push(fetch(call, group, require_stable).await);
+    }
+    let committed = call.commit_since(began).await.map_err(GroupError::from).map_err(Refusal::from);
+    for answer in answers.iter_mut().filter(|answer| committed.is_err() && answer.error_code == 0) {
+        (answer.error_code, answer.topics) = (committed.code(), Vec::new());
+    }
+    answers
+}
+
 async fn fetch(
     call: &Call<'_>,
     group: &OffsetFetchRequestGroup,
@@ -81,15 +98,14 @@ async fn fetch(
         instance_id: None,
         generation: group.member_epoch,
     };
-    let outcome = call.in_group(Describe, &group.group_id, |shard, name| {
-        let fetched = shard.fetch_offsets(name, caller)?;
-        Ok((
-            shard.catalog().clone(),
-            wanted_of(call, shard.catalog(), group, &fetched),
-            fetched.unstable,
-        ))
+    let outcome = call.group(Describe, &group.group_id).and_then(|name| {
+        call.shard.with(|shard| {
+            let fetched = shard.fetch_offsets(&name, caller)?;
+            let committed = wanted_of(call, shard.catalog(), group, &fetched);
+            Ok((shard.catalog().clone(), committed, fetched.unstable))
+        })
     });
-    let outcome = match outcome.await {
+    let outcome = match outcome {
         Ok((catalog, committed, unstable)) => {
             let fetched = FetchedOffsets { committed: Some(&committed), unstable };
             Ok(describe(call, &catalog, group, &fetched, require_stable).await)
@@ -119,7 +135,11 @@ fn wanted_of(
     let all = found.flat_map(|(topic, wanted)| {
         wanted.partition_indexes.iter().map(|at| topic.at(PartitionId(*at)))
     });
-    all.filter_map(|at| Some((at, committed.get(&at)?.clone()))).collect()
+    let mut wanted = Offsets::new();
+    for (at, offset) in all.filter_map(|at| committed.get_key_value(&at)) {
+        wanted.entry(*at).or_insert_with(|| offset.clone());
+    }
+    wanted
 }
 
 async fn describe(

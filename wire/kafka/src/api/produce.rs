@@ -9,7 +9,7 @@ use stoa_engine::access::{Operation::Write, Principal, Resource};
 use stoa_engine::batch::{self, Codec};
 use stoa_engine::catalog::Table;
 use stoa_engine::ids::{PartitionId, TableId, ViewName};
-use stoa_engine::shard::{Appended, Offered, Shard, Ticket};
+use stoa_engine::shard::{AppendError, Appended, Offered, Shard, Ticket};
 
 use super::Header;
 use crate::broker::Broker;
@@ -27,6 +27,7 @@ pub(super) struct Request<'a> {
     transactional_id: Option<&'a [u8]>,
     acks: i16,
     topics: Vec<Topic<'a>>,
+    elements: usize,
 }
 
 struct Topic<'a> {
@@ -87,18 +88,20 @@ pub(super) fn parse<'a>(header: &Header<'_>, mut body: Reader<'a>) -> Result<Req
         topics.push(Topic { name, batches });
     }
     body.end_struct()?;
-    Ok(Request { transactional_id, acks, topics })
+    Ok(Request { transactional_id, acks, topics, elements: body.elements })
 }
 
 /// `None` if the client wants no answer.
 pub(crate) async fn handle(
     broker: &Broker,
     principal: &Principal,
-    pace: &Pace,
+    pace: &Pace<'_>,
     whole: Bytes,
 ) -> Result<Option<Produced>, Fatal> {
     let (header, body) = Header::read(&whole)?;
-    let (request, version, catalog) = (parse(&header, body)?, header.version, broker.catalog());
+    let (request, version) = (parse(&header, body)?, header.version);
+    pace.admit(request.elements, 0).await?;
+    let catalog = broker.catalog();
     let id =
         request.transactional_id.map(|id| ViewName::new(broker.view, &String::from_utf8_lossy(id)));
     let name = id.as_ref().map_or("", |id| &id.name);
@@ -130,6 +133,13 @@ pub(crate) async fn handle(
     }
     let (outcomes, ticket) =
         broker.engine.produce(&broker.shard, id.as_ref().filter(|_| may_transact), offered).await;
+
+    // A partition takes any sequence number from a new producer, so it would take the next request's.
+    if matches!(outcomes.first(), Some(Err(AppendError::Unavailable(_))))
+        && !matches!(broker.shard.with(|shard| shard.outcome(ticket)), Some(Err(_)))
+    {
+        return Err(Fatal::Unchecked);
+    }
 
     let mut outcomes = outcomes.into_iter();
     let mut outcomes = verdicts.into_iter().map(|verdict| {

@@ -32,6 +32,8 @@ const MAX_ANSWER_BYTES: usize = 8 << 20;
 const MAX_INLINE_BYTES: usize = 512 << 10;
 /// Smaller records are copied into the frame, which is cheaper than a part of their own.
 const MIN_PART_BYTES: usize = 4 << 10;
+/// A request that names very many partitions holds memory that others may wait for.
+const MAX_WIDE_WAIT: Duration = Duration::from_secs(1);
 
 /// The first partition with anything to read, if that needs working memory.
 struct Large {
@@ -64,7 +66,12 @@ pub(super) async fn handle(
         .min(MAX_ANSWER_BYTES)
         .min(call.budgets.responses.limit_bytes() / 4);
     let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes.max(1));
-    let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
+    let mut wait = Duration::from_millis(request.max_wait_ms.max(0) as u64);
+    if call.pace.is_wide() {
+        wait = wait.min(MAX_WIDE_WAIT);
+        call.engine.compute(|| drop(request)).await;
+    }
+    let deadline = Instant::now() + wait;
     let (found, ready_bytes) = loop {
         call.shard.with(Shard::expect_fetches);
         let found = session.look(call, read_committed, max_bytes).await;
@@ -96,14 +103,13 @@ pub(super) async fn handle(
         session
             .told(answers.iter().map(|answer| (&answer.key, bounds(answer), got_records(answer))));
         *kept = Some(session);
+    } else if call.pace.is_wide() {
+        session.close(call).await;
     }
     let version = call.version;
     let encode = move || encode(response, version, 0, id, read_committed, answers);
-    let mut parts = if call.pace.is_wide() { call.engine.offload(encode).await } else { encode() };
-    if let Some(permit) = permit {
-        parts[0] = permit.attach_to(std::mem::take(&mut parts[0]));
-    }
-    parts
+    call.pace.permit.set(permit);
+    if call.pace.is_wide() { call.engine.compute(encode).await } else { encode() }
 }
 
 fn reader(found: &Found) -> Option<&PartitionReader> {
@@ -126,6 +132,7 @@ async fn read(
             (bounds, Vec::new())
         });
         answers.push(Answer { key, outcome });
+        call.pace.step().await;
     }
     let (unreadable, mut at_least_one) = ((call.version < 10).then_some(Codec::Zstd), true);
     let work = move || {

@@ -155,6 +155,7 @@ impl Session {
                     self.watch.remove(at);
                     self.keys.remove(&at);
                 }
+                call.pace.step().await;
             }
         }
     }
@@ -216,6 +217,12 @@ impl Session {
             self.keys.insert(at, key.clone());
         }
         (!quiet).then(|| Found { key: key.clone(), max_bytes, outcome })
+    }
+
+    /// Frees the partitions of a wide request away from the shard's thread.
+    pub(super) async fn close(self, call: &Call<'_>) {
+        let Session { entries, keys, due, .. } = self;
+        call.engine.compute(|| drop((entries, keys, due))).await;
     }
 
     /// Notes what an answer says. Partitions that got records wait behind the others next time.
