@@ -176,6 +176,11 @@ impl Inode {
 }
 
 impl Drive {
+    fn check_refusal(&self, path: &Path) -> io::Result<()> {
+        let refusal = self.refusing.filter(|(part, _)| path.to_string_lossy().contains(part));
+        refusal.map_or(Ok(()), |(_, error)| Err(io::Error::from_raw_os_error(error)))
+    }
+
     fn step(&mut self) -> io::Result<()> {
         self.steps += 1;
         match self.failing_from {
@@ -216,6 +221,7 @@ impl Drive {
 
 impl Disk for SimulatedDisk {
     fn create(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>> {
+        self.drive().check_refusal(path)?;
         {
             let drive = &mut *self.drive();
             drive.step()?;
@@ -226,11 +232,7 @@ impl Disk for SimulatedDisk {
     }
 
     fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>> {
-        let refusal =
-            self.drive().refusing.filter(|(part, _)| path.to_string_lossy().contains(part));
-        if let Some((_, error)) = refusal {
-            return Err(io::Error::from_raw_os_error(error));
-        }
+        self.drive().check_refusal(path)?;
         let inode = *self.drive().names.get(path).ok_or(io::ErrorKind::NotFound)?;
         Ok(Arc::new(SimulatedFile { disk: self.clone(), path: path.to_owned(), inode, access }))
     }

@@ -268,7 +268,8 @@ fn batches_of_empty_headers_are_sealed_a_few_at_a_time() {
     let bench = Bench::with_memory(64 * MIB);
     bench.create("t", 1, &[]);
     let mut builder = BatchBuilder::new(Codec::Lz4);
-    builder.push(Event::default(), std::iter::repeat_n((&b""[..], None), 100_000));
+    let event = Event { key: Some(b"k"), ..Event::default() };
+    builder.push(event, std::iter::repeat_n((&b""[..], None), 100_000));
     let headers = builder.finish();
     (0..14).for_each(|_| _ = bench.append("t", 0, &headers).unwrap());
     bench.settle();
