@@ -94,6 +94,10 @@ impl Cache {
         self.entries.insert(key, value);
     }
 
+    pub(crate) fn has(&self, key: Key) -> bool {
+        self.entries.contains_key(&key)
+    }
+
     /// Readers that miss the same key together wait for one load.
     pub(crate) fn get_or_load<T: Cached>(
         &self,

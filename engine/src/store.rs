@@ -4,7 +4,7 @@
 //! was taken when the file was live.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::cache::{Cache, Key};
 use crate::disk::{Access, Disk};
@@ -27,6 +27,9 @@ pub(crate) struct Store {
     pub(crate) directory: PathBuf,
     pub(crate) shard: ShardId,
     pub(crate) cache: Arc<Cache>,
+    /// The index that was loaded last. The cache may have no room for it, and a fetch wants it again
+    /// for each of its partitions.
+    last_index: Mutex<Option<(ClosedSegment, Arc<SegmentIndex>)>>,
     pub(crate) memory: Arc<SharedMemory>,
 }
 
@@ -53,7 +56,7 @@ impl Store {
     ) -> Arc<Store> {
         let cache = Arc::new(Cache::new(cache_bytes));
         memory.work.lend_to(&cache);
-        Arc::new(Store { disk, directory, shard, cache, memory })
+        Arc::new(Store { disk, directory, shard, cache, last_index: Mutex::default(), memory })
     }
 
     pub(crate) fn directory_name(layout: u32, shard: ShardId) -> String {
@@ -220,8 +223,12 @@ impl Store {
     }
 
     pub(crate) fn index(&self, segment: ClosedSegment) -> Result<Arc<SegmentIndex>, StorageError> {
-        let number = segment.number;
-        self.cache.get_or_load(Key::Index(number, segment.length), || match segment.index {
+        let (number, key) = (segment.number, Key::Index(segment.number, segment.length));
+        let last = || self.last_index.lock().expect("no holder panics");
+        if let Some((_, index)) = last().as_ref().filter(|(of, _)| *of == segment) {
+            return Ok(index.clone());
+        }
+        let index = self.cache.get_or_load(key, || match segment.index {
             IndexSource::Stored(place) => {
                 let index = self
                     .read_block(number, place)?
@@ -229,7 +236,9 @@ impl Store {
                 index.ok_or_else(|| self.damaged_block(number, place.position))
             }
             IndexSource::Rebuilt | IndexSource::Salvaged => self.rebuild_index(segment),
-        })
+        })?;
+        *last() = (!self.cache.has(key)).then(|| (segment, index.clone()));
+        Ok(index)
     }
 
     /// Reads every block of a segment. Damage is an error unless the segment is salvaged.

@@ -28,7 +28,12 @@ pub(super) async fn handle(
     call.room_for_a_large_answer().await;
     let mut wanted = HashMap::<&str, BTreeSet<i32>>::default();
     for topic in request.topics.iter().flatten() {
-        wanted.entry(&topic.topic).or_default().extend(&topic.partitions);
+        let partitions = wanted.entry(&topic.topic).or_default();
+        for partition in &topic.partitions {
+            partitions.insert(*partition);
+            call.pace.step().await;
+        }
+        call.pace.step().await;
     }
     let view = call.view();
     let topics = view.topics().filter_map(|topic| {

@@ -119,14 +119,16 @@ async fn fetch(
         .with_topics(outcome.unwrap_or_default())
 }
 
-/// A copy of the offsets of the topics that are asked for.
+/// A copy of the offsets that are asked for, or of all if those are fewer.
 fn wanted_of(
     call: &Call<'_>,
     catalog: &Catalog,
     group: &OffsetFetchRequestGroup,
     fetched: &FetchedOffsets<'_>,
 ) -> Offsets {
-    let (Some(committed), Some(topics)) = (fetched.committed, &group.topics) else {
+    let count = group.topics.iter().flatten().map(|topic| 1 + topic.partition_indexes.len()).sum();
+    let larger = fetched.committed.filter(|committed| committed.len() > count);
+    let (Some(committed), Some(topics)) = (larger, &group.topics) else {
         return fetched.committed.cloned().unwrap_or_default();
     };
     let found = topics

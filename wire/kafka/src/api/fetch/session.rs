@@ -129,6 +129,10 @@ impl Session {
             13.. => TopicKey::Id(TableId(id.into_bytes())),
             _ => TopicKey::Name(name.as_str().into()),
         };
+        // Growing would move all the entries in one step.
+        let count: usize = request.topics.iter().map(|topic| topic.partitions.len()).sum();
+        self.entries.reserve(count.saturating_sub(self.entries.len()));
+        self.due.reserve(count);
         for topic in &request.topics {
             let topic_key = topic_key(&topic.topic, topic.topic_id);
             for wanted in &topic.partitions {
@@ -168,8 +172,9 @@ impl Session {
         limit_bytes: usize,
     ) -> Vec<Found> {
         self.due.extend(self.watch.take_moved().filter_map(|at| self.keys.get(&at).cloned()));
-        let mut found = Vec::new();
-        for key in std::mem::take(&mut self.due) {
+        let (mut found, room) =
+            (Vec::new(), IndexSet::with_capacity_and_hasher(self.due.len(), Default::default()));
+        for key in std::mem::replace(&mut self.due, room) {
             let news = call
                 .shard
                 .with(|shard| self.look_at(&key, call, shard, read_committed, limit_bytes));
