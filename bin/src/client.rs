@@ -77,7 +77,7 @@ fn trusted(path: &Path) -> Result<RootCerts> {
 }
 
 fn advice(error: &ureq::Error) -> &'static str {
-    use std::io::ErrorKind::{ConnectionReset, InvalidData, UnexpectedEof};
+    use std::io::ErrorKind::{BrokenPipe, ConnectionReset, InvalidData, UnexpectedEof};
     match error {
         _ if error.to_string().contains("certificate") => {
             "check the host's name, and give its certificate with --ca-cert"
@@ -88,6 +88,9 @@ fn advice(error: &ureq::Error) -> &'static str {
         }
         ureq::Error::Io(cause) if matches!(cause.kind(), ConnectionReset | UnexpectedEof) => {
             "it may have stopped, or this may be its Kafka port and not its HTTP port"
+        }
+        ureq::Error::Io(cause) if cause.kind() == BrokenPipe => {
+            "it stopped reading the request, which may be too large for its --memory"
         }
         _ => "start one, or give --url",
     }

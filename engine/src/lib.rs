@@ -1,36 +1,155 @@
-//! Stoa's storage engine: tables, commits, maintenance, groups and transactions.
+//! Stoa's engine: tables, commits, maintenance, groups and transactions.
 //!
-//! It knows no request and no query. [`host::Engine`] runs it, and [`offline::DataDirectory`] reads
-//! its files with no server. `DESIGN.md` says how the modules fit together.
+//! It knows no request and no query. [`host::Running`] runs it, and [`offline::DataDirectory`] reads
+//! its files with no server.
+//!
+//! This crate only gathers what the crates beside it define, and `DESIGN.md` says how those fit
+//! together. A program that uses the paths here keeps compiling with every later release.
 
-pub mod access;
-pub mod batch;
-pub mod bucket;
-mod cache;
-pub mod catalog;
-pub mod clock;
-pub mod cluster;
-pub mod disk;
-pub mod error;
-pub mod expansion;
-pub mod groups;
-pub mod host;
-pub mod ids;
-mod maintenance;
-pub mod memory;
-pub mod metrics;
-pub mod offline;
-pub mod read;
-mod record;
-pub mod replica;
-mod sealed;
-mod segment;
-pub mod shard;
-#[cfg(any(test, feature = "fuzzing"))]
-mod simulation;
-mod source;
-mod store;
-pub mod transactions;
+mod compat;
 
+/// Who is asking, and what they may do.
+pub mod access {
+    pub use stoa_catalog::{
+        Acl, Acls, CLUSTER_NAME, Denied, Hash, Operation, Principal, Resource, Rights, User,
+        Verifier, WILDCARD, random_text,
+    };
+}
+
+/// Kafka's record batch: the form in which events arrive and leave.
+pub mod batch {
+    pub use stoa_format::{
+        Batch, BatchBuilder, BatchError, Codec, Event, HEADER_BYTES, Headers, NO_TIMESTAMP, Record,
+        Records, Sequence, claims_of,
+    };
+}
+
+/// The seam to an object store.
+pub mod bucket {
+    pub use stoa_io::{Bucket, Condition, Listed, TRANSFER_BYTES, Usage, Version};
+}
+
+/// Views, with their tables, settings and expansions.
+pub mod catalog {
+    pub use stoa_catalog::{
+        Catalog, CatalogEditor, CatalogError, DEFAULT_SCHEMA, DEFAULT_VIEW, Definition, Endpoint,
+        Expansion, ExpansionRequest, MAX_NESTING, Mapping, SettingChange, TOPICS_SCHEMA, Table,
+        TableName, TopicSettings, ValueKind, View, ViewSettings,
+    };
+    pub use stoa_format::{Column, ColumnType, Declared, Precision, field, topic};
+}
+
+/// The seam to time and randomness.
+pub mod clock {
+    pub use stoa_io::Clock;
+}
+
+/// Nodes that share a bucket.
+pub mod cluster {
+    pub use stoa_remote::{Address, upload};
+}
+
+/// The seam to a file system.
+pub mod disk {
+    pub use stoa_io::{Access, DirectoryLock, Disk, File, OsDisk, Space};
+    #[cfg(feature = "simulation")]
+    pub use stoa_sim::SimulatedDisk;
+}
+
+/// Failures of the stored data, or of the disk under it.
+pub mod error {
+    pub use stoa_io::StorageError;
+}
+
+/// Events' values as columns.
+pub mod expansion {
+    pub use stoa_decode::infer;
+
+    /// Reads JSON without building a tree of it.
+    pub mod json {
+        pub use stoa_decode::{document, elements, members, text};
+    }
+}
+
+/// Consumer groups and their offsets.
+pub mod groups {
+    pub use stoa_shard::{
+        Answer, Assignment, Beat, BeatRequest, Caller, Client, Committed, FetchedOffsets,
+        GroupDescription, GroupError, GroupKind, GroupState, JoinRequest, Joined, JoinedMember,
+        MAX_METADATA_BYTES, MAX_NAME_BYTES, MemberDescription, Offsets, Protocol, SyncRequest,
+        Synced,
+    };
+}
+
+/// The running engine.
+pub mod host {
+    pub use stoa_runtime::{
+        ClusterConfig, ClusterStatus, Config, DiskRoom, Engine, IoMode, LocalShard, Peers, Running,
+        ShardAddress, ShardHandle, Storage, TableSnapshot, Watch,
+    };
+    pub use stoa_storage::MaintenanceError;
+
+    pub use crate::compat::Whereabouts;
+}
+
+/// The numbers that name things.
+pub mod ids {
+    pub use stoa_format::{
+        CatalogVersion, Epoch, FieldId, Offset, PartitionId, Producer, ProducerId, SegmentNumber,
+        ShardId, TableId, TablePartition, ViewId, ViewName,
+    };
+}
+
+/// How the server's memory is divided.
+pub mod memory {
+    pub use stoa_io::{MemoryPlan, Permit};
+}
+
+/// What a server counts.
+pub mod metrics {
+    pub use stoa_shard::{Latencies, ShardMetrics, TableMetrics, Traffic};
+}
+
+/// A data directory with no server.
+pub mod offline {
+    pub use stoa_offline::{
+        ColumnSize, DataDirectory, FileKind, FileStatistics, Finding, ShardStatistics,
+        SlotContents, TablePart, repair, reshard,
+    };
+
+    pub use crate::compat::{FileFacts, ManifestFacts, ShardFacts};
+}
+
+/// Reading rows: one partition in order, or a whole table.
+pub mod read {
+    pub use stoa_format::{Download, Events, Summary, panic_is_contained};
+    pub use stoa_storage::{
+        FetchLimits, NeedsMemory, OffsetFinder, PartitionReader, Position, Prune, Published, Scan,
+        Snapshot, ZoneColumn, Zones,
+    };
+}
+
+/// A copy of a data directory in a bucket.
+pub mod replica {
+    pub use stoa_remote::{ReplicaStatus, RestoreOptions, restore};
+}
+
+/// One core's partitions, groups and transactions.
+pub mod shard {
+    pub use stoa_shard::{
+        AppendError, Appended, Offered, PartitionError, ProducerStatus, RequestBudget, Shard,
+        TableStatus, Ticket,
+    };
+    pub use stoa_storage::{Bounds, Unavailable};
+}
+
+/// Transactional IDs and their state.
+pub mod transactions {
+    pub use stoa_shard::{Additions, Transaction, TransactionError, TransactionState};
+}
+
+/// What the fuzz targets run.
 #[cfg(feature = "fuzzing")]
-pub use simulation::fuzz;
+pub mod fuzz {
+    pub use stoa_sim::{expansion, operations, sealed_file, segment};
+}

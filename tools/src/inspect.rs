@@ -6,7 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use stoa_engine::ids::TableId;
-use stoa_engine::offline::{DataDirectory, FileFacts, FileKind, ManifestFacts, ShardFacts};
+use stoa_engine::offline::{
+    DataDirectory, FileKind, FileStatistics, ShardStatistics, SlotContents,
+};
 use stoa_engine::read::Summary;
 
 use crate::{grid, time};
@@ -30,7 +32,7 @@ pub(crate) fn run(given: &Path) -> Result<()> {
     if path.is_file() {
         return file(&directory, &path);
     }
-    let shards = directory.shard_facts()?;
+    let shards = directory.shard_statistics()?;
     let shard = shards.iter().find(|shard| shard.newest_segment.parent() == Some(&path));
     manifest(
         &directory,
@@ -66,7 +68,7 @@ fn ratio(plain_bytes: u64, stored_bytes: u64) -> String {
 }
 
 fn whole(directory: &DataDirectory) -> Result<()> {
-    let shards = directory.shard_facts()?;
+    let shards = directory.shard_statistics()?;
     let rows = shards.iter().map(|shard| {
         let newest = file_name(&shard.newest_segment)
             + if shard.torn { " (its last commit is torn)" } else { "" };
@@ -88,7 +90,7 @@ fn whole(directory: &DataDirectory) -> Result<()> {
             .flat_map(|shard| &shard.files)
             .filter(|file| file.table == table.id)
             .collect();
-        let sum = |kind: FileKind, of: fn(&FileFacts) -> u64| {
+        let sum = |kind: FileKind, of: fn(&FileStatistics) -> u64| {
             files.iter().filter(|file| file.kind == kind).map(|file| of(file)).sum::<u64>()
         };
         let (all, sealed_bytes) = (
@@ -123,17 +125,18 @@ fn whole(directory: &DataDirectory) -> Result<()> {
     )
 }
 
-fn manifest(directory: &DataDirectory, shard: &ShardFacts) -> Result<()> {
-    let files = shard.files.iter().map(|FileFacts { path, length, table, summary, .. }| {
-        [
-            file_name(path),
-            ByteSize(*length).to_string(),
-            name(directory, *table),
-            summary.rows.to_string(),
-            span(summary.offsets),
-            times(summary),
-        ]
-    });
+fn manifest(directory: &DataDirectory, shard: &ShardStatistics) -> Result<()> {
+    let files =
+        shard.files.iter().map(|FileStatistics { path, length, table, summary, .. }| {
+            [
+                file_name(path),
+                ByteSize(*length).to_string(),
+                name(directory, *table),
+                summary.rows.to_string(),
+                span(summary.offsets),
+                times(summary),
+            ]
+        });
     grid(["live file", "size", "table", "rows", "offsets", "received"], files)?;
     let partitions = shard.partitions.iter().map(|(table, partition, bounds)| {
         [
@@ -151,11 +154,11 @@ fn file(directory: &DataDirectory, path: &Path) -> Result<()> {
     let (manifests, parts) = directory.inspect_file(path)?;
     for (slot, manifest) in manifests.iter().enumerate() {
         let text = match manifest {
-            ManifestFacts::Valid { commit, length, chain } => {
+            SlotContents::Valid { commit, length, chain } => {
                 format!("commit {commit}, {length} bytes, checksum chain {chain:08x}")
             }
-            ManifestFacts::Blank => "blank".into(),
-            ManifestFacts::Damaged => "damaged".into(),
+            SlotContents::Blank => "blank".into(),
+            SlotContents::Damaged => "damaged".into(),
         };
         writeln!(io::stdout(), "Manifest slot {slot}: {text}")?;
     }

@@ -43,6 +43,7 @@ pub(crate) fn repair(path: &Path, apply: bool) -> Result<()> {
     let message = match (report(path)?, apply) {
         (0, _) => "Nothing needs repair",
         (_, false) => {
+            crate::open(path)?.check_repairable()?;
             "Nothing was changed. With --apply, what is lost becomes gaps in the offsets, and the damaged files are kept aside"
         }
         (_, true) => {

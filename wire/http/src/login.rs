@@ -162,7 +162,7 @@ async fn admit(
         server.traffic().failed_logins += 1;
         tracing::warn!(peer = %peer.address, view = view.name, "a login failed");
         return Err(ApiError::unauthenticated(
-            "the user name or the password is wrong, or the token has expired",
+            "the user name or the password is wrong, or the token has expired or was logged out",
         ));
     } else if found.is_none() && login_required {
         return Err(ApiError::unauthenticated(

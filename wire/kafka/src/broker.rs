@@ -10,12 +10,12 @@ use kafka_protocol::protocol::StrBytes;
 use stoa_engine::access::{Operation, Principal, Resource};
 use stoa_engine::catalog::{Catalog, Table, View};
 use stoa_engine::cluster::Address;
-use stoa_engine::host::{Engine, LocalShard, Whereabouts};
+use stoa_engine::host::{Engine, LocalShard, ShardAddress};
 use stoa_engine::ids::{Epoch, ShardId, TableId, ViewId};
 use stoa_engine::metrics::Traffic;
 
 use crate::Kafka;
-use crate::budget::{Budget, Loan};
+use crate::budget::{Budget, BudgetPermit};
 use crate::codec::text;
 use crate::frames::SMALL_BYTES;
 use crate::refusal::Refusal;
@@ -71,7 +71,7 @@ pub(crate) struct Broker {
 /// One connection's place at a broker.
 pub(crate) struct Admission {
     pub(crate) broker: Rc<Broker>,
-    _loan: Loan,
+    _permit: BudgetPermit,
 }
 
 impl Broker {
@@ -111,15 +111,15 @@ impl Broker {
     /// `None` if there is no room for another connection.
     pub(crate) fn admit(self: &Rc<Self>) -> Option<Admission> {
         let bytes = CONNECTION_BYTES + self.kafka.tls.as_ref().map_or(0, |_| TLS_BYTES);
-        let loan = self.budgets.connections.try_reserve(bytes)?;
+        let budget_permit = self.budgets.connections.try_reserve(bytes)?;
         self.traffic().connections += 1;
-        Some(Admission { broker: self.clone(), _loan: loan })
+        Some(Admission { broker: self.clone(), _permit: budget_permit })
     }
 
     /// The broker of each shard, in order.
     pub(crate) fn brokers(&self) -> Vec<Leader> {
-        let all = self.engine.whereabouts(self.view, &self.listener, &self.addresses);
-        let leader = |(Whereabouts { node, epoch, address }, shard): (Whereabouts, i32)| Leader {
+        let all = self.engine.shard_addresses(self.view, &self.listener, &self.addresses);
+        let leader = |(ShardAddress { node, epoch, address }, shard): (ShardAddress, i32)| Leader {
             id: BrokerId((node % NODE_NUMBERS) as i32 * IDS_OF_A_NODE + shard),
             epoch,
             host: text(address.host),

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use tokio::sync::{Mutex, Notify};
 
-/// A loan up to this size need not wait behind larger ones.
+/// A permit up to this size need not wait behind larger ones.
 const TRIFLE_BYTES: usize = 4 << 10;
 
 #[derive(Clone)]
@@ -15,12 +15,12 @@ struct Account {
     limit_bytes: usize,
     used_bytes: Cell<usize>,
     returned: Notify,
-    /// Held by the first of those that wait, so that small loans do not starve a large one.
+    /// Held by the first of those that wait, so that small permits do not starve a large one.
     queue: Mutex<()>,
 }
 
 /// Gives its bytes back when it is dropped.
-pub(crate) struct Loan {
+pub(crate) struct BudgetPermit {
     budget: Budget,
     bytes: usize,
 }
@@ -49,33 +49,33 @@ impl Budget {
     }
 
     /// Accounts for memory that is in use already, even past the limit.
-    pub(crate) fn charge(&self, bytes: usize) -> Loan {
+    pub(crate) fn charge(&self, bytes: usize) -> BudgetPermit {
         self.0.used_bytes.update(|used| used + bytes);
-        Loan { budget: self.clone(), bytes }
+        BudgetPermit { budget: self.clone(), bytes }
     }
 
-    pub(crate) fn try_reserve(&self, bytes: usize) -> Option<Loan> {
+    pub(crate) fn try_reserve(&self, bytes: usize) -> Option<BudgetPermit> {
         (self.0.used_bytes.get() + bytes <= self.0.limit_bytes).then(|| self.charge(bytes))
     }
 
     /// `bytes` must be within the limit.
-    pub(crate) async fn reserve(&self, bytes: usize) -> Loan {
+    pub(crate) async fn reserve(&self, bytes: usize) -> BudgetPermit {
         if (bytes <= TRIFLE_BYTES || !self.is_wanted())
-            && let Some(loan) = self.try_reserve(bytes)
+            && let Some(budget_permit) = self.try_reserve(bytes)
         {
-            return loan;
+            return budget_permit;
         }
         let _first = self.0.queue.lock().await;
         loop {
             match self.try_reserve(bytes) {
-                Some(loan) => return loan,
+                Some(budget_permit) => return budget_permit,
                 None => self.0.returned.notified().await,
             }
         }
     }
 }
 
-impl Drop for Loan {
+impl Drop for BudgetPermit {
     fn drop(&mut self) {
         self.budget.0.used_bytes.update(|used| used - self.bytes);
         self.budget.0.returned.notify_waiters();

@@ -12,7 +12,9 @@ pub(crate) enum Fatal {
     Malformed(String),
     #[error("API {key} is not supported at version {version}")]
     Unsupported { key: i16, version: i16 },
-    #[error("a request of {size_bytes} bytes is outside the limit of {limit_bytes}")]
+    #[error(
+        "a request of {size_bytes} bytes is outside the limit of {limit_bytes}; a produce may have an eighth of a shard's --memory, up to 100 MiB"
+    )]
     Size { size_bytes: i64, limit_bytes: usize },
     #[error("a request has more than {limit} elements, which is all that --memory has room for")]
     TooWide { limit: usize },

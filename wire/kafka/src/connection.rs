@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::api::{self, Header, Produced, Session};
 use crate::broker::{Admission, Broker};
-use crate::budget::Loan;
+use crate::budget::BudgetPermit;
 use crate::codec::Fatal;
 use crate::frames::Frames;
 use crate::login::Login;
@@ -43,7 +43,7 @@ pub(crate) struct Connection {
 struct Waiting {
     produced: Produced,
     arrived: Instant,
-    _loan: Loan,
+    _permit: BudgetPermit,
 }
 
 impl Connection {
@@ -151,11 +151,11 @@ impl Connection {
         let (size_bytes, responses) = (request.len(), &self.broker.budgets.responses);
         let pace = Pace::new(&self.broker, arrived);
         if is_produce {
-            let (request, _loan) = self.frames.take(size_bytes);
+            let (request, _permit) = self.frames.take(size_bytes);
             let producing = api::produce(&self.broker, &self.login.principal, &pace, request);
             if let Some(produced) = Box::pin(producing).await? {
                 self.waiting.push_back(Waiting {
-                    _loan: responses.charge(produced.size_bytes()),
+                    _permit: responses.charge(produced.size_bytes()),
                     produced,
                     arrived,
                 });
@@ -197,7 +197,7 @@ impl Connection {
         drop(pace);
         self.broker.traffic().record(header.name(), arrived.elapsed());
         self.frames.advance(size_bytes);
-        let _loan = responses.charge(response.iter().map(|part| part.len()).sum());
+        let _permit = responses.charge(response.iter().map(|part| part.len()).sum());
         let writing = self.socket.write(responses, response.iter().map(|part| &part[..]));
         match &permit {
             None => writing.await?,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{Instant, timeout_at};
 
-use crate::budget::{Budget, Loan};
+use crate::budget::{Budget, BudgetPermit};
 use crate::codec::Fatal;
 use crate::socket::Socket;
 
@@ -29,7 +29,7 @@ pub(crate) struct Frames {
     /// Where the next frame starts in the buffer.
     start: usize,
     /// Set while the buffer is one large request's own, with when that began.
-    large: Option<(Loan, Instant)>,
+    large: Option<(BudgetPermit, Instant)>,
 }
 
 impl Frames {
@@ -73,11 +73,13 @@ impl Frames {
 
     /// Takes the request that [`Frames::peek`] returned. A large one is not copied, and comes with
     /// its memory.
-    pub(crate) fn take(&mut self, request_bytes: usize) -> (Bytes, Option<Loan>) {
+    pub(crate) fn take(&mut self, request_bytes: usize) -> (Bytes, Option<BudgetPermit>) {
         let request = self.start + SIZE_BYTES..self.start + SIZE_BYTES + request_bytes;
         self.start = request.end;
         match self.large.take() {
-            Some((loan, _)) => (Bytes::from(self.move_to(SMALL_BYTES)).slice(request), Some(loan)),
+            Some((budget_permit, _)) => {
+                (Bytes::from(self.move_to(SMALL_BYTES)).slice(request), Some(budget_permit))
+            }
             None => (Bytes::copy_from_slice(&self.buffer[request]), None),
         }
     }

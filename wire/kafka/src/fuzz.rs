@@ -3,6 +3,8 @@
 //! The input is a series of choices. Most make a request of an API's shape, with names and numbers
 //! that mean something to the broker. Some send bytes as they are.
 
+#![expect(clippy::disallowed_methods, reason = "it sets the engine up, for no client")]
+
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};

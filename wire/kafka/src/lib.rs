@@ -1,6 +1,6 @@
 //! The Kafka protocol over Stoa's engine. Each shard is one broker, and runs on the shard's thread.
 //!
-//! A handler decodes, checks the client's rights, calls the engine and encodes. There is one for
+//! A handler decodes, calls the engine on behalf of the client, and encodes. There is one for
 //! each API under `api/`.
 
 mod api;

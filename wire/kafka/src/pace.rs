@@ -13,7 +13,7 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use crate::broker::Broker;
-use crate::budget::Loan;
+use crate::budget::BudgetPermit;
 use crate::codec::Fatal;
 
 /// How long a task goes on before the thread's other tasks get a turn.
@@ -30,7 +30,7 @@ pub(crate) type WidestTurn = Arc<tokio::sync::Mutex<()>>;
 
 enum Room {
     /// For so many elements.
-    Borrowed(usize, #[expect(dead_code, reason = "it is held")] Loan),
+    Borrowed(usize, #[expect(dead_code, reason = "it is held")] BudgetPermit),
     Widest(#[expect(dead_code, reason = "it is held")] OwnedMutexGuard<()>),
 }
 

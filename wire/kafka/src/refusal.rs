@@ -77,12 +77,12 @@ impl Refusal {
 }
 
 /// A result, as the fields of an answer.
-pub(crate) trait Outcome {
+pub(crate) trait Coded {
     fn code(&self) -> i16;
     fn message(&self) -> Option<StrBytes>;
 }
 
-impl<T> Outcome for Result<T, Refusal> {
+impl<T> Coded for Result<T, Refusal> {
     fn code(&self) -> i16 {
         self.as_ref().err().map_or(0, |refusal| refusal.code.code())
     }
@@ -222,4 +222,19 @@ impl From<GroupError> for Refusal {
         };
         Refusal::new(code, error)
     }
+}
+
+/// For an operation on behalf of a principal, which is either denied or has its own outcome.
+pub(crate) fn flatten<T, E: Into<Refusal>>(
+    outcome: Result<Result<T, E>, Denied>,
+) -> Result<T, Refusal> {
+    outcome?.map_err(E::into)
+}
+
+/// The same for a step of a transaction. See [`Refusal::of_transaction`].
+pub(crate) fn flatten_transaction<T>(
+    outcome: Result<Result<T, TransactionError>, Denied>,
+    knows_fenced: bool,
+) -> Result<T, Refusal> {
+    outcome?.map_err(|error| Refusal::of_transaction(error, knows_fenced))
 }

@@ -1,6 +1,8 @@
 //! Requests made from each API's shape, against a broker on a simulated disk. Behaviour is tested
 //! through the real binary, in `bin/tests`.
 
+#![expect(clippy::disallowed_methods, reason = "it sets the engine up, for no client")]
+
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;

@@ -190,7 +190,7 @@ impl Planned {
             tables
                 .iter()
                 .map(|table| table.id)
-                .zip(engine.snapshots(&tables).await?.into_iter().map(Ok)),
+                .zip(engine.snapshots_as(principal, &tables).await??.into_iter().map(Ok)),
         );
         let catalogs = MemoryCatalogProviderList::new();
         catalogs.register_catalog(

@@ -156,22 +156,20 @@ impl Update {
         let table = match kind {
             Kind::Insert(table) => Ok(Some(table)),
             kind => {
-                let changed = engine.change_catalog(move |catalog, clock| match &kind {
-                    Kind::CreateSchema(name) => catalog.create_schema(view, name).map(|()| None),
-                    Kind::DropSchema { name, cascade } => {
-                        let before = catalog.view(view)?;
-                        let rights = before.rights(&principal);
-                        before.tables_in(name).try_for_each(|table| {
-                            rights.check_table(Operation::Delete, &table.name)
-                        })?;
-                        catalog.drop_schema(view, name, *cascade).map(|()| None)
-                    }
-                    Kind::CreateTable(name, columns) => {
-                        catalog.create_table(view, name, columns, clock).map(Some)
-                    }
-                    Kind::DropTable(name) => catalog.drop_table(view, name).map(|_| None),
-                    Kind::Insert(_) => unreachable!("an insert changes no catalog"),
-                });
+                let changed =
+                    engine.change_catalog_as(&principal, move |catalog, clock| match &kind {
+                        Kind::CreateSchema(name) => {
+                            catalog.create_schema(view, name).map(|()| None)
+                        }
+                        Kind::DropSchema { name, cascade } => {
+                            catalog.drop_schema(view, name, *cascade).map(|()| None)
+                        }
+                        Kind::CreateTable(name, columns) => {
+                            catalog.create_table(view, name, columns, clock).map(Some)
+                        }
+                        Kind::DropTable(name) => catalog.drop_table(view, name).map(|_| None),
+                        Kind::Insert(_) => unreachable!("an insert changes no catalog"),
+                    });
                 changed.await
             }
         };
@@ -180,7 +178,10 @@ impl Update {
             Ok(Some(table)) if !rows.is_empty() => {
                 let batches =
                     rows.iter().map(|batch| conform(batch, &table)).collect::<Result<_, _>>()?;
-                engine.insert(table.id, batches).await?;
+                match creates {
+                    true => engine.fill_as(&principal, &table, batches).await??,
+                    false => engine.insert_as(&principal, &table, batches).await??,
+                }
                 Ok(rows.iter().map(|batch| batch.num_rows() as u64).sum())
             }
             Ok(_) => Ok(0),

@@ -3,7 +3,7 @@
 use axum::Json;
 use serde::{Deserialize, Serialize};
 use stoa_engine::access::Operation;
-use stoa_engine::catalog::{Declared, ExpansionRequest, TableName};
+use stoa_engine::catalog::{Declared, ExpansionRequest};
 use utoipa::ToSchema;
 
 use super::Deleted;
@@ -62,17 +62,6 @@ pub(super) enum Outcome {
     DryRun { proposed_columns: String },
 }
 
-/// Whoever shapes an expansion decides what of the topic goes into the table.
-fn check_may_expand(scope: &Scope, into: &TableName) -> Result<(), ApiError> {
-    scope.table_name(Operation::Read)?;
-    scope.table_name(Operation::Alter)?;
-    let needed: &[_] = match scope.view().table(into) {
-        Ok(_) => &[Operation::Alter, Operation::Write],
-        Err(_) => &[Operation::Create],
-    };
-    Ok(needed.iter().try_for_each(|operation| scope.rights().check_table(*operation, into))?)
-}
-
 /// Describe a topic's expansion
 #[utoipa::path(get, path = "/topics/{name}/expansion", responses((status = 200, body = ExpansionDetails)))]
 pub(super) async fn show_expansion(mut scope: Scope) -> Answer<ExpansionDetails> {
@@ -106,10 +95,15 @@ pub(super) async fn create_expansion(
     Body(body): Body<NewExpansion>,
 ) -> Answer<Outcome> {
     let into = stoa_sql::parse_table_name(&body.into)?;
-    check_may_expand(&scope, &into)?;
+    scope.rights().check_expansion(&scope.name, &into)?;
     let columns = match (&body.columns, body.infer) {
         (Some(columns), false) => stoa_sql::parse_columns(columns)?,
-        (None, true) => scope.engine().infer_columns(&scope.table(Operation::Read)?).await?,
+        (None, true) => {
+            scope
+                .engine()
+                .infer_columns_as(&scope.principal, &scope.table(Operation::Read)?)
+                .await??
+        }
         _ => return Err(ApiError::invalid("give either columns or infer")),
     };
     if columns.is_empty() {
@@ -129,7 +123,7 @@ pub(super) async fn create_expansion(
         backfill: body.backfill,
     };
     if body.dry_run {
-        scope.engine().rehearse(|catalog, clock| {
+        scope.engine().rehearse_as(&scope.principal, |catalog, clock| {
             catalog.create_expansion(scope.view().id, &scope.name, &request, clock)
         })?;
         return Ok(Json(Outcome::DryRun { proposed_columns }));
@@ -150,11 +144,6 @@ pub(super) async fn change_expansion(
     scope: Scope,
     Body(body): Body<ExpansionChange>,
 ) -> Answer<ExpansionDetails> {
-    scope.table_name(Operation::Alter)?;
-    check_may_expand(
-        &scope,
-        &scope.engine().catalog().expansion(scope.view().id, &scope.name)?.1.name,
-    )?;
     let added = body.add_columns.as_deref().map(stoa_sql::parse_columns).transpose()?;
     let changed = scope.change(move |catalog, view, topic, _| {
         catalog.drop_expansion_columns(view, topic, &body.drop_columns)?;
@@ -167,7 +156,6 @@ pub(super) async fn change_expansion(
 /// Stop expanding a topic. The table keeps its rows
 #[utoipa::path(delete, path = "/topics/{name}/expansion", responses((status = 200, body = Deleted)))]
 pub(super) async fn drop_expansion(scope: Scope) -> Answer<Deleted> {
-    scope.table_name(Operation::Alter)?;
     scope.change(|catalog, view, topic, _| catalog.drop_expansion(view, topic)).await?;
     Ok(Json(Deleted { deleted: scope.name }))
 }

@@ -66,12 +66,6 @@ struct GroupOffset {
     lag: i64,
 }
 
-/// The group in the path, if the sender may do that to it.
-fn named(scope: &Scope, operation: Operation) -> Result<ViewName, ApiError> {
-    scope.rights().check(operation, Resource::Group, &scope.name)?;
-    Ok(ViewName::new(scope.view().id, &scope.name))
-}
-
 fn summary(group: &GroupDescription, lag: i64) -> GroupSummary {
     GroupSummary {
         name: group.name.to_string(),
@@ -86,8 +80,7 @@ fn summary(group: &GroupDescription, lag: i64) -> GroupSummary {
 #[utoipa::path(get, path = "/groups", responses((status = 200, body = Vec<GroupSummary>)))]
 pub(super) async fn list_groups(scope: Scope) -> Answer<Vec<GroupSummary>> {
     let view = scope.view().id;
-    let mut groups = scope.engine().list_groups(view).await?;
-    groups.retain(|group| scope.rights().check_group_listed(&group.name).is_ok());
+    let groups = scope.engine().list_groups_as(&scope.principal, scope.view()).await?;
     let (lags, catalog) = (scope.engine().lags().await?, scope.engine().catalog());
     let summaries = groups.iter().map(|group| {
         let topics = lags.get(&ViewName::new(view, &group.name)).into_iter().flatten();
@@ -103,7 +96,7 @@ pub(super) async fn list_groups(scope: Scope) -> Answer<Vec<GroupSummary>> {
 #[utoipa::path(get, path = "/groups/{name}", responses((status = 200, body = GroupDetails)))]
 pub(super) async fn describe_group(scope: Scope) -> Answer<GroupDetails> {
     let (group, committed) =
-        scope.engine().describe_group(named(&scope, Operation::Describe)?).await?;
+        scope.engine().describe_group_as(&scope.principal, &scope.name).await??;
     let mut offsets = Vec::new();
     for topic in scope.view().topics() {
         let of_topic =
@@ -137,7 +130,7 @@ pub(super) async fn describe_group(scope: Scope) -> Answer<GroupDetails> {
 /// Delete a group that has no members
 #[utoipa::path(delete, path = "/groups/{name}", responses((status = 200, body = Deleted)))]
 pub(super) async fn delete_group(scope: Scope) -> Answer<Deleted> {
-    scope.engine().delete_group(named(&scope, Operation::Delete)?).await?;
+    scope.engine().delete_group_as(&scope.principal, &scope.name).await??;
     Ok(Json(Deleted { deleted: scope.name }))
 }
 
@@ -148,7 +141,8 @@ pub(super) async fn delete_group(scope: Scope) -> Answer<Deleted> {
 pub(super) async fn reset_offsets(scope: Scope, Body(body): Body<Reset>) -> Answer<GroupDetails> {
     scope.rights().check(Operation::Read, Resource::Topic, &body.topic)?;
     let topic = scope.view().topic(&body.topic)?;
-    let (group, mut offsets) = (named(&scope, Operation::Read)?, Offsets::new());
+    scope.rights().check(Operation::Read, Resource::Group, &scope.name)?;
+    let mut offsets = Offsets::new();
     let mut partitions = body
         .partitions
         .unwrap_or_else(|| topic.partitions().map(|(partition, _)| partition).collect());
@@ -161,7 +155,9 @@ pub(super) async fn reset_offsets(scope: Scope, Body(body): Body<Reset>) -> Answ
     }
     let from = partitions.into_iter().map(|partition| (partition, Offset(0))).collect();
     let max_bytes = if matches!(body.to, Target::TimestampMs(_)) { usize::MAX } else { 0 };
-    for reader in scope.engine().readers(topic, from, false, max_bytes).await? {
+    for reader in
+        scope.engine().readers_as(&scope.principal, topic, from, false, max_bytes).await??
+    {
         let partition = reader.partition();
         let (start, end) = (reader.bounds().start, reader.bounds().high_watermark);
         let offset = match body.to {
@@ -179,6 +175,6 @@ pub(super) async fn reset_offsets(scope: Scope, Body(body): Body<Reset>) -> Answ
             Committed { offset, epoch: Epoch(-1), metadata: String::new() },
         );
     }
-    scope.engine().reset_offsets(group, offsets).await?;
+    scope.engine().reset_offsets_as(&scope.principal, &scope.name, offsets).await??;
     describe_group(scope).await
 }

@@ -102,7 +102,7 @@ pub(super) async fn produce(scope: Scope, body: RawBody) -> Answer<Produced> {
         Some(_) => scope.engine().offload_with_memory(permit_bytes, |_permit| encode()).await?,
         None => encode()?,
     };
-    scope.engine().append(&topic, batches).await?;
+    scope.engine().append_as(&scope.principal, &topic, batches).await??;
     Ok(Json(Produced { produced }))
 }
 

@@ -187,7 +187,8 @@ async fn open(
     next: &mut BTreeMap<PartitionId, Offset>,
 ) -> Result<Vec<PartitionReader>, ApiError> {
     let from = next.iter().map(|(partition, offset)| (*partition, *offset)).collect();
-    let mut readers = scope.engine().readers(topic, from, true, MAX_READ_BYTES).await?;
+    let mut readers =
+        scope.engine().readers_as(&scope.principal, topic, from, true, MAX_READ_BYTES).await??;
     if readers.len() < next.len() {
         return Err(PartitionError::Unknown.into());
     }

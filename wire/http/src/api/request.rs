@@ -12,7 +12,7 @@ use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use stoa_engine::access::{Denied, Operation, Principal, Rights};
 use stoa_engine::catalog::{
-    Catalog, CatalogError, DEFAULT_VIEW, TOPICS_SCHEMA, Table, TableName, View,
+    CatalogEditor, CatalogError, DEFAULT_VIEW, TOPICS_SCHEMA, Table, TableName, View,
 };
 use stoa_engine::clock::Clock;
 use stoa_engine::host::Engine;
@@ -70,7 +70,9 @@ impl FromRequest<Server> for RawBody {
             |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive");
         while let Some(piece) = timeout_at(deadline, pieces.next()).await.map_err(too_slow)? {
             let piece =
-                piece.map_err(|error| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, error))?;
+                piece.map_err(|error| {
+ let limit = "A body has at most 8 MiB, and one to produce an eighth of a shard's --memory, up to 96 MiB";
+ ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("{error}. {limit}"))})?;
             bytes.extend_from_slice(&piece);
             if bytes.len() > LARGE_BODY_BYTES && turn.is_none() {
                 // Together they stay within the share for requests.
@@ -153,12 +155,7 @@ impl Scope {
 
     /// The admins of the default view run the server. Where no login is required, everybody does.
     pub(crate) fn check_server_admin(&self) -> Result<(), Denied> {
-        let catalog = self.engine().catalog();
-        match catalog.view(self.principal.view()) {
-            _ if !self.server.access.login_required => Ok(()),
-            Ok(home) => home.rights(&self.principal).check_server_admin(),
-            Err(_) => Err(Denied::NotAdmin(DEFAULT_VIEW.into())),
-        }
+        self.engine().catalog().check_server_admin(&self.principal)
     }
 
     /// For whatever gives somebody access that outlasts the sender's token.
@@ -188,14 +185,14 @@ impl Scope {
     /// Changes the catalog. `change` gets the view and the name in the path.
     pub(super) async fn change<T: Send + 'static>(
         &self,
-        change: impl FnOnce(&mut Catalog, ViewId, &str, &dyn Clock) -> Result<T, CatalogError>
+        change: impl FnOnce(&mut CatalogEditor<'_>, ViewId, &str, &dyn Clock) -> Result<T, CatalogError>
         + Clone
         + Send
         + 'static,
     ) -> Result<T, CatalogError> {
         let (view, name) = (self.view().id, self.name.clone());
         let (home, proof) = (self.principal.view(), self.proof.clone());
-        let checked = move |catalog: &mut Catalog, clock: &dyn Clock| {
+        let checked = move |catalog: &mut CatalogEditor<'_>, clock: &dyn Clock| {
             // Or a request whose body is held back could undo a change of the password.
             if let Some(Proof { user, .. }) = proof
                 && !catalog.view(home)?.user(&user.name).is_ok_and(|now| now.has_password_of(&user))
@@ -204,6 +201,6 @@ impl Scope {
             }
             change(catalog, view, &name, clock)
         };
-        self.engine().change_catalog(checked).await
+        self.engine().change_catalog_as(&self.principal, checked).await
     }
 }

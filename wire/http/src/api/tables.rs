@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stoa_engine::access::Operation;
-use stoa_engine::catalog::{TOPICS_SCHEMA, Table, TableName};
+use stoa_engine::catalog::Table;
 use stoa_engine::metrics::TableMetrics;
 use utoipa::ToSchema;
 
@@ -129,7 +129,7 @@ pub(super) async fn create_topic(
     Body(body): Body<NewTopic>,
 ) -> Created<TopicSummary> {
     let NewTopic { name, partitions, settings } = body;
-    scope.rights().check_table(Operation::Create, &TableName::new(TOPICS_SCHEMA, &name))?;
+
     let topic = scope
         .change(move |catalog, view, _, clock| {
             catalog.create_topic(view, &name, partitions, &settings.into(), clock)
@@ -191,9 +191,6 @@ pub(super) async fn configure_table(
 #[utoipa::path(post, path = "/tables/{schema}/{name}/maintain", responses((status = 200, body = TableDetails)))]
 pub(super) async fn maintain_table(scope: Scope, _: Bytes) -> Answer<TableDetails> {
     let table = scope.table(Operation::Alter)?;
-    scope.engine().maintain(table.id).await?;
-    if let Some(rule) = &table.expansion {
-        scope.engine().maintain(rule.target).await?;
-    }
+    scope.engine().maintain_as(&scope.principal, &table).await??;
     details(&scope, &table).await
 }

@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use stoa_engine::access::{Denied, User};
-use stoa_engine::catalog::{Catalog, CatalogError, DEFAULT_VIEW};
+use stoa_engine::catalog::{Catalog, CatalogError};
 use stoa_engine::ids::ViewId;
 use utoipa::ToSchema;
 
@@ -63,12 +63,11 @@ impl From<&User> for UserDetails {
 
 impl Scope {
     fn check_admin(&self) -> Result<(), Denied> {
-        self.check_server_admin().or_else(|_| self.rights().check_admin())
+        self.engine().catalog().check_admin(&self.principal, self.view())
     }
 
     fn check_self_or_admin(&self, user: &str) -> Result<(), Denied> {
-        let is_self = self.rights().has_any() && self.principal.user() == Some(user);
-        if is_self { Ok(()) } else { self.check_admin() }
+        self.engine().catalog().check_self_or_admin(&self.principal, self.view(), user)
     }
 }
 
@@ -90,7 +89,7 @@ pub(super) async fn log_out(scope: Scope) -> Answer<Session> {
         return Err(ApiError::new(StatusCode::FORBIDDEN, advice));
     };
     let (home, name) = (scope.principal.view(), user.name.clone());
-    let ended = scope.engine().change_catalog(move |catalog, clock| {
+    let ended = scope.engine().change_catalog_as(&scope.principal, move |catalog, clock| {
         catalog.user_mut(home, &name).map(|user| user.end_token(&token, clock.wall_ms()))
     });
     ended.await?;
@@ -120,11 +119,9 @@ pub(super) async fn create_user(
     let user =
         scope.engine().offload(move || User::new(&body.name, &body.password, body.admin)).await?;
     let details = UserDetails::from(&user);
-    let created = scope.change(move |catalog, view, _, _| {
-        if first.is_some() && catalog.view(view)?.has_admin() {
-            return Err(Denied::NotAdmin(DEFAULT_VIEW.into()).into());
-        }
-        catalog.create_user(view, user)
+    let created = scope.change(move |catalog, view, _, _| match first {
+        Some(_) => catalog.create_first_admin(view, user),
+        None => catalog.create_user(view, user),
     });
     created.await?;
     tracing::info!(
@@ -151,7 +148,6 @@ pub(super) async fn change_user(scope: Scope, Body(body): Body<UserChange>) -> A
 /// Delete a user, with their access keys and ACLs
 #[utoipa::path(delete, path = "/users/{name}", responses((status = 200, body = Deleted)))]
 pub(super) async fn delete_user(scope: Scope) -> Answer<Deleted> {
-    scope.check_admin()?;
     let needs_admin = scope.server.access.login_required && scope.is_in_default_view();
     let deleted = scope.change(move |catalog, view, name, _| {
         catalog.delete_user(view, name)?;
@@ -188,7 +184,6 @@ pub(super) async fn create_access_key(scope: Scope) -> Created<AccessKey> {
 /// Revoke an S3 access key
 #[utoipa::path(delete, path = "/users/{name}/keys/{key}", responses((status = 200, body = Deleted)))]
 pub(super) async fn revoke_access_key(scope: Scope) -> Answer<Deleted> {
-    scope.check_self_or_admin(&scope.name)?;
     let deleted = scope.path["key"].clone();
     let revoked = scope.change(move |catalog, view, name, _| {
         catalog.user_mut(view, name)?.revoke_access_key(&deleted).map(|()| deleted)

@@ -134,7 +134,9 @@ pub(super) async fn change_view(scope: Scope, Body(body): Body<ViewChange>) -> A
     to_the_end(async move {
         let before = scope.engine().catalog().view_named(&scope.name)?.clone();
         let (view, settings) = (before.id, body.settings.into());
-        scope.engine().rehearse(|catalog, _| catalog.configure_view(view, &settings))?;
+        scope
+            .engine()
+            .rehearse_as(&scope.principal, |catalog, _| catalog.configure_view(view, &settings))?;
         if let Some(listeners) = body.listeners {
             let set = |endpoints| {
                 scope.change(move |catalog, _, _, _| catalog.set_endpoints(view, endpoints))

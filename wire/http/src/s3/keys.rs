@@ -41,7 +41,10 @@ impl Bucket {
 
     pub(super) async fn files(&self, table: &Arc<Table>) -> S3Result<Vec<Published>> {
         let snapshots =
-            self.engine.snapshots(std::slice::from_ref(table)).await.map_err(internal)?;
+            self.engine.snapshots_as(&self.principal, std::slice::from_ref(table)).await;
+        let snapshots = snapshots
+            .map_err(|denied| s3s::s3_error!(AccessDenied, "{denied}"))?
+            .map_err(internal)?;
         Ok(snapshots.iter().flatten().flat_map(|snapshot| snapshot.sealed_files()).collect())
     }
 

@@ -1,4 +1,4 @@
-//! The S3 face. Each view is a read-only bucket, and `SCHEMA/TABLE/` holds a table's live sealed files.
+//! The S3 gateway. Each view is a read-only bucket, and `SCHEMA/TABLE/` holds a table's live sealed files.
 
 mod keys;
 mod listing;

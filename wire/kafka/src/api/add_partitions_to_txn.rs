@@ -7,11 +7,10 @@ use kafka_protocol::messages::add_partitions_to_txn_response::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnTopicResult,
 };
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
-use stoa_engine::access::Operation::Write;
-use stoa_engine::transactions::Additions;
+use stoa_engine::access::{Operation::Write, Resource};
 
 use super::call::{Call, existing, producer};
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal, flatten_transaction};
 
 /// Later versions are for brokers.
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=3;
@@ -21,34 +20,32 @@ pub(super) async fn handle(
     call: &Call<'_>,
     request: AddPartitionsToTxnRequest,
 ) -> AddPartitionsToTxnResponse {
-    let id = call.transaction(Write, &request.v3_and_below_transactional_id);
+    let id = &request.v3_and_below_transactional_id;
+    let permitted = call.check(Write, Resource::TransactionalId, id);
     let find = |name: &str, partition: i32| {
-        id.as_ref()
-            .map_err(Clone::clone)
-            .and_then(|_| existing(&call.topic(Write, name), partition))
+        permitted.clone().and_then(|()| existing(&call.topic(Write, name), partition))
     };
     let wanted = request
         .v3_and_below_topics
         .iter()
         .flat_map(|topic| topic.partitions.iter().map(|partition| find(&topic.name, *partition)));
-    let outcome = match (&id, call.pace.collect(wanted.map(Result::ok)).await.into_iter().collect())
-    {
-        (Ok(id), Some(partitions)) => {
-            let producer =
-                producer(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch);
-            let added = call
-                .engine
-                .add_to_transaction(
+    let outcome =
+        match (&permitted, call.pace.collect(wanted.map(Result::ok)).await.into_iter().collect()) {
+            (Ok(()), Some(partitions)) => {
+                let producer =
+                    producer(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch);
+                let added = call.engine.add_to_transaction_as(
+                    call.principal,
                     &call.shard,
                     id,
                     producer,
-                    Additions { partitions, group: None },
-                )
-                .await;
-            added.map_err(|error| Refusal::of_transaction(error, call.version >= 2))
-        }
-        _ => Err(Refusal::new(Code::OperationNotAttempted, "another partition was refused")),
-    };
+                    partitions,
+                    None,
+                );
+                flatten_transaction(added.await, call.version >= 2)
+            }
+            _ => Err(Refusal::new(Code::OperationNotAttempted, "another partition was refused")),
+        };
     let mut topics = Vec::new();
     for topic in &request.v3_and_below_topics {
         let partitions = topic.partitions.iter().map(|partition| {

@@ -5,12 +5,12 @@ use std::ops::RangeInclusive;
 use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 use stoa_engine::access::Operation::AlterConfigs;
-use stoa_engine::catalog::{Catalog, SettingChange, TableName};
+use stoa_engine::catalog::{CatalogEditor, SettingChange, TableName};
 use stoa_engine::ids::ViewId;
 
 use super::call::Call;
 use super::describe_configs::{TOPIC, permit, settings};
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=2;
 pub(super) const SHAPE: &str = "[1 s [s s]] 1";
@@ -49,7 +49,7 @@ pub(super) async fn handle(call: &Call<'_>, request: AlterConfigsRequest) -> Alt
 }
 
 pub(super) fn apply(
-    catalog: &mut Catalog,
+    catalog: &mut CatalogEditor<'_>,
     view: ViewId,
     kind: i8,
     name: &str,

@@ -8,13 +8,11 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use kafka_protocol::messages::TopicName;
-use stoa_engine::access::{CLUSTER_NAME, Operation, Principal, Resource};
-use stoa_engine::catalog::{Catalog, Table};
+use stoa_engine::access::{CLUSTER_NAME, Denied, Operation, Principal, Resource};
+use stoa_engine::catalog::{CatalogEditor, Table};
 use stoa_engine::clock::Clock;
 use stoa_engine::groups::{Answer, Client, GroupError};
-use stoa_engine::ids::{
-    Epoch, PartitionId, Producer, ProducerId, TableId, TablePartition, ViewName,
-};
+use stoa_engine::ids::{Epoch, PartitionId, Producer, ProducerId, TableId, TablePartition};
 use stoa_engine::shard::{Shard, Unavailable};
 
 use super::acls::operation_bits;
@@ -61,14 +59,6 @@ impl Call<'_> {
         self.permitted_topic(&self.catalog(), self.principal, operation, name).cloned()
     }
 
-    pub(super) fn group(&self, operation: Operation, name: &str) -> Result<ViewName, Refusal> {
-        self.check(operation, Resource::Group, name).map(|()| ViewName::new(self.view, name))
-    }
-
-    pub(super) fn transaction(&self, operation: Operation, id: &str) -> Result<ViewName, Refusal> {
-        self.check(operation, Resource::TransactionalId, id).map(|()| ViewName::new(self.view, id))
-    }
-
     /// What the client may do with a resource, if it `asked`.
     pub(super) fn operations(&self, asked: bool, resource: Resource, name: &str) -> i32 {
         if !asked {
@@ -91,31 +81,23 @@ impl Call<'_> {
         if self.version >= version { value } else { T::default() }
     }
 
-    /// Runs a group's operation, and waits until what it did and saw is durable.
-    pub(super) async fn in_group<T>(
-        &self,
-        operation: Operation,
-        name: &str,
-        work: impl FnOnce(&mut Shard, &ViewName) -> Result<T, GroupError>,
-    ) -> Result<T, Refusal> {
-        let group = self.group(operation, name)?;
-        Ok(self.shard.commit(|shard| work(shard, &group)).await.map_err(GroupError::from)??)
-    }
-
     /// Waits until all that was done in several turns is durable. The first was in `epoch`.
     pub(super) async fn commit_since(&self, epoch: Epoch) -> Result<(), Unavailable> {
         let is_same_life = self.shard.commit(|shard| shard.epoch() == epoch).await?;
         is_same_life.then_some(()).ok_or(Unavailable(self.id))
     }
 
-    /// Like [`Call::in_group`], for an operation that may wait for the group's other members.
+    /// Runs an operation that may wait for the group's other members, and then for what it did to be
+    /// durable.
     pub(super) async fn with_members<T>(
         &self,
-        work: impl FnOnce(&mut Shard) -> Answer<T>,
-    ) -> Result<T, GroupError> {
+        work: impl FnOnce(&mut Shard) -> Result<Answer<T>, Denied>,
+    ) -> Result<Result<T, GroupError>, Denied> {
         // A recovery drops the waiting requests, and their clients try again.
-        let answer = self.shard.with(work).await.map_err(|_| Unavailable(self.id))?;
-        self.shard.commit(|_| answer).await?
+        let Ok(answer) = self.shard.with(work)?.await else {
+            return Ok(Err(Unavailable(self.id).into()));
+        };
+        Ok(self.shard.commit(|_| answer).await.unwrap_or_else(|error| Err(error.into())))
     }
 
     /// Tries each item that `permit` lets through on the catalog, and stores those that succeed as
@@ -125,17 +107,20 @@ impl Call<'_> {
         items: Vec<Item>,
         validate_only: bool,
         permit: impl Fn(&Item) -> Result<(), Refusal>,
-        change: impl Fn(&mut Catalog, &dyn Clock, &Item) -> Result<T, Refusal> + Clone + Send + 'static,
+        change: impl Fn(&mut CatalogEditor<'_>, &dyn Clock, &Item) -> Result<T, Refusal>
+        + Clone
+        + Send
+        + 'static,
     ) -> Vec<Result<T, Refusal>> {
-        let (count, engine) = (items.len(), self.engine.clone());
+        let (count, engine, principal) = (items.len(), self.engine.clone(), self.principal.clone());
         let items =
             self.pace.collect(items.into_iter().map(|item| permit(&item).map(|()| item))).await;
-        let each = move |catalog: &mut Catalog, clock: &dyn Clock| {
+        let each = move |catalog: &mut CatalogEditor<'_>, clock: &dyn Clock| {
             Ok(items.into_iter().map(|item| change(catalog, clock, &item?)).collect())
         };
         let outcomes = match validate_only {
-            true => self.engine.offload(move || engine.rehearse(each)).await,
-            false => engine.change_catalog(each).await,
+            true => self.engine.offload(move || engine.rehearse_as(&principal, each)).await,
+            false => engine.change_catalog_as(&principal, each).await,
         };
         match outcomes.map_err(Refusal::from) {
             Ok(each) => each,

@@ -8,13 +8,13 @@ use kafka_protocol::messages::consumer_group_describe_response::{
 use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, TopicName,
 };
-use stoa_engine::access::{Operation::Describe, Resource};
+use stoa_engine::access::Resource;
 use stoa_engine::catalog::Catalog;
 use stoa_engine::groups::{self, GroupDescription, GroupError, GroupKind};
 
 use super::call::{Call, distinct, partition_numbers, topic_name, uuid};
 use crate::codec::text;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=1;
 pub(super) const SHAPE: &str = "{s} 1";
@@ -63,8 +63,8 @@ pub(super) async fn handle(
 }
 
 fn find(call: &Call<'_>, name: &str) -> Result<GroupDescription, Refusal> {
-    let (name, catalog) = (call.group(Describe, name)?, call.catalog());
-    let group = call.shard.with(|shard| shard.describe_group(&name))?;
+    let catalog = call.catalog();
+    let group = call.shard.with(|shard| shard.describe_group_as(call.principal, name))??;
     // On this error, clients ask DescribeGroups.
     if group.kind != GroupKind::Consumer {
         return Err(GroupError::NotFound(group.name).into());

@@ -10,7 +10,7 @@ use stoa_engine::ids::{PartitionId, TableId, TablePartition};
 
 use super::call::{Call, partition_numbers, uuid};
 use crate::codec::text;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal, flatten};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=1;
 pub(super) const SHAPE: &str = "s s 4 s s 4 {s} s@1.. s [16 {4}]";
@@ -53,12 +53,12 @@ pub(super) async fn handle(
         owned,
     };
     let outcome = async {
-        let group = call.group(Operation::Read, &request.group_id)?;
+        call.check(Operation::Read, Resource::Group, &request.group_id)?;
         for topic in beat.topics.iter().flatten() {
             call.check(Operation::Describe, Resource::Topic, topic)?;
             call.pace.step().await;
         }
-        Ok::<_, Refusal>(call.engine.consumer_heartbeat(&call.shard, group, beat).await?)
+        flatten(call.engine.consumer_heartbeat_as(&call.shard, &request.group_id, beat).await)
     }
     .await;
     let response = ConsumerGroupHeartbeatResponse::default()

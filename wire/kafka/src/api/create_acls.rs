@@ -9,7 +9,7 @@ use stoa_engine::access::Operation::Alter;
 
 use super::Call;
 use super::acls::Numbered;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 1..=3;
 pub(super) const SHAPE: &str = "[1 s 1 s s 2]";

@@ -8,7 +8,7 @@ use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse
 use stoa_engine::access::Operation::Alter;
 
 use super::Call;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=3;
 pub(super) const SHAPE: &str = "[s 4 [{4}]] 5";

@@ -10,14 +10,14 @@ use kafka_protocol::messages::create_topics_response::{
 };
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use stoa_engine::access::{Operation, Resource};
-use stoa_engine::catalog::{Catalog, SettingChange, Table, TableName};
+use stoa_engine::catalog::{CatalogEditor, SettingChange, Table, TableName};
 use stoa_engine::clock::Clock;
 use stoa_engine::ids::ViewId;
 
 use super::call::{Call, distinct, uuid};
 use super::describe_configs::{DEFAULT_SOURCE, TOPIC_SOURCE};
 use crate::codec::text;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 2..=7;
 pub(super) const SHAPE: &str = "[s 6 [4 {4}] [s s]] 5";
@@ -74,7 +74,7 @@ pub(super) fn permit(call: &Call<'_>, topic: &str) -> Result<(), Refusal> {
 }
 
 fn create(
-    catalog: &mut Catalog,
+    catalog: &mut CatalogEditor<'_>,
     view: ViewId,
     topic: &CreatableTopic,
     clock: &dyn Clock,

@@ -4,11 +4,10 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse, GroupId};
-use stoa_engine::access::Operation::Delete;
 use stoa_engine::groups::GroupError;
 
 use super::call::{Call, distinct};
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal, flatten};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=2;
 pub(super) const SHAPE: &str = "{s}";
@@ -17,8 +16,7 @@ pub(super) async fn handle(call: &Call<'_>, request: DeleteGroupsRequest) -> Del
     let names = call.pace.collect(distinct(request.groups_names, Clone::clone)).await;
     let began = call.shard.with(|shard| shard.epoch());
     let delete = |name: &GroupId| {
-        let group = call.group(Delete, name)?;
-        Ok::<_, Refusal>(call.shard.with(|shard| shard.delete_group(&group))?)
+        flatten(call.shard.with(|shard| shard.delete_group_as(call.principal, name)))
     };
     let outcomes = call.pace.collect(names.iter().map(delete)).await;
     let committed =

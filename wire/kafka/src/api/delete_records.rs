@@ -10,7 +10,7 @@ use stoa_engine::access::Operation::Delete;
 use stoa_engine::ids::{Offset, PartitionId};
 
 use super::Call;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal, flatten};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=2;
 pub(super) const SHAPE: &str = "[s [12]] 4";
@@ -24,13 +24,14 @@ pub(super) async fn handle(
     let (began, mut starts) = (call.shard.with(|shard| shard.epoch()), Vec::new());
     for wanted in &request.topics {
         let topic = call.topic(Delete, &wanted.name);
-        let each = wanted.partitions.iter().map(|wanted| {
-            let before = (wanted.offset != HIGH_WATERMARK).then_some(Offset(wanted.offset));
-            let (topic, partition) = (topic.clone()?, PartitionId(wanted.partition_index));
-            Ok::<_, Refusal>(
-                call.shard.with(|shard| shard.delete_records(&topic, partition, before))?,
-            )
-        });
+        let each =
+            wanted.partitions.iter().map(|wanted| {
+                let before = (wanted.offset != HIGH_WATERMARK).then_some(Offset(wanted.offset));
+                let (topic, partition) = (topic.clone()?, PartitionId(wanted.partition_index));
+                flatten(call.shard.with(|shard| {
+                    shard.delete_records_as(call.principal, &topic, partition, before)
+                }))
+            });
         starts.push(call.pace.collect(each).await);
     }
     let (committed, mut topics) = (call.commit_since(began).await, Vec::new());

@@ -10,7 +10,7 @@ use stoa_engine::catalog::TableName;
 use stoa_engine::ids::TableId;
 
 use super::call::{Call, distinct, topic_name, uuid};
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 1..=6;
 pub(super) const SHAPE: &str = "[s 16]@6.. {s}@..5 4";

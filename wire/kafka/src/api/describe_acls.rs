@@ -9,7 +9,7 @@ use stoa_engine::access::Operation::Describe;
 
 use super::Call;
 use super::acls::{Filter, Numbered};
-use crate::refusal::Outcome;
+use crate::refusal::Coded;
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 1..=3;
 pub(super) const SHAPE: &str = "1 s 1 s s 2";

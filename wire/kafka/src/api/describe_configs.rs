@@ -11,7 +11,7 @@ use stoa_engine::catalog::{Definition, TableName, ValueKind, View};
 
 use super::call::{Call, distinct};
 use crate::codec::text;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 1..=4;
 pub(super) const SHAPE: &str = "[1 s {s}] 1 1@3..";

@@ -5,12 +5,12 @@ use std::ops::RangeInclusive;
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
-use stoa_engine::access::{Operation::Describe, Resource};
+use stoa_engine::access::Resource;
 use stoa_engine::groups::{GroupError, GroupKind};
 
 use super::call::{Call, distinct};
 use crate::codec::text;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, flatten};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=6;
 pub(super) const SHAPE: &str = "{s} 1@3..";
@@ -21,11 +21,11 @@ pub(super) async fn handle(
 ) -> DescribeGroupsResponse {
     call.room_for_a_large_answer().await;
     let groups = distinct(request.groups, Clone::clone).map(|name| {
-        let outcome = call.group(Describe, &name).and_then(|name| {
-            match call.shard.with(|shard| shard.describe_group(&name))? {
-                group if group.kind == GroupKind::Classic => Ok(group),
-                group => Err(Refusal::from(GroupError::NotFound(group.name))),
-            }
+        let found =
+            flatten(call.shard.with(|shard| shard.describe_group_as(call.principal, &name)));
+        let outcome = found.and_then(|group| match group.kind {
+            GroupKind::Classic => Ok(group),
+            _ => Err(GroupError::NotFound(group.name).into()),
         });
         let is_dead = outcome.code() == Code::GroupIdNotFound.code();
         let allowed =

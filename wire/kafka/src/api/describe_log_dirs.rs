@@ -13,7 +13,7 @@ use stoa_engine::shard::Bounds;
 
 use super::call::{Call, topic_name};
 use crate::codec::text;
-use crate::refusal::Outcome;
+use crate::refusal::Coded;
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 1..=4;
 pub(super) const SHAPE: &str = "[s {4}]";

@@ -10,7 +10,7 @@ use stoa_engine::access::Operation::Read;
 use stoa_engine::ids::PartitionId;
 
 use super::call::{Call, distinct};
-use crate::refusal::Outcome;
+use crate::refusal::{Coded, flatten};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=0;
 pub(super) const SHAPE: &str = "[s {4}]";
@@ -26,7 +26,9 @@ pub(super) async fn handle(
         let partitions =
             distinct(wanted.partition_indexes, |partition| *partition).map(|partition| {
                 let outcome = topic.clone().and_then(|topic| {
-                    Ok(call.shard.with(|shard| shard.producers(&topic, PartitionId(partition)))?)
+                    flatten(call.shard.with(|shard| {
+                        shard.producers_as(call.principal, &topic, PartitionId(partition))
+                    }))
                 });
                 let producers = outcome.iter().flatten().map(|status| {
                     ProducerState::default()

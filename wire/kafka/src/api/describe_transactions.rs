@@ -4,11 +4,10 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
 use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse};
-use stoa_engine::access::Operation::Describe;
 
 use super::call::{Call, distinct, partition_numbers, topic_name};
 use crate::codec::text;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, flatten_transaction};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=0;
 pub(super) const SHAPE: &str = "{s}";
@@ -19,11 +18,10 @@ pub(super) async fn handle(
 ) -> DescribeTransactionsResponse {
     let catalog = call.catalog();
     let states = distinct(request.transactional_ids, Clone::clone).map(|id| {
-        let outcome = call.transaction(Describe, &id).and_then(|id| {
-            call.shard
-                .with(|shard| shard.transaction(&id).cloned())
-                .map_err(|error| Refusal::of_transaction(error, true))
-        });
+        let found = call
+            .shard
+            .with(|shard| shard.transaction_as(call.principal, &id).map(Result::<&_, _>::cloned));
+        let outcome = flatten_transaction(found, true);
         let answer =
             TransactionState::default().with_transactional_id(id).with_error_code(outcome.code());
         let Ok(transaction) = outcome else { return answer };

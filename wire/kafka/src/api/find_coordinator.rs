@@ -5,10 +5,11 @@ use std::ops::RangeInclusive;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
-use stoa_engine::access::Operation::Describe;
+use stoa_engine::access::{Operation::Describe, Resource};
+use stoa_engine::ids::ViewName;
 
 use super::Call;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=6;
 pub(super) const SHAPE: &str = "s@..3 1@1.. {s}@4..";
@@ -23,10 +24,11 @@ pub(super) async fn handle(
     let brokers = call.brokers();
     let find = |key: StrBytes| {
         let outcome = match request.key_type {
-            GROUP => call.group(Describe, &key),
-            TRANSACTION => call.transaction(Describe, &key),
+            GROUP => call.check(Describe, Resource::Group, &key),
+            TRANSACTION => call.check(Describe, Resource::TransactionalId, &key),
             _ => Err(Refusal::invalid("only groups and transactions have coordinators")),
         };
+        let outcome = outcome.map(|()| ViewName::new(call.view, &key));
         let answer = Coordinator::default()
             .with_key(key)
             .with_error_code(outcome.code())

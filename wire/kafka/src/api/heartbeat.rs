@@ -3,11 +3,10 @@
 use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
-use stoa_engine::access::Operation::Read;
 use stoa_engine::groups::Caller;
 
 use super::Call;
-use crate::refusal::Outcome;
+use crate::refusal::{Coded, flatten};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=4;
 pub(super) const SHAPE: &str = "s 4 s s@3..";
@@ -18,8 +17,8 @@ pub(super) async fn handle(call: &Call<'_>, request: HeartbeatRequest) -> Heartb
         instance_id: request.group_instance_id.as_deref(),
         generation: request.generation_id,
     };
-    let outcome = call
-        .group(Read, &request.group_id)
-        .and_then(|group| Ok(call.shard.with(|shard| shard.heartbeat(&group, caller))?));
+    let outcome = flatten(
+        call.shard.with(|shard| shard.heartbeat_as(call.principal, &request.group_id, caller)),
+    );
     HeartbeatResponse::default().with_error_code(outcome.code())
 }

@@ -12,7 +12,7 @@ use stoa_engine::catalog::{Definition, SettingChange, ValueKind};
 use super::alter_configs::apply;
 use super::call::{Call, distinct};
 use super::describe_configs::{permit, settings};
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=1;
 pub(super) const SHAPE: &str = "[1 s [s 1 s]] 1";

@@ -5,7 +5,6 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
-use stoa_engine::access::Operation::Read;
 use stoa_engine::groups::{GroupError, JoinRequest, Protocol};
 
 use super::Call;
@@ -21,10 +20,6 @@ pub(super) async fn handle(call: &Call<'_>, request: JoinGroupRequest) -> JoinGr
             .with_member_id(member_id)
             .with_error_code(refusal.code.code());
         answer.with_protocol_name((call.version < 7).then(Default::default))
-    };
-    let group = match call.group(Read, &request.group_id) {
-        Ok(group) => group,
-        Err(refusal) => return refuse(request.member_id, refusal),
     };
     // A copy, or the group would keep the whole request in memory.
     let protocols = request.protocols.iter().map(|given| Protocol {
@@ -47,12 +42,15 @@ pub(super) async fn handle(call: &Call<'_>, request: JoinGroupRequest) -> JoinGr
         takes_id_first: call.version >= 4,
         can_skip_assignment: call.version >= 9,
     };
-    let joined = match call.with_members(|shard| shard.join_group(&group, join)).await {
-        Ok(joined) => joined,
-        Err(ref error @ GroupError::MemberIdRequired(ref id)) => {
+    let joining =
+        call.with_members(|shard| shard.join_group_as(call.principal, &request.group_id, join));
+    let joined = match joining.await {
+        Ok(Ok(joined)) => joined,
+        Ok(Err(ref error @ GroupError::MemberIdRequired(ref id))) => {
             return refuse(text(id), error.clone().into());
         }
-        Err(error) => return refuse(request.member_id, error.into()),
+        Ok(Err(error)) => return refuse(request.member_id, error.into()),
+        Err(denied) => return refuse(request.member_id, denied.into()),
     };
     let members = joined.members.into_iter().map(|member| {
         JoinGroupResponseMember::default()

@@ -4,11 +4,10 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
-use stoa_engine::access::Operation::Read;
 use stoa_engine::groups::GroupError;
 
 use super::Call;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=5;
 pub(super) const SHAPE: &str = "s s@..2 [s s s@5..]@3..";
@@ -45,10 +44,12 @@ async fn leave(
     group: &str,
     members: &[(&str, Option<&str>)],
 ) -> Result<Vec<Result<(), GroupError>>, Refusal> {
-    let (group, began) = (call.group(Read, group)?, call.shard.with(|shard| shard.epoch()));
-    let mut results = call.shard.with(|shard| shard.leave_group(&group, &[]))?;
+    let began = call.shard.with(|shard| shard.epoch());
+    let mut results =
+        call.shard.with(|shard| shard.leave_group_as(call.principal, group, &[]))??;
     for member in members.chunks(1) {
-        results.extend(call.shard.with(|shard| shard.leave_group(&group, member))?);
+        results
+            .extend(call.shard.with(|shard| shard.leave_group_as(call.principal, group, member))??);
         call.pace.pause().await;
     }
     call.commit_since(began).await.map_err(GroupError::from)?;

@@ -8,7 +8,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::Call;
 use crate::codec::text;
-use crate::refusal::Outcome;
+use crate::refusal::Coded;
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=5;
 pub(super) const SHAPE: &str = "{s}@4.. {s}@5..";
@@ -19,13 +19,12 @@ pub(super) async fn handle(call: &Call<'_>, request: ListGroupsRequest) -> ListG
         filter.iter().map(|word| word.trim().to_ascii_lowercase()).collect::<foldhash::HashSet<_>>()
     };
     let (states, kinds) = (lower(&request.states_filter), lower(&request.types_filter));
-    let view = call.view();
-    let found = call.list(|shard| shard.list_groups(call.view));
+
+    let found = call.list(|shard| shard.list_groups_as(call.principal));
     let code = found.code();
     let groups = found.into_iter().flatten().filter_map(|group| {
         let (state, kind) = (group.state.to_string(), group.kind.to_string());
-        let wanted = view.rights(call.principal).check_group_listed(&group.name).is_ok()
-            && (states.is_empty() || states.contains(&state.to_ascii_lowercase()))
+        let wanted = (states.is_empty() || states.contains(&state.to_ascii_lowercase()))
             && (kinds.is_empty() || kinds.contains(&kind));
         let listed = ListedGroup::default()
             .with_group_id(GroupId(text(group.name)))

@@ -15,7 +15,7 @@ use stoa_engine::ids::{Epoch, PartitionId};
 use stoa_engine::read::Position;
 
 use super::call::Call;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 1..=10;
 pub(super) const SHAPE: &str = "4 1@2.. [s [4 4@4.. 8]] 4@10..";
@@ -81,21 +81,25 @@ async fn look_up(
         return Err(Refusal::new(Code::UnsupportedVersion, "this version has no such timestamp"));
     }
     let searches = time_ms >= 0 || time_ms == MAX_TIMESTAMP;
-    let (reader, epoch) = call.shard.with(|shard| {
-        let start = shard.bounds(topic, partition)?.start;
+    let (finder, epoch) = call.shard.with(|shard| {
+        let finder = shard.offset_finder_as(
+            call.principal,
+            topic,
+            partition,
+            read_committed,
+            searches,
+        )??;
         shard.check_epoch(Epoch(wanted.current_leader_epoch))?;
-        shard
-            .reader(topic, partition, start, read_committed, if searches { usize::MAX } else { 0 })
-            .map(|reader| (reader, shard.epoch()))
+        Ok::<_, Refusal>((finder, shard.epoch()))
     })?;
     let at = |offset, epoch| Some(Position { offset, timestamp_ms: -1, epoch });
     Ok(match time_ms {
-        LATEST => at(reader.bounds().end(read_committed), epoch),
+        LATEST => at(finder.bounds().end(read_committed), epoch),
         EARLIEST | EARLIEST_LOCAL => {
-            at(reader.bounds().start, reader.first_epoch().unwrap_or(epoch))
+            at(finder.bounds().start, finder.first_epoch().unwrap_or(epoch))
         }
         LATEST_TIERED => None,
-        MAX_TIMESTAMP => call.engine.offload(move || reader.find_latest()).await?,
-        _ => call.engine.offload(move || reader.find_time(time_ms)).await?,
+        MAX_TIMESTAMP => call.engine.offload(move || finder.find_latest()).await?,
+        _ => call.engine.offload(move || finder.find_time(time_ms)).await?,
     })
 }

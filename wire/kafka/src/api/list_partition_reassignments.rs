@@ -8,7 +8,7 @@ use kafka_protocol::messages::{
 use stoa_engine::access::Operation::Describe;
 
 use super::Call;
-use crate::refusal::Outcome;
+use crate::refusal::Coded;
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=0;
 pub(super) const SHAPE: &str = "4 [s {4}]";

@@ -16,7 +16,7 @@ use stoa_engine::ids::TableId;
 use super::call::{Call, topic_name, uuid};
 use crate::broker::Leader;
 use crate::codec::text;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=13;
 pub(super) const SHAPE: &str = "[16@10.. s] 1@4.. 1@8..10 1@8..";
@@ -117,7 +117,7 @@ async fn create_missing(call: &Call<'_>, wanted: &[MetadataRequestTopic]) {
     }
     let view = call.view;
     if !missing.is_empty() {
-        let created = call.engine.change_catalog(move |catalog, clock| {
+        let created = call.engine.change_catalog_as(call.principal, move |catalog, clock| {
             missing.iter().for_each(|name| {
                 drop(catalog.create_topic(view, name, None, &SettingChange::default(), clock))
             });

@@ -8,19 +8,20 @@ use kafka_protocol::messages::offset_commit_response::{
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
-use stoa_engine::access::Operation::Read;
+use stoa_engine::access::{Operation::Read, Resource};
 use stoa_engine::catalog::Table;
 use stoa_engine::groups::{Caller, Committed, MAX_METADATA_BYTES, Offsets};
 use stoa_engine::ids::{Epoch, Offset};
 
 use super::call::{Call, existing};
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal, flatten};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 2..=9;
 pub(super) const SHAPE: &str = "s 4 s s@7.. 8@..4 [s [12 4@6.. s]]";
 
 pub(super) async fn handle(call: &Call<'_>, request: OffsetCommitRequest) -> OffsetCommitResponse {
-    let (mut offsets, permitted) = (Offsets::new(), call.group(Read, &request.group_id).map(drop));
+    let (mut offsets, permitted) =
+        (Offsets::new(), call.check(Read, Resource::Group, &request.group_id));
     let mut topics = Vec::new();
     for wanted in request.topics {
         let topic = permitted.clone().and_then(|_| call.topic(Read, &wanted.name));
@@ -44,11 +45,10 @@ pub(super) async fn handle(call: &Call<'_>, request: OffsetCommitRequest) -> Off
     let (member_id, instance_id) = (&*request.member_id, request.group_instance_id.as_deref());
     let caller =
         Caller { member_id, instance_id, generation: request.generation_id_or_member_epoch };
-    let outcome = call
-        .in_group(Read, &request.group_id, |shard, group| {
-            shard.commit_offsets(group, caller, offsets)
-        })
-        .await;
+    let committed = call.shard.commit(|shard| {
+        shard.commit_offsets_as(call.principal, &request.group_id, caller, offsets)
+    });
+    let outcome = flatten(committed.await.unwrap_or_else(|error| Ok(Err(error.into()))));
     for partition in topics
         .iter_mut()
         .flat_map(|topic| &mut topic.partitions)

@@ -6,12 +6,12 @@ use kafka_protocol::messages::offset_delete_response::{
     OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
 };
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
-use stoa_engine::access::Operation::{Delete, Read};
+use stoa_engine::access::Operation::Read;
 use stoa_engine::groups::GroupError;
 use stoa_engine::ids::PartitionId;
 
 use super::call::{Call, existing};
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal, flatten};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=0;
 pub(super) const SHAPE: &str = "s [s [4]]";
@@ -19,8 +19,9 @@ pub(super) const SHAPE: &str = "s [s [4]]";
 pub(super) async fn handle(call: &Call<'_>, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
     let began = call.shard.with(|shard| shard.epoch());
     let outcome = async {
-        let group = call.group(Delete, &request.group_id)?;
-        let exists = call.shard.with(|shard| shard.delete_offsets(&group, None, &[]));
+        let group = &request.group_id;
+        let exists =
+            call.shard.with(|shard| shard.delete_offsets_as(call.principal, group, None, &[]))?;
         let mut topics = Vec::new();
         for wanted in request.topics.into_iter().filter(|_| exists.is_ok()) {
             let topic = call.topic(Read, &wanted.name);
@@ -29,10 +30,10 @@ pub(super) async fn handle(call: &Call<'_>, request: OffsetDeleteRequest) -> Off
                 .iter()
                 .map(|wanted| PartitionId(wanted.partition_index))
                 .collect();
-            let deleted = call
-                .shard
-                .with(|shard| shard.delete_offsets(&group, topic.as_deref().ok(), &partitions));
-            let deleted = deleted.map_err(Refusal::from);
+            let deleted = call.shard.with(|shard| {
+                shard.delete_offsets_as(call.principal, group, topic.as_deref().ok(), &partitions)
+            });
+            let deleted = flatten(deleted);
             let partitions = partitions.iter().map(|partition| {
                 let code = existing(&topic, partition.0).and(deleted.clone()).code();
                 OffsetDeleteResponsePartition::default()

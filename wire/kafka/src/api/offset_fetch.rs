@@ -20,7 +20,7 @@ use stoa_engine::ids::{PartitionId, TablePartition};
 
 use super::call::{Call, distinct, partition_numbers, topic_name};
 use crate::codec::text;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 1..=9;
 pub(super) const SHAPE: &str = "s@..7 [s {4}]@..7 [s s@9.. 4@9.. [s {4}]]@8.. 1@7..";
@@ -98,12 +98,10 @@ async fn fetch(
         instance_id: None,
         generation: group.member_epoch,
     };
-    let outcome = call.group(Describe, &group.group_id).and_then(|name| {
-        call.shard.with(|shard| {
-            let fetched = shard.fetch_offsets(&name, caller)?;
-            let committed = wanted_of(call, shard.catalog(), group, &fetched);
-            Ok((shard.catalog().clone(), committed, fetched.unstable))
-        })
+    let outcome = call.shard.with(|shard| {
+        let fetched = shard.fetch_offsets_as(call.principal, &group.group_id, caller)??;
+        let committed = wanted_of(call, shard.catalog(), group, &fetched);
+        Ok::<_, Refusal>((shard.catalog().clone(), committed, fetched.unstable))
     });
     let outcome = match outcome {
         Ok((catalog, committed, unstable)) => {

@@ -10,7 +10,7 @@ use stoa_engine::access::Operation::Describe;
 use stoa_engine::ids::{Epoch, PartitionId};
 
 use super::Call;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 2..=4;
 pub(super) const SHAPE: &str = "4@3.. [s [12]]";

@@ -8,14 +8,14 @@ use kafka_protocol::ResponseError as Code;
 use stoa_engine::access::{Operation::Write, Principal, Resource};
 use stoa_engine::batch::{self, Codec};
 use stoa_engine::catalog::Table;
-use stoa_engine::ids::{PartitionId, TableId, ViewName};
+use stoa_engine::ids::{PartitionId, TableId};
 use stoa_engine::shard::{AppendError, Appended, Offered, Shard, Ticket};
 
 use super::Header;
 use crate::broker::Broker;
 use crate::codec::{Fatal, Reader, Writer, malformed, set_size};
 use crate::pace::Pace;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 /// librdkafka compresses only for a broker that lists version 0. Versions 0 to 2 carry message
 /// formats that Stoa does not read, and close the connection.
@@ -102,9 +102,8 @@ pub(crate) async fn handle(
     let (request, version) = (parse(&header, body)?, header.version);
     pace.admit(request.elements, 0).await?;
     let catalog = broker.catalog();
-    let id =
-        request.transactional_id.map(|id| ViewName::new(broker.view, &String::from_utf8_lossy(id)));
-    let name = id.as_ref().map_or("", |id| &id.name);
+    let id = request.transactional_id.map(String::from_utf8_lossy);
+    let name = id.as_deref().unwrap_or_default();
     let may_transact =
         broker.view_in(&catalog).rights(principal).may(Write, Resource::TransactionalId, name);
 
@@ -132,7 +131,11 @@ pub(crate) async fn handle(
         pace.step().await;
     }
     let (outcomes, ticket) =
-        broker.engine.produce(&broker.shard, id.as_ref().filter(|_| may_transact), offered).await;
+        match broker.engine.produce_as(principal, &broker.shard, id.as_deref(), offered).await {
+            Ok(produced) => produced,
+            // A right has been taken away just now. The client's next try is told which.
+            Err(_) => return Err(Fatal::Unchecked),
+        };
 
     // A partition takes any sequence number from a new producer, so it would take the next request's.
     if matches!(outcomes.first(), Some(Err(AppendError::Unavailable(_))))

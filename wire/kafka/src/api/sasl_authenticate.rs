@@ -6,7 +6,7 @@ use kafka_protocol::messages::{SaslAuthenticateRequest, SaslAuthenticateResponse
 
 use crate::broker::Broker;
 use crate::login::Login;
-use crate::refusal::Outcome;
+use crate::refusal::Coded;
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=2;
 pub(super) const SHAPE: &str = "b";

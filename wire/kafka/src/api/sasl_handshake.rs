@@ -6,7 +6,7 @@ use kafka_protocol::messages::{SaslHandshakeRequest, SaslHandshakeResponse};
 
 use crate::codec::text;
 use crate::login::{Login, MECHANISMS};
-use crate::refusal::Outcome;
+use crate::refusal::Coded;
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=1;
 pub(super) const SHAPE: &str = "s";

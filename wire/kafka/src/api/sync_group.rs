@@ -4,12 +4,11 @@ use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
-use stoa_engine::access::Operation::Read;
 use stoa_engine::groups::{Caller, SyncRequest};
 
 use super::Call;
 use crate::codec::text;
-use crate::refusal::Refusal;
+use crate::refusal::flatten;
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=5;
 pub(super) const SHAPE: &str = "s 4 s s@3.. s@5.. s@5.. [s b]";
@@ -29,11 +28,9 @@ pub(super) async fn handle(call: &Call<'_>, request: SyncGroupRequest) -> SyncGr
         protocol: request.protocol_name.map(|name| name.to_string()),
         assignments: assignments.collect(),
     };
-    let outcome = async {
-        let group = call.group(Read, &request.group_id)?;
-        Ok::<_, Refusal>(call.with_members(|shard| shard.sync_group(&group, caller, sync)).await?)
-    };
-    match outcome.await {
+    let syncing = call
+        .with_members(|shard| shard.sync_group_as(call.principal, &request.group_id, caller, sync));
+    match flatten(syncing.await) {
         Ok(synced) => SyncGroupResponse::default()
             .with_protocol_type(Some(text(synced.protocol_type)))
             .with_protocol_name(Some(text(synced.protocol)))

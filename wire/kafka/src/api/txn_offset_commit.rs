@@ -6,13 +6,15 @@ use kafka_protocol::messages::txn_offset_commit_response::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
 };
 use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
-use stoa_engine::access::Operation::{Read, Write};
+use stoa_engine::access::{
+    Operation::{Read, Write},
+    Resource,
+};
 use stoa_engine::groups::{Caller, Offsets};
-use stoa_engine::transactions::TransactionError;
 
 use super::call::{Call, producer};
 use super::offset_commit::gather;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, flatten_transaction};
 
 /// Version 5 belongs to the second transaction protocol, which Stoa does not offer.
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=4;
@@ -23,13 +25,12 @@ pub(super) async fn handle(
     request: TxnOffsetCommitRequest,
 ) -> TxnOffsetCommitResponse {
     let permitted = call
-        .transaction(Write, &request.transactional_id)
-        .and_then(|id| Ok((id, call.group(Read, &request.group_id)?)));
+        .check(Write, Resource::TransactionalId, &request.transactional_id)
+        .and_then(|()| call.check(Read, Resource::Group, &request.group_id));
     let mut offsets = Offsets::new();
     let mut topics = Vec::new();
     for wanted in request.topics {
-        let topic =
-            permitted.as_ref().map_err(Clone::clone).and_then(|_| call.topic(Read, &wanted.name));
+        let topic = permitted.clone().and_then(|()| call.topic(Read, &wanted.name));
         let partitions = wanted.partitions.iter().map(|given| {
             let position = (
                 given.committed_offset,
@@ -52,22 +53,16 @@ pub(super) async fn handle(
         instance_id: request.group_instance_id.as_deref(),
         generation: request.generation_id,
     };
-    let outcome = async {
-        let ((id, group), producer) =
-            (permitted?, producer(request.producer_id, request.producer_epoch));
-        let commit = async {
-            if !call.engine.has_producer(&id, producer.id).await? {
-                return Err(TransactionError::WrongProducer);
-            }
-            call.shard
-                .commit(|shard| {
-                    shard.commit_offsets_in_transaction(&group, caller, producer, offsets)
-                })
-                .await?
-        };
-        commit.await.map_err(|error| Refusal::of_transaction(error, false))
-    }
-    .await;
+    let transaction =
+        (&**request.transactional_id, producer(request.producer_id, request.producer_epoch));
+    let committed = call.engine.commit_offsets_in_transaction_as(
+        call.principal,
+        &call.shard,
+        transaction,
+        (&request.group_id, caller),
+        offsets,
+    );
+    let outcome = flatten_transaction(committed.await, false);
     for partition in topics
         .iter_mut()
         .flat_map(|topic| &mut topic.partitions)

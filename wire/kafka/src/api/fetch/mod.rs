@@ -20,7 +20,7 @@ use session::{Found, Key, TopicKey};
 
 use super::Call;
 use crate::codec::{Response, Writer, set_size};
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 4..=17;
 pub(super) const SHAPE: &str =
@@ -88,12 +88,12 @@ pub(super) async fn handle(
         let _ = timeout_at(deadline, session.watch.moved()).await;
     };
 
-    let loan = call.budgets.responses.reserve(ready_bytes.min(max_bytes)).await;
+    let budget_permit = call.budgets.responses.reserve(ready_bytes.min(max_bytes)).await;
     let (answers, damaged, permit) = read(call, found, max_bytes, ready_bytes).await;
     let got_records =
         |answer: &Answer| answer.outcome.as_ref().is_ok_and(|(_, records)| !records.is_empty());
     if damaged && !answers.iter().any(got_records) {
-        drop(loan);
+        drop(budget_permit);
         // The client will ask again at once, and each failure is logged.
         sleep_until(deadline).await;
     }

@@ -2,6 +2,7 @@
 //! each request and each answer names only what changed.
 
 use std::sync::Arc;
+use stoa_engine::access::Principal;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
@@ -16,7 +17,7 @@ use stoa_engine::read::PartitionReader;
 use stoa_engine::shard::{Bounds, Shard};
 
 use crate::api::Call;
-use crate::budget::Loan;
+use crate::budget::BudgetPermit;
 use crate::refusal::Refusal;
 
 /// Longer than any topic's. A name is hashed once for each of its partitions.
@@ -61,7 +62,7 @@ pub(crate) struct Session {
     /// The partitions that may have something to tell, in the order of their turns.
     due: IndexSet<Key, RandomState>,
     pub(super) watch: Watch,
-    loan: Option<Loan>,
+    budget_permit: Option<BudgetPermit>,
 }
 
 impl Session {
@@ -94,12 +95,12 @@ impl Session {
         };
         session.update(call, request).await;
         session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
-        session.loan = None;
+        session.budget_permit = None;
         if request.session_epoch >= 0 {
-            session.loan =
+            session.budget_permit =
                 call.budgets.connections.try_reserve(PARTITION_BYTES * session.entries.len());
         }
-        match (session.id, &session.loan) {
+        match (session.id, &session.budget_permit) {
             (0, Some(_)) => {
                 session.id = call.last_session_id.get() % i32::MAX + 1;
                 call.last_session_id.set(session.id);
@@ -120,7 +121,7 @@ impl Session {
             keys,
             due,
             watch: Watch::new(call.shard.clone()),
-            loan: None,
+            budget_permit: None,
         }
     }
 
@@ -203,9 +204,9 @@ impl Session {
             }
         };
         let max_bytes = entry.max_bytes.min(limit_bytes);
-        let outcome = topic
-            .clone()
-            .and_then(|topic| entry.look(shard, topic, key.1, read_committed, max_bytes));
+        let outcome = topic.clone().and_then(|topic| {
+            entry.look(shard, call.principal, topic, key.1, read_committed, max_bytes)
+        });
         let quiet =
             self.id != 0 && matches!(&outcome, Ok((bounds, None)) if Some(*bounds) == entry.told);
         // A topic of the same name may have taken the place of the one that is watched.
@@ -248,6 +249,7 @@ impl Entry {
     fn look(
         &self,
         shard: &Shard,
+        principal: &Principal,
         topic: &Arc<Table>,
         partition: PartitionId,
         read_committed: bool,
@@ -258,6 +260,16 @@ impl Entry {
         if (bounds.end(read_committed)..=bounds.high_watermark).contains(&self.offset) {
             return Ok((bounds, None));
         }
-        Ok((bounds, Some(shard.reader(topic, partition, self.offset, read_committed, max_bytes)?)))
+        Ok((
+            bounds,
+            Some(shard.reader_as(
+                principal,
+                topic,
+                partition,
+                self.offset,
+                read_committed,
+                max_bytes,
+            )??),
+        ))
     }
 }

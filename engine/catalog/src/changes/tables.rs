@@ -1,0 +1,225 @@
+//! Creating, configuring and dropping topics, ordinary tables and schemas.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
+
+use stoa_format::{Declared, ShardId, TableId, ViewId};
+use stoa_io::Clock;
+
+use crate::catalog::Catalog;
+use crate::columns::check_identifier;
+use crate::error::{CatalogError, MAX_PARTITIONS};
+use crate::names::{DEFAULT_SCHEMA, TOPICS_SCHEMA, TableName};
+use crate::settings::{SettingChange, TopicSettings};
+use crate::table::Table;
+
+/// In all the topics of one view.
+pub(crate) const MAX_VIEW_PARTITIONS: usize = 1_000_000;
+/// Topics and ordinary tables in one view. It limits schemas too.
+pub(crate) const MAX_TABLES: usize = 20_000;
+const MAX_TOPIC_NAME_BYTES: usize = 249;
+const RESERVED_SCHEMAS: [&str; 3] = [TOPICS_SCHEMA, DEFAULT_SCHEMA, "information_schema"];
+
+impl TableName {
+    /// Applies Kafka's rule for the name of a topic.
+    pub fn check_topic(name: &str) -> Result<(), CatalogError> {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        if matches!(name, "" | "." | "..")
+            || name.len() > MAX_TOPIC_NAME_BYTES
+            || !name.bytes().all(allowed)
+        {
+            let rule = "a topic's has 1 to 249 ASCII letters, digits, '.', '_' and '-', and is not '.' or '..'";
+            return Err(CatalogError::invalid_name(name, rule));
+        }
+        Ok(())
+    }
+}
+
+impl Catalog {
+    /// `partitions` is `None` when the request leaves the count to the view.
+    pub fn create_topic(
+        &mut self,
+        view: ViewId,
+        name: &str,
+        partitions: Option<i32>,
+        settings: &SettingChange,
+        clock: &dyn Clock,
+    ) -> Result<Arc<Table>, CatalogError> {
+        TableName::check_topic(name)?;
+        let current = self.view(view)?;
+        if current.topic(name).is_ok() {
+            return Err(CatalogError::Exists(format!("topic {name:?}")));
+        }
+        let count =
+            partitions.or(current.settings.num_partitions).ok_or(CatalogError::NoPartitionCount)?;
+        if !(1..=MAX_PARTITIONS).contains(&count) {
+            return Err(CatalogError::InvalidPartitions(count));
+        }
+        let present: usize = current.topics().map(|topic| topic.partition_count()).sum();
+        if present + count as usize > MAX_VIEW_PARTITIONS {
+            return Err(CatalogError::Limit {
+                what: "partitions in a view",
+                limit: MAX_VIEW_PARTITIONS,
+            });
+        }
+        let settings = TopicSettings::default().changed(settings, &current.settings)?;
+        let id = TableId(clock.unique_id());
+        self.insert(Table::new(
+            id,
+            view,
+            TableName::topic(name),
+            self.place(count as usize),
+            settings,
+        ))
+    }
+
+    /// Gives each new partition to the shard that has the fewest.
+    fn place(&self, count: usize) -> Arc<[ShardId]> {
+        let mut loads: Vec<_> =
+            (0..self.shards).map(|shard| Reverse((0, ShardId(shard)))).collect();
+        for (_, shard) in self.tables().flat_map(|table| table.partitions()) {
+            loads[usize::from(shard.0)].0.0 += 1;
+        }
+        let mut loads = BinaryHeap::from(loads);
+        let mut next = || {
+            let Reverse((load, shard)) = &mut *loads.peek_mut().expect("there is a shard");
+            *load += 1;
+            *shard
+        };
+        (0..count).map(|_| next()).collect()
+    }
+
+    /// The next version, with every partition placed on one of `shards`.
+    pub fn resharded(&self, shards: u16) -> Catalog {
+        let mut next =
+            Catalog { shards, layout: self.layout + 1, dropped: Vec::new(), ..self.successor() };
+        let mut turns = (0..shards).map(ShardId).cycle();
+        let schemas =
+            next.views.values_mut().flat_map(|view| Arc::make_mut(view).schemas.values_mut());
+        for table in schemas.flat_map(BTreeMap::values_mut).map(Arc::make_mut) {
+            let count = table.partition_count();
+            table.placement = match table.is_topic() {
+                true => turns.by_ref().take(count).collect(),
+                // Each shard writes to the partition of its own number. Any others only keep their rows.
+                false => (0..shards).map(ShardId).cycle().take(count.max(shards.into())).collect(),
+            };
+        }
+        next
+    }
+
+    /// An ordinary table has one partition on each shard, and keeps its rows for ever.
+    pub fn create_table(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+        columns: &[Declared],
+        clock: &dyn Clock,
+    ) -> Result<Arc<Table>, CatalogError> {
+        if name.is_topic() {
+            let advice =
+                "holds only topics. Make one with `stoa topic create` or a Kafka admin client";
+            return Err(CatalogError::Refused(format!("{TOPICS_SCHEMA} {advice}")));
+        }
+        check_identifier(&name.table)?;
+        if self.view(view)?.table(name).is_ok() {
+            return Err(CatalogError::Exists(format!("table {name}")));
+        }
+        let (id, placement) = (TableId(clock.unique_id()), (0..self.shards).map(ShardId).collect());
+        let mut table =
+            Table::new(id, view, name.clone(), placement, TopicSettings::keep_everything());
+        table.insert_columns(0, columns)?;
+        self.insert(table)
+    }
+
+    fn insert(&mut self, table: Table) -> Result<Arc<Table>, CatalogError> {
+        let view = self.view_mut(table.view)?;
+        if view.schemas.values().map(BTreeMap::len).sum::<usize>() >= MAX_TABLES {
+            return Err(CatalogError::Limit {
+                what: "topics and tables in a view",
+                limit: MAX_TABLES,
+            });
+        }
+        let schema = view.schemas.get_mut(&table.name.schema);
+        let schema =
+            schema.ok_or_else(|| CatalogError::UnknownSchema(table.name.schema.clone()))?;
+        let table = Arc::new(table);
+        schema.insert(table.name.table.clone(), table.clone());
+        Ok(table)
+    }
+
+    pub fn configure_table(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+        change: &SettingChange,
+    ) -> Result<(), CatalogError> {
+        if !name.is_topic() && change.values.iter().any(|(key, _)| key != "retention.ms") {
+            return Err(CatalogError::InvalidSetting(
+                "retention.ms is a table's only setting".into(),
+            ));
+        }
+        let view = self.view_mut(view)?;
+        let mut settings = view.table(name)?.settings.changed(change, &view.settings)?;
+        // An ordinary table's default is not a topic's.
+        if !name.is_topic() && settings.all().all(|(_, given)| given.is_none()) {
+            settings = TopicSettings::keep_everything();
+        }
+        view.table_mut(name)?.settings = settings;
+        Ok(())
+    }
+
+    /// Drops a topic or an ordinary table, with all its rows.
+    pub fn drop_table(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+    ) -> Result<Arc<Table>, CatalogError> {
+        let view = self.view_mut(view)?;
+        let table = view.table(name)?.clone();
+        if let Some(source) = view.topic_expanded_into(table.id) {
+            let topic = &source.name.table;
+            return Err(CatalogError::Refused(format!(
+                "topic {topic:?} is expanded into {name}. Run `stoa expansion drop {topic}` first"
+            )));
+        }
+        view.schemas.get_mut(&name.schema).and_then(|tables| tables.remove(&name.table));
+        self.dropped.push(table.id);
+        Ok(table)
+    }
+
+    pub fn create_schema(&mut self, view: ViewId, name: &str) -> Result<(), CatalogError> {
+        check_identifier(name)?;
+        let view = self.view_mut(view)?;
+        if view.schemas.contains_key(name) || RESERVED_SCHEMAS.contains(&name) {
+            return Err(CatalogError::Exists(format!("schema {name:?}")));
+        }
+        if view.schemas.len() >= MAX_TABLES {
+            return Err(CatalogError::Limit { what: "schemas in a view", limit: MAX_TABLES });
+        }
+        view.schemas.insert(name.to_owned(), BTreeMap::new());
+        Ok(())
+    }
+
+    /// With `cascade`, the schema's tables go too.
+    pub fn drop_schema(
+        &mut self,
+        view: ViewId,
+        name: &str,
+        cascade: bool,
+    ) -> Result<(), CatalogError> {
+        if RESERVED_SCHEMAS.contains(&name) {
+            return Err(CatalogError::Refused(format!("schema {name} is part of every view")));
+        }
+        let tables: Vec<_> =
+            self.view(view)?.tables_in(name).map(|table| table.name.clone()).collect();
+        if !cascade && !tables.is_empty() {
+            return Err(CatalogError::Refused(format!(
+                "schema {name:?} has tables. Drop them, or add CASCADE"
+            )));
+        }
+        tables.iter().try_for_each(|table| self.drop_table(view, table).map(drop))?;
+        let removed = self.view_mut(view)?.schemas.remove(name);
+        removed.map(drop).ok_or_else(|| CatalogError::UnknownSchema(name.to_owned()))
+    }
+}

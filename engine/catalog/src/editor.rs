@@ -1,0 +1,219 @@
+//! Changes to the catalog on behalf of a principal. Each checks the right that it takes.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use stoa_format::{Declared, ViewId};
+use stoa_io::Clock;
+
+use crate::acl::Acl;
+use crate::catalog::Catalog;
+use crate::changes::expansions::ExpansionRequest;
+use crate::error::CatalogError;
+use crate::names::{DEFAULT_VIEW, TableName};
+use crate::permission::Denied;
+use crate::permission::Operation::{Alter, AlterConfigs, Create, Delete};
+use crate::principal::Principal;
+use crate::rights::Rights;
+use crate::settings::SettingChange;
+use crate::table::Table;
+use crate::user::User;
+use crate::view::Endpoint;
+
+/// A catalog that one principal is changing. Its methods are those of [`Catalog`].
+///
+/// Rights are those from before the change, so one step of it cannot grant or take away another.
+pub struct CatalogEditor<'a> {
+    before: Catalog,
+    next: &'a mut Catalog,
+    principal: &'a Principal,
+}
+
+impl Deref for CatalogEditor<'_> {
+    type Target = Catalog;
+
+    fn deref(&self) -> &Catalog {
+        self.next
+    }
+}
+
+impl<'a> CatalogEditor<'a> {
+    pub fn new(next: &'a mut Catalog, principal: &'a Principal) -> CatalogEditor<'a> {
+        CatalogEditor { before: next.clone(), next, principal }
+    }
+
+    fn rights(&self, view: ViewId) -> Result<Rights<'_>, CatalogError> {
+        Ok(self.before.view(view)?.rights(self.principal))
+    }
+
+    fn check_expansion_of(&self, view: ViewId, topic: &str) -> Result<(), CatalogError> {
+        let rights = self.rights(view)?;
+        rights.check_table(Alter, &TableName::topic(topic))?;
+        Ok(rights.check_expansion(topic, &self.next.expansion(view, topic)?.1.name)?)
+    }
+
+    pub fn create_topic(
+        &mut self,
+        view: ViewId,
+        name: &str,
+        partitions: Option<i32>,
+        settings: &SettingChange,
+        clock: &dyn Clock,
+    ) -> Result<Arc<Table>, CatalogError> {
+        self.rights(view)?.check_table(Create, &TableName::topic(name))?;
+        self.next.create_topic(view, name, partitions, settings, clock)
+    }
+
+    pub fn create_table(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+        columns: &[Declared],
+        clock: &dyn Clock,
+    ) -> Result<Arc<Table>, CatalogError> {
+        self.rights(view)?.check_table(Create, name)?;
+        self.next.create_table(view, name, columns, clock)
+    }
+
+    pub fn configure_table(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+        change: &SettingChange,
+    ) -> Result<(), CatalogError> {
+        self.rights(view)?.check_table(AlterConfigs, name)?;
+        self.next.configure_table(view, name, change)
+    }
+
+    pub fn drop_table(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+    ) -> Result<Arc<Table>, CatalogError> {
+        self.rights(view)?.check_table(Delete, name)?;
+        self.next.drop_table(view, name)
+    }
+
+    pub fn create_schema(&mut self, view: ViewId, name: &str) -> Result<(), CatalogError> {
+        self.rights(view)?.check_schema(Create, name)?;
+        self.next.create_schema(view, name)
+    }
+
+    pub fn drop_schema(
+        &mut self,
+        view: ViewId,
+        name: &str,
+        cascade: bool,
+    ) -> Result<(), CatalogError> {
+        let rights = self.rights(view)?;
+        rights.check_schema(Delete, name)?;
+        self.next
+            .view(view)?
+            .tables_in(name)
+            .try_for_each(|table| rights.check_on(Delete, table))?;
+        self.next.drop_schema(view, name, cascade)
+    }
+
+    pub fn create_expansion(
+        &mut self,
+        view: ViewId,
+        topic: &str,
+        request: &ExpansionRequest,
+        clock: &dyn Clock,
+    ) -> Result<(), CatalogError> {
+        self.rights(view)?.check_expansion(topic, &request.into)?;
+        self.next.create_expansion(view, topic, request, clock)
+    }
+
+    pub fn add_expansion_columns(
+        &mut self,
+        view: ViewId,
+        topic: &str,
+        columns: &[Declared],
+    ) -> Result<(), CatalogError> {
+        self.check_expansion_of(view, topic)?;
+        self.next.add_expansion_columns(view, topic, columns)
+    }
+
+    pub fn drop_expansion_columns(
+        &mut self,
+        view: ViewId,
+        topic: &str,
+        names: &[String],
+    ) -> Result<(), CatalogError> {
+        self.check_expansion_of(view, topic)?;
+        self.next.drop_expansion_columns(view, topic, names)
+    }
+
+    pub fn drop_expansion(&mut self, view: ViewId, topic: &str) -> Result<(), CatalogError> {
+        self.rights(view)?.check_table(Alter, &TableName::topic(topic))?;
+        self.next.drop_expansion(view, topic)
+    }
+
+    pub fn create_view(&mut self, name: &str, clock: &dyn Clock) -> Result<ViewId, CatalogError> {
+        self.before.check_server_admin(self.principal)?;
+        self.next.create_view(name, clock)
+    }
+
+    pub fn set_endpoints(
+        &mut self,
+        view: ViewId,
+        endpoints: Vec<Endpoint>,
+    ) -> Result<(), CatalogError> {
+        self.before.check_server_admin(self.principal)?;
+        self.next.set_endpoints(view, endpoints)
+    }
+
+    pub fn configure_view(
+        &mut self,
+        view: ViewId,
+        change: &SettingChange,
+    ) -> Result<(), CatalogError> {
+        if self.before.check_server_admin(self.principal).is_err() {
+            self.rights(view)?.check_cluster(AlterConfigs)?;
+        }
+        self.next.configure_view(view, change)
+    }
+
+    pub fn delete_view(&mut self, name: &str) -> Result<(), CatalogError> {
+        self.before.check_server_admin(self.principal)?;
+        self.next.delete_view(name)
+    }
+
+    pub fn create_user(&mut self, view: ViewId, user: User) -> Result<(), CatalogError> {
+        self.before.check_admin(self.principal, self.before.view(view)?)?;
+        self.next.create_user(view, user)
+    }
+
+    /// Takes no right, since nobody has any yet. The caller must know that the client runs the server.
+    pub fn create_first_admin(&mut self, view: ViewId, user: User) -> Result<(), CatalogError> {
+        match self.next.view(view)?.has_admin() {
+            true => Err(Denied::NotAdmin(DEFAULT_VIEW.into()).into()),
+            false => self.next.create_user(view, user),
+        }
+    }
+
+    pub fn user_mut(&mut self, view: ViewId, name: &str) -> Result<&mut User, CatalogError> {
+        self.before.check_self_or_admin(self.principal, self.before.view(view)?, name)?;
+        self.next.user_mut(view, name)
+    }
+
+    pub fn delete_user(&mut self, view: ViewId, name: &str) -> Result<(), CatalogError> {
+        self.before.check_admin(self.principal, self.before.view(view)?)?;
+        self.next.delete_user(view, name)
+    }
+
+    pub fn add_acl(&mut self, view: ViewId, acl: Acl) -> Result<(), CatalogError> {
+        self.rights(view)?.check_cluster(Alter)?;
+        self.next.add_acl(view, acl)
+    }
+
+    pub fn remove_acls(
+        &mut self,
+        view: ViewId,
+        matches: impl Fn(&Acl) -> bool,
+    ) -> Result<Vec<Acl>, CatalogError> {
+        self.rights(view)?.check_cluster(Alter)?;
+        self.next.remove_acls(view, matches)
+    }
+}

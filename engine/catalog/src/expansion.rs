@@ -1,0 +1,34 @@
+//! The rule that parses a topic's values into another table.
+
+use serde::{Deserialize, Serialize};
+use stoa_format::{CatalogVersion, FieldId, TableId};
+
+/// The columns that an expansion adds to the declared ones.
+pub mod provenance {
+    pub const PARTITION: &str = "_partition";
+    pub const OFFSET: &str = "_offset";
+    pub const TIMESTAMP: &str = "_timestamp";
+    pub const MISSING: &str = "_missing";
+    pub const EXCESS: &str = "_excess";
+    pub const ERROR: &str = "_error";
+    pub const VALUE: &str = "_value";
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Expansion {
+    /// Tells this expansion from an earlier one of the same topic.
+    pub created: CatalogVersion,
+    pub target: TableId,
+    pub mappings: Vec<Mapping>,
+    /// Set when the fields of structs are columns, with this between the parts of their names.
+    pub delimiter: Option<String>,
+    pub copy_source: bool,
+    pub backfill: bool,
+}
+
+/// The JSON field that fills one column of the target.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mapping {
+    pub path: Vec<String>,
+    pub column: FieldId,
+}

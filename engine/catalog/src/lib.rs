@@ -1,0 +1,43 @@
+//! What exists, and who may use it: views with their tables, settings, expansions and users.
+//!
+//! A [`Catalog`] never changes once it is shared. One writer derives the next from the last, stores it,
+//! and hands it to every shard. [`View::rights`] says what a [`Principal`] may do.
+
+mod acl;
+mod catalog;
+mod changes;
+mod columns;
+mod editor;
+mod error;
+mod expansion;
+mod file;
+mod group_counts;
+mod names;
+mod password;
+mod permission;
+mod principal;
+mod rights;
+mod settings;
+mod table;
+mod table_names;
+mod user;
+mod view;
+
+pub use acl::{Acl, Acls, CLUSTER_NAME, WILDCARD};
+pub use catalog::Catalog;
+pub use changes::expansions::ExpansionRequest;
+pub use columns::{MAX_COLUMNS, MAX_NESTING, check_identifier};
+pub use editor::CatalogEditor;
+pub use error::CatalogError;
+pub use expansion::{Expansion, Mapping, provenance};
+pub use file::{COPY_NAME, FILE_NAME};
+pub use group_counts::GroupCounts;
+pub use names::{DEFAULT_SCHEMA, DEFAULT_VIEW, TOPICS_SCHEMA, TableName};
+pub use password::{Hash, Verifier, random_text};
+pub use permission::{Denied, Operation, Resource};
+pub use principal::Principal;
+pub use rights::Rights;
+pub use settings::{Definition, SettingChange, TopicSettings, ValueKind, ViewSettings};
+pub use table::Table;
+pub use user::User;
+pub use view::{Endpoint, View};

@@ -1,0 +1,154 @@
+//! A table's definition. A topic is a table whose columns are fixed.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use arrow::datatypes::{Schema, SchemaRef};
+use serde::{Deserialize, Serialize};
+use stoa_format::{
+    BROKER_TIME, Column, ColumnType, Declared, FieldId, PartitionId, ShardId, TableId,
+    TablePartition, ViewId, field, position_in, topic_schema,
+};
+
+use crate::columns::check_columns;
+use crate::error::CatalogError;
+use crate::expansion::Expansion;
+use crate::names::TableName;
+use crate::settings::TopicSettings;
+
+/// An ordinary table's names for the columns that every table stores.
+const HIDDEN: [(FieldId, &str, ColumnType); 3] = [
+    (field::TIME, "_stoa_time", BROKER_TIME),
+    (field::PARTITION, "_stoa_partition", ColumnType::Int32),
+    (field::OFFSET, "_stoa_row", ColumnType::Int64),
+];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Table {
+    pub id: TableId,
+    pub view: ViewId,
+    pub name: TableName,
+    pub settings: TopicSettings,
+    /// The rule that parses this topic's values into another table.
+    pub expansion: Option<Expansion>,
+    /// The tables that this topic was expanded into before, which have rows of its events.
+    pub(crate) former_targets: BTreeSet<TableId>,
+    /// Every topic that has been expanded into this table. Reading it takes the right to read them.
+    pub(crate) expanded_from: BTreeSet<String>,
+    pub(crate) made_by_expansion: bool,
+    /// The shard of each partition.
+    pub(crate) placement: Arc<[ShardId]>,
+    /// Empty for a topic.
+    columns: Vec<Column>,
+    next_field: FieldId,
+    #[serde(skip)]
+    schema: OnceLock<SchemaRef>,
+}
+
+impl Table {
+    pub(crate) fn new(
+        id: TableId,
+        view: ViewId,
+        name: TableName,
+        placement: Arc<[ShardId]>,
+        settings: TopicSettings,
+    ) -> Table {
+        let (columns, next_field, schema) = (Vec::new(), field::FIRST_DECLARED, OnceLock::new());
+        Table {
+            id,
+            view,
+            name,
+            settings,
+            expansion: None,
+            former_targets: BTreeSet::new(),
+            expanded_from: BTreeSet::new(),
+            made_by_expansion: false,
+            placement,
+            columns,
+            next_field,
+            schema,
+        }
+    }
+
+    pub fn is_topic(&self) -> bool {
+        self.name.is_topic()
+    }
+
+    pub fn partition_count(&self) -> usize {
+        self.placement.len()
+    }
+
+    /// Every partition, with the shard that holds it.
+    pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, ShardId)> {
+        (0..).map(PartitionId).zip(self.placement.iter().copied())
+    }
+
+    pub fn partitions_on(&self, shard: ShardId) -> impl Iterator<Item = PartitionId> {
+        self.partitions().filter(move |(_, owner)| *owner == shard).map(|(partition, _)| partition)
+    }
+
+    pub fn shard_of(&self, partition: PartitionId) -> Option<ShardId> {
+        self.placement.get(usize::try_from(partition.0).ok()?).copied()
+    }
+
+    pub fn at(&self, partition: PartitionId) -> TablePartition {
+        TablePartition { table: self.id, partition }
+    }
+
+    /// An ordinary table's columns, as SQL shows them.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// The stored columns. The first [`Table::visible_columns`] of them are the ones SQL shows.
+    pub fn schema(&self) -> &SchemaRef {
+        if self.is_topic() {
+            return topic_schema();
+        }
+        self.schema.get_or_init(|| {
+            let hidden =
+                HIDDEN.map(|(id, name, kind)| Column { id, name: name.into(), kind }.field(false));
+            let declared = self.columns.iter().map(|column| column.field(true));
+            Arc::new(Schema::new(declared.chain(hidden).collect::<Vec<_>>()))
+        })
+    }
+
+    pub fn visible_columns(&self) -> usize {
+        if self.is_topic() { topic_schema().fields().len() } else { self.columns.len() }
+    }
+
+    /// A schema of some of the columns in [`field`].
+    pub fn project(&self, ids: &[FieldId]) -> SchemaRef {
+        let fields =
+            ids.iter().map(|id| self.schema().fields()[position_in(self.schema(), *id)].clone());
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+
+    pub(crate) fn insert_columns(
+        &mut self,
+        at: usize,
+        added: &[Declared],
+    ) -> Result<(), CatalogError> {
+        if let Some(taken) =
+            added.iter().find(|new| HIDDEN.iter().any(|(_, name, _)| *name == new.name))
+        {
+            return Err(CatalogError::invalid_name(&taken.name, "Stoa keeps it for itself"));
+        }
+        let present =
+            self.columns.iter().map(|column| Declared::new(&column.name, column.kind.clone()));
+        check_columns(&present.chain(added.iter().cloned()).collect::<Vec<_>>())?;
+        let columns = added.iter().cloned().zip(self.next_field.0..);
+        self.columns.splice(
+            at..at,
+            columns.map(|(Declared { name, kind }, id)| Column { id: FieldId(id), name, kind }),
+        );
+        self.next_field.0 += added.len() as u32;
+        self.schema = OnceLock::new();
+        Ok(())
+    }
+
+    pub(crate) fn remove_column(&mut self, id: FieldId) {
+        self.columns.retain(|column| column.id != id);
+        self.schema = OnceLock::new();
+    }
+}

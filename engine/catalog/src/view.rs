@@ -1,0 +1,127 @@
+//! A view: one tenant, with its own tables, settings and users.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use stoa_format::{TableId, ViewId};
+use stoa_io::Clock;
+
+use crate::acl::Acls;
+use crate::error::CatalogError;
+use crate::names::{DEFAULT_SCHEMA, TOPICS_SCHEMA, TableName};
+use crate::settings::ViewSettings;
+use crate::table::Table;
+use crate::user::{User, user_with_token};
+
+/// One Kafka cluster and one database.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct View {
+    pub id: ViewId,
+    pub name: String,
+    pub cluster_id: String,
+    pub settings: ViewSettings,
+    /// Empty for the default view, whose addresses are given at each start.
+    pub endpoints: Vec<Endpoint>,
+    pub acls: Arc<Acls>,
+    pub(crate) users: BTreeMap<String, Arc<User>>,
+    pub(crate) schemas: BTreeMap<String, BTreeMap<String, Arc<Table>>>,
+}
+
+/// Where a view's Kafka clients connect, as its creator wrote it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub listen: String,
+    pub advertise: Option<String>,
+}
+
+impl View {
+    pub(crate) fn new(id: ViewId, name: &str, clock: &dyn Clock) -> View {
+        View {
+            id,
+            name: name.to_owned(),
+            cluster_id: TableId(clock.unique_id()).to_string()[..22].to_owned(),
+            settings: ViewSettings::default(),
+            endpoints: Vec::new(),
+            acls: Arc::default(),
+            users: BTreeMap::new(),
+            schemas: [TOPICS_SCHEMA, DEFAULT_SCHEMA]
+                .map(|name| (name.to_owned(), BTreeMap::new()))
+                .into(),
+        }
+    }
+
+    /// What requests that are under way see of the view once it is deleted.
+    pub fn emptied(&self) -> View {
+        View { users: BTreeMap::new(), acls: Arc::default(), ..self.only(|_| false, |_| false) }
+    }
+
+    /// A schema stays if it is wanted, or if one of its tables is.
+    pub(crate) fn only(
+        &self,
+        table: impl Fn(&Table) -> bool,
+        schema: impl Fn(&str) -> bool,
+    ) -> View {
+        let mut view = self.clone();
+        view.schemas.retain(|name, tables| {
+            tables.retain(|_, kept| table(kept));
+            !tables.is_empty() || [TOPICS_SCHEMA, DEFAULT_SCHEMA].contains(&&**name) || schema(name)
+        });
+        view
+    }
+
+    pub fn users(&self) -> impl Iterator<Item = &Arc<User>> {
+        self.users.values()
+    }
+
+    pub fn has_admin(&self) -> bool {
+        self.users().any(|user| user.admin)
+    }
+
+    pub fn user(&self, name: &str) -> Result<&Arc<User>, CatalogError> {
+        self.users
+            .get(name)
+            .ok_or_else(|| CatalogError::UnknownUser(name.chars().take(200).collect()))
+    }
+
+    pub(crate) fn topic_expanded_into(&self, target: TableId) -> Option<&Arc<Table>> {
+        self.topics()
+            .find(|topic| topic.expansion.as_ref().is_some_and(|rule| rule.target == target))
+    }
+
+    pub fn schemas(&self) -> impl Iterator<Item = &str> {
+        self.schemas.keys().map(String::as_str)
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
+        self.schemas.values().flat_map(BTreeMap::values)
+    }
+
+    pub fn tables_in(&self, schema: &str) -> impl Iterator<Item = &Arc<Table>> + use<'_> {
+        self.schemas.get(schema).into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<Table>> {
+        self.tables_in(TOPICS_SCHEMA)
+    }
+
+    pub fn table(&self, name: &TableName) -> Result<&Arc<Table>, CatalogError> {
+        let table = self.schemas.get(&name.schema).and_then(|tables| tables.get(&name.table));
+        table.ok_or_else(|| CatalogError::unknown(name))
+    }
+
+    pub fn topic(&self, name: &str) -> Result<&Arc<Table>, CatalogError> {
+        let topic = self.schemas.get(TOPICS_SCHEMA).and_then(|topics| topics.get(name));
+        topic.ok_or_else(|| CatalogError::UnknownTopic(name.chars().take(250).collect()))
+    }
+
+    pub(crate) fn table_mut(&mut self, name: &TableName) -> Result<&mut Table, CatalogError> {
+        let table =
+            self.schemas.get_mut(&name.schema).and_then(|tables| tables.get_mut(&name.table));
+        table.map(Arc::make_mut).ok_or_else(|| CatalogError::unknown(name))
+    }
+
+    pub fn user_with_token(&self, token: &str, now_ms: i64) -> Option<&Arc<User>> {
+        user_with_token(token, now_ms, |name| self.user(name).ok())
+    }
+}

@@ -1,0 +1,158 @@
+//! What an event lacked, what it had besides, and what was wrong with it.
+
+use std::fmt::{self, Write};
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, ListBuilder, StringBuilder};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+/// The most names in a row's `_missing` or `_excess`.
+pub(crate) const MAX_NAMES: usize = 256;
+/// The most faults that a row's `_error` spells out.
+const MAX_ERRORS: usize = 8;
+/// The most values in the lists and maps of one row, counting each field of a struct.
+pub(crate) const MAX_ITEM_CELLS: usize = 2_000_000;
+/// Names and values from events are cut to this in a report.
+const MAX_QUOTED_CHARACTERS: usize = 200;
+
+/// A field's name, with those of the fields around it.
+pub(crate) struct FieldPath<'a> {
+    parent: Option<&'a FieldPath<'a>>,
+    name: &'a str,
+}
+
+impl<'a> FieldPath<'a> {
+    pub(crate) const ROOT: FieldPath<'static> = FieldPath { parent: None, name: "the value" };
+
+    pub(crate) fn join(&'a self, name: &'a str) -> FieldPath<'a> {
+        FieldPath { parent: Some(self), name }
+    }
+}
+
+impl fmt::Display for FieldPath<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(parent) = self.parent.filter(|parent| parent.parent.is_some()) {
+            write!(formatter, "{parent}.")?;
+        }
+        formatter.write_str(shorten(self.name))
+    }
+}
+
+pub(crate) fn shorten(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_QUOTED_CHARACTERS)]
+}
+
+/// A column of lists of distinct names.
+#[derive(Debug, Default)]
+pub(crate) struct Names {
+    lists: ListBuilder<StringBuilder>,
+    /// The hash of each of the row's names, and where in the column's bytes it is.
+    in_row: HashTable<(u64, usize, usize)>,
+    hasher: RandomState,
+    row_bytes: usize,
+    name: String,
+}
+
+impl Names {
+    pub(crate) fn is_full(&self) -> bool {
+        self.in_row.len() == MAX_NAMES
+    }
+
+    pub(crate) fn add(&mut self, path: &FieldPath<'_>) {
+        if self.is_full() {
+            return;
+        }
+        let name = match path.parent.and_then(|parent| parent.parent) {
+            None => shorten(path.name),
+            Some(_) => {
+                self.name.clear();
+                let _ = write!(self.name, "{path}");
+                &self.name
+            }
+        };
+        let (hash, values) = (self.hasher.hash_one(name), self.lists.values());
+        let bytes = values.values_slice();
+        if self
+            .in_row
+            .find(hash, |(_, start, end)| bytes[*start..*end] == *name.as_bytes())
+            .is_none()
+        {
+            let entry = (hash, bytes.len(), bytes.len() + name.len());
+            self.in_row.insert_unique(hash, entry, |(hash, ..)| *hash);
+            values.append_value(name);
+            self.row_bytes += 4 + name.len();
+        }
+    }
+
+    fn end_row(&mut self) -> usize {
+        self.lists.append(!self.in_row.is_empty());
+        self.in_row.clear();
+        std::mem::take(&mut self.row_bytes)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Report {
+    pub(crate) missing: Names,
+    pub(crate) excess: Names,
+    errors: StringBuilder,
+    error_count: usize,
+    item_cells: usize,
+    /// The values in one row of the columns that some row of the block has.
+    pub(crate) cells_in_use: usize,
+}
+
+impl Report {
+    #[cold]
+    pub(crate) fn error(&mut self, path: &FieldPath<'_>, cause: impl fmt::Display) {
+        self.error_count += 1;
+        if self.error_count <= MAX_ERRORS {
+            let _ = write!(
+                self.errors,
+                "{}{path}: {cause}",
+                if self.error_count > 1 { "; " } else { "" }
+            );
+        }
+    }
+
+    /// Whether the row has room for one more item, which takes `cells` values even if it is null.
+    pub(crate) fn admit_item(&mut self, path: &FieldPath<'_>, cells: usize) -> bool {
+        if (self.item_cells..self.item_cells + cells).contains(&MAX_ITEM_CELLS) {
+            self.error(
+                path,
+                format_args!("a row keeps only {MAX_ITEM_CELLS} values in its lists and maps"),
+            );
+        }
+        self.item_cells = (self.item_cells + cells).min(MAX_ITEM_CELLS + 1);
+        self.item_cells <= MAX_ITEM_CELLS
+    }
+
+    /// Returns whether the row has an error, and roughly the bytes of its report and its items.
+    pub(crate) fn end_row(&mut self) -> (bool, usize) {
+        let count = std::mem::take(&mut self.error_count);
+        match count {
+            0 => self.errors.append_null(),
+            1..=MAX_ERRORS => self.errors.append_value(""),
+            _ => self.errors.append_value(format!("; and {} more", count - MAX_ERRORS)),
+        }
+        (
+            count > 0,
+            8 * std::mem::take(&mut self.item_cells)
+                + self.missing.end_row()
+                + self.excess.end_row()
+                + 64 * count.min(MAX_ERRORS),
+        )
+    }
+
+    /// `_missing`, `_excess` and `_error`.
+    pub(crate) fn finish(&mut self) -> [ArrayRef; 3] {
+        self.cells_in_use = 0;
+        [
+            Arc::new(self.missing.lists.finish()),
+            Arc::new(self.excess.lists.finish()),
+            Arc::new(self.errors.finish()),
+        ]
+    }
+}

@@ -1,0 +1,50 @@
+//! What Stoa stores, as bytes in and bytes out. It decides nothing about when they are written.
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | Read or build a Kafka record batch | [`Batch`], [`BatchBuilder`] |
+//! | Lay out the blocks of a segment, or read them back | [`Appender`]; [`Blocks`], [`RowsBlock`], [`SegmentIndex`] |
+//! | Write or read a sealed file, which is Parquet | [`SealedWriter`]; [`Footer`] |
+//! | Store a small document with a checksum | [`Document`] |
+
+mod batch;
+mod column;
+mod data_file;
+mod document;
+mod events;
+mod ids;
+mod schema;
+mod sealed;
+mod segment;
+mod summary;
+
+pub use batch::NO_TIMESTAMP;
+pub use batch::builder::{BatchBuilder, Event};
+pub use batch::codec::Codec;
+pub use batch::error::BatchError;
+pub use batch::header::{Batch, HEADER_BYTES, Sequence, Stamp, claims_of, codec_of, restamp};
+pub use batch::record::{Headers, Record, Records};
+pub use column::{Column, ColumnType, Declared, Precision, write_identifier};
+pub use data_file::{ClosedSegment, DataFile, FileId, FileLocation, IndexLocation, SealedFile};
+pub use document::{Document, Documents, replace_file, write_draft};
+pub use events::Events;
+pub use ids::{
+    CatalogVersion, Epoch, FieldId, Nonce, Offset, PartitionId, Producer, ProducerId,
+    SegmentNumber, ShardId, TableId, TablePartition, ViewId, ViewName,
+};
+pub use schema::{BROKER_TIME, field, position_in, topic, topic_schema};
+pub use sealed::contained::panic_is_contained;
+pub use sealed::download::Download;
+pub use sealed::footer::{Footer, Rows};
+pub use sealed::writer::{SealedWriter, runs_in_slab, writer_bytes};
+pub use sealed::{RANGE_BYTES, SealedDirectory, SealedExtent};
+pub use segment::SegmentId;
+pub use segment::appender::{Appender, Chunk, EventSink};
+pub use segment::batches::{Pieces, max_records_bytes};
+pub use segment::block::{BLOCK_HEADER_BYTES, Block, BlockKind, BlockLocation, Blocks, Found};
+pub use segment::columns::Span;
+pub use segment::draft::{Draft, stored_bytes};
+pub use segment::index::{BlockEntry, RunEntry, SegmentIndex, TableIndex};
+pub use segment::manifest::{HEAD_BYTES, Manifest, Slot};
+pub use segment::rows::{MADE_ROW_BYTES, RowsBlock, Run};
+pub use summary::{Extent, Summary};

@@ -1,0 +1,257 @@
+//! Opens a sealed file, and reads any of its rows and columns.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
+use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
+};
+use parquet::file::metadata::PageIndexPolicy;
+use stoa_io::{Access, At, Disk, File, StorageError};
+
+use crate::data_file::SealedFile;
+use crate::ids::FieldId;
+use crate::sealed::checked::{Checked, FileTail};
+use crate::sealed::contained::contain;
+use crate::sealed::{MAGIC, RANGE_BYTES, SealedDirectory};
+use crate::segment::columns::AbsentColumns;
+
+/// What a sealed file's tail holds.
+#[derive(Debug)]
+pub struct Footer {
+    disk: Arc<dyn Disk>,
+    pub(crate) path: Arc<Path>,
+    pub file: SealedFile,
+    pub directory: Arc<SealedDirectory>,
+    /// The events in each slab, uncompressed.
+    pub slab_bytes: Vec<usize>,
+    pub parquet: ArrowReaderMetadata,
+}
+
+pub(super) fn read_tail(
+    opened: &dyn File,
+    path: &Path,
+    file: SealedFile,
+) -> Result<Bytes, StorageError> {
+    let length = opened.length().at(path)?;
+    if length != file.length || file.tail_position > length {
+        return Err(StorageError::damaged(
+            path,
+            format!("it has {length} bytes, not {}", file.length),
+        ));
+    }
+    let bytes = opened.read(file.tail_position, (length - file.tail_position) as usize).at(path)?;
+    if crc32c::crc32c(&bytes) != file.tail_checksum {
+        return Err(StorageError::damaged(path, "its footer does not verify"));
+    }
+    Ok(bytes)
+}
+
+impl Footer {
+    pub fn load(
+        disk: Arc<dyn Disk>,
+        path: PathBuf,
+        file: SealedFile,
+    ) -> Result<Footer, StorageError> {
+        let opened = disk.open(&path, Access::Direct).at(&path)?;
+        let bytes = read_tail(&*opened, &path, file)?;
+        let Some((version, rest)) =
+            bytes.strip_prefix(MAGIC).and_then(|rest| rest.split_first_chunk())
+        else {
+            return Err(StorageError::damaged(&path, "it has no directory"));
+        };
+        StorageError::check_version(&path, u32::from_le_bytes(*version))?;
+        let directory: SealedDirectory =
+            postcard::from_bytes(rest).map_err(|error| StorageError::damaged(&path, error))?;
+        let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional);
+        let parquet = contain(&path, || {
+            ArrowReaderMetadata::load(&FileTail { position: file.tail_position, bytes }, options)
+        })?;
+        let groups: Vec<_> =
+            parquet.metadata().row_groups().iter().map(|group| group.num_rows()).collect();
+        if !directory.fits(&groups) {
+            return Err(StorageError::damaged(&path, "its directory and its rows disagree"));
+        }
+        let slabs = directory.extents.chunk_by(|one, next| one.slab == next.slab);
+        let slab_bytes =
+            slabs.map(|slab| slab.iter().map(|at| at.extent.event_bytes as usize).sum()).collect();
+        Ok(Footer {
+            disk,
+            path: path.into(),
+            file,
+            directory: Arc::new(directory),
+            slab_bytes,
+            parquet,
+        })
+    }
+
+    /// Checks every byte before the tail, past the page cache.
+    pub fn verify(&self) -> Result<(), StorageError> {
+        const STEP_BYTES: usize = 64 * RANGE_BYTES;
+        let (checked, end) = (self.open(Access::Direct)?, self.file.tail_position);
+        for position in (0..end).step_by(STEP_BYTES) {
+            checked.read(position, STEP_BYTES.min((end - position) as usize))?;
+        }
+        Ok(())
+    }
+
+    /// No row is larger.
+    pub fn largest_slab_bytes(&self) -> usize {
+        self.slab_bytes.iter().copied().max().unwrap_or(0)
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        let SealedDirectory { extents, slab_ends, checksums } = &*self.directory;
+        size_of_val(&extents[..])
+            + 16 * slab_ends.len()
+            + 4 * checksums.len()
+            + self.parquet.metadata().memory_size()
+    }
+
+    pub(super) fn open(&self, access: Access) -> Result<Checked, StorageError> {
+        let file = self.disk.open(&self.path, access).at(&self.path)?;
+        Ok(Checked {
+            path: self.path.clone(),
+            directory: self.directory.clone(),
+            length: self.file.tail_position,
+            file,
+            direct: None,
+            failure: Arc::default(),
+        })
+    }
+
+    /// Where the file has a table's column. It lacks those that were added after it was written.
+    pub fn position_of(&self, field: &Field) -> Option<usize> {
+        let id = FieldId::of(field);
+        self.parquet.schema().fields().iter().position(|stored| FieldId::of(stored) == id)
+    }
+
+    /// Each row group's rows, counted in the file.
+    pub fn row_groups(&self) -> impl Iterator<Item = Range<usize>> {
+        self.parquet.metadata().row_groups().iter().scan(0, |end, group| {
+            *end += group.num_rows() as usize;
+            Some(*end - group.num_rows() as usize..*end)
+        })
+    }
+
+    /// Reads the columns in `schema` of `rows`, which are in order and in one row group.
+    pub fn read(
+        self: &Arc<Self>,
+        schema: &SchemaRef,
+        rows: &[Range<usize>],
+        batch_rows: usize,
+    ) -> Result<Rows, StorageError> {
+        let first = rows.first().map_or(0, |range| range.start);
+        let group = self.row_groups().enumerate().find(|(_, group)| group.contains(&first));
+        let (number, group) =
+            group.ok_or_else(|| StorageError::damaged(&self.path, "a row lies outside it"))?;
+        let inside = rows.iter().map(|range| range.start - group.start..range.end - group.start);
+
+        let ids: Vec<_> = self.parquet.schema().fields().iter().map(|at| FieldId::of(at)).collect();
+        let position = |wanted| ids.iter().position(|id| *id == wanted);
+        let stored: Vec<_> =
+            schema.fields().iter().map(|field| position(FieldId::of(field))).collect();
+        let mut roots: Vec<_> = stored.iter().flatten().copied().collect();
+        roots.sort_unstable();
+        roots.dedup();
+        let columns = stored.iter().map(|root| roots.binary_search(&(*root)?).ok()).collect();
+        let mut checked = self.open(Access::Cached)?;
+        // Whoever wants all the rows at once keeps them, in a cache of its own or in a new file.
+        if rows.len() == 1 && rows[0].len() == batch_rows {
+            checked.direct = Some(self.disk.open(&self.path, Access::Direct).at(&self.path)?);
+        }
+        let failure = checked.failure.clone();
+        let reader =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(checked, self.typed_as(schema)?)
+                .with_projection(ProjectionMask::roots(self.parquet.parquet_schema(), roots))
+                .with_row_groups(vec![number])
+                .with_row_selection(RowSelection::from_consecutive_ranges(inside, group.len()))
+                .with_row_selection_policy(RowSelectionPolicy::Selectors)
+                .with_batch_size(batch_rows);
+        let reader = contain(&self.path, || reader.build())?;
+        Ok(Rows {
+            footer: self.clone(),
+            reader,
+            schema: schema.clone(),
+            columns,
+            failure,
+            has_failed: false,
+        })
+    }
+
+    /// A reader may ask for a string column as views, which need no copy of the strings.
+    fn typed_as(&self, wanted: &SchemaRef) -> Result<ArrowReaderMetadata, StorageError> {
+        let views = wanted.fields().iter().filter(|field| *field.data_type() == DataType::Utf8View);
+        let positions: Vec<_> = views.filter_map(|field| self.position_of(field)).collect();
+        if positions.is_empty() {
+            return Ok(self.parquet.clone());
+        }
+        let mut fields = self.parquet.schema().fields().to_vec();
+        positions
+            .into_iter()
+            .for_each(|at| Arc::make_mut(&mut fields[at]).set_data_type(DataType::Utf8View));
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+        ArrowReaderMetadata::try_new(self.parquet.metadata().clone(), options)
+            .map_err(|error| StorageError::damaged(&self.path, error))
+    }
+
+    pub fn read_slab(
+        self: &Arc<Self>,
+        schema: &SchemaRef,
+        slab: u32,
+    ) -> Result<RecordBatch, StorageError> {
+        let rows = self.directory.slab_rows(slab);
+        let batch =
+            self.read(schema, std::slice::from_ref(&rows), rows.len())?.next().transpose()?;
+        let whole = batch.filter(|batch| batch.num_rows() == rows.len());
+        whole
+            .ok_or_else(|| StorageError::damaged(&self.path, "its directory and its rows disagree"))
+    }
+}
+
+pub struct Rows {
+    footer: Arc<Footer>,
+    reader: ParquetRecordBatchReader,
+    schema: SchemaRef,
+    /// Where each of the schema's columns is in what the reader yields.
+    columns: Vec<Option<usize>>,
+    failure: Arc<OnceLock<StorageError>>,
+    has_failed: bool,
+}
+
+impl Iterator for Rows {
+    type Item = Result<RecordBatch, StorageError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        // The error has been given, and the reader may be in any state.
+        if self.has_failed {
+            return None;
+        }
+        let batch = contain(&self.footer.path.clone(), || self.decode());
+        self.has_failed = batch.is_err();
+        batch.map_err(|error| self.failure.get().cloned().unwrap_or(error)).transpose()
+    }
+}
+
+impl Rows {
+    fn decode(&mut self) -> Result<Option<RecordBatch>, ArrowError> {
+        let Some(read) = self.reader.next().transpose()? else { return Ok(None) };
+        let mut absent = AbsentColumns::new(read.num_rows());
+        let arrays =
+            self.schema.fields().iter().zip(&self.columns).map(
+                |(field, position)| match position {
+                    Some(position) => read.column(*position).clone(),
+                    None => absent.column(field),
+                },
+            );
+        let options = RecordBatchOptions::new().with_row_count(Some(read.num_rows()));
+        RecordBatch::try_new_with_options(self.schema.clone(), arrays.collect(), &options).map(Some)
+    }
+}

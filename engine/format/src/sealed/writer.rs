@@ -1,0 +1,341 @@
+//! Gathers rows into slabs, and writes them as one sealed file.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::compute::interleave_record_batch;
+use arrow::datatypes::{DataType, Int32Type, Int64Type, SchemaRef, TimestampMillisecondType};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::errors::ParquetError;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
+use stoa_io::{Access, At, Disk, FORMAT_VERSION, LARGE_BYTES, MIB, StorageError};
+
+use crate::batch::NO_TIMESTAMP;
+use crate::data_file::{DataFile, FileId, FileLocation, SealedFile};
+use crate::events::Events;
+use crate::ids::{Offset, PartitionId, SegmentNumber};
+use crate::schema::{field, position_in, topic, topic_schema};
+use crate::sealed::output::Output;
+use crate::sealed::{MAGIC, SLAB_ROWS, SealedDirectory, SealedExtent};
+use crate::summary::{Extent, Summary};
+
+const SLAB_BYTES: u64 = 1 << 20;
+/// A slab holds on to the batches that its rows are in, and ends early when they have this many.
+const MAX_HELD_COLUMNS: usize = 100_000;
+const PAGE_BYTES: usize = 128 << 10;
+/// The Parquet writer holds a row group in memory, compressed.
+const ROW_GROUP_BYTES: usize = 8 << 20;
+const ROW_GROUP_ROWS: usize = 256 << 10;
+const SAMPLE_BYTES: usize = 64 << 10;
+/// The values, null or not, in one slab and in the open pages of all columns.
+const SLAB_CELLS: usize = 1 << 20;
+/// A column's dictionary and its compressor.
+const COLUMN_WRITER_BYTES: usize = 64 << 10;
+/// What a header takes in columns, besides its name and its value.
+const HEADER_BYTES: u64 = 16;
+
+/// How many of these fit in one slab.
+pub fn runs_in_slab(runs: impl Iterator<Item = Extent>) -> usize {
+    let sums = runs.scan((0, 0), |(bytes, rows), run| {
+        (*bytes, *rows) = (*bytes + run.event_bytes, *rows + run.rows as usize);
+        Some((*bytes, *rows))
+    });
+    sums.take_while(|(bytes, rows)| *bytes < SLAB_BYTES && *rows < SLAB_ROWS).count()
+}
+
+pub struct SealedWriter {
+    disk: Arc<dyn Disk>,
+    schema: SchemaRef,
+    id: FileId,
+    path: PathBuf,
+    /// Where the partition, the offset and the broker's time are in the schema.
+    positions: [usize; 3],
+    /// Made with the first slab, so that a file with no rows never exists.
+    parquet: Option<ArrowWriter<Output>>,
+    directory: SealedDirectory,
+    batches: Vec<RecordBatch>,
+    /// The open slab: each row's batch and its position there.
+    slab: Vec<(usize, usize)>,
+    slab_bytes: u64,
+    /// The most rows in a slab. Every row takes room in every column there.
+    slab_rows: usize,
+    has_large_rows: bool,
+}
+
+fn is_topic(schema: &SchemaRef) -> bool {
+    Arc::ptr_eq(schema, topic_schema())
+}
+
+/// Columns, counting those inside others.
+fn width(schema: &SchemaRef) -> usize {
+    schema.flattened_fields().len()
+}
+
+/// The working memory for writing a file with `schema`, whose events take `event_bytes`, and at most
+/// `largest_bytes` in one row.
+pub fn writer_bytes(schema: &SchemaRef, event_bytes: u64, largest_bytes: usize) -> usize {
+    // A row group, two buffers for the disk, and a slab with the batches that it is made of.
+    let buffers_bytes = (MIB + 4 * event_bytes as usize).min(ROW_GROUP_BYTES + 16 * MIB);
+    // Parquet encodes a value, copies it into a page and compresses that.
+    buffers_bytes + width(schema) * COLUMN_WRITER_BYTES + 3 * largest_bytes
+}
+
+impl SealedWriter {
+    /// No row that it is given is larger than `largest_bytes`.
+    pub fn new(
+        disk: Arc<dyn Disk>,
+        path: PathBuf,
+        schema: &SchemaRef,
+        id: FileId,
+        largest_bytes: usize,
+    ) -> SealedWriter {
+        SealedWriter {
+            disk,
+            schema: schema.clone(),
+            id,
+            path,
+            positions: [field::PARTITION, field::OFFSET, field::TIME]
+                .map(|id| position_in(schema, id)),
+            parquet: None,
+            directory: SealedDirectory::default(),
+            batches: Vec::new(),
+            slab: Vec::new(),
+            slab_bytes: 0,
+            slab_rows: (SLAB_CELLS / width(schema)).clamp(1, SLAB_ROWS),
+            has_large_rows: largest_bytes > LARGE_BYTES,
+        }
+    }
+
+    /// Adds some rows of `batch`, which has the table's schema. They were stored as `from`.
+    pub fn push(
+        &mut self,
+        batch: &RecordBatch,
+        from: &Extent,
+        rows: impl Iterator<Item = usize>,
+    ) -> Result<(), StorageError> {
+        let [partitions, offsets, times] = self.positions.map(|position| batch.column(position));
+        let partitions = partitions.as_primitive::<Int32Type>().values();
+        let offsets = offsets.as_primitive::<Int64Type>().values();
+        let times_ms = times.as_primitive::<TimestampMillisecondType>().values();
+        let events = is_topic(&self.schema).then(|| Events::new(batch));
+        let average_bytes = from.event_bytes / u64::from(from.rows.max(1));
+
+        let is_same = |last: &RecordBatch| Arc::ptr_eq(last.column(0), batch.column(0));
+        let mut listed = self.batches.last().is_some_and(is_same);
+        // Only of a topic is it known which of its rows is the large one.
+        let is_large = events.is_none() && from.event_bytes > LARGE_BYTES as u64;
+        if is_large {
+            self.end_row_group()?;
+            listed = false;
+        }
+        for row in rows {
+            let bytes = events.as_ref().map_or(average_bytes, |events| events.size_bytes(row));
+            // It gets a row group of its own, so that nobody reads it for its neighbours' sake.
+            let stands_alone = bytes > LARGE_BYTES as u64;
+            if stands_alone {
+                self.end_row_group()?;
+            }
+            if !listed || stands_alone {
+                self.batches.push(batch.clone());
+                listed = true;
+            }
+            let sealed =
+                self.extent_for(PartitionId(partitions[row]), Offset(offsets[row]), times_ms[row]);
+            let extent = &mut sealed.extent;
+            (extent.end, extent.broker_ms.1) = (Offset(offsets[row] + 1), times_ms[row]);
+            extent.rows += 1;
+            extent.event_bytes += bytes;
+            if let Some(events) = &events {
+                extent.max_producer_ms = extent.max_producer_ms.max(events.producer_ms(row));
+                sealed.tombstones += u32::from(events.value(row).is_none());
+            }
+            self.slab.push((self.batches.len() - 1, row));
+            self.slab_bytes += bytes
+                + events
+                    .as_ref()
+                    .map_or(0, |events| HEADER_BYTES * events.header_count(row) as u64);
+            if stands_alone {
+                self.end_row_group()?;
+                listed = false;
+            } else if (!is_large && self.slab_bytes >= SLAB_BYTES)
+                || self.slab.len() == self.slab_rows
+            {
+                self.write_slab()?;
+                listed = false;
+            }
+        }
+        if is_large {
+            self.end_row_group()?;
+        } else if self.batches.len() * batch.num_columns() > MAX_HELD_COLUMNS
+            || (self.has_large_rows && batch.get_array_memory_size() > 4 * LARGE_BYTES)
+        {
+            self.write_slab()?;
+        }
+        Ok(())
+    }
+
+    fn end_row_group(&mut self) -> Result<(), StorageError> {
+        self.write_slab()?;
+        let flushed = self.parquet.as_mut().map_or(Ok(()), ArrowWriter::flush);
+        flushed.map_err(|error| write_error(&self.path, error))
+    }
+
+    #[inline]
+    fn extent_for(
+        &mut self,
+        partition: PartitionId,
+        first: Offset,
+        time_ms: i64,
+    ) -> &mut SealedExtent {
+        let (slab, extents) = (self.directory.slab_ends.len() as u32, &mut self.directory.extents);
+        if extents.last().is_none_or(|last| (last.slab, last.extent.partition) != (slab, partition))
+        {
+            let (broker_ms, max_producer_ms) = ((time_ms, time_ms), NO_TIMESTAMP);
+            let extent = Extent {
+                partition,
+                first,
+                end: first,
+                rows: 0,
+                event_bytes: 0,
+                broker_ms,
+                max_producer_ms,
+            };
+            extents.push(SealedExtent { extent, slab, row: self.slab.len() as u32, tombstones: 0 });
+        }
+        extents.last_mut().expect("there is one now")
+    }
+
+    /// Ends the open slab, which lets go of the batches that its rows came from.
+    pub fn write_slab(&mut self) -> Result<(), StorageError> {
+        if self.slab.is_empty() {
+            return Ok(());
+        }
+        let slab = match &self.batches[..] {
+            [only] if self.slab.is_sorted_by(|one, next| one.1 + 1 == next.1) => {
+                Ok(only.slice(self.slab[0].1, self.slab.len()))
+            }
+            all => interleave_record_batch(&all.iter().collect::<Vec<_>>(), &self.slab),
+        };
+        let slab = slab.map_err(|error| StorageError::unusable(&self.path, error))?;
+        let before = self.directory.slab_ends.last().copied().unwrap_or(0);
+        self.directory.slab_ends.push(before + self.slab.len() as u64);
+        self.batches.clear();
+        self.slab.clear();
+        self.slab_bytes = 0;
+
+        let failed = |error| write_error(&self.path, error);
+        let parquet = match &mut self.parquet {
+            Some(parquet) => parquet,
+            empty => {
+                let output =
+                    Output::new(self.disk.create(&self.path, Access::Direct).at(&self.path)?);
+                let properties =
+                    properties(&self.schema, &slab, self.slab_rows, self.has_large_rows);
+                empty.insert(
+                    ArrowWriter::try_new(output, slab.schema(), Some(properties))
+                        .map_err(failed)?,
+                )
+            }
+        };
+        parquet.write(&slab).map_err(failed)?;
+        if parquet.in_progress_rows() >= ROW_GROUP_ROWS
+            || parquet.in_progress_size() >= ROW_GROUP_BYTES
+        {
+            parquet.flush().map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    /// Makes the file and its name durable. `None` if no row was pushed.
+    pub fn finish(mut self, origin: SegmentNumber) -> Result<Option<DataFile>, StorageError> {
+        self.write_slab()?;
+        let summaries = self.directory.extents.iter().map(|sealed| sealed.extent.summary());
+        let (Some(summary), Some(mut parquet)) =
+            (summaries.reduce(Summary::merge), self.parquet.take())
+        else {
+            return Ok(None);
+        };
+        parquet.flush().map_err(|error| write_error(&self.path, error))?;
+        parquet.sync().at(&self.path)?;
+        self.directory.checksums = parquet.inner_mut().begin_tail();
+        let directory = postcard::to_stdvec(&self.directory).expect("a directory is plain data");
+        parquet
+            .write_all(&[&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &directory].concat())
+            .at(&self.path)?;
+        let output = parquet.into_inner().map_err(|error| write_error(&self.path, error))?;
+        let (length, tail_position, tail_checksum) = output.finish().at(&self.path)?;
+        let directory = self.path.parent().expect("a sealed file is in its shard's directory");
+        self.disk.flush_directory(directory).at(directory)?;
+        self.path.clear();
+        let location =
+            FileLocation::Sealed(SealedFile { id: self.id, length, tail_position, tail_checksum });
+        Ok(Some(DataFile { origin, location, summary }))
+    }
+}
+
+/// Removes an unfinished file. Where that fails, the next recovery does it.
+impl Drop for SealedWriter {
+    fn drop(&mut self) {
+        if !self.directory.slab_ends.is_empty() && !self.path.as_os_str().is_empty() {
+            let _ = self.disk.remove(&self.path);
+        }
+    }
+}
+
+fn write_error(path: &std::path::Path, error: ParquetError) -> StorageError {
+    StorageError::Io { path: path.to_owned(), cause: Arc::new(std::io::Error::other(error)) }
+}
+
+fn properties(
+    schema: &SchemaRef,
+    first_slab: &RecordBatch,
+    page_rows: usize,
+    has_large_rows: bool,
+) -> WriterProperties {
+    let mut builder = WriterProperties::builder()
+        .set_created_by(concat!("stoa version ", env!("CARGO_PKG_VERSION")).into())
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_data_page_size_limit(PAGE_BYTES)
+        .set_data_page_row_count_limit(page_rows)
+        .set_dictionary_page_size_limit(2 * PAGE_BYTES);
+    if has_large_rows {
+        // A dictionary, a minimum and a maximum would each be one more copy of a large value.
+        builder =
+            builder.set_dictionary_enabled(false).set_statistics_enabled(EnabledStatistics::None);
+    }
+    for field in schema.fields() {
+        let path = || ColumnPath::from(field.name().as_str());
+        if has_large_rows && field.data_type().is_primitive() {
+            builder = builder.set_column_statistics_enabled(path(), EnabledStatistics::Page);
+        }
+        let rises = matches!(field.data_type(), DataType::Timestamp(..))
+            || *field.data_type() == DataType::Int64
+                && ["_offset", "_stoa_row"].contains(&&**field.name());
+        if rises {
+            builder = builder
+                .set_column_dictionary_enabled(path(), false)
+                .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);
+        } else if *field.data_type() == DataType::Binary {
+            builder = builder
+                .set_column_dictionary_enabled(path(), false)
+                .set_column_statistics_enabled(path(), EnabledStatistics::None);
+        }
+    }
+    if is_topic(schema) && !shrinks(first_slab.column(topic::VALUE)) {
+        builder = builder.set_column_compression("value".into(), Compression::UNCOMPRESSED);
+    }
+    builder.build()
+}
+
+/// Whether compressing these values is worth its time. Encrypted or compressed ones do not shrink.
+fn shrinks(values: &dyn Array) -> bool {
+    let values = values.as_binary::<i32>();
+    let ends = values.value_offsets();
+    let bytes = &values.value_data()[ends[0] as usize..ends[values.len()] as usize];
+    let Some(sample) = bytes.get(..SAMPLE_BYTES) else { return true };
+    zstd::bulk::compress(sample, 1)
+        .is_ok_and(|whole| whole.len() < SAMPLE_BYTES - SAMPLE_BYTES / 32)
+}

@@ -1,0 +1,170 @@
+//! Opens a shard: replays its newest segment, and starts another.
+//!
+//! Recovery never writes to an old segment. The new one's first commit holds the checkpoint, the
+//! old segment's last commit once more, and the raised epoch. Until that commit is durable the old
+//! segment still counts, so a crash during recovery is harmless.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use stoa_catalog::Catalog;
+use stoa_format::{ClosedSegment, Epoch, IndexLocation, Offset, SegmentNumber};
+use stoa_io::{At, SECTOR_BYTES, StorageError};
+use stoa_shard::{Change, Shard, State};
+use stoa_storage::{Pins, ShardContext, Store, holds_rows, segment_number};
+
+use crate::replay::{Damage, Replay, malformed_block};
+use crate::standalone::BlockingDriver;
+
+/// How many offsets a repair passes over in a partition whose last events may be lost. It is more
+/// than one segment can hold in practice, so none that was acknowledged is given out again.
+pub const REPAIR_GAP: i64 = 1_000_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// The data directory has no catalog yet, so the shard may have no segment.
+    Create,
+    Recover,
+    /// Accepts corruption of the newest segment, and turns it into offset gaps.
+    Repair,
+}
+
+/// Blocks until the shard can serve.
+pub fn open_shard(
+    context: ShardContext,
+    catalog: Arc<Catalog>,
+    mode: Mode,
+) -> Result<Shard, StorageError> {
+    reopen_shard(context, catalog, mode, Pins::default())
+}
+
+/// The same, in a process whose readers may hold `pins` of the shard's last life.
+pub fn reopen_shard(
+    context: ShardContext,
+    catalog: Arc<Catalog>,
+    mode: Mode,
+    pins: Pins,
+) -> Result<Shard, StorageError> {
+    let store = context.store.clone();
+    let (disk, directory) = (&*store.disk, &store.directory);
+    if mode == Mode::Create {
+        disk.create_directory(directory).at(directory)?;
+    }
+    // Segment numbers must have no gaps after a power cut, whatever a dead process left cached.
+    disk.flush_directory(directory).at(directory)?;
+    let mut names = store.list()?;
+    let mut replay = Replay::read(&store, &names)?;
+    check(replay.as_ref(), &store, &catalog, mode)?;
+
+    let mut state = State::default();
+    if let Some(replay) = &mut replay {
+        state = close_old_segment(replay, &store)?;
+    }
+    let newest = replay.as_ref().map_or(SegmentNumber(0), |replay| replay.number);
+    remove_unfinished(&store, &mut names, newest)?;
+    let next = SegmentNumber(newest.0 + 1);
+    let mut shard = Shard::begin(context, catalog.clone(), state, next, store.space()?, pins);
+    if let Some(Replay { length, last_commit, damage, .. }) = replay {
+        let end = last_commit.last().map_or(length, |block| block.location.end());
+        let repeated =
+            shard.commit_again((newest, end.next_multiple_of(SECTOR_BYTES as u64)), last_commit);
+        repeated.map_err(|location| malformed_block(&store.segment_path(newest), location))?;
+        if shard.state().catalog > catalog.version {
+            let detail = "the catalog is missing, or older than one that this shard has seen";
+            return Err(StorageError::damaged(directory.parent().unwrap_or(directory), detail));
+        }
+        shard.change(Change::Epoch(Epoch(shard.epoch().0 + 1)));
+        if let Some(damage) = damage.filter(Damage::touches_blocks) {
+            skip_lost_offsets(&mut shard, &damage);
+        }
+    }
+    retire_orphans(&mut shard, &names, mode)?;
+    shard.resume();
+    shard.run_until_settled()?;
+    shard.measure_space();
+    Ok(shard)
+}
+
+fn skip_lost_offsets(shard: &mut Shard, damage: &Damage) {
+    for table in shard.catalog().clone().tables() {
+        for at in table.partitions_on(shard.id()).map(|partition| table.at(partition)) {
+            if !damage.resumed.contains(&at) {
+                let next =
+                    shard.state().partition(at).map_or(Offset(0), |partition| partition.next);
+                shard.change(Change::Skip { at, to: next + REPAIR_GAP });
+            }
+        }
+    }
+}
+
+/// Files that the state does not name were replaced, or belong to work that never committed.
+fn retire_orphans(shard: &mut Shard, names: &[String], mode: Mode) -> Result<(), StorageError> {
+    let store = &shard.context().store;
+    let live: BTreeSet<_> =
+        shard.state().data_files().map(|(_, data_file)| store.path(data_file.location)).collect();
+    let ours = names.iter().filter(|name| holds_rows(name));
+    let orphans: Vec<_> =
+        ours.map(|name| store.directory.join(name)).filter(|path| !live.contains(path)).collect();
+    // Damage may have taken the edit that named one, and then it is the only copy of its rows.
+    for orphan in orphans.iter().filter(|_| mode == Mode::Repair) {
+        store.set_aside(orphan, 0..u64::MAX, "")?;
+    }
+    shard.retire(orphans);
+    Ok(())
+}
+
+/// Removes the segments after `newest`, in which nothing was ever committed. Without this, every
+/// attempt on a failing disk would leave one more.
+fn remove_unfinished(
+    store: &Store,
+    names: &mut Vec<String>,
+    newest: SegmentNumber,
+) -> Result<(), StorageError> {
+    let mut unfinished: Vec<_> =
+        names.extract_if(.., |name| segment_number(name) > Some(newest)).collect();
+    unfinished.sort();
+    // The last goes first, so that a crash leaves no gap in the numbers.
+    unfinished.iter().rev().map(|name| store.directory.join(name)).try_for_each(|path| {
+        store.remove(&path).and_then(|()| store.disk.flush_directory(&store.directory)).at(&path)
+    })
+}
+
+fn check(
+    replay: Option<&Replay>,
+    store: &Store,
+    catalog: &Catalog,
+    mode: Mode,
+) -> Result<(), StorageError> {
+    match replay {
+        None if mode != Mode::Create => {
+            Err(StorageError::damaged(&store.directory, "it has no segment"))
+        }
+        Some(Replay { damage: Some(damage), number, .. }) if mode != Mode::Repair => {
+            Err(StorageError::damaged(&store.segment_path(*number), damage.describe(catalog)))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Keeps what is discarded of the old segment, and returns the state in which it is closed.
+fn close_old_segment(replay: &mut Replay, store: &Store) -> Result<State, StorageError> {
+    let (number, path) = (replay.number, store.segment_path(replay.number));
+    if let Some(torn) = replay.torn.clone() {
+        let kept = store.set_aside(&path, torn.clone(), &format!(".from-{}", torn.start))?;
+        tracing::warn!(
+            segment = %path.display(),
+            kept = %kept.display(),
+            "the last commit is torn or damaged, so the one before it stands"
+        );
+    }
+    let mut index = IndexLocation::Rebuilt;
+    if replay.damage.is_some() {
+        store.set_aside(&path, 0..u64::MAX, "")?;
+        index = IndexLocation::Salvaged;
+    }
+    let mut state = std::mem::take(&mut replay.state);
+    let segment = ClosedSegment { number, length: replay.length, index };
+    state.close_segment(segment, &replay.index);
+    store.keep_index(segment, Arc::new(std::mem::take(&mut replay.index)));
+    Ok(state)
+}

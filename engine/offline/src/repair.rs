@@ -1,0 +1,111 @@
+//! Turns damage into offset gaps, so that a server can start. Every damaged file is copied to the
+//! shard's set-aside directory before it is taken out of use.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use stoa_catalog::FILE_NAME;
+use stoa_format::{ClosedSegment, DataFile, FileLocation, IndexLocation, ShardId, TableId};
+use stoa_io::{At, Disk, MemoryPlan, StorageError, SystemClock};
+use stoa_storage::{Edit, Maintainer, MaintenanceError, ShardContext, Store, Unreadable};
+
+use crate::directory::DataDirectory;
+use crate::recovery::{Mode, open_shard};
+use crate::shards::CACHE_BYTES;
+use crate::standalone::{BlockingDriver, StandaloneShard};
+
+impl DataDirectory {
+    /// Fails if [`repair`] could not make the directory sound. Then it changes nothing.
+    pub fn check_repairable(&self) -> Result<(), StorageError> {
+        if self.shards.iter().flatten().any(|shard| shard.state.catalog > self.catalog.version) {
+            let detail = "what is left of its catalog is older than its shards, which a repair cannot mend. Restore the file `catalog` from a backup";
+            return Err(StorageError::unusable(&self.path, detail));
+        }
+        self.shards.iter().try_for_each(|shard| shard.as_ref().map(drop).map_err(Clone::clone))
+    }
+}
+
+/// The caller must hold the directory's lock.
+pub fn repair(disk: Arc<dyn Disk>, path: &Path) -> Result<(), MaintenanceError> {
+    let directory = DataDirectory::open(disk.clone(), path)?;
+    directory.check_repairable()?;
+    let findings = directory.verify(|_, _| {});
+    let store = |shard| {
+        Store::new(disk.clone(), path, directory.catalog.layout, ShardId(shard), CACHE_BYTES)
+    };
+    if directory.catalog_damage.is_some() {
+        keep_copy(&store(0), &path.join(FILE_NAME))?;
+    }
+    directory.catalog.store(&*disk, path)?;
+
+    for (store, stopped) in (0..).map(store).zip(&directory.shards) {
+        let data_files = findings
+            .iter()
+            .filter_map(|finding| finding.data_file.filter(|_| finding.error.is_loss()));
+        let damaged: Vec<_> = data_files.filter(|(shard, ..)| *shard == store.shard).collect();
+        if stopped.as_ref().map_err(Clone::clone)?.damage.is_none() && damaged.is_empty() {
+            continue;
+        }
+        let clock = Arc::new(SystemClock::default());
+        let context = ShardContext::alone(store, clock, MemoryPlan::default());
+        let maintainer = StandaloneShard::maintained(open_shard(
+            context,
+            directory.catalog.clone(),
+            Mode::Repair,
+        )?);
+        for (_, table, data_file) in damaged {
+            salvage(&maintainer, table, data_file)?;
+        }
+        maintainer.shard.borrow_mut().run_until_settled()?;
+    }
+    Ok(())
+}
+
+fn keep_copy(store: &Store, path: &Path) -> Result<(), StorageError> {
+    let parent = path.parent().unwrap_or(path);
+    if store
+        .disk
+        .list(parent)
+        .at(parent)?
+        .iter()
+        .any(|name| Some(name.as_ref()) == path.file_name())
+    {
+        store.set_aside(path, 0..u64::MAX, "")?;
+    }
+    Ok(())
+}
+
+/// Keeps what can still be read of one table's rows in one file.
+fn salvage(
+    maintainer: &Maintainer<StandaloneShard>,
+    table: TableId,
+    data_file: DataFile,
+) -> Result<(), MaintenanceError> {
+    let (store, job) = (&maintainer.context.store, maintainer.job_snapshot(table)?);
+    keep_copy(store, &store.path(data_file.location))?;
+    let add = match data_file.location {
+        FileLocation::Sealed(file) if store.footer(file).is_err_and(|error| error.is_loss()) => {
+            None
+        }
+        FileLocation::Sealed(_) => {
+            return maintainer.replace(&job, &[data_file], Unreadable::Omit);
+        }
+        FileLocation::Segment(segment) => {
+            let segment = ClosedSegment { index: IndexLocation::Salvaged, ..segment };
+            let index = store.rebuild_index(segment).or_else(|error| {
+                if error.is_loss() { Ok(Default::default()) } else { Err(error) }
+            })?;
+            let summary = index.tables.get(&table).and_then(|rows| rows.summary());
+            store.keep_index(segment, Arc::new(index));
+            summary.map(|summary| DataFile {
+                location: FileLocation::Segment(segment),
+                summary,
+                ..data_file
+            })
+        }
+    };
+    maintainer.apply(
+        &job,
+        Edit { remove: vec![data_file], add: add.into_iter().collect(), ..Edit::default() },
+    )
+}

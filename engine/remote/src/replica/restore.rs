@@ -1,0 +1,195 @@
+//! Makes a data directory from a replica, and takes the replica from its old writer.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+
+use stoa_catalog::Catalog;
+use stoa_format::{Documents, Epoch, HEAD_BYTES, Manifest, Nonce, Offset, TablePartition};
+use stoa_io::{
+    Access, At, Bucket, Clock, DirectoryLock, Disk, MemoryPlan, OsDisk, StorageError, SystemClock,
+    Version,
+};
+use stoa_offline::{
+    BlockingDriver, Link, LinkFile, Mode, RESTORING_NAME, end_transactions, open_shard,
+};
+use stoa_shard::{Change, Shard};
+use stoa_storage::{ShardContext, Store, remove_shard_directories};
+
+use crate::object_names::{HEAD_NAME, sealed_object};
+use crate::replica::head::{self, Head, ShardHead};
+
+/// The old writer may have recovered any number of times since its last copy. Its epochs name files
+/// and producers, so the new ones start far beyond them.
+const EPOCH_GAP: i32 = 1000;
+const CACHE_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RestoreOptions {
+    /// Groups start with no offsets.
+    pub forget_offsets: bool,
+    /// Sealed files stay only in the bucket.
+    pub leave_sealed: bool,
+}
+
+/// `directory` must be empty, or hold an unfinished restore. Returns the catalog.
+pub fn restore(
+    bucket: Arc<dyn Bucket>,
+    directory: &Path,
+    options: RestoreOptions,
+) -> Result<Arc<Catalog>, StorageError> {
+    OsDisk::CACHED.create_directory(directory).at(directory)?;
+    let _lock = DirectoryLock::acquire(directory)?;
+    restore_on(
+        Arc::new(OsDisk::CACHED),
+        Arc::new(SystemClock::default()),
+        &*bucket,
+        directory,
+        options,
+    )
+}
+
+pub fn restore_on(
+    disk: Arc<dyn Disk>,
+    clock: Arc<dyn Clock>,
+    bucket: &(dyn Bucket + 'static),
+    directory: &Path,
+    options: RestoreOptions,
+) -> Result<Arc<Catalog>, StorageError> {
+    let (names, marker) = (disk.list(directory).at(directory)?, directory.join(RESTORING_NAME));
+    if !names.iter().any(|name| name == RESTORING_NAME)
+        && names
+            .iter()
+            .any(|name| !["lost+found", DirectoryLock::FILE_NAME].contains(&name.as_str()))
+    {
+        return Err(StorageError::unusable(
+            directory,
+            "it is not empty, and a restore overwrites nothing",
+        ));
+    }
+    let found = read_head(bucket)?;
+    bucket.check_patiently(&*clock)?;
+    disk.create(&marker, Access::Cached)
+        .and_then(|_| disk.flush_directory(directory))
+        .at(&marker)?;
+    remove_shard_directories(&*disk, directory, |_| true)?;
+    let head = take_over(bucket, found, &*clock)?;
+
+    let name = head::catalog_object(head.life, head.catalog);
+    let missing =
+        || StorageError::unusable(&bucket.path(&name), "the replica needs it, and it is gone");
+    let catalog = Arc::new(bucket.read::<Catalog>(&name)?.ok_or_else(missing)?.0);
+    let mut shards = Vec::new();
+    for (id, copy) in catalog.shard_ids().zip(&head.shards) {
+        let store = Store::new(disk.clone(), directory, catalog.layout, id, CACHE_BYTES);
+        fetch_segments(bucket, head.life, copy, &store)?;
+        let context = ShardContext::alone(store, clock.clone(), MemoryPlan::default());
+        let mut shard = open_shard(context, catalog.clone(), Mode::Recover)?;
+        shard.change(Change::Epoch(head.epoch));
+        if !options.leave_sealed {
+            fetch_sealed(bucket, &shard)?;
+        }
+        shards.push(shard);
+    }
+    end_transactions(&mut shards)?;
+    shards.iter_mut().for_each(Shard::fence_transactional_producers);
+    cut_offsets_back(&mut shards, options.forget_offsets);
+    shards.iter_mut().try_for_each(Shard::run_until_settled)?;
+
+    let mut link = LinkFile {
+        link: Link::new(bucket.url(), head.writer),
+        disk: disk.clone(),
+        directory: directory.to_owned(),
+    };
+    link.change(|link| (link.has_connected, link.is_tiered) = (true, options.leave_sealed))?;
+    catalog.store(&*disk, directory)?;
+    disk.remove(&marker).and_then(|()| disk.flush_directory(directory)).at(&marker)?;
+    Ok(catalog)
+}
+
+fn read_head(bucket: &(dyn Bucket + 'static)) -> Result<(Head, Version), StorageError> {
+    let missing = || StorageError::unusable(&bucket.path(""), "there is no replica here");
+    bucket.read(HEAD_NAME)?.ok_or_else(missing)
+}
+
+/// The old writer may swap the head several times before this one wins.
+fn take_over(
+    bucket: &(dyn Bucket + 'static),
+    mut found: (Head, Version),
+    clock: &dyn Clock,
+) -> Result<Head, StorageError> {
+    loop {
+        let (head, version) = found;
+        let head =
+            Head { writer: Nonce::new(clock), epoch: Epoch(head.epoch.0 + EPOCH_GAP), ..head };
+        if bucket.swap(HEAD_NAME, &head, Some(&version))?.is_some() {
+            return Ok(head);
+        }
+        found = read_head(bucket)?;
+    }
+}
+
+fn fetch_segments(
+    bucket: &(dyn Bucket + 'static),
+    life: Nonce,
+    copy: &ShardHead,
+    store: &Store,
+) -> Result<(), StorageError> {
+    store.disk.create_directory(&store.directory).at(&store.directory)?;
+    for (number, ends) in &copy.segments {
+        let path = store.segment_path(*number);
+        let (file, mut length) = (store.disk.create(&path, Access::Cached).at(&path)?, HEAD_BYTES);
+        let fetched =
+            bucket.read_each(&head::parts(life, store.shard, *number, ends), |_, bytes| {
+                length += bytes.len() as u64;
+                file.write(length - bytes.len() as u64, &bytes)
+            });
+        fetched.at(&path)?;
+        let is_newest = copy.segments.keys().next_back() == Some(number);
+        let manifest = if is_newest { copy.manifest } else { Manifest::of_closed(length) };
+        manifest
+            .write_to_both_slots(&*file, store.segment_id(*number))
+            .and_then(|()| file.flush())
+            .at(&path)?;
+    }
+    Ok(())
+}
+
+fn fetch_sealed(bucket: &(dyn Bucket + 'static), shard: &Shard) -> Result<(), StorageError> {
+    let store = &shard.context().store;
+    for (_, sealed) in shard.state().live_files().sealed {
+        let path = store.sealed_path(sealed.id);
+        let (object, file) = (
+            sealed_object(store.shard, &path),
+            store.disk.create(&path, Access::Cached).at(&path)?,
+        );
+        match bucket.download(&object, sealed.length, &*file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let detail = "it is gone; --leave-sealed restores everything else";
+                return Err(StorageError::unusable(&bucket.path(&object), detail));
+            }
+            downloaded => downloaded.at(&bucket.path(&object))?,
+        }
+        file.flush().at(&path)?;
+    }
+    store.disk.flush_directory(&store.directory).at(&store.directory)
+}
+
+/// A group must not wait at an offset that new events will be given.
+fn cut_offsets_back(shards: &mut [Shard], forget: bool) {
+    let catalog = shards[0].catalog().clone();
+    let end_of = |shards: &[Shard], at: TablePartition| {
+        let owner = catalog.table(at.table).and_then(|table| table.shard_of(at.partition));
+        let partition = owner.and_then(|owner| shards[usize::from(owner.0)].state().partition(at));
+        partition.map_or(Offset(0), |partition| partition.next)
+    };
+    for position in 0..shards.len() {
+        let state = shards[position].state();
+        let pending = state.enlisted.values().flat_map(|enlistment| enlistment.groups.values());
+        let all = state.groups.offsets().map(|(_, offsets)| offsets).chain(pending);
+        let partitions: Vec<_> = all.flat_map(|offsets| offsets.keys().copied()).collect();
+        let ends =
+            partitions.into_iter().filter(|_| !forget).map(|at| (at, end_of(shards, at))).collect();
+        shards[position].change(Change::LimitOffsets(ends));
+    }
+}

@@ -1,0 +1,15 @@
+//! What the engine does for its clients.
+
+mod authorized;
+mod catalog;
+pub(crate) mod cluster;
+pub(crate) mod groups;
+pub(crate) mod login;
+mod monitoring;
+mod offload;
+mod produce;
+pub(crate) mod queries;
+pub(crate) mod rows;
+pub(crate) mod segments;
+pub(crate) mod space;
+pub(crate) mod transactions;

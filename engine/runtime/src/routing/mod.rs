@@ -1,0 +1,4 @@
+//! Brings calls to the shards that they are for, here or on other nodes.
+
+mod calls;
+mod peers;

@@ -1,0 +1,7 @@
+//! What runs in the background for as long as the server does.
+
+mod driver;
+pub(crate) mod maintenance;
+pub(crate) mod node;
+pub(crate) mod node_disk;
+mod replica;

@@ -1,0 +1,214 @@
+//! A request that would keep its shard's thread for long is prepared on another one: decompressed,
+//! checked, expanded and laid out as blocks. The shard then only gives out offsets.
+//!
+//! Invariant: preparing changes nothing, and appending what was prepared is one call. So the request
+//! still lands in one commit, and a batch that turns out to be a retry leaves no row.
+
+use std::sync::Arc;
+
+use stoa_catalog::{Catalog, Table};
+use stoa_decode::{Expander, Origin};
+use stoa_format::{
+    Batch, BatchError, Codec, Draft, Offset, PartitionId, Records, Span, TablePartition,
+};
+use stoa_io::MIB;
+use stoa_storage::TableRows;
+
+use crate::error::{AppendError, PartitionError};
+use crate::offered::Offered;
+use crate::validate::{Heading, RequestBudget, Totals};
+
+/// Batches of one topic share a block up to this size.
+const BLOCK_BYTES: usize = MIB;
+/// What is kept of each batch besides its bytes.
+const BATCH_BYTES: usize = 512;
+/// Expanding a value holds it in the parser, in a column, in `_value` and in the block.
+const EXPANSION_COPIES: usize = 6;
+
+pub struct Prepared {
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) groups: Vec<BatchGroup>,
+    pub(crate) refused: Vec<Refused>,
+}
+
+/// A batch that cannot be stored, whatever the shard's state.
+pub(crate) struct Refused {
+    /// In the request.
+    pub(crate) position: usize,
+    pub(crate) at: TablePartition,
+    /// It may yet be the retry of a batch that was stored when the topic had other rules.
+    pub(crate) heading: Option<Heading>,
+    pub(crate) error: AppendError,
+}
+
+enum Unprepared {
+    NeedsMemory,
+    Refused(AppendError),
+}
+
+impl<E: Into<AppendError>> From<E> for Unprepared {
+    fn from(error: E) -> Unprepared {
+        Unprepared::Refused(error.into())
+    }
+}
+
+/// Batches of one topic that share a block.
+pub(crate) struct BatchGroup {
+    pub(crate) topic: Arc<Table>,
+    pub(crate) block: Draft,
+    pub(crate) batches: Vec<(PreparedBatch, Span)>,
+}
+
+pub(crate) struct PreparedBatch {
+    pub(crate) position: usize,
+    pub(crate) partition: PartitionId,
+    pub(crate) heading: Heading,
+    pub(crate) totals: Totals,
+    pub(crate) expanded: Vec<TableRows>,
+}
+
+struct Preparer<'a> {
+    catalog: &'a Catalog,
+    request: RequestBudget,
+    /// What is left of the permit.
+    room_bytes: usize,
+    expander: Option<(&'a Arc<Table>, Expander)>,
+}
+
+impl Prepared {
+    /// Takes no more than `permit_bytes`. If that is too little it returns `None`, unless it
+    /// `is_all` that there is: then it refuses the batches that do not fit.
+    pub fn new(
+        offered: &[Offered],
+        catalog: Arc<Catalog>,
+        request: RequestBudget,
+        permit_bytes: usize,
+        is_all: bool,
+    ) -> Option<Prepared> {
+        let mut preparer = Preparer {
+            catalog: &catalog,
+            request,
+            room_bytes: permit_bytes.saturating_sub(Prepared::least_bytes(offered)),
+            expander: None,
+        };
+        let (mut accepted, mut refused, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, offer) in offered.iter().enumerate() {
+            let outcome = preparer.prepare(position, offer, &mut scratch);
+            // What a large batch has touched must not stay beside the rows of later ones.
+            if scratch.len() > BLOCK_BYTES {
+                scratch = Vec::new();
+            }
+            let error = match outcome {
+                Ok(batch) => {
+                    accepted.push(batch);
+                    continue;
+                }
+                Err(Unprepared::Refused(error)) => error,
+                Err(Unprepared::NeedsMemory) if !is_all => return None,
+                Err(Unprepared::NeedsMemory) => {
+                    BatchError::ExpandsTooFar { limit_bytes: permit_bytes }.into()
+                }
+            };
+            let heading = preparer.read(offer).ok().map(|(.., heading)| heading);
+            refused.push(Refused { position, at: offer.at, heading, error });
+        }
+        drop((preparer, scratch));
+
+        let (mut groups, mut accepted) = (Vec::new(), accepted.into_iter().peekable());
+        while let Some(first) = accepted.next() {
+            let table = offered[first.position].at.table;
+            let (mut size_bytes, mut batches) = (first.heading.size_bytes, vec![first]);
+            while let Some(next) = accepted.next_if(|next| {
+                size_bytes += next.heading.size_bytes;
+                offered[next.position].at.table == table && size_bytes <= BLOCK_BYTES
+            }) {
+                batches.push(next);
+            }
+            let bytes: Vec<_> =
+                batches.iter().map(|batch| &offered[batch.position].batch[..]).collect();
+            let (block, spans) = Draft::of_batches(&bytes);
+            let topic = catalog.table(table).expect("its batches were accepted").clone();
+            groups.push(BatchGroup {
+                topic,
+                block,
+                batches: batches.into_iter().zip(spans).collect(),
+            });
+        }
+        Some(Prepared { catalog, groups, refused })
+    }
+
+    /// What the batches take before anything is decompressed or expanded.
+    pub fn least_bytes(offered: &[Offered]) -> usize {
+        offered.iter().map(|offer| offer.batch.len() + BATCH_BYTES).sum()
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        let batches = self.groups.iter().flat_map(|group| &group.batches);
+        let expanded = batches.flat_map(|(batch, _)| &batch.expanded).map(TableRows::size_bytes);
+        self.groups.iter().map(|group| group.block.size_bytes()).chain(expanded).sum()
+    }
+}
+
+impl<'a> Preparer<'a> {
+    fn read<'b>(
+        &self,
+        offer: &'b Offered,
+    ) -> Result<(&'a Arc<Table>, Batch<'b>, Heading), AppendError> {
+        let topic = self.catalog.table(offer.at.table).ok_or(PartitionError::Unknown)?;
+        let batch = Batch::produced(&offer.batch)?;
+        Ok((topic, batch, Heading::of(&batch, &topic.settings)?))
+    }
+
+    fn prepare(
+        &mut self,
+        position: usize,
+        offer: &Offered,
+        scratch: &mut Vec<u8>,
+    ) -> Result<PreparedBatch, Unprepared> {
+        let ((topic, batch, heading), partition) = (self.read(offer)?, offer.at.partition);
+        if batch.codec() != Codec::None && scratch.capacity() == 0 {
+            // Growing would copy it. What is never written takes no memory.
+            let limit_bytes = self.request.limit_bytes(&topic.settings).min(self.room_bytes);
+            scratch.reserve_exact(limit_bytes + MIB);
+        }
+        let found = self.request.inspect(&batch, &topic.settings, scratch, self.room_bytes);
+        let (totals, records) = found.ok_or(Unprepared::NeedsMemory)??;
+        let held_bytes = if batch.codec() == Codec::None { 0 } else { records.size_bytes() };
+        let expanded = self.expand(topic, partition, records, held_bytes)?;
+        Ok(PreparedBatch { position, partition, heading, totals, expanded })
+    }
+
+    /// The rows must fit beside the `held_bytes` of their records.
+    fn expand(
+        &mut self,
+        topic: &'a Arc<Table>,
+        partition: PartitionId,
+        records: Records<'_>,
+        held_bytes: usize,
+    ) -> Result<Vec<TableRows>, Unprepared> {
+        let Some((rule, target)) = self.catalog.expansion_of(topic) else { return Ok(Vec::new()) };
+        // It is put back only without rows in it.
+        let kept = self.expander.take().filter(|(of, _)| Arc::ptr_eq(of, topic));
+        let mut expander =
+            kept.map_or_else(|| Expander::new(rule, target), |(_, expander)| expander);
+        let (mut blocks, mut room_bytes) = (Vec::new(), self.room_bytes - held_bytes);
+        let mut records = records.flatten().peekable();
+        while let Some(record) = records.next() {
+            if let Some(value) = record.value {
+                if EXPANSION_COPIES * value.len() + 2 * expander.size_bytes() > room_bytes {
+                    return Err(Unprepared::NeedsMemory);
+                }
+                let offset = Offset(record.offset_delta);
+                expander.push(Origin { partition, offset, broker_ms: 0 }, value);
+            }
+            if expander.is_full() || records.peek().is_none() && expander.size_bytes() > 0 {
+                let rows = blocks.push_mut(TableRows::awaiting_offsets(expander.finish()));
+                self.request.spend(rows.size_bytes())?;
+                room_bytes =
+                    room_bytes.checked_sub(rows.size_bytes()).ok_or(Unprepared::NeedsMemory)?;
+            }
+        }
+        (self.expander, self.room_bytes) = (Some((topic, expander)), room_bytes + held_bytes);
+        Ok(blocks)
+    }
+}

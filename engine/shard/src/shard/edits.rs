@@ -1,0 +1,148 @@
+//! Takes the results of maintenance, which ran on a snapshot while the shard moved on.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use stoa_catalog::Table;
+use stoa_format::{DataFile, Epoch, FileId, Offset, PartitionId, TableId};
+use stoa_storage::{
+    Edit, FilePin, JobResult, JobSnapshot, JobTarget, MaintenanceError, PartitionReader,
+    PartitionStatistics, TableRows,
+};
+
+use crate::error::PartitionError;
+use crate::partition::Partition;
+use crate::shard::Shard;
+use crate::state::Change;
+
+impl JobTarget for Shard {
+    fn job_snapshot(&self, table: TableId) -> Option<JobSnapshot> {
+        let snapshot = self.snapshot(self.catalog.table(table)?);
+        let active = self.writer.appender.index().tables.get(&table);
+        let statistics = |(partition, state): (&PartitionId, &Partition)| {
+            let first_active =
+                active.and_then(|index| index.runs_from(*partition, Offset(0)).first());
+            let statistics = PartitionStatistics {
+                bounds: state.bounds(),
+                newest_event: state.newest_event,
+                active_from: first_active
+                    .map_or(state.high_watermark, |run| run.first.min(state.high_watermark)),
+                compaction: state.compaction.clone(),
+                backfill: state.backfill.clone(),
+            };
+            (*partition, statistics)
+        };
+        let partitions = self
+            .state
+            .tables
+            .get(&table)
+            .into_iter()
+            .flat_map(|state| &state.partitions)
+            .map(statistics)
+            .collect();
+        Some(JobSnapshot {
+            rows: snapshot,
+            epoch: self.epoch(),
+            catalog: self.catalog.clone(),
+            now_ms: self.wall_ms(),
+            partitions,
+        })
+    }
+
+    fn note_damage(&mut self, file: FileId, message: String) {
+        self.damage.insert(file, message);
+    }
+
+    fn new_file_id(&mut self, table: TableId) -> FileId {
+        FileId { table, epoch: self.epoch(), number: self.next_serial().into() }
+    }
+
+    fn edit(&mut self, epoch: Epoch, edit: Edit, decided: Option<&Table>) -> JobResult {
+        let has_settings = |then: &Table| {
+            self.catalog.table(then.id).is_some_and(|now| now.settings == then.settings)
+        };
+        let Some(table) = self.state.tables.get(&edit.table) else {
+            return Err(MaintenanceError::Stale);
+        };
+        let live = |input: &DataFile| table.data_files.find(input.origin) == Some(input);
+        if !decided.is_none_or(has_settings)
+            || epoch != self.epoch()
+            || self.failure.is_some()
+            || !edit.remove.iter().all(live)
+        {
+            return Err(MaintenanceError::Stale);
+        }
+        self.change(Change::Edit(Edit { now_ms: self.wall_ms(), ..edit }));
+        Ok(())
+    }
+
+    fn close_active_segment(&mut self) {
+        self.commits.roll_wanted |=
+            self.writer.appender.is_dirty() || !self.writer.appender.index().tables.is_empty();
+    }
+
+    fn backfill(
+        &mut self,
+        (topic, target): (&Table, &Table),
+        partition: PartitionId,
+        events: Range<Offset>,
+        blocks: Vec<TableRows>,
+    ) -> JobResult<bool> {
+        let at = topic.at(partition);
+        let cursor = self.state.partition(at).map(|partition| partition.backfill.start);
+        if !self.catalog.has(topic) || !self.catalog.has(target) || cursor != Some(events.start) {
+            return Err(MaintenanceError::Stale);
+        }
+        self.make_room_for(&blocks)
+            .map_err(|error| MaintenanceError::Refused(error.to_string()))?;
+        blocks.into_iter().for_each(|rows| self.write_expanded(topic, rows, None));
+        self.change(Change::Backfilled { at, until: events.end });
+        Ok(self.is_congested())
+    }
+
+    fn data_files(&self) -> Box<dyn Iterator<Item = (TableId, &DataFile)> + '_> {
+        Box::new(self.state.data_files())
+    }
+
+    fn pin(&self) -> FilePin {
+        self.retirement.pin()
+    }
+
+    fn committed_reader(
+        &self,
+        topic: &Arc<Table>,
+        partition: PartitionId,
+        from: Offset,
+        max_bytes: usize,
+    ) -> Option<PartitionReader> {
+        let from = from.max(self.bounds(topic, partition).ok()?.start);
+        self.reader(topic, partition, from, true, max_bytes).ok()
+    }
+}
+
+impl Shard {
+    /// Moves a partition's start to `before`, or with `None` to its end. Returns the start.
+    pub fn delete_records(
+        &mut self,
+        topic: &Table,
+        partition: PartitionId,
+        before: Option<Offset>,
+    ) -> Result<Offset, PartitionError> {
+        let bounds = self.bounds(topic, partition)?;
+        if !topic.settings.delete {
+            return Err(PartitionError::CompactOnly);
+        }
+        let start = before.unwrap_or(bounds.high_watermark);
+        if !(Offset(0)..=bounds.high_watermark).contains(&start) {
+            return Err(PartitionError::OutOfRange(bounds));
+        }
+        if start > bounds.start {
+            self.change(Change::Edit(Edit {
+                table: topic.id,
+                starts: vec![(partition, start)],
+                ..Edit::default()
+            }));
+        }
+        Ok(start.max(bounds.start))
+    }
+}

@@ -1,0 +1,110 @@
+//! Writes rows of ordinary tables: expanded live, backfilled or inserted.
+
+use stoa_catalog::Table;
+use stoa_decode::Origin;
+use stoa_format::{PartitionId, Records, Run, Sequence, TableId, TablePartition};
+use stoa_storage::TableRows;
+
+use crate::error::{AppendError, PartitionError};
+use crate::expansions::{Expansions, Gathered};
+use crate::shard::Shard;
+
+/// Rows that wait in builders are written once all topics together have this much.
+const GATHERED_BYTES: usize = 2 << 20;
+
+impl Shard {
+    /// This shard's partition of an ordinary table.
+    fn own_partition(&self, table: TableId) -> TablePartition {
+        TablePartition { table, partition: PartitionId(self.id().0.into()) }
+    }
+
+    /// Where the next rows that are expanded from `source` go.
+    fn expanded_run(&self, target: TableId, rows: u32, source: &Run) -> Run {
+        let transaction = source.sequence.filter(|from| from.transactional);
+        let sequence = transaction.map(|from| Sequence { first: -1, ..from });
+        Run { sequence, ..self.next_run(self.own_partition(target), rows, source.broker_ms) }
+    }
+
+    /// Expands a batch that has just been accepted as `source`, if its topic has an expansion.
+    pub(super) fn expand(&mut self, topic: &Table, source: &Run, records: Records<'_>) {
+        let Some(target) = self.expansions.gathered(&self.catalog, topic).map(|own| own.target)
+        else {
+            return;
+        };
+        let mut records = records.flatten().peekable();
+        while records.peek().is_some() {
+            let mut run = self.expanded_run(target, 0, source);
+            let Expansions { by_topic, unwritten, unwritten_bytes } = &mut self.expansions;
+            let Gathered { expander, runs, .. } = by_topic.get_mut(&topic.id).expect("it was made");
+            let before_bytes = expander.size_bytes();
+            while !expander.is_full()
+                && let Some(record) = records.next()
+            {
+                let Some(value) = record.value else { continue };
+                let (partition, offset) = (source.partition, source.first + record.offset_delta);
+                expander.push(Origin { partition, offset, broker_ms: source.broker_ms }, value);
+                run.rows += 1;
+                run.event_bytes += value.len() as u32;
+            }
+            // Memory is planned by this figure, so it must not be far below what the rows take.
+            let added_bytes = expander.size_bytes() - before_bytes;
+            run.event_bytes = run.event_bytes.max(added_bytes as u32 / 4);
+            *unwritten_bytes += added_bytes;
+            let is_due = expander.is_full() || *unwritten_bytes >= GATHERED_BYTES;
+            if run.rows > 0 {
+                unwritten.extend(runs.is_empty().then_some(topic.id));
+                runs.push(run);
+                self.accept(target, &run);
+            }
+            if is_due {
+                self.write_expanded_rows();
+            }
+        }
+    }
+
+    pub(super) fn write_expanded_rows(&mut self) {
+        self.expansions.write(&mut self.writer.appender, &mut self.metrics);
+    }
+
+    /// Builders are made for one catalog's columns.
+    pub(super) fn forget_expanders(&mut self) {
+        self.write_expanded_rows();
+        self.expansions.by_topic.clear();
+    }
+
+    /// Appends rows that were expanded elsewhere: from a batch that has just been accepted as
+    /// `source`, or by a backfill. No rows may be waiting in builders.
+    pub(super) fn write_expanded(&mut self, topic: &Table, rows: TableRows, source: Option<&Run>) {
+        let target = topic.expansion.as_ref().expect("the rows came from it").target;
+        self.metrics.table(topic.id).expansion_errors += rows.errors;
+        self.write_rows(target, rows, source);
+    }
+
+    fn write_rows(&mut self, table: TableId, rows: TableRows, source: Option<&Run>) {
+        let run = match source {
+            Some(source) => self.expanded_run(table, rows.rows, source),
+            None => self.next_run(self.own_partition(table), rows.rows, self.wall_ms()),
+        };
+        let run = Run { event_bytes: rows.event_bytes, ..run };
+        let origins = source.and_then(|source| rows.origins_in(source));
+        self.writer.appender.draft(table, vec![run], rows.block, origins.as_ref());
+        self.accept(table, &run);
+    }
+
+    pub(super) fn make_room_for(&mut self, blocks: &[TableRows]) -> Result<(), AppendError> {
+        self.check_available()?;
+        self.spare_space.claim(blocks.iter().map(|rows| rows.event_bytes as usize).sum())?;
+        self.write_expanded_rows();
+        Ok(())
+    }
+
+    /// Appends all of the rows to an ordinary table, or none. Columns that are left out read as null.
+    pub fn insert(&mut self, table: TableId, blocks: Vec<TableRows>) -> Result<(), AppendError> {
+        if self.catalog.table(table).is_none_or(|table| table.is_topic()) {
+            return Err(PartitionError::Unknown.into());
+        }
+        self.make_room_for(&blocks)?;
+        blocks.into_iter().for_each(|rows| self.write_rows(table, rows, None));
+        Ok(())
+    }
+}

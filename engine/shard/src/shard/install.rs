@@ -1,0 +1,39 @@
+//! Brings a shard's state into line with a new catalog.
+
+use std::sync::Arc;
+
+use stoa_catalog::Catalog;
+use stoa_storage::JobTarget;
+
+use crate::shard::Shard;
+use crate::state::Change;
+
+impl Shard {
+    /// Installing the same catalog again, as recovery does, changes nothing twice.
+    pub fn install(&mut self, catalog: Arc<Catalog>) {
+        if catalog.version < self.catalog.version {
+            return;
+        }
+        self.forget_expanders();
+        self.catalog = catalog.clone();
+        if catalog.version == self.state.catalog {
+            return;
+        }
+        for table in &catalog.dropped {
+            self.change(Change::DropTable(*table));
+            self.metrics.tables.remove(table);
+            // Its space comes back when the segments that it shares with others are sealed.
+            if self.writer.appender.index().tables.contains_key(table) {
+                self.close_active_segment();
+            }
+        }
+        for topic in catalog.tables() {
+            let created = topic.expansion.as_ref().map(|rule| rule.created);
+            if self.state.tables.get(&topic.id).and_then(|table| table.expansion) != created {
+                let backfill = topic.expansion.as_ref().is_some_and(|rule| rule.backfill);
+                self.change(Change::Expansion { topic: topic.id, created, backfill });
+            }
+        }
+        self.change(Change::Catalog(catalog.version));
+    }
+}

@@ -1,0 +1,212 @@
+//! A shard: one core's partitions, groups and transactions, as a state machine with no I/O.
+//!
+//! Its methods accept work and return at once. Whoever drives it asks for disk operations and
+//! reports their completion. Commits begin only inside that asking, so whatever a caller does
+//! between two such calls lands in one commit: that is what makes a produce request atomic.
+
+mod append;
+mod append_prepared;
+mod authorized;
+mod commit;
+mod edits;
+mod expand;
+mod groups;
+mod install;
+pub(crate) mod reading;
+pub(crate) mod report;
+mod start;
+mod transactions;
+mod upkeep;
+
+use std::sync::Arc;
+
+use stoa_catalog::Catalog;
+use stoa_format::{
+    BlockKind, ClosedSegment, Epoch, FileId, ProducerId, SegmentIndex, SegmentNumber, ShardId,
+    TablePartition,
+};
+use stoa_io::StorageError;
+use stoa_storage::{
+    CommitRules, Cut, LiveFiles, Ownership, Retirement, ShardContext, Unavailable, Writer,
+};
+
+use crate::enlistment::Ended;
+use crate::expansions::Expansions;
+use crate::metrics::ShardMetrics;
+use crate::space::SpareSpace;
+use crate::state::{Change, Effects, State};
+use crate::status::ShardStatus;
+
+/// Stands for everything that a shard had accepted at some moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket {
+    epoch: Epoch,
+    commit: u64,
+}
+
+#[derive(Debug)]
+pub struct Shard {
+    context: ShardContext,
+    /// Those of the context's log.
+    rules: CommitRules,
+    catalog: Arc<Catalog>,
+    state: State,
+    ended: Ended,
+    /// The segment that recovery read, and its length.
+    recovered: (SegmentNumber, u64),
+    writer: Writer,
+    commits: Commits,
+    retirement: Retirement,
+    expansions: Expansions,
+    spare_space: SpareSpace,
+    timers: Timers,
+    metrics: ShardMetrics,
+    /// What the scrub has found.
+    damage: foldhash::HashMap<FileId, String>,
+    /// Holds one decompressed batch.
+    scratch: Vec<u8>,
+    /// Numbers the producer IDs and the sealed files of this epoch.
+    serial: u32,
+    /// Whether it is about to move to another node.
+    is_leaving: bool,
+    /// The first I/O failure. It latches: only recovery makes a shard that can commit again.
+    failure: Option<StorageError>,
+}
+
+#[derive(Debug, Default)]
+struct Commits {
+    open: Effects,
+    in_flight: Effects,
+    began_us: i64,
+    /// Whether the newest change is covered by one manifest slot at most.
+    unsettled: bool,
+    roll_wanted: bool,
+    /// A closed segment whose last commit, and so whose index, is not yet durable.
+    closing: Option<(ClosedSegment, Arc<SegmentIndex>)>,
+    /// Partitions whose high watermark has moved since the driver last asked.
+    advanced: Vec<TablePartition>,
+    /// The commit in flight, as a replica will see it.
+    cut: Option<Cut>,
+    /// Kept from cut to cut until the files change.
+    live_files: Option<Arc<LiveFiles>>,
+}
+
+/// When each thing last happened, on the steady clock.
+#[derive(Debug, Default)]
+struct Timers {
+    committed_ms: i64,
+    /// In the active segment.
+    first_written_ms: Option<i64>,
+    fetched_ms: i64,
+    swept_ms: i64,
+}
+
+impl Shard {
+    pub fn id(&self) -> ShardId {
+        self.context.store.shard
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.state.epoch
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.catalog
+    }
+
+    pub fn context(&self) -> &ShardContext {
+        &self.context
+    }
+
+    /// It is ahead of the disk, so what depends on it must wait for a [`Ticket`].
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// The segment that recovery read, and its length.
+    pub fn recovered(&self) -> (SegmentNumber, u64) {
+        self.recovered
+    }
+
+    /// What its coordinators may know of the shard.
+    fn status_for_coordinators(&self) -> ShardStatus<'_> {
+        ShardStatus {
+            id: self.id(),
+            catalog: &self.catalog,
+            context: &self.context,
+            is_served: self.is_served(),
+            availability: self.check_available(),
+            enlisted: &self.state.enlisted,
+        }
+    }
+
+    fn wall_ms(&self) -> i64 {
+        self.context.clock.wall_ms()
+    }
+
+    pub fn failure(&self) -> Option<&StorageError> {
+        self.failure.as_ref()
+    }
+
+    /// False in a cluster if another node may have newer commits, or is about to take over.
+    pub fn is_served(&self) -> bool {
+        match self.context.store.log.ownership() {
+            Ownership::Permanent => true,
+            Ownership::Leased => self.failure.is_none() && !self.is_leaving,
+            Ownership::Lapsed => false,
+        }
+    }
+
+    /// Sends clients elsewhere, and goes on committing what it has accepted.
+    pub fn stop_accepting(&mut self) {
+        self.is_leaving = true;
+    }
+
+    /// Ends this life of the shard. What has not become durable is not acknowledged.
+    pub fn vacate(&mut self) {
+        let directory = &self.context.store.directory;
+        self.fail(StorageError::unusable(directory, "this node does not serve it"));
+    }
+
+    /// Acknowledges nothing more in this life.
+    pub fn fail(&mut self, error: StorageError) {
+        self.failure.get_or_insert(error);
+    }
+
+    pub fn check_available(&self) -> Result<(), Unavailable> {
+        if self.failure.is_some() { Err(Unavailable(self.id())) } else { Ok(()) }
+    }
+
+    /// Appends a change to the open commit, and applies it.
+    pub fn change(&mut self, change: Change) {
+        // A shard that has failed writes nothing more, and its tickets all fail.
+        if self.failure.is_none() {
+            self.write_expanded_rows();
+            let bytes = postcard::to_stdvec(&change).expect("a change is plain data");
+            self.writer.appender.block(BlockKind::Change, &bytes);
+            if matches!(change, Change::Edit(_) | Change::DropTable(_)) {
+                self.commits.live_files = None;
+            }
+            self.state.apply(change, &mut self.commits.open);
+            self.commits.unsettled = true;
+        }
+    }
+
+    /// An ID that no producer has had: the shard, its epoch and a serial number. It needs no
+    /// commit, because no later life of the shard has this epoch.
+    pub fn new_producer_id(&mut self) -> ProducerId {
+        let (shard, epoch) = (i64::from(self.id().0), i64::from(self.epoch().0));
+        ProducerId(shard << 53 | (epoch & 0x1f_ffff) << 32 | i64::from(self.next_serial()))
+    }
+
+    fn next_serial(&mut self) -> u32 {
+        if self.serial == u32::MAX - 1 {
+            // Recovery raises the epoch, and the numbers start again.
+            let directory = &self.context.store.directory;
+            self.failure =
+                Some(StorageError::unusable(directory, "this epoch's serial numbers are used up"));
+        }
+        self.serial = self.serial.saturating_add(1);
+        self.serial
+    }
+}

@@ -1,0 +1,61 @@
+//! What a shard does because time has passed.
+
+use stoa_io::{MINUTE_MS, SECOND_MS, Space};
+use stoa_storage::JobTarget;
+
+use crate::shard::Shard;
+use crate::space::{SpareSpace, headroom_bytes};
+use crate::transactions::coordinator::TransactionCoordinator;
+
+/// How often the driver calls [`Shard::tick`].
+const TICK_MS: i64 = 50;
+/// After this long without a commit, an empty one lets both slots cover everything acknowledged.
+const SETTLE_AFTER_MS: i64 = 100;
+/// A segment closes this long after it was first written to.
+const MAX_SEGMENT_AGE_MS: i64 = 10 * MINUTE_MS;
+/// The tail stays in memory this long after a fetch near it.
+const TAIL_WANTED_MS: i64 = 30 * SECOND_MS;
+const PRODUCER_SWEEP_MS: i64 = 10 * SECOND_MS;
+
+impl Shard {
+    pub const TICK: std::time::Duration = std::time::Duration::from_millis(TICK_MS as u64);
+
+    pub fn tick(&mut self) {
+        let now_ms = self.context.clock.steady_ms();
+        self.with_groups(|groups, shard| groups.expire_members(shard));
+        self.with_groups(|groups, shard| groups.sweep(shard));
+        if now_ms - self.timers.committed_ms >= SETTLE_AFTER_MS && self.is_worth_settling() {
+            self.settle();
+        }
+        if now_ms - self.timers.committed_ms >= SECOND_MS {
+            self.writer.appender.release_buffers();
+        }
+        if now_ms - self.timers.fetched_ms >= TAIL_WANTED_MS {
+            self.writer.tail.set_limit(0);
+        }
+        if !self.writer.appender.index().tables.is_empty()
+            && now_ms - *self.timers.first_written_ms.get_or_insert(now_ms) >= MAX_SEGMENT_AGE_MS
+        {
+            self.close_active_segment();
+        }
+        if now_ms - self.timers.swept_ms >= PRODUCER_SWEEP_MS {
+            self.timers.swept_ms = now_ms;
+            self.state.expire_producers(self.wall_ms());
+            self.with_transactions(TransactionCoordinator::expire_ids);
+        }
+    }
+
+    /// Tells the shard how much room its disk has. It takes no rows before it knows.
+    pub fn note_space(&mut self, space: Space) {
+        let shards = self.catalog.shards;
+        let headroom_bytes = headroom_bytes(self.context.memory.segment, space, shards);
+        self.spare_space = SpareSpace::new(space, headroom_bytes, shards);
+        self.writer.is_short_of_space = space.free_bytes < headroom_bytes / 2;
+    }
+
+    /// Says that a consumer is reading, so that the newest blocks are worth keeping.
+    pub fn expect_fetches(&mut self) {
+        self.timers.fetched_ms = self.context.clock.steady_ms();
+        self.writer.tail.set_limit(self.context.memory.tail);
+    }
+}

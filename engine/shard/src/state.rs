@@ -1,0 +1,358 @@
+//! Everything that a shard stores besides rows. A checkpoint is this, whole.
+//!
+//! Invariant: the state changes only through [`State::append`] and [`State::apply`], at the moment
+//! when the run or the change is appended to the segment. Recovery makes the same calls in the
+//! same order, and so reaches the same state. Two things need no record, because forgetting them
+//! in a crash is harmless: closing a segment, and expiring producers.
+//!
+//! The state is therefore ahead of the disk. Readers of rows are held back by the high watermark,
+//! and any other answer that depends on the state waits for a [`crate::Ticket`].
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use stoa_format::{
+    Block, BlockKind, CatalogVersion, ClosedSegment, DataFile, Epoch, FileLocation, Offset,
+    PartitionId, Producer, ProducerId, RowsBlock, Run, SegmentIndex, SegmentNumber, TableId,
+    TablePartition, ViewName,
+};
+use stoa_io::DAY_MS;
+use stoa_storage::{Edit, FileList, LiveFiles, Visibility};
+
+use crate::committed::Offsets;
+use crate::enlistment::Enlistment;
+use crate::groups::coordinator::GroupCoordinator;
+use crate::groups::stored::GroupChange;
+use crate::partition::Partition;
+use crate::transactions::coordinator::TransactionCoordinator;
+use crate::transactions::record::Transaction;
+
+const PRODUCER_EXPIRY_MS: i64 = DAY_MS;
+
+/// Past this many pairs of producer and partition, the longest idle expire early.
+const MAX_PRODUCER_ENTRIES: usize = 500_000;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct State {
+    pub epoch: Epoch,
+    pub catalog: CatalogVersion,
+    pub tables: BTreeMap<TableId, TableState>,
+    /// The groups that this shard coordinates.
+    pub groups: GroupCoordinator,
+    /// The transactional IDs that this shard coordinates.
+    pub transactions: TransactionCoordinator,
+    /// This shard's part in open transactions, wherever they are coordinated.
+    pub enlisted: BTreeMap<ProducerId, Enlistment>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TableState {
+    pub partitions: BTreeMap<PartitionId, Partition>,
+    /// Sealed files and closed segments, oldest first.
+    pub data_files: FileList,
+    /// The expansion that the partitions' backfill ranges belong to.
+    pub expansion: Option<CatalogVersion>,
+}
+
+/// Stored by variant number: new variants go at the end.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Change {
+    Epoch(Epoch),
+    Catalog(CatalogVersion),
+    DropTable(TableId),
+    Edit(Edit),
+    /// From here on a topic's events are expanded live, or with `None` no longer.
+    Expansion {
+        topic: TableId,
+        created: Option<CatalogVersion>,
+        backfill: bool,
+    },
+    Backfilled {
+        at: TablePartition,
+        until: Offset,
+    },
+    Group {
+        group: ViewName,
+        change: GroupChange,
+        now_ms: i64,
+    },
+    /// `None` forgets the transactional ID.
+    Transaction {
+        id: ViewName,
+        record: Option<Transaction>,
+    },
+    Enlist {
+        producer: Producer,
+        serial: u64,
+        partitions: Vec<TablePartition>,
+        groups: Vec<ViewName>,
+    },
+    PendingOffsets {
+        producer: ProducerId,
+        group: ViewName,
+        offsets: Offsets,
+    },
+    Marker {
+        producer: Producer,
+        commit: bool,
+        now_ms: i64,
+    },
+    /// A repair passes over offsets that damaged blocks may have given out.
+    Skip {
+        at: TablePartition,
+        to: Offset,
+    },
+    /// A restore cuts every group's offsets back to these. Those of other partitions are forgotten.
+    LimitOffsets(BTreeMap<TablePartition, Offset>),
+}
+
+/// What the shard must act on once a change is durable.
+#[derive(Debug, Default)]
+pub(crate) struct Effects {
+    pub(crate) advanced: Vec<(TablePartition, Offset)>,
+    /// Files that a table stopped using. Another table may still use a segment among them.
+    pub(crate) released: Vec<FileLocation>,
+}
+
+impl State {
+    pub fn partition(&self, at: TablePartition) -> Option<&Partition> {
+        self.tables.get(&at.table)?.partitions.get(&at.partition)
+    }
+
+    pub(crate) fn partition_mut(&mut self, at: TablePartition) -> &mut Partition {
+        self.tables.entry(at.table).or_default().partitions.entry(at.partition).or_default()
+    }
+
+    pub(crate) fn append(&mut self, table: TableId, run: &Run) {
+        let (at, epoch) = (TablePartition { table, partition: run.partition }, self.epoch);
+        self.partition_mut(at).append(run, epoch);
+        if let Some(sequence) = run.sequence.filter(|sequence| sequence.transactional) {
+            self.enlist(sequence.producer).partitions.insert(at);
+        }
+    }
+
+    fn enlist(&mut self, producer: Producer) -> &mut Enlistment {
+        let enlistment = self.enlisted.entry(producer.id).or_default();
+        enlistment.epoch = producer.epoch;
+        enlistment
+    }
+
+    pub(crate) fn apply(&mut self, change: Change, effects: &mut Effects) {
+        match change {
+            Change::Epoch(epoch) => self.epoch = epoch,
+            Change::Catalog(version) => self.catalog = version,
+            Change::DropTable(table) => self.drop_table(table, effects),
+            Change::Edit(edit) => self.tables.entry(edit.table).or_default().edit(edit, effects),
+            Change::Expansion { topic, created, backfill } => {
+                let table = self.tables.entry(topic).or_default();
+                table.expansion = created;
+                for partition in table.partitions.values_mut() {
+                    partition.backfill =
+                        if backfill { partition.start } else { partition.next }..partition.next;
+                }
+            }
+            Change::Backfilled { at, until } => self.partition_mut(at).backfill.start = until,
+            Change::Group { group, change, now_ms } => self.groups.apply(group, change, now_ms),
+
+            Change::Transaction { id, record } => self.transactions.apply(id, record),
+            Change::Enlist { producer, serial, partitions, groups } => {
+                let enlistment = self.enlist(producer);
+                enlistment.serial = serial;
+                enlistment.partitions.extend(partitions);
+                for group in groups {
+                    enlistment.groups.entry(group).or_default();
+                }
+            }
+            Change::PendingOffsets { producer, group, offsets } => {
+                self.enlisted
+                    .entry(producer)
+                    .or_default()
+                    .groups
+                    .entry(group)
+                    .or_default()
+                    .extend(offsets);
+            }
+            Change::Marker { producer, commit, now_ms } => {
+                self.end_transaction(producer, commit, now_ms, effects)
+            }
+            Change::Skip { at, to } => {
+                let epoch = self.epoch;
+                let partition = self.partition_mut(at);
+                partition.advance(partition.next, to.max(partition.next), epoch);
+                effects.advanced.push((at, partition.next));
+            }
+            Change::LimitOffsets(ends) => self.all_offsets().for_each(|offsets| {
+                offsets.retain(|at, _| ends.contains_key(at));
+                for (at, committed) in
+                    offsets.iter_mut().filter(|(at, committed)| committed.offset > ends[at])
+                {
+                    (committed.offset, committed.epoch) = (ends[at], Epoch(-1));
+                }
+            }),
+        }
+    }
+
+    /// Every group's, and those that wait for a transaction to commit.
+    pub(crate) fn all_offsets(&mut self) -> impl Iterator<Item = &mut Offsets> {
+        let pending =
+            self.enlisted.values_mut().flat_map(|enlistment| enlistment.groups.values_mut());
+        self.groups.offsets_mut().chain(pending)
+    }
+
+    fn drop_table(&mut self, table: TableId, effects: &mut Effects) {
+        let data_files = self.tables.remove(&table).unwrap_or_default().data_files;
+        effects.released.extend(data_files.iter().map(|data_file| data_file.location));
+        for enlistment in self.enlisted.values_mut() {
+            enlistment.partitions.retain(|at| at.table != table);
+        }
+        for offsets in self.all_offsets() {
+            let [first, last] = [i32::MIN, i32::MAX]
+                .map(|number| TablePartition { table, partition: PartitionId(number) });
+            offsets.extract_if(first..=last, |_, _| true).for_each(drop);
+        }
+    }
+
+    fn end_transaction(
+        &mut self,
+        producer: Producer,
+        commit: bool,
+        now_ms: i64,
+        effects: &mut Effects,
+    ) {
+        let Some(enlistment) = self.enlisted.remove(&producer.id) else { return };
+        let epoch = self.epoch;
+        for at in enlistment.partitions {
+            let partition = self.partition_mut(at);
+            partition.end_transaction(producer, commit, epoch);
+            if producer.epoch != enlistment.epoch {
+                partition.producers.touch(producer, now_ms);
+            }
+            effects.advanced.push((at, partition.next));
+        }
+        for (group, offsets) in enlistment.groups {
+            if commit && !offsets.is_empty() {
+                self.groups.apply(group, GroupChange::Commit(offsets), now_ms);
+            }
+        }
+    }
+
+    /// Ends a transaction in a state that was read from the disk, as if its marker were there.
+    pub fn assume_marker(&mut self, producer: Producer, commit: bool) {
+        self.end_transaction(producer, commit, 0, &mut Effects::default());
+    }
+
+    /// Makes a segment a data file of each table that has rows in it.
+    pub fn close_segment(&mut self, segment: ClosedSegment, index: &SegmentIndex) {
+        for (id, rows) in &index.tables {
+            if let (Some(table), Some(summary)) = (self.tables.get_mut(id), rows.summary()) {
+                let data_file = DataFile {
+                    origin: segment.number,
+                    location: FileLocation::Segment(segment),
+                    summary,
+                };
+                table.data_files.push(data_file);
+            }
+        }
+    }
+
+    pub fn data_files(&self) -> impl Iterator<Item = (TableId, &DataFile)> {
+        self.tables
+            .iter()
+            .flat_map(|(id, table)| table.data_files.iter().map(|data_file| (*id, data_file)))
+    }
+
+    pub(crate) fn uses_segment(&self, number: SegmentNumber) -> bool {
+        // Tables are sealed in order, so the last is the likeliest.
+        self.tables.values().rev().any(|table| {
+            table
+                .data_files
+                .find(number)
+                .is_some_and(|file| matches!(file.location, FileLocation::Segment(_)))
+        })
+    }
+
+    pub fn live_files(&self) -> LiveFiles {
+        LiveFiles::of(self.data_files().map(|(_, data_file)| data_file))
+    }
+
+    /// The partitions of a table in which some stored rows may not count.
+    pub fn hiding(&self, table: TableId) -> BTreeMap<PartitionId, Visibility> {
+        let partitions = self.tables.get(&table).into_iter().flat_map(|table| &table.partitions);
+        let hiding = partitions.filter(|(_, state)| {
+            state.start > Offset(0) || !state.open.is_empty() || !state.aborted.is_empty()
+        });
+        hiding.map(|(partition, state)| (*partition, state.visibility())).collect()
+    }
+
+    /// Applies a block that was read from a segment, and returns its rows if it has any. `on_run`
+    /// sees each run with the state before it. `None` if the block is malformed.
+    pub fn replay(
+        &mut self,
+        block: &Block,
+        mut on_run: impl FnMut(&State, TableId, &Run),
+    ) -> Option<Option<RowsBlock>> {
+        match block.kind {
+            BlockKind::Rows => {
+                let rows = RowsBlock::decode(block.body.clone())?;
+                for run in rows.runs() {
+                    on_run(self, rows.table(), run);
+                    self.append(rows.table(), run);
+                }
+                return Some(Some(rows));
+            }
+            BlockKind::Change if !block.body.is_empty() => {
+                self.apply(postcard::from_bytes(&block.body).ok()?, &mut Effects::default())
+            }
+            BlockKind::Change | BlockKind::Checkpoint | BlockKind::Index => {}
+        }
+        Some(None)
+    }
+
+    pub(crate) fn expire_producers(&mut self, now_ms: i64) {
+        let partitions = self.tables.values().flat_map(|table| table.partitions.values());
+        let entries = partitions.flat_map(|partition| partition.producers.entries());
+        let mut times_ms: Vec<_> = entries.map(|entry| entry.active_ms).collect();
+        let mut cutoff_ms = now_ms - PRODUCER_EXPIRY_MS;
+        if let Some(excess) = times_ms.len().checked_sub(MAX_PRODUCER_ENTRIES) {
+            cutoff_ms = cutoff_ms.max(*times_ms.select_nth_unstable(excess).1);
+        }
+        if times_ms.iter().any(|active_ms| *active_ms < cutoff_ms) {
+            let enlisted = &self.enlisted;
+            for partition in
+                self.tables.values_mut().flat_map(|table| table.partitions.values_mut())
+            {
+                partition.producers.retain(|entry| {
+                    entry.active_ms >= cutoff_ms || enlisted.contains_key(&entry.producer.id)
+                });
+            }
+        }
+    }
+
+    /// Makes every row visible. For a state that was read from the disk.
+    pub fn reveal(&mut self) {
+        for partition in self.tables.values_mut().flat_map(|table| table.partitions.values_mut()) {
+            partition.high_watermark = partition.next;
+        }
+    }
+}
+
+impl TableState {
+    fn edit(&mut self, edit: Edit, effects: &mut Effects) {
+        self.data_files.replace(&edit.remove, edit.add);
+        effects.released.extend(edit.remove.iter().map(|data_file| data_file.location));
+        for (partition, start) in edit.starts {
+            self.partitions.entry(partition).or_default().move_start(start);
+        }
+        for (partition, offset) in edit.sealed {
+            self.partitions.entry(partition).or_default().aborted.forget_before(offset);
+        }
+        for cleaned in edit.cleaned {
+            let compaction = &mut self.partitions.entry(cleaned.partition).or_default().compaction;
+            compaction.clean = cleaned.clean;
+            compaction.tombstones.retain(|(offset, _)| *offset > cleaned.dropped_tombstones_before);
+            if cleaned.met_tombstones {
+                compaction.start_tombstone_clock(edit.now_ms);
+            }
+        }
+    }
+}

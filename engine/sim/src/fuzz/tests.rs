@@ -1,0 +1,55 @@
+//! The fuzz targets on seeded inputs.
+
+use crate::tests::seeds;
+
+fn try_random(target: fn(&[u8]), inputs: u64, length: usize) {
+    for seed in seeds(inputs) {
+        let mut input = vec![0; length];
+        fastrand::Rng::with_seed(seed).fill(&mut input);
+        let outcome = std::panic::catch_unwind(|| target(&input));
+        assert!(outcome.is_ok(), "seed {seed}");
+    }
+}
+
+#[test]
+fn any_operations_match_the_model() {
+    try_random(super::operations, 10, 100);
+}
+
+#[test]
+fn no_damage_to_a_segment_panics_or_changes_a_row_unseen() {
+    try_random(super::damage::segment, 150, 5);
+    try_random(super::damage::segment, 50, 33);
+}
+
+#[test]
+fn no_damage_to_a_sealed_file_panics_or_changes_a_row_unseen() {
+    try_random(super::damage::sealed_file, 150, 5);
+    try_random(super::damage::sealed_file, 50, 33);
+}
+
+#[test]
+fn any_value_expands_as_serde_json_reads_it() {
+    try_random(super::expansion::expansion, 300, 3);
+}
+
+#[test]
+fn a_negative_position_in_parquets_footer_is_an_error() {
+    super::damage::sealed_file(&[35, 1, 198, 199]);
+}
+
+#[test]
+fn a_manifest_with_an_impossible_length_or_commit_is_damage() {
+    super::damage::segment(&[207, 207, 50, 255, 253, 255, 35, 255, 6]);
+    // Every bit is set in one field of one slot, and the checksum is forged.
+    for file in [1, 3] {
+        for field in [16, 24, 48, 56] {
+            super::damage::segment(&[file, field, 0, 255, 7]);
+        }
+    }
+}
+
+#[test]
+fn a_shard_that_was_idle_for_weeks_matches_the_model() {
+    super::operations(&[&[242, 246, 191, 242][..], &[11; 30], &[246, 191]].concat());
+}

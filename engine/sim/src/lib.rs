@@ -1,0 +1,19 @@
+//! A disk, a clock and a bucket that fail on demand, a plain model of a shard, and the workloads that
+//! compare the two. Only tests and fuzzers use this crate.
+
+#![cfg_attr(not(test), allow(dead_code, reason = "the fuzzers use only part of the bench"))]
+
+mod bench;
+mod bucket;
+mod clock;
+mod disk;
+mod fuzz;
+mod model;
+#[cfg(test)]
+mod tests;
+mod workload;
+
+pub use disk::SimulatedDisk;
+pub use fuzz::damage::{sealed_file, segment};
+pub use fuzz::expansion::expansion;
+pub use fuzz::operations;

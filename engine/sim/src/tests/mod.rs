@@ -1,0 +1,20 @@
+//! The engine under crashes, failures and damage.
+
+mod catalog;
+mod cluster;
+mod crashes;
+mod flipped_bits;
+mod groups;
+mod large;
+mod membership;
+mod recovery;
+mod replica;
+mod reshard;
+mod storage;
+mod transactions;
+
+pub(crate) fn seeds(default: u64) -> std::ops::Range<u64> {
+    let number =
+        |name| std::env::var(name).ok().map(|text: String| text.parse::<u64>().expect("a number"));
+    number("STOA_SEED").map_or(0..number("STOA_SEEDS").unwrap_or(default), |seed| seed..seed + 1)
+}

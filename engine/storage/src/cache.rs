@@ -1,0 +1,144 @@
+//! What readers of one shard have decoded, shared among them and bounded in bytes.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use quick_cache::{OptionsBuilder, Weighter, sync};
+use stoa_format::{FileId, Footer, RowsBlock, SegmentIndex, SegmentNumber};
+use stoa_io::{SECTOR_BYTES, Shrinkable, StorageError};
+
+/// What a key names never changes, so nothing is ever invalidated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    Rows(SegmentNumber, u64),
+    /// With the length: a recovery closes a segment before its last commit, while readers of the
+    /// failed shard may still know it whole.
+    Index(SegmentNumber, u64),
+    Footer(FileId),
+    Page(FileId, usize),
+}
+
+pub trait Cached: Any + Send + Sync {
+    fn weight_bytes(&self) -> usize;
+}
+
+impl Cached for RowsBlock {
+    fn weight_bytes(&self) -> usize {
+        self.size_bytes() + 2 * SECTOR_BYTES
+    }
+}
+
+impl Cached for SegmentIndex {
+    fn weight_bytes(&self) -> usize {
+        self.size_bytes()
+    }
+}
+
+impl Cached for Footer {
+    fn weight_bytes(&self) -> usize {
+        self.size_bytes()
+    }
+}
+
+impl Cached for RecordBatch {
+    fn weight_bytes(&self) -> usize {
+        self.get_array_memory_size()
+    }
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<Key, Arc<dyn Cached>> for ByBytes {
+    fn weight(&self, _: &Key, value: &Arc<dyn Cached>) -> u64 {
+        value.weight_bytes() as u64 + 1024
+    }
+}
+
+pub struct Cache {
+    entries: sync::Cache<Key, Arc<dyn Cached>, ByBytes>,
+    capacity_bytes: usize,
+}
+
+impl Cache {
+    pub(crate) fn new(capacity_bytes: usize) -> Cache {
+        // Readers of a log come back to a page soon or never, so new entries get half the room.
+        let options = OptionsBuilder::new()
+            .shards(1)
+            .hot_allocation(0.5)
+            .estimated_items_capacity(1024)
+            .weight_capacity(capacity_bytes as u64)
+            .build();
+        let options = options.expect("the options are in range");
+        let entries =
+            sync::Cache::with_options(options, ByBytes, Default::default(), Default::default());
+        Cache { entries, capacity_bytes }
+    }
+
+    pub fn insert(&self, key: Key, value: Arc<impl Cached>) {
+        self.entries.insert(key, value);
+    }
+
+    pub(crate) fn has(&self, key: Key) -> bool {
+        self.entries.contains_key(&key)
+    }
+
+    /// Readers that miss the same key together wait for one load.
+    pub(crate) fn get_or_load<T: Cached>(
+        &self,
+        key: Key,
+        load: impl FnOnce() -> Result<T, StorageError>,
+    ) -> Result<Arc<T>, StorageError> {
+        let value = self
+            .entries
+            .get_or_insert_with(&key, || load().map(|value| Arc::new(value) as Arc<dyn Cached>))?;
+        Ok((value as Arc<dyn Any + Send + Sync>).downcast().expect("a kind of key names one type"))
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Cache({} bytes)", self.entries.weight())
+    }
+}
+
+impl Shrinkable for Cache {
+    fn keep_within(&self, bytes: usize) {
+        // With no capacity at all, it would forget how its room is divided.
+        let bytes = bytes.max(64 << 10).min(self.capacity_bytes) as u64;
+        if bytes != self.entries.capacity() {
+            self.entries.set_capacity(bytes);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Int8Array;
+
+    use super::*;
+    use stoa_io::{MIB, Pool};
+
+    #[test]
+    fn a_cache_gives_way_to_work_and_grows_again_afterwards() {
+        let (pool, cache) = (Pool::new(32 * MIB), Arc::new(Cache::new(8 * MIB)));
+        pool.lend_to(&cache);
+        let is_cached = || {
+            let mut was_there = true;
+            let load = || {
+                was_there = false;
+                let column = Arc::new(Int8Array::from(vec![0; MIB])) as _;
+                Ok(RecordBatch::try_from_iter([("a", column)]).unwrap())
+            };
+            cache.get_or_load(Key::Rows(SegmentNumber(1), 0), load).unwrap();
+            was_there
+        };
+        assert_eq!([is_cached(), is_cached()], [false, true]);
+        let all = pool.acquire_blocking(usize::MAX);
+        assert_eq!([is_cached(), is_cached()], [false, false]);
+        drop(all);
+        assert_eq!([is_cached(), is_cached()], [false, true]);
+    }
+}

@@ -1,0 +1,60 @@
+//! A shard's files, and all that reads and writes them.
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | Turn blocks into commits | [`Writer`], whose [`LogOperation`]s a [`Queue`] carries out on a [`CommitLog`] |
+//! | Know which files hold a table | [`FileList`], changed by an [`Edit`] |
+//! | Read one partition in order, or a whole table | [`PartitionReader`]; [`Snapshot`] and [`Scan`] |
+//! | Seal, expire, compact, merge or backfill | [`Maintainer`], which reaches its shard as a [`JobTarget`] |
+
+mod cache;
+mod commit_log;
+mod context;
+mod file_list;
+mod follower;
+mod local_log;
+mod maintenance;
+mod names;
+mod operation;
+mod queue;
+mod read;
+mod retirement;
+mod store;
+mod table_rows;
+mod visibility;
+mod writer;
+
+pub use cache::{Cache, Cached, Key};
+pub use commit_log::{CommitLog, CommitRules, Ownership};
+pub use context::ShardContext;
+pub use file_list::{Cleaned, Edit, FileList};
+pub use follower::{Cut, Follower, LiveFiles};
+pub use local_log::LocalLog;
+pub use maintenance::budget::Budget;
+pub use maintenance::error::{JobResult, MaintenanceError, Unavailable};
+pub use maintenance::rewrite::{Unreadable, copy_rows};
+pub use maintenance::scrub::Scrubber;
+pub use maintenance::target::{
+    Compaction, JobSnapshot, JobTarget, PartitionStatistics, ShardAccess,
+};
+pub use maintenance::{Effort, Maintainer};
+pub use names::{
+    SEALED_SUFFIX, holds_rows, remove_shard_directories, segment_number, shard_directory_name,
+};
+pub use operation::{Completion, LogOperation};
+pub use queue::Queue;
+pub use read::fetch::{FetchLimits, NeedsMemory};
+pub use read::files::{Contents, RowRange, TableFiles};
+pub use read::finder::OffsetFinder;
+pub use read::partition::{PartitionReader, Position, RecentRun};
+pub use read::portable::{PortableReaders, PortableSnapshot};
+pub use read::published::Published;
+pub use read::scan::Scan;
+pub use read::snapshot::Snapshot;
+pub use read::zones::{Prune, ZoneColumn, Zones};
+pub use retirement::{FilePin, Pins, Retirement};
+pub use store::Store;
+pub use table_rows::{RowTooLarge, TableRows, count_errors};
+pub use visibility::{Aborted, Bounds, Visibility};
+pub use writer::tail::Tail;
+pub use writer::{Progress, Writer};

@@ -1,0 +1,124 @@
+//! Background work on one shard's tables: sealing, retention, compaction, merging and backfills.
+//!
+//! Invariant: a job reads a snapshot, makes its new files durable, and then hands the shard one
+//! edit. Until that edit commits, the new files are orphans that a recovery removes. So a crash
+//! at any step leaves the table as it was before the job, or as it is after.
+
+mod backfill;
+pub(crate) mod budget;
+mod compact;
+pub(crate) mod error;
+mod keys;
+mod loaded;
+mod merge;
+mod retention;
+pub(crate) mod rewrite;
+pub(crate) mod scrub;
+mod seal;
+mod slab;
+pub(crate) mod target;
+
+use std::sync::Arc;
+
+use stoa_catalog::Table;
+use stoa_format::{FileId, FileLocation, SegmentNumber, TableId};
+
+use crate::context::ShardContext;
+use crate::file_list::Edit;
+use crate::maintenance::error::{JobResult, MaintenanceError};
+use crate::maintenance::target::{JobSnapshot, ShardAccess};
+use crate::store::Store;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    /// Rewrites a file only when that frees a good part of it.
+    Routine,
+    /// Leaves no removed row on the disk.
+    Thorough,
+}
+
+pub struct Maintainer<A> {
+    pub shard: A,
+    pub context: ShardContext,
+}
+
+impl<A: ShardAccess> Maintainer<A> {
+    fn store(&self) -> &Arc<Store> {
+        &self.context.store
+    }
+
+    pub fn job_snapshot(&self, table: TableId) -> JobResult<JobSnapshot> {
+        self.shard.call(move |shard| shard.job_snapshot(table))?.ok_or(MaintenanceError::Stale)
+    }
+
+    fn new_file_id(&self, table: TableId) -> JobResult<FileId> {
+        Ok(self.shard.call(move |shard| shard.new_file_id(table))?)
+    }
+
+    pub fn apply(&self, job: &JobSnapshot, edit: Edit) -> JobResult {
+        self.apply_if(job, edit, None)
+    }
+
+    /// For an edit that removes rows because of the settings of `decided`. Once an operator has
+    /// been told that those have changed, no more rows may go because of them.
+    fn apply_by_policy(&self, job: &JobSnapshot, decided: &Arc<Table>, edit: Edit) -> JobResult {
+        self.apply_if(job, edit, Some(decided.clone()))
+    }
+
+    fn apply_if(&self, job: &JobSnapshot, edit: Edit, decided: Option<Arc<Table>>) -> JobResult {
+        let added: Vec<_> =
+            edit.add.iter().map(|data_file| self.store().path(data_file.location)).collect();
+        if let Some(follower) = &self.context.follower {
+            added.iter().for_each(|path| {
+                follower.file_written(self.store(), path, self.context.clock.steady_ms())
+            });
+        }
+        let (epoch, edit) = (job.epoch, Edit { table: job.rows.table.id, ..edit });
+        let outcome = self.shard.call(move |shard| shard.edit(epoch, edit, decided.as_deref()))?;
+        if outcome.is_err() {
+            // A file that stays is an orphan, which the next recovery removes.
+            added.iter().for_each(|path| drop(self.store().disk.discard(path)));
+        }
+        outcome
+    }
+
+    /// Each closed segment, oldest first, with each table that still has rows in it.
+    pub fn unsealed(&self) -> JobResult<Vec<(SegmentNumber, TableId)>> {
+        let mut all = self.shard.call(|shard| {
+            let segments = shard
+                .data_files()
+                .filter(|(_, data_file)| matches!(data_file.location, FileLocation::Segment(_)));
+            segments.map(|(table, data_file)| (data_file.origin, table)).collect::<Vec<_>>()
+        })?;
+        all.sort();
+        Ok(all)
+    }
+
+    /// Everything but sealing and backfilling. A damaged file does not stop the later steps.
+    pub fn tidy(&self, table: TableId, effort: Effort) -> JobResult {
+        [
+            self.expire(table),
+            self.compact(table, effort),
+            self.reclaim(table, effort),
+            self.merge(table),
+        ]
+        .into_iter()
+        .collect()
+    }
+
+    /// Seals all that the table has acknowledged so far, and tidies it thoroughly.
+    pub fn maintain_now(&self, table: TableId) -> JobResult {
+        self.shard.call(|shard| shard.close_active_segment())?;
+        self.shard.settle()?;
+        let unsealed = self.unsealed()?;
+        let mut outcome = self.expire(table);
+        // Other tables are sealed too, because a segment leaves the disk only when all have left it.
+        for (segment, owner) in unsealed {
+            let sealed = self.seal(owner, segment).map(drop);
+            outcome = outcome.and(if owner == table { sealed } else { Ok(()) });
+        }
+        outcome = outcome.and(self.tidy(table, Effort::Thorough));
+        self.shard.settle()?;
+        outcome
+    }
+}

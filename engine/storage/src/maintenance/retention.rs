@@ -1,0 +1,191 @@
+//! Moves each partition's start past what has expired, and frees the files behind it.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use arrow::array::AsArray;
+use arrow::datatypes::{Int64Type, TimestampMillisecondType};
+use stoa_format::{FileLocation, Offset, PartitionId, TableId, field};
+
+use crate::file_list::Edit;
+use crate::maintenance::error::JobResult;
+use crate::maintenance::rewrite::Unreadable;
+use crate::maintenance::slab::LastSlab;
+use crate::maintenance::target::{JobSnapshot, ShardAccess};
+use crate::maintenance::{Effort, Maintainer};
+use crate::read::files::RowRange;
+
+type Starts = BTreeMap<PartitionId, Offset>;
+
+fn raise(starts: &mut Starts, partition: PartitionId, offset: Offset) {
+    let start = starts.entry(partition).or_default();
+    *start = offset.max(*start);
+}
+
+impl<A: ShardAccess> Maintainer<A> {
+    pub(super) fn expire(&self, table: TableId) -> JobResult {
+        let job = self.job_snapshot(table)?;
+        let (table, mut starts) = (&job.rows.table, Starts::new());
+        if is_due_in_active_segment(&job) {
+            self.shard.call(|shard| shard.close_active_segment())?;
+        }
+        // What was found before a damaged file still holds.
+        let outcome =
+            self.expire_by_age(&job, &mut starts).and(self.expire_by_size(&job, &mut starts));
+        let starts = starts.into_iter().filter_map(|(partition, start)| {
+            let statistics = job.partitions.get(&partition)?;
+            let newest = if table.is_topic() { statistics.newest_event } else { start };
+            let start = start.min(newest).min(statistics.bounds.last_stable);
+            (start > statistics.bounds.start).then_some((partition, start))
+        });
+        let starts: Vec<_> = starts.collect();
+        if !starts.is_empty() {
+            self.apply_by_policy(&job, table, Edit { starts, ..Edit::default() })?;
+        }
+        outcome
+    }
+
+    fn expire_by_age(&self, job: &JobSnapshot, starts: &mut Starts) -> JobResult {
+        let (snapshot, files) = (&job.rows, &job.rows.files);
+        let Some(retention_ms) = snapshot.table.settings.retention_ms else { return Ok(()) };
+        let cutoff_ms = job.now_ms.saturating_sub(retention_ms);
+        for data_file in
+            files.list.iter().filter(|data_file| data_file.summary.broker_ms.0 < cutoff_ms)
+        {
+            let contents = match files.contents(data_file) {
+                // Damage must not keep the table from expiring. Later files move the start past it.
+                Err(error) if error.is_loss() => continue,
+                contents => contents?,
+            };
+            let mut slab = LastSlab::new(snapshot.table.project(&[field::TIME, field::OFFSET]));
+            for range in contents.row_ranges() {
+                let extent = range.extent();
+                match range {
+                    _ if extent.broker_ms.1 < cutoff_ms => {
+                        raise(starts, extent.partition, extent.end)
+                    }
+                    RowRange::Sealed(footer, sealed) if extent.broker_ms.0 < cutoff_ms => {
+                        let batch = slab.read(footer, sealed.slab)?;
+                        let times_ms =
+                            &batch.column(0).as_primitive::<TimestampMillisecondType>().values()
+                                [sealed.rows()];
+                        let row = sealed.rows().start
+                            + times_ms.partition_point(|time_ms| *time_ms < cutoff_ms);
+                        raise(
+                            starts,
+                            extent.partition,
+                            Offset(batch.column(1).as_primitive::<Int64Type>().value(row)),
+                        );
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the fewest of each partition's newest events that reach `retention.bytes`.
+    fn expire_by_size(&self, job: &JobSnapshot, starts: &mut Starts) -> JobResult {
+        let (snapshot, files) = (&job.rows, &job.rows.files);
+        let total_bytes = snapshot.summary().map_or(0, |summary| summary.event_bytes);
+        let Some(limit_bytes) =
+            snapshot.table.settings.retention_bytes.filter(|limit| total_bytes > *limit)
+        else {
+            return Ok(());
+        };
+        let mut kept_bytes = BTreeMap::<PartitionId, u64>::new();
+        for data_file in files.list.iter().rev().filter(|data_file| !files.is_closing(data_file)) {
+            for range in files.contents(data_file)?.row_ranges().rev() {
+                let (extent, transaction) = (range.extent(), range.transaction());
+                let (visibility, kept) = (
+                    snapshot.visibility(extent.partition),
+                    kept_bytes.entry(extent.partition).or_default(),
+                );
+                let uncommitted = visibility.is_aborted(transaction, extent.first)
+                    || visibility.is_open(transaction, extent.first);
+                if uncommitted || extent.end <= visibility.bounds.start {
+                    continue;
+                }
+                if *kept >= limit_bytes {
+                    raise(starts, extent.partition, extent.end);
+                } else if *kept + extent.event_bytes <= limit_bytes {
+                    *kept += extent.event_bytes;
+                } else {
+                    let mut excess_bytes = *kept + extent.event_bytes - limit_bytes;
+                    let _permit = range.permit(self.store());
+                    let _ = range.each_event(
+                        self.store(),
+                        extent.first..extent.end,
+                        |events, row| {
+                            let Some(rest) = excess_bytes.checked_sub(events.size_bytes(row))
+                            else {
+                                raise(starts, extent.partition, events.offset(row));
+                                return ControlFlow::Break(());
+                            };
+                            excess_bytes = rest;
+                            ControlFlow::Continue(())
+                        },
+                    )?;
+                    *kept = limit_bytes;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops the data files whose rows all lie before their partitions' starts, and rewrites those
+    /// in which enough do.
+    pub(super) fn reclaim(&self, table: TableId, effort: Effort) -> JobResult {
+        let job = self.job_snapshot(table)?;
+        let (snapshot, files) = (&job.rows, &job.rows.files);
+        let (mut dead, mut wasteful) = (Vec::new(), Vec::new());
+        for data_file in files.list.iter().filter(|data_file| {
+            snapshot.may_cut(&data_file.summary) && !files.is_closing(data_file)
+        }) {
+            let Ok(contents) = files.contents(data_file) else {
+                let mut partitions = job
+                    .partitions
+                    .range(data_file.summary.partitions.0..=data_file.summary.partitions.1);
+                dead.extend(
+                    partitions
+                        .all(|(_, statistics)| {
+                            statistics.bounds.start > data_file.summary.offsets.1
+                        })
+                        .then_some(*data_file),
+                );
+                continue;
+            };
+            let (mut dead_rows, mut any_live) = (0, false);
+            for extent in contents.row_ranges().map(|range| range.extent()) {
+                let start = snapshot.start(extent.partition);
+                dead_rows += (start - extent.first).clamp(0, extent.rows.into()) as u64;
+                any_live |= start < extent.end;
+            }
+            let enough =
+                if effort == Effort::Thorough { 1 } else { data_file.summary.rows.div_ceil(2) };
+            if !any_live {
+                dead.push(*data_file);
+            } else if dead_rows >= enough && matches!(data_file.location, FileLocation::Sealed(_)) {
+                wasteful.push(*data_file);
+            }
+        }
+        if !dead.is_empty() {
+            self.apply(&job, Edit { remove: dead, ..Edit::default() })?;
+        }
+        drop(job);
+        // A fresh snapshot for each file, because one that is held keeps the replaced files on disk.
+        wasteful.into_iter().try_for_each(|data_file| {
+            self.replace(&self.job_snapshot(table)?, &[data_file], Unreadable::Fail)
+        })
+    }
+}
+
+/// Whether retention or compaction should reach rows that are still in the active segment.
+fn is_due_in_active_segment(job: &JobSnapshot) -> bool {
+    let (settings, blocks) = (&job.rows.table.settings, &job.rows.active.1);
+    let age_ms = blocks.first().map_or(-1, |block| job.now_ms - block.summary.broker_ms.0);
+    let size_bytes: u64 = blocks.iter().map(|block| block.summary.event_bytes).sum();
+    settings.retention_ms.is_some_and(|limit_ms| age_ms > limit_ms)
+        || settings.retention_bytes.is_some_and(|limit_bytes| size_bytes > limit_bytes)
+        || settings.compact && age_ms > settings.max_compaction_lag_ms
+}

@@ -1,0 +1,100 @@
+//! Replaces neighbouring sealed files with one that holds the rows worth keeping.
+
+use stoa_format::{DataFile, PartitionId, SealedExtent, SealedWriter};
+use stoa_io::StorageError;
+
+use crate::file_list::Edit;
+use crate::maintenance::Maintainer;
+use crate::maintenance::budget::{Budget, MAX_HELD_SLABS};
+use crate::maintenance::error::JobResult;
+use crate::maintenance::slab::LastSlab;
+use crate::maintenance::target::{JobSnapshot, ShardAccess};
+use crate::read::files::RowRange;
+use crate::read::snapshot::Snapshot;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    Fail,
+    /// For a repair, which accepts the loss.
+    Omit,
+}
+
+impl<A: ShardAccess> Maintainer<A> {
+    /// Only rows before their partition's start are left out.
+    pub fn replace(
+        &self,
+        job: &JobSnapshot,
+        data_files: &[DataFile],
+        unreadable: Unreadable,
+    ) -> JobResult {
+        let budget = Budget::for_rewriting(&job.rows, data_files)?;
+        let permit = self.store().memory.work.acquire_blocking(budget.total_bytes);
+        let edit = self.rewrite(job, data_files, budget, unreadable, |_, _| true)?;
+        // Applying it may wait for a bucket.
+        drop(permit);
+        self.apply(job, edit)
+    }
+
+    /// The caller has a permit for `budget`. `keep` gets a row's place in its slab.
+    pub(super) fn rewrite(
+        &self,
+        job: &JobSnapshot,
+        data_files: &[DataFile],
+        budget: Budget,
+        unreadable: Unreadable,
+        keep: impl Fn(&SealedExtent, usize) -> bool,
+    ) -> JobResult<Edit> {
+        let table = &job.rows.table;
+        let mut writer =
+            self.store().sealed_writer(table, self.new_file_id(table.id)?, budget.largest_bytes);
+        copy_rows(&job.rows, data_files, &mut writer, unreadable, |_| true, keep)?;
+        let add = writer.finish(data_files[0].origin)?.into_iter().collect();
+        Ok(Edit { remove: data_files.to_vec(), add, ..Edit::default() })
+    }
+}
+
+/// Pushes the live rows of sealed `data_files`, of the partitions that are `wanted`.
+pub fn copy_rows(
+    snapshot: &Snapshot,
+    data_files: &[DataFile],
+    writer: &mut SealedWriter,
+    unreadable: Unreadable,
+    wanted: impl Fn(PartitionId) -> bool,
+    keep: impl Fn(&SealedExtent, usize) -> bool,
+) -> Result<(), StorageError> {
+    let table = &snapshot.table;
+    let contents = data_files.iter().map(|data_file| snapshot.files.contents(data_file));
+    let contents = contents.collect::<Result<Vec<_>, _>>()?;
+    let of_file = contents
+        .iter()
+        .enumerate()
+        .flat_map(|(file, contents)| contents.row_ranges().map(move |range| (file, range)));
+    let mut row_ranges: Vec<_> =
+        of_file.filter(|(_, range)| wanted(range.extent().partition)).collect();
+    row_ranges.sort_by_key(|(_, range)| range.extent().partition);
+
+    let (mut slabs, mut loaded) =
+        (vec![LastSlab::new(table.schema().clone()); data_files.len()], 0);
+    for (file, range) in row_ranges {
+        let RowRange::Sealed(footer, sealed) = range else {
+            unreachable!("only sealed files are rewritten")
+        };
+        let start = snapshot.start(sealed.extent.partition);
+        if sealed.extent.end <= start {
+            continue;
+        }
+        if !slabs[file].holds(sealed.slab) {
+            loaded += 1;
+            if loaded % MAX_HELD_SLABS == 0 {
+                writer.write_slab()?;
+            }
+        }
+        let batch = match slabs[file].read(footer, sealed.slab) {
+            Err(error) if unreadable == Unreadable::Omit && error.is_loss() => continue,
+            batch => batch?,
+        };
+        let live = sealed.rows().skip(range.rows_before(start, table)?);
+        writer.push(batch, &sealed.extent, live.filter(|row| keep(sealed, *row)))?;
+    }
+    Ok(())
+}

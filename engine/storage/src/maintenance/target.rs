@@ -1,0 +1,114 @@
+//! What a job needs of its shard.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use stoa_catalog::{Catalog, Table};
+use stoa_format::{DataFile, Epoch, FileId, Offset, PartitionId, TableId};
+
+use crate::file_list::Edit;
+use crate::maintenance::error::{JobResult, Unavailable};
+use crate::read::partition::PartitionReader;
+use crate::read::snapshot::Snapshot;
+use crate::retirement::FilePin;
+use crate::table_rows::TableRows;
+use crate::visibility::Bounds;
+
+/// A table as a job found it.
+#[derive(Debug)]
+pub struct JobSnapshot {
+    pub rows: Snapshot,
+    pub epoch: Epoch,
+    pub catalog: Arc<Catalog>,
+    pub now_ms: i64,
+    pub partitions: BTreeMap<PartitionId, PartitionStatistics>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PartitionStatistics {
+    pub bounds: Bounds,
+    pub newest_event: Offset,
+    /// No row before this is in the active segment.
+    pub active_from: Offset,
+    pub compaction: Compaction,
+    pub backfill: Range<Offset>,
+}
+
+/// The most groups of tombstones that wait with a clock of their own.
+const MAX_TOMBSTONE_CLOCKS: usize = 16;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Compaction {
+    /// No key occurs twice before this offset.
+    pub clean: Offset,
+    /// Tombstones before each offset have been the only version of their key since each time.
+    pub tombstones: Vec<(Offset, i64)>,
+}
+
+impl Compaction {
+    pub fn start_tombstone_clock(&mut self, now_ms: i64) {
+        // Restarting the newest clock only keeps its tombstones for longer.
+        self.tombstones.truncate(MAX_TOMBSTONE_CLOCKS - 1);
+        self.tombstones.push((self.clean, now_ms));
+    }
+
+    /// The offset before which tombstones have waited since `since_ms` or longer.
+    pub(crate) fn tombstones_due(&self, since_ms: i64) -> Offset {
+        let due = self.tombstones.iter().take_while(|(_, started_ms)| *started_ms <= since_ms);
+        due.last().map_or(Offset(0), |(offset, _)| *offset)
+    }
+}
+
+/// A shard, as its jobs see it. No call blocks.
+pub trait JobTarget {
+    /// `None` if the table has been dropped.
+    fn job_snapshot(&self, table: TableId) -> Option<JobSnapshot>;
+
+    /// Every live file, in order of table and age.
+    fn data_files(&self) -> Box<dyn Iterator<Item = (TableId, &DataFile)> + '_>;
+
+    fn pin(&self) -> FilePin;
+
+    fn new_file_id(&mut self, table: TableId) -> FileId;
+
+    /// `epoch` is the snapshot's: a recovery since then may have removed the edit's new files. With
+    /// `decided`, the table must still have the settings that it has there.
+    fn edit(&mut self, epoch: Epoch, edit: Edit, decided: Option<&Table>) -> JobResult;
+
+    /// The message shows in the table's status for as long as the file is live.
+    fn note_damage(&mut self, file: FileId, message: String);
+
+    /// Closes the active segment with the next commit, if it holds rows.
+    fn close_active_segment(&mut self);
+
+    /// A reader of committed events, from `from` or from the partition's start if that is later.
+    fn committed_reader(
+        &self,
+        topic: &Arc<Table>,
+        partition: PartitionId,
+        from: Offset,
+        max_bytes: usize,
+    ) -> Option<PartitionReader>;
+
+    /// Commits backfilled rows together with the cursor that covers their events, unless the topic
+    /// or its target has changed since they were expanded. Returns whether the disk is behind.
+    fn backfill(
+        &mut self,
+        tables: (&Table, &Table),
+        partition: PartitionId,
+        events: Range<Offset>,
+        blocks: Vec<TableRows>,
+    ) -> JobResult<bool>;
+}
+
+/// How maintenance reaches its shard: from another thread in a server, directly in a simulation.
+pub trait ShardAccess {
+    fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut dyn JobTarget) -> T + Send + 'static,
+    ) -> Result<T, Unavailable>;
+    /// Waits until both manifest slots cover what the shard has accepted, and unused files are gone.
+    fn settle(&self) -> Result<(), Unavailable>;
+}

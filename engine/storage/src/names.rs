@@ -1,0 +1,64 @@
+//! The names of a shard's directory, and of the files in it.
+
+use std::path::Path;
+
+use stoa_format::{SegmentNumber, ShardId};
+use stoa_io::{At, Disk, StorageError};
+
+pub(crate) const SHARD_PREFIX: &str = "shard-";
+
+const SEGMENT_SUFFIX: &str = ".segment";
+
+pub const SEALED_SUFFIX: &str = ".parquet";
+
+/// In a shard's directory, holds bytes that recovery or repair took out of use.
+pub(crate) const SET_ASIDE: &str = "set-aside";
+
+pub fn shard_directory_name(layout: u32, shard: ShardId) -> String {
+    match layout {
+        0 => format!("{SHARD_PREFIX}{:03}", shard.0),
+        _ => format!("{SHARD_PREFIX}{:03}.{layout}", shard.0),
+    }
+}
+
+fn is_directory_name(name: &str) -> bool {
+    let numbers =
+        name.strip_prefix(SHARD_PREFIX).map(|rest| rest.split_once('.').unwrap_or((rest, "0")));
+    let parsed =
+        numbers.and_then(|(shard, layout)| Some((layout.parse().ok()?, shard.parse().ok()?)));
+    parsed.is_some_and(|(layout, shard)| name == shard_directory_name(layout, ShardId(shard)))
+}
+
+/// Removes the segments and sealed files of each shard's directory whose name `is_obsolete`,
+/// and the directory too, unless it holds something else.
+pub fn remove_shard_directories(
+    disk: &dyn Disk,
+    data_directory: &Path,
+    is_obsolete: impl Fn(&str) -> bool,
+) -> Result<(), StorageError> {
+    let names = disk.list(data_directory).at(data_directory)?;
+    for name in names.iter().filter(|name| is_directory_name(name) && is_obsolete(name)) {
+        let directory = data_directory.join(name);
+        let mut files = disk.list(&directory).at(&directory)?;
+        for file in files.extract_if(.., |file| holds_rows(file)) {
+            disk.remove(&directory.join(file)).at(&directory)?;
+        }
+        disk.flush_directory(&directory).at(&directory)?;
+        if files.is_empty() {
+            disk.remove_directory(&directory).at(&directory)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn holds_rows(file_name: &str) -> bool {
+    file_name.ends_with(SEALED_SUFFIX) || segment_number(file_name).is_some()
+}
+
+pub(crate) fn segment_name(number: SegmentNumber) -> String {
+    format!("{:012}{SEGMENT_SUFFIX}", number.0)
+}
+
+pub fn segment_number(file_name: &str) -> Option<SegmentNumber> {
+    file_name.strip_suffix(SEGMENT_SUFFIX)?.parse().ok().map(SegmentNumber)
+}

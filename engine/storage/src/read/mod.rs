@@ -1,0 +1,13 @@
+//! Reading rows, on any thread: one partition in order for consumers, or a whole table for queries.
+//!
+//! A reader works on what its shard handed it at one moment, and pins the files of that moment.
+
+pub(crate) mod fetch;
+pub(crate) mod files;
+pub(crate) mod finder;
+pub(crate) mod partition;
+pub(crate) mod portable;
+pub(crate) mod published;
+pub(crate) mod scan;
+pub(crate) mod snapshot;
+pub(crate) mod zones;

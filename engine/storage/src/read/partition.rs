@@ -1,0 +1,284 @@
+//! Walks one partition of a topic in order of offset, wherever its rows are.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use stoa_catalog::Table;
+use stoa_format::{
+    DataFile, Epoch, Events, Extent, NO_TIMESTAMP, Offset, PartitionId, RowsBlock, RunEntry,
+    SegmentNumber, TableId,
+};
+use stoa_io::StorageError;
+
+use crate::read::files::{RowRange, Step, TableFiles};
+use crate::visibility::{Bounds, Visibility};
+use crate::writer::Writer;
+
+#[derive(Debug)]
+pub struct PartitionReader {
+    pub(crate) table: Arc<Table>,
+    pub(crate) partition: PartitionId,
+    pub(crate) from: Offset,
+    pub(crate) until: Offset,
+    pub(crate) visibility: Visibility,
+    pub(crate) files: TableFiles,
+    /// The runs in the active segment.
+    pub recent: Vec<RecentRun>,
+    /// Whether no data file can hold `from` or a later offset.
+    pub(crate) all_recent: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RecentRun {
+    pub segment: SegmentNumber,
+    pub entry: RunEntry,
+    #[serde(skip)]
+    pub(crate) block: Option<Arc<RowsBlock>>,
+}
+
+/// An event that a search by time found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub offset: Offset,
+    pub timestamp_ms: i64,
+    pub epoch: Epoch,
+}
+
+impl PartitionReader {
+    /// A reader of `offsets`, in `files` and in the active segment of `writer`. It is sure to reach
+    /// `max_bytes` of events, or else their end.
+    pub fn new(
+        topic: &Arc<Table>,
+        partition: PartitionId,
+        offsets: std::ops::Range<Offset>,
+        visibility: Visibility,
+        files: TableFiles,
+        writer: &Writer,
+        max_bytes: usize,
+    ) -> PartitionReader {
+        let from = offsets.start;
+        let mut until = offsets.end.max(from);
+
+        let segment = writer.appender.segment().number;
+        let unsealed = writer.appender.index().tables.get(&topic.id);
+        let runs = unsealed.map_or(&[][..], |index| index.runs_from(partition, from));
+        // Data files end where the active segment's runs begin. Before the first of these runs there
+        // may be more, or only markers.
+        let all_recent = runs.first().is_some_and(|run| run.first <= from)
+            || unsealed
+                .is_some_and(|index| index.runs_from(partition, Offset(0)).len() > runs.len());
+        let mut recent = Vec::new();
+        let mut size_bytes = 0;
+        for entry in runs.iter().take_while(|run| run.first < offsets.end) {
+            if size_bytes > max_bytes {
+                until = entry.first;
+                break;
+            }
+            // Aborted rows count for nothing, or a reader could come back empty-handed.
+            if !visibility.is_aborted(entry.transaction, entry.first) {
+                size_bytes += entry.event_bytes as usize + 8 * entry.rows as usize;
+            }
+            recent.push(RecentRun {
+                segment,
+                entry: *entry,
+                block: writer.tail.get(segment, entry.location),
+            });
+        }
+        PartitionReader {
+            table: topic.clone(),
+            partition,
+            from,
+            until,
+            visibility,
+            files,
+            recent,
+            all_recent,
+        }
+    }
+
+    pub fn topic(&self) -> TableId {
+        self.table.id
+    }
+
+    pub fn bounds(&self) -> Bounds {
+        self.visibility.bounds
+    }
+
+    pub fn partition(&self) -> PartitionId {
+        self.partition
+    }
+
+    /// Where the reader begins.
+    pub fn start(&self) -> Offset {
+        self.from
+    }
+
+    /// Where the reader stops.
+    pub fn end(&self) -> Offset {
+        self.until
+    }
+
+    /// The epoch that wrote the first offset to be read, if any wrote here.
+    pub fn first_epoch(&self) -> Option<Epoch> {
+        (!self.visibility.epochs.is_empty()).then(|| self.visibility.epoch_at(self.from).0)
+    }
+
+    /// Visits the row ranges that hold readable rows. Returns whether it reached the end.
+    pub(crate) fn walk(
+        &self,
+        mut visit: impl FnMut(RowRange<'_>) -> Step,
+    ) -> Result<bool, StorageError> {
+        let mut cursor = self.from;
+        // A file that cannot be opened fails the walk only if it may hold the next offset.
+        let mut unreadable = None;
+        let mut step = |range: RowRange<'_>, unreadable: &mut Option<StorageError>| {
+            let Extent { first, end, .. } = range.extent();
+            if let Some(error) = unreadable.take().filter(|_| first > cursor) {
+                return Err(error);
+            }
+            cursor = end;
+            if first >= self.until {
+                return Ok(Some(true));
+            }
+            let skip = self.visibility.is_aborted(range.transaction(), first);
+            Ok((!skip && visit(range)?.is_break()).then_some(false))
+        };
+        for data_file in self.data_files() {
+            match self.files.contents(data_file) {
+                Ok(contents) => {
+                    for range in contents.row_ranges_from(self.partition, self.from) {
+                        if let Some(reached_end) = step(range, &mut unreadable)? {
+                            return Ok(reached_end);
+                        }
+                    }
+                }
+                Err(error) => drop(unreadable.get_or_insert(error)),
+            }
+        }
+        for RecentRun { segment, entry, block } in &self.recent {
+            let range = RowRange::Run {
+                segment: *segment,
+                partition: self.partition,
+                entry,
+                block: block.as_ref(),
+            };
+            if let Some(reached_end) = step(range, &mut unreadable)? {
+                return Ok(reached_end);
+            }
+        }
+        unreadable.filter(|_| cursor < self.until).map_or(Ok(true), Err)
+    }
+
+    /// The data files that may hold `from` or later offsets. A binary search opens only a few files.
+    fn data_files(&self) -> Vec<&DataFile> {
+        if self.all_recent || self.from >= self.until {
+            return Vec::new();
+        }
+        let possible = |data_file: &&DataFile| {
+            let (lowest, highest) = data_file.summary.partitions;
+            (lowest..=highest).contains(&self.partition) && data_file.summary.offsets.1 >= self.from
+        };
+        let mut data_files: Vec<_> = self.files.list.iter().filter(possible).collect();
+        // `None` for a data file that says nothing about this partition.
+        let ends_before = |data_file: &DataFile| {
+            let contents = self.files.contents(data_file).ok()?;
+            contents.row_ranges_from(self.partition, Offset(0)).next()?;
+            Some(contents.row_ranges_from(self.partition, self.from).next().is_none())
+        };
+        let (mut low, mut high) = (0, data_files.len());
+        while low + 1 < high {
+            let middle = (low + high) / 2;
+            match (middle..high).find_map(|at| Some((at, ends_before(data_files[at])?))) {
+                Some((at, true)) => low = at + 1,
+                _ => high = middle,
+            }
+        }
+        data_files.split_off(low)
+    }
+
+    /// Hands each readable event of the row ranges that are `wanted` to `visit`.
+    pub(crate) fn each_event(
+        &self,
+        mut wanted: impl FnMut(&Extent) -> bool,
+        mut visit: impl FnMut(&Events<'_>, usize) -> ControlFlow<()>,
+    ) -> Result<bool, StorageError> {
+        self.walk(|range| {
+            if !wanted(&range.extent()) {
+                return Ok(ControlFlow::Continue(()));
+            }
+            let _permit = range.permit(&self.files.store);
+            range.each_event(&self.files.store, self.from..self.until, &mut visit)
+        })
+    }
+
+    /// Hands each readable event to `visit`, until that breaks.
+    pub fn read(
+        &self,
+        visit: impl FnMut(&Events<'_>, usize) -> ControlFlow<()>,
+    ) -> Result<(), StorageError> {
+        self.each_event(|_| true, visit).map(drop)
+    }
+
+    fn latest_ms(&self, extent: &Extent) -> i64 {
+        if self.table.settings.log_append_time {
+            extent.broker_ms.1
+        } else {
+            extent.max_producer_ms
+        }
+    }
+
+    /// The timestamp that consumers get.
+    #[inline(always)]
+    pub(super) fn timestamp_ms(&self, events: &Events<'_>, row: usize) -> i64 {
+        if self.table.settings.log_append_time {
+            events.broker_ms(row)
+        } else {
+            events.producer_ms(row)
+        }
+    }
+
+    fn position(&self, events: &Events<'_>, row: usize) -> Position {
+        let offset = events.offset(row);
+        Position {
+            offset,
+            timestamp_ms: self.timestamp_ms(events, row),
+            epoch: self.visibility.epoch_at(offset).0,
+        }
+    }
+
+    /// The first event whose timestamp is `time_ms` or later.
+    pub fn find_time(&self, time_ms: i64) -> Result<Option<Position>, StorageError> {
+        let mut found = None;
+        self.each_event(
+            |extent| self.latest_ms(extent) >= time_ms,
+            |events, row| {
+                found =
+                    (self.timestamp_ms(events, row) >= time_ms).then(|| self.position(events, row));
+                if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            },
+        )?;
+        Ok(found)
+    }
+
+    /// The first event with the largest timestamp.
+    pub fn find_latest(&self) -> Result<Option<Position>, StorageError> {
+        let (mut of_whole_ms, mut of_cut_ms) = (NO_TIMESTAMP, NO_TIMESTAMP);
+        self.each_event(
+            |extent| {
+                let is_cut = extent.first < self.from || extent.end > self.until;
+                of_whole_ms =
+                    of_whole_ms.max(if is_cut { NO_TIMESTAMP } else { self.latest_ms(extent) });
+                is_cut
+            },
+            |events, row| {
+                of_cut_ms = of_cut_ms.max(self.timestamp_ms(events, row));
+                ControlFlow::Continue(())
+            },
+        )?;
+        match of_whole_ms.max(of_cut_ms) {
+            NO_TIMESTAMP => Ok(None),
+            latest_ms => self.find_time(latest_ms),
+        }
+    }
+}

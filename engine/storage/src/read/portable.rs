@@ -1,0 +1,109 @@
+//! Snapshots and readers without their table and their store, so that they can go to another node.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use stoa_catalog::Table;
+use stoa_format::{BlockEntry, Offset, PartitionId, SegmentIndex, SegmentNumber};
+
+use crate::file_list::FileList;
+use crate::read::files::TableFiles;
+use crate::read::partition::{PartitionReader, RecentRun};
+use crate::read::snapshot::Snapshot;
+use crate::retirement::FilePin;
+use crate::store::Store;
+use crate::visibility::Visibility;
+use crate::writer::Progress;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct PortableFiles {
+    list: FileList,
+    closing: Option<(SegmentNumber, Arc<SegmentIndex>)>,
+    /// It holds only on the shard's own node.
+    #[serde(skip)]
+    pin: FilePin,
+}
+
+impl PortableFiles {
+    fn of(TableFiles { list, closing, _pin: pin, .. }: TableFiles) -> PortableFiles {
+        PortableFiles { list, closing, pin }
+    }
+
+    fn attach(self, table: &Table, store: &Arc<Store>) -> TableFiles {
+        let PortableFiles { list, closing, pin } = self;
+        TableFiles { store: store.clone(), table: table.id, list, closing, _pin: pin }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PortableSnapshot {
+    files: PortableFiles,
+    active: (SegmentNumber, Vec<BlockEntry>),
+    durable: Progress,
+    hiding: BTreeMap<PartitionId, Visibility>,
+}
+
+impl PortableSnapshot {
+    pub fn of(Snapshot { files, active, durable, hiding, .. }: Snapshot) -> PortableSnapshot {
+        PortableSnapshot { files: PortableFiles::of(files), active, durable, hiding }
+    }
+
+    pub fn attach(self, table: &Arc<Table>, store: &Arc<Store>) -> Snapshot {
+        let PortableSnapshot { files, active, durable, hiding } = self;
+        Snapshot {
+            table: table.clone(),
+            files: files.attach(table, store),
+            active,
+            durable,
+            hiding,
+        }
+    }
+}
+
+/// Readers of one table, made by one shard at one moment.
+#[derive(Default, Serialize, Deserialize)]
+pub struct PortableReaders {
+    files: PortableFiles,
+    partitions: Vec<PortableReader>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct PortableReader {
+    partition: PartitionId,
+    from: Offset,
+    until: Offset,
+    visibility: Visibility,
+    recent: Vec<RecentRun>,
+    all_recent: bool,
+}
+
+impl PortableReaders {
+    pub fn push(&mut self, reader: PartitionReader) {
+        let PartitionReader {
+            partition, from, until, visibility, files, recent, all_recent, ..
+        } = reader;
+        self.files = PortableFiles::of(files);
+        self.partitions.push(PortableReader {
+            partition,
+            from,
+            until,
+            visibility,
+            recent,
+            all_recent,
+        });
+    }
+
+    pub fn attach(
+        self,
+        table: &Arc<Table>,
+        store: &Arc<Store>,
+    ) -> impl Iterator<Item = PartitionReader> {
+        let files = self.files.attach(table, store);
+        self.partitions.into_iter().map(move |reader| {
+            let PortableReader { partition, from, until, visibility, recent, all_recent } = reader;
+            let (table, files) = (table.clone(), files.clone());
+            PartitionReader { table, partition, from, until, visibility, files, recent, all_recent }
+        })
+    }
+}
