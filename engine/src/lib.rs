@@ -1,6 +1,6 @@
 //! Stoa's engine: tables, commits, maintenance, groups and transactions.
 //!
-//! It knows no request and no query. [`host::Running`] runs it, and [`offline::DataDirectory`] reads
+//! It knows no wire protocol and no SQL. [`host::Running`] runs it, and [`offline::DataDirectory`] reads
 //! its files with no server.
 //!
 //! This crate only gathers what the crates beside it define, and `DESIGN.md` says how those fit
@@ -24,7 +24,7 @@ pub mod batch {
     };
 }
 
-/// The seam to an object store.
+/// The interface to an object store.
 pub mod bucket {
     pub use stoa_io::{Bucket, Condition, Listed, TRANSFER_BYTES, Usage, Version};
 }
@@ -39,7 +39,7 @@ pub mod catalog {
     pub use stoa_format::{Column, ColumnType, Declared, Precision, field, topic};
 }
 
-/// The seam to time and randomness.
+/// The interface to time and randomness.
 pub mod clock {
     pub use stoa_io::Clock;
 }
@@ -49,7 +49,7 @@ pub mod cluster {
     pub use stoa_remote::{Address, upload};
 }
 
-/// The seam to a file system.
+/// The interface to a file system.
 pub mod disk {
     pub use stoa_io::{Access, DirectoryLock, Disk, File, OsDisk, Space};
     #[cfg(feature = "simulation")]
@@ -81,7 +81,7 @@ pub mod groups {
     };
 }
 
-/// The running engine.
+/// The running engine, from the crate `stoa-runtime`.
 pub mod host {
     pub use stoa_runtime::{
         ClusterConfig, ClusterStatus, Config, DiskRoom, Engine, IoMode, LocalShard, Peers, Running,
@@ -89,6 +89,7 @@ pub mod host {
     };
     pub use stoa_storage::MaintenanceError;
 
+    #[doc(hidden)]
     pub use crate::compat::Whereabouts;
 }
 
@@ -117,6 +118,7 @@ pub mod offline {
         SlotContents, TablePart, repair, reshard,
     };
 
+    #[doc(hidden)]
     pub use crate::compat::{FileFacts, ManifestFacts, ShardFacts};
 }
 

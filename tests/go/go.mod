@@ -1,4 +1,4 @@
-module stoa/clients
+module stoa/tests
 
 go 1.26.8
 

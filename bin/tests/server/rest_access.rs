@@ -55,14 +55,14 @@ fn no_route_serves_a_stranger_or_a_user_without_rights() {
     assert!(routes.len() > 30);
     for (route, body) in routes {
         let body = if body.is_null() { String::new() } else { body.to_string() };
-        let ask = |login: &str| server.http(&route, &[("authorization", login)], &body);
+        let request = |login: &str| server.http(&route, &[("authorization", login)], &body);
         assert_eq!(server.http(&route, &[], &body).0, 401, "{route}");
         assert_eq!(
-            (ask(&basic("nobody")).0, ask("Bearer cm9vdA.9999999999999.AAAA").0),
+            (request(&basic("nobody")).0, request("Bearer cm9vdA.9999999999999.AAAA").0),
             (401, 401),
             "{route}"
         );
-        let (status, answer) = ask(&basic("ana"));
+        let (status, answer) = request(&basic("ana"));
         match &*route {
             "GET /api/v1/topics" | "GET /api/v1/groups" => assert_eq!(answer, "[]"),
             "GET /api/v1/users" | "POST /api/v1/login" => {
@@ -230,20 +230,23 @@ fn a_token_buys_no_lasting_access() {
         ("root", "POST /api/v1/acls", rule(false)),
         ("root", "POST /api/v1/acls/remove", rule(true)),
     ] {
-        let ask =
+        let request =
             |login: String| server.http(route, &[("authorization", &login)], &body.to_string());
-        let (status, answer) = ask(token(&server, user));
+        let (status, answer) = request(token(&server, user));
         assert!(status == 403 && answer.contains("send the password"), "{route}: {answer}");
-        assert!(ask(basic(user)).0 < 300, "{route}");
+        assert!(request(basic(user)).0 < 300, "{route}");
     }
     let root = token(&server, "root");
-    let ask =
+    let request =
         |route, body: Value| server.http(route, &[("authorization", &root)], &body.to_string());
     assert_eq!(
-        [ask("POST /api/v1/acls", rule(true)).0, ask("POST /api/v1/acls/remove", rule(false)).0],
+        [
+            request("POST /api/v1/acls", rule(true)).0,
+            request("POST /api/v1/acls/remove", rule(false)).0
+        ],
         [200; 2]
     );
-    assert!(ask("POST /api/v1/login", json!({})).1.contains(r#""token":null"#));
+    assert!(request("POST /api/v1/login", json!({})).1.contains(r#""token":null"#));
 }
 
 #[test]

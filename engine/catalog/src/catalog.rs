@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use stoa_format::{CatalogVersion, Offset, ShardId, TableId, TablePartition, ViewId};
 use stoa_io::{Clock, MINUTE_MS, StorageError};
 
 use crate::error::CatalogError;
+use crate::index::{CatalogIndex, table_changes};
 use crate::names::DEFAULT_VIEW;
 use crate::settings::SettingChange;
 use crate::table::Table;
@@ -31,7 +31,10 @@ pub struct Catalog {
     /// view. An entry stays until every shard has committed the drop.
     pub dropped: Vec<TableId>,
     #[serde(skip)]
-    pub(crate) by_id: OnceLock<Arc<HashMap<TableId, Arc<Table>>>>,
+    pub(crate) index: OnceLock<Arc<CatalogIndex>>,
+    /// That of an earlier version, from which the index is derived.
+    #[serde(skip)]
+    earlier_index: Option<Arc<CatalogIndex>>,
 }
 
 impl Catalog {
@@ -44,7 +47,8 @@ impl Catalog {
             last_view: view.id,
             views: [(view.id, Arc::new(view))].into(),
             dropped: Vec::new(),
-            by_id: OnceLock::new(),
+            index: OnceLock::new(),
+            earlier_index: None,
         }
     }
 
@@ -61,11 +65,7 @@ impl Catalog {
 
     /// The next version, to be changed and stored.
     pub fn successor(&self) -> Catalog {
-        Catalog {
-            version: CatalogVersion(self.version.0 + 1),
-            by_id: OnceLock::new(),
-            ..self.clone()
-        }
+        Catalog { version: CatalogVersion(self.version.0 + 1), ..self.clone() }
     }
 
     pub fn shard_ids(&self) -> impl Iterator<Item = ShardId> + use<> {
@@ -86,7 +86,7 @@ impl Catalog {
     }
 
     pub(crate) fn view_mut(&mut self, id: ViewId) -> Result<&mut View, CatalogError> {
-        self.by_id = OnceLock::new();
+        self.forget_index();
         let view = self.views.get_mut(&id).map(Arc::make_mut);
         view.ok_or_else(|| CatalogError::UnknownView(id.to_string()))
     }
@@ -96,8 +96,26 @@ impl Catalog {
     }
 
     pub fn table(&self, id: TableId) -> Option<&Arc<Table>> {
-        let index = || Arc::new(self.tables().map(|table| (table.id, table.clone())).collect());
-        self.by_id.get_or_init(index).get(&id)
+        self.index().by_id.get(&id)
+    }
+
+    pub(crate) fn index(&self) -> &CatalogIndex {
+        self.index.get_or_init(|| {
+            Arc::new(
+                self.earlier_index.as_deref().cloned().unwrap_or_default().updated_to(&self.views),
+            )
+        })
+    }
+
+    /// For whoever is about to change a view.
+    pub(crate) fn forget_index(&mut self) {
+        self.earlier_index = self.index.take().or(self.earlier_index.take());
+    }
+
+    /// The tables that an `earlier` catalog lacks, or has otherwise.
+    pub fn tables_changed_since(&self, earlier: &Catalog) -> Vec<&Arc<Table>> {
+        let changes = table_changes(&earlier.views, &self.views).into_iter();
+        changes.filter_map(|(_, after)| self.table(after?.id)).collect()
     }
 
     /// Whether a table of an earlier catalog is in this one with the same settings and columns.

@@ -1,13 +1,13 @@
 //! A table's definition. A topic is a table whose columns are fixed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use stoa_format::{
     BROKER_TIME, Column, ColumnType, Declared, FieldId, PartitionId, ShardId, TableId,
-    TablePartition, ViewId, field, position_in, topic_schema,
+    TablePartition, ViewId, field, position_in, topic_schema, with_nested_ids,
 };
 
 use crate::columns::check_columns;
@@ -41,6 +41,9 @@ pub struct Table {
     /// Empty for a topic.
     columns: Vec<Column>,
     next_field: FieldId,
+    /// For each nested column, the ID of the first field inside it. Format 1 gave those none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    nested: BTreeMap<FieldId, FieldId>,
     #[serde(skip)]
     schema: OnceLock<SchemaRef>,
 }
@@ -66,6 +69,7 @@ impl Table {
             placement,
             columns,
             next_field,
+            nested: BTreeMap::new(),
             schema,
         }
     }
@@ -113,6 +117,29 @@ impl Table {
         })
     }
 
+    /// [`Table::schema`] with an ID on every nested field too, as sealed files have it.
+    pub fn numbered_schema(&self) -> Schema {
+        let (nested, _) = self.nested_ids();
+        let fields = self.schema().fields().iter().map(|field| {
+            let first = FieldId::of(field).and_then(|id| nested.get(&id));
+            with_nested_ids(field, &mut first.copied().unwrap_or(field::FIRST_IN_HEADERS))
+        });
+        Schema::new(fields.collect::<Vec<_>>())
+    }
+
+    /// Those that are stored, with new ones for the columns that have none, and the next free ID.
+    fn nested_ids(&self) -> (BTreeMap<FieldId, FieldId>, FieldId) {
+        let (mut nested, mut next) = (self.nested.clone(), self.next_field);
+        for column in self.columns.iter().filter(|column| column.kind.data_type().is_nested()) {
+            nested.entry(column.id).or_insert_with(|| {
+                let first = next;
+                with_nested_ids(&column.field(true), &mut next);
+                first
+            });
+        }
+        (nested, next)
+    }
+
     pub fn visible_columns(&self) -> usize {
         if self.is_topic() { topic_schema().fields().len() } else { self.columns.len() }
     }
@@ -137,17 +164,22 @@ impl Table {
         let present =
             self.columns.iter().map(|column| Declared::new(&column.name, column.kind.clone()));
         check_columns(&present.chain(added.iter().cloned()).collect::<Vec<_>>())?;
+        // Files may already have the IDs that a table of format 1 gets here.
+        (self.nested, self.next_field) = self.nested_ids();
         let columns = added.iter().cloned().zip(self.next_field.0..);
         self.columns.splice(
             at..at,
             columns.map(|(Declared { name, kind }, id)| Column { id: FieldId(id), name, kind }),
         );
         self.next_field.0 += added.len() as u32;
+        (self.nested, self.next_field) = self.nested_ids();
         self.schema = OnceLock::new();
         Ok(())
     }
 
     pub(crate) fn remove_column(&mut self, id: FieldId) {
+        (self.nested, self.next_field) = self.nested_ids();
+        self.nested.remove(&id);
         self.columns.retain(|column| column.id != id);
         self.schema = OnceLock::new();
     }

@@ -1,6 +1,5 @@
 //! A view: one tenant, with its own tables, settings and users.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +9,7 @@ use stoa_io::Clock;
 use crate::acl::Acls;
 use crate::error::CatalogError;
 use crate::names::{DEFAULT_SCHEMA, TOPICS_SCHEMA, TableName};
+use crate::persistent::{Named, Same};
 use crate::settings::ViewSettings;
 use crate::table::Table;
 use crate::user::{User, user_with_token};
@@ -24,8 +24,8 @@ pub struct View {
     /// Empty for the default view, whose addresses are given at each start.
     pub endpoints: Vec<Endpoint>,
     pub acls: Arc<Acls>,
-    pub(crate) users: BTreeMap<String, Arc<User>>,
-    pub(crate) schemas: BTreeMap<String, BTreeMap<String, Arc<Table>>>,
+    pub(crate) users: Named<Same<User>>,
+    pub(crate) schemas: Named<Named<Same<Table>>>,
 }
 
 /// Where a view's Kafka clients connect, as its creator wrote it.
@@ -44,16 +44,17 @@ impl View {
             settings: ViewSettings::default(),
             endpoints: Vec::new(),
             acls: Arc::default(),
-            users: BTreeMap::new(),
+            users: Named::new(),
             schemas: [TOPICS_SCHEMA, DEFAULT_SCHEMA]
-                .map(|name| (name.to_owned(), BTreeMap::new()))
-                .into(),
+                .map(|name| (name.to_owned(), Named::new()))
+                .into_iter()
+                .collect(),
         }
     }
 
     /// What requests that are under way see of the view once it is deleted.
     pub fn emptied(&self) -> View {
-        View { users: BTreeMap::new(), acls: Arc::default(), ..self.only(|_| false, |_| false) }
+        View { users: Named::new(), acls: Arc::default(), ..self.only(|_| false, |_| false) }
     }
 
     /// A schema stays if it is wanted, or if one of its tables is.
@@ -62,16 +63,20 @@ impl View {
         table: impl Fn(&Table) -> bool,
         schema: impl Fn(&str) -> bool,
     ) -> View {
-        let mut view = self.clone();
-        view.schemas.retain(|name, tables| {
-            tables.retain(|_, kept| table(kept));
-            !tables.is_empty() || [TOPICS_SCHEMA, DEFAULT_SCHEMA].contains(&&**name) || schema(name)
+        let schemas = self.schemas.iter().filter_map(|(name, tables)| {
+            let kept = tables.iter().filter(|(_, kept)| table(kept));
+            let kept: Named<Same<Table>> =
+                kept.map(|(name, table)| (name.clone(), table.clone())).collect();
+            let stays = !kept.is_empty()
+                || [TOPICS_SCHEMA, DEFAULT_SCHEMA].contains(&&**name)
+                || schema(name);
+            stays.then(|| (name.clone(), kept))
         });
-        view
+        View { schemas: schemas.collect(), ..self.clone() }
     }
 
     pub fn users(&self) -> impl Iterator<Item = &Arc<User>> {
-        self.users.values()
+        self.users.values().map(|user| &user.0)
     }
 
     pub fn has_admin(&self) -> bool {
@@ -81,6 +86,7 @@ impl View {
     pub fn user(&self, name: &str) -> Result<&Arc<User>, CatalogError> {
         self.users
             .get(name)
+            .map(|user| &user.0)
             .ok_or_else(|| CatalogError::UnknownUser(name.chars().take(200).collect()))
     }
 
@@ -94,11 +100,11 @@ impl View {
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
-        self.schemas.values().flat_map(BTreeMap::values)
+        self.schemas.values().flat_map(Named::values).map(|table| &table.0)
     }
 
     pub fn tables_in(&self, schema: &str) -> impl Iterator<Item = &Arc<Table>> + use<'_> {
-        self.schemas.get(schema).into_iter().flat_map(BTreeMap::values)
+        self.schemas.get(schema).into_iter().flat_map(Named::values).map(|table| &table.0)
     }
 
     pub fn topics(&self) -> impl Iterator<Item = &Arc<Table>> {
@@ -107,18 +113,20 @@ impl View {
 
     pub fn table(&self, name: &TableName) -> Result<&Arc<Table>, CatalogError> {
         let table = self.schemas.get(&name.schema).and_then(|tables| tables.get(&name.table));
-        table.ok_or_else(|| CatalogError::unknown(name))
+        table.map(|table| &table.0).ok_or_else(|| CatalogError::unknown(name))
     }
 
     pub fn topic(&self, name: &str) -> Result<&Arc<Table>, CatalogError> {
         let topic = self.schemas.get(TOPICS_SCHEMA).and_then(|topics| topics.get(name));
-        topic.ok_or_else(|| CatalogError::UnknownTopic(name.chars().take(250).collect()))
+        topic
+            .map(|topic| &topic.0)
+            .ok_or_else(|| CatalogError::UnknownTopic(name.chars().take(250).collect()))
     }
 
     pub(crate) fn table_mut(&mut self, name: &TableName) -> Result<&mut Table, CatalogError> {
         let table =
             self.schemas.get_mut(&name.schema).and_then(|tables| tables.get_mut(&name.table));
-        table.map(Arc::make_mut).ok_or_else(|| CatalogError::unknown(name))
+        table.map(|table| Arc::make_mut(&mut table.0)).ok_or_else(|| CatalogError::unknown(name))
     }
 
     pub fn user_with_token(&self, token: &str, now_ms: i64) -> Option<&Arc<User>> {

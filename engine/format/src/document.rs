@@ -19,6 +19,11 @@ pub trait Document: Serialize + DeserializeOwned {
 
     /// `path` is for the error.
     fn decode(bytes: &[u8], path: &Path) -> Result<Self, StorageError> {
+        Self::decode_with_format(bytes, path).map(|(document, _)| document)
+    }
+
+    /// The same, with the version of the format that it was written in.
+    fn decode_with_format(bytes: &[u8], path: &Path) -> Result<(Self, u32), StorageError> {
         let Some(mut rest) = bytes.strip_prefix(Self::MAGIC).filter(|rest| rest.len() >= 8) else {
             return Err(StorageError::damaged(path, "it does not begin as Stoa wrote it"));
         };
@@ -27,12 +32,19 @@ pub trait Document: Serialize + DeserializeOwned {
             return Err(StorageError::damaged(path, "its checksum is wrong"));
         }
         StorageError::check_version(path, version)?;
-        serde_json::from_slice(rest).map_err(|error| StorageError::damaged(path, error))
+        Ok((
+            serde_json::from_slice(rest).map_err(|error| StorageError::damaged(path, error))?,
+            version,
+        ))
     }
 
     fn load(disk: &dyn Disk, path: &Path) -> Result<Self, StorageError> {
+        Self::load_with_format(disk, path).map(|(document, _)| document)
+    }
+
+    fn load_with_format(disk: &dyn Disk, path: &Path) -> Result<(Self, u32), StorageError> {
         let file = disk.open(path, Access::Cached).at(path)?;
-        Self::decode(&file.read(0, file.length().at(path)? as usize).at(path)?, path)
+        Self::decode_with_format(&file.read(0, file.length().at(path)? as usize).at(path)?, path)
     }
 
     /// Replaces the files in turn, each by renaming, so a crash leaves it old or new.

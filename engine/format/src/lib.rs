@@ -1,4 +1,4 @@
-//! What Stoa stores, as bytes in and bytes out. It decides nothing about when they are written.
+//! What Stoa stores, and how each file is written and read. It decides nothing about when they are written.
 //!
 //! | To | Use |
 //! | --- | --- |
@@ -11,8 +11,11 @@ mod batch;
 mod column;
 mod data_file;
 mod document;
+mod encoding;
 mod events;
+mod format1;
 mod ids;
+mod page_file;
 mod schema;
 mod sealed;
 mod segment;
@@ -25,17 +28,23 @@ pub use batch::error::BatchError;
 pub use batch::header::{Batch, HEADER_BYTES, Sequence, Stamp, claims_of, codec_of, restamp};
 pub use batch::record::{Headers, Record, Records};
 pub use column::{Column, ColumnType, Declared, Precision, write_identifier};
-pub use data_file::{ClosedSegment, DataFile, FileId, FileLocation, IndexLocation, SealedFile};
+pub use data_file::{
+    ClosedSegment, DataFile, DeletionVector, FileId, FileLocation, FileRole, IndexLocation,
+    SealedFile,
+};
 pub use document::{Document, Documents, replace_file, write_draft};
+pub use encoding::{decode, encode};
 pub use events::Events;
 pub use ids::{
     CatalogVersion, Epoch, FieldId, Nonce, Offset, PartitionId, Producer, ProducerId,
     SegmentNumber, ShardId, TableId, TablePartition, ViewId, ViewName,
 };
-pub use schema::{BROKER_TIME, field, position_in, topic, topic_schema};
+pub use page_file::{PageIndex, Reached, read_page, read_page_index, verify_page, write_page};
+pub use schema::{BROKER_TIME, field, position_in, topic, topic_schema, with_nested_ids};
 pub use sealed::contained::panic_is_contained;
 pub use sealed::download::Download;
 pub use sealed::footer::{Footer, Rows};
+pub use sealed::unflushed::Unflushed;
 pub use sealed::writer::{SealedWriter, runs_in_slab, writer_bytes};
 pub use sealed::{RANGE_BYTES, SealedDirectory, SealedExtent};
 pub use segment::SegmentId;
@@ -44,7 +53,7 @@ pub use segment::batches::{Pieces, max_records_bytes};
 pub use segment::block::{BLOCK_HEADER_BYTES, Block, BlockKind, BlockLocation, Blocks, Found};
 pub use segment::columns::Span;
 pub use segment::draft::{Draft, stored_bytes};
-pub use segment::index::{BlockEntry, RunEntry, SegmentIndex, TableIndex};
+pub use segment::index::{BlockEntry, IndexDirectory, RunEntry, SegmentIndex, TableIndex};
 pub use segment::manifest::{HEAD_BYTES, Manifest, Slot};
-pub use segment::rows::{MADE_ROW_BYTES, RowsBlock, Run};
+pub use segment::rows::{MADE_ROW_BYTES, RowsBlock, Run, RunParts};
 pub use summary::{Extent, Summary};

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use crate::column::{Column, ColumnType, Declared, Precision};
 use crate::ids::FieldId;
@@ -19,6 +20,8 @@ pub mod field {
     pub(crate) const VALUE: FieldId = FieldId(5);
     pub(crate) const PRODUCER_TIME: FieldId = FieldId(6);
     pub(crate) const HEADERS: FieldId = FieldId(7);
+    /// Of the fields inside a topic's `headers`.
+    pub const FIRST_IN_HEADERS: FieldId = FieldId(11);
     pub const FIRST_DECLARED: FieldId = FieldId(100);
 }
 
@@ -64,4 +67,23 @@ pub fn topic_schema() -> &'static SchemaRef {
 pub fn position_in(schema: &Schema, id: FieldId) -> usize {
     let position = schema.fields().iter().position(|field| FieldId::of(field) == Some(id));
     position.expect("every table has this column")
+}
+
+/// `field` with an ID on each field inside it, counting up from `next`. A map's entries get none,
+/// because Parquet's readers do not take them for a field.
+pub fn with_nested_ids(field: &Field, next: &mut FieldId) -> Field {
+    let mut number = |inner: &FieldRef| {
+        let id = (PARQUET_FIELD_ID_META_KEY.to_owned(), next.to_string());
+        next.0 += 1;
+        Arc::new(with_nested_ids(inner, next).with_metadata(std::collections::HashMap::from([id])))
+    };
+    let data_type = match field.data_type() {
+        DataType::List(item) => DataType::List(number(item)),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(number).collect()),
+        DataType::Map(entries, sorted) => {
+            DataType::Map(Arc::new(with_nested_ids(entries, next)), *sorted)
+        }
+        plain => plain.clone(),
+    };
+    field.clone().with_data_type(data_type)
 }

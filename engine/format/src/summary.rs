@@ -36,14 +36,21 @@ impl Summary {
 /// What is known of some neighbouring rows of one partition without reading them.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Extent {
+    #[serde(rename = "p")]
     pub partition: PartitionId,
+    #[serde(rename = "f")]
     pub first: Offset,
+    #[serde(rename = "n")]
     pub end: Offset,
     /// Fewer than the offsets, where there are gaps.
+    #[serde(rename = "r")]
     pub rows: u32,
+    #[serde(rename = "e")]
     pub event_bytes: u64,
     /// Of the first row and of the last.
+    #[serde(rename = "t")]
     pub broker_ms: (i64, i64),
+    #[serde(rename = "m")]
     pub max_producer_ms: i64,
 }
 

@@ -1,7 +1,7 @@
-//! The seams between Stoa and the outside: [`Disk`], [`Bucket`], [`Clock`] and the memory that threads
+//! The interfaces between Stoa and the outside: [`Disk`], [`Bucket`], [`Clock`] and the memory that threads
 //! share. Nothing here knows what an event is.
 //!
-//! Every other crate of the engine takes these as traits, so a test can put simulated ones in their place.
+//! Every other crate of the engine takes the first three as traits, so a test can put simulated ones in their place.
 
 mod bucket;
 mod clock;

@@ -22,7 +22,7 @@ pub struct DataDirectory {
     pub(crate) catalog_damage: Option<StorageError>,
     pub(crate) shards: Vec<Result<StoppedShard, StorageError>>,
     /// The replica, if some sealed files may be only there.
-    tier: Option<String>,
+    pub(crate) tier: Option<String>,
 }
 
 #[derive(Debug)]
@@ -34,6 +34,8 @@ pub(crate) struct StoppedShard {
     /// What keeps a server from starting.
     pub(crate) damage: Option<StorageError>,
     pub(crate) torn: bool,
+    /// A page of a list that has lost both its copies.
+    pub(crate) lost_page: Option<PathBuf>,
 }
 
 impl DataDirectory {
@@ -99,8 +101,8 @@ impl DataDirectory {
         let mut shards = std::mem::take(&mut self.shards);
         for StoppedShard { store, state, .. } in shards.iter_mut().flatten() {
             for table in state.tables.values_mut() {
-                table.data_files = table
-                    .data_files
+                table.files = table
+                    .files
                     .iter()
                     .copied()
                     .filter(|data_file| self.only_in(store, data_file).is_none())
@@ -129,7 +131,9 @@ impl DataDirectory {
                 .iter()
                 .filter_map(|data_file| self.only_in(&snapshot.files.store, data_file))
         });
-        match remote.next() {
+        let url = remote.next();
+        drop(remote);
+        match url.map(str::to_owned) {
             Some(url) => Err(StorageError::unusable(
                 &self.path,
                 format!(
@@ -155,30 +159,38 @@ impl StoppedShard {
             if damage.is_some() { IndexLocation::Salvaged } else { IndexLocation::Rebuilt };
         let segment = ClosedSegment { number, length, index: data_file };
         state.close_segment(segment, &index);
+        let mut lost_page = None;
+        state.load_pages(|page| match store.read_page(page) {
+            Err(error) if error.is_loss() => {
+                Ok(lost_page.replace((store.sealed_path(page.id), error)).and(None))
+            }
+            read => read.map(Some),
+        })?;
         // The server may have stopped between storing a drop and telling this shard.
         state.tables.retain(|table, _| !catalog.dropped.contains(table));
         store.keep_index(segment, Arc::new(index));
-        let damage = damage.map(|damage| StorageError::damaged(&path, damage.describe(catalog)));
+        let (lost_page, page_damage) = lost_page.unzip();
+        let damage = damage
+            .map(|damage| StorageError::damaged(&path, damage.describe(catalog)))
+            .or(page_damage);
         Ok(StoppedShard {
             store,
             state,
             newest: number,
+            lost_page,
             damage,
             torn: torn.is_some_and(|torn| !torn.is_empty()),
         })
     }
 
     pub(crate) fn snapshot(&self, table: &Arc<Table>) -> Snapshot {
-        let list = self
-            .state
-            .tables
-            .get(&table.id)
-            .map(|state| state.data_files.clone())
-            .unwrap_or_default();
+        let list =
+            self.state.tables.get(&table.id).map(|state| state.files.clone()).unwrap_or_default();
         let files = TableFiles {
             store: self.store.clone(),
             table: table.id,
             list,
+            segments: self.state.segments.clone(),
             closing: None,
             _pin: FilePin::default(),
         };

@@ -83,11 +83,10 @@ impl DataDirectory {
                 manifests = shard.manifests(number)?;
             }
             for (table, data_file) in shard
-                .state
-                .data_files()
+                .each_file()
                 .filter(|(_, data_file)| same(&shard.store.path(data_file.location)))
             {
-                parts.extend(self.part(shard, table, data_file)?);
+                parts.extend(self.part(shard, table, &data_file)?);
             }
         }
         if manifests.is_empty() && parts.is_empty() {
@@ -130,8 +129,13 @@ impl DataDirectory {
                     );
                 }
             }
-            Contents::Segment { number, index, .. } => {
-                for entry in index.tables.get(&id).into_iter().flat_map(|index| &index.blocks) {
+            Contents::Segments { indexes, .. } => {
+                let blocks = indexes
+                    .iter()
+                    .filter_map(|(number, index)| Some((number, index.tables.get(&id)?)));
+                for (number, entry) in blocks.flat_map(|(number, index)| {
+                    index.blocks.iter().map(move |entry| (number, entry))
+                }) {
                     let block = shard.store.read_blocks(*number, &[entry.location])?.remove(0);
                     if block.holds_batches() {
                         add(
@@ -161,8 +165,21 @@ impl DataDirectory {
 }
 
 impl StoppedShard {
+    /// Every data file, with those that span segments split into one for each, as far as they can be read.
+    fn each_file(&self) -> impl Iterator<Item = (TableId, DataFile)> {
+        self.state.data_files().flat_map(|(table, file)| {
+            if file.segments().is_none_or(|own| own.start() == own.end()) {
+                return vec![(table, *file)];
+            }
+            let part = |segment| {
+                self.store.index(segment, table, None).ok()?.tables.get(&table)?.data_file(segment)
+            };
+            self.state.segments.of(file).filter_map(part).map(|part| (table, part)).collect()
+        })
+    }
+
     fn statistics(&self) -> ShardStatistics {
-        let files = self.state.data_files().map(|(table, data_file)| {
+        let files = self.each_file().map(|(table, data_file)| {
             let (kind, length) = match data_file.location {
                 FileLocation::Segment(segment) => (FileKind::Segment, segment.length),
                 FileLocation::Sealed(file) => (FileKind::Sealed, file.length),

@@ -4,14 +4,16 @@
 //! old segment's last commit once more, and the raised epoch. Until that commit is durable the old
 //! segment still counts, so a crash during recovery is harmless.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use stoa_catalog::Catalog;
-use stoa_format::{ClosedSegment, Epoch, IndexLocation, Offset, SegmentNumber};
+use stoa_format::{ClosedSegment, Epoch, IndexLocation, Offset, SealedFile, SegmentNumber};
 use stoa_io::{At, SECTOR_BYTES, StorageError};
 use stoa_shard::{Change, Shard, State};
-use stoa_storage::{Pins, ShardContext, Store, holds_rows, segment_number};
+use stoa_storage::{
+    Edit, LiveFiles, NewPages, Pins, ShardContext, Store, file_name, is_shard_file, segment_name,
+    segment_number,
+};
 
 use crate::replay::{Damage, Replay, malformed_block};
 use crate::standalone::BlockingDriver;
@@ -78,11 +80,38 @@ pub fn reopen_shard(
             skip_lost_offsets(&mut shard, &damage);
         }
     }
+    if mode == Mode::Repair {
+        give_up_lost_pages(&mut shard);
+    }
+    shard.load_pages(|page| store.read_page(page).map(Some))?;
     retire_orphans(&mut shard, &names, mode)?;
     shard.resume();
     shard.run_until_settled()?;
     shard.measure_space();
     Ok(shard)
+}
+
+/// The files that only such a page named become orphans, which a repair sets aside.
+fn give_up_lost_pages(shard: &mut Shard) {
+    let store = shard.context().store.clone();
+    let store = &store;
+    let lost = shard.state().tables.iter().flat_map(|(table, own)| {
+        let is_lost = |page: SealedFile| store.read_page(page).is_err_and(|error| error.is_loss());
+        let pages = own.files.pages().iter().enumerate().rev();
+        pages
+            .filter(move |(_, page)| page.stored().is_some_and(is_lost))
+            .map(|(position, page)| (*table, position, page.stored()))
+    });
+    // What is left of them goes on in pages with no file.
+    for (table, position, stored) in lost.collect::<Vec<_>>() {
+        let mut new = NewPages {
+            replaced: position..position + 1,
+            released: vec![stored],
+            pages: Vec::new(),
+        };
+        shard.state().tables[&table].files.catch_up(&mut new);
+        shard.change(Change::Edit(Edit { table, pages: Some(new), ..Edit::default() }));
+    }
 }
 
 fn skip_lost_offsets(shard: &mut Shard, damage: &Damage) {
@@ -100,11 +129,11 @@ fn skip_lost_offsets(shard: &mut Shard, damage: &Damage) {
 /// Files that the state does not name were replaced, or belong to work that never committed.
 fn retire_orphans(shard: &mut Shard, names: &[String], mode: Mode) -> Result<(), StorageError> {
     let store = &shard.context().store;
-    let live: BTreeSet<_> =
-        shard.state().data_files().map(|(_, data_file)| store.path(data_file.location)).collect();
-    let ours = names.iter().filter(|name| holds_rows(name));
-    let orphans: Vec<_> =
-        ours.map(|name| store.directory.join(name)).filter(|path| !live.contains(path)).collect();
+    let LiveFiles { segments, sealed } = shard.state().live_files();
+    let live = sealed.iter().map(|(_, file)| file_name(file.id));
+    let live: foldhash::HashSet<_> = live.chain(segments.into_keys().map(segment_name)).collect();
+    let ours = names.iter().filter(|name| is_shard_file(name) && !live.contains(*name));
+    let orphans: Vec<_> = ours.map(|name| store.directory.join(name)).collect();
     // Damage may have taken the edit that named one, and then it is the only copy of its rows.
     for orphan in orphans.iter().filter(|_| mode == Mode::Repair) {
         store.set_aside(orphan, 0..u64::MAX, "")?;

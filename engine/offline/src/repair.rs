@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use stoa_catalog::FILE_NAME;
+use stoa_catalog::CATALOG_FILE;
 use stoa_format::{ClosedSegment, DataFile, FileLocation, IndexLocation, ShardId, TableId};
 use stoa_io::{At, Disk, MemoryPlan, StorageError, SystemClock};
 use stoa_storage::{Edit, Maintainer, MaintenanceError, ShardContext, Store, Unreadable};
@@ -21,6 +21,19 @@ impl DataDirectory {
             let detail = "what is left of its catalog is older than its shards, which a repair cannot mend. Restore the file `catalog` from a backup";
             return Err(StorageError::unusable(&self.path, detail));
         }
+        // The files that only the page names could not be set aside, and the replica would delete them.
+        let lost = self
+            .shards
+            .iter()
+            .flatten()
+            .find_map(|shard| Some((shard.store.shard, shard.lost_page.as_ref()?)));
+        if let (Some(url), Some((shard, page))) = (&self.tier, lost) {
+            let detail = format!(
+                "it lists files that may be only in the replica, so a repair must not give it up. Replace it with the object of the same name in {url}/shard-{:03}/sealed/",
+                shard.0
+            );
+            return Err(StorageError::unusable(page, detail));
+        }
         self.shards.iter().try_for_each(|shard| shard.as_ref().map(drop).map_err(Clone::clone))
     }
 }
@@ -34,16 +47,24 @@ pub fn repair(disk: Arc<dyn Disk>, path: &Path) -> Result<(), MaintenanceError> 
         Store::new(disk.clone(), path, directory.catalog.layout, ShardId(shard), CACHE_BYTES)
     };
     if directory.catalog_damage.is_some() {
-        keep_copy(&store(0), &path.join(FILE_NAME))?;
+        keep_copy(&store(0), &path.join(CATALOG_FILE))?;
     }
     directory.catalog.store(&*disk, path)?;
 
     for (store, stopped) in (0..).map(store).zip(&directory.shards) {
-        let data_files = findings
+        let files = findings
             .iter()
             .filter_map(|finding| finding.data_file.filter(|_| finding.error.is_loss()));
-        let damaged: Vec<_> = data_files.filter(|(shard, ..)| *shard == store.shard).collect();
-        if stopped.as_ref().map_err(Clone::clone)?.damage.is_none() && damaged.is_empty() {
+        let damaged: Vec<_> = files.filter(|(shard, ..)| *shard == store.shard).collect();
+        let pages: Vec<_> = findings
+            .iter()
+            .filter_map(|finding| finding.page)
+            .filter(|(shard, ..)| *shard == store.shard)
+            .collect();
+        if stopped.as_ref().map_err(Clone::clone)?.damage.is_none()
+            && damaged.is_empty()
+            && pages.is_empty()
+        {
             continue;
         }
         let clock = Arc::new(SystemClock::default());
@@ -53,6 +74,7 @@ pub fn repair(disk: Arc<dyn Disk>, path: &Path) -> Result<(), MaintenanceError> 
             directory.catalog.clone(),
             Mode::Repair,
         )?);
+        pages.into_iter().try_for_each(|(_, stored)| maintainer.mend_page(stored))?;
         for (_, table, data_file) in damaged {
             salvage(&maintainer, table, data_file)?;
         }
@@ -82,30 +104,28 @@ fn salvage(
     data_file: DataFile,
 ) -> Result<(), MaintenanceError> {
     let (store, job) = (&maintainer.context.store, maintainer.job_snapshot(table)?);
-    keep_copy(store, &store.path(data_file.location))?;
-    let add = match data_file.location {
+    let segments = job.rows.files.segments.of(&data_file).map(FileLocation::Segment);
+    for location in segments.chain(data_file.sealed().map(FileLocation::Sealed)) {
+        keep_copy(store, &store.path(location))?;
+    }
+    match data_file.location {
         FileLocation::Sealed(file) if store.footer(file).is_err_and(|error| error.is_loss()) => {
-            None
+            maintainer.apply(&job, Edit { remove: vec![data_file], ..Edit::default() })
         }
-        FileLocation::Sealed(_) => {
-            return maintainer.replace(&job, &[data_file], Unreadable::Omit);
+        FileLocation::Sealed(_) => maintainer.replace(&job, &[data_file], Unreadable::Omit),
+        FileLocation::Segment(last) => {
+            let location =
+                FileLocation::Segment(ClosedSegment { index: IndexLocation::Salvaged, ..last });
+            let (salvaged, mut parts) = (DataFile { location, ..data_file }, Vec::new());
+            for segment in job.rows.files.segments.of(&salvaged) {
+                let index = store.rebuild_index(segment).or_else(|error| {
+                    if error.is_loss() { Ok(Default::default()) } else { Err(error) }
+                })?;
+                parts.extend(index.tables.get(&table).and_then(|rows| rows.data_file(segment)));
+                store.keep_index(segment, Arc::new(index));
+            }
+            // Each on its own, so that a segment that is gone is not among them.
+            maintainer.apply(&job, Edit { remove: vec![data_file], add: parts, ..Edit::default() })
         }
-        FileLocation::Segment(segment) => {
-            let segment = ClosedSegment { index: IndexLocation::Salvaged, ..segment };
-            let index = store.rebuild_index(segment).or_else(|error| {
-                if error.is_loss() { Ok(Default::default()) } else { Err(error) }
-            })?;
-            let summary = index.tables.get(&table).and_then(|rows| rows.summary());
-            store.keep_index(segment, Arc::new(index));
-            summary.map(|summary| DataFile {
-                location: FileLocation::Segment(segment),
-                summary,
-                ..data_file
-            })
-        }
-    };
-    maintainer.apply(
-        &job,
-        Edit { remove: vec![data_file], add: add.into_iter().collect(), ..Edit::default() },
-    )
+    }
 }

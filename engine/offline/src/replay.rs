@@ -216,8 +216,7 @@ impl Segment<'_> {
                 None if block.kind == BlockKind::Checkpoint => {
                     replay = Some(Replay {
                         number: self.number,
-                        state: postcard::from_bytes(&block.body)
-                            .map_err(|_| self.no_checkpoint())?,
+                        state: State::decode(&block.body).ok_or_else(|| self.no_checkpoint())?,
                         index: SegmentIndex::default(),
                         length: block.location.end(),
                         last_commit: Vec::new(),

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use stoa_catalog::{Catalog, Table};
 use stoa_format::{
-    DataFile, Epoch, FileId, PartitionId, SealedWriter, SegmentNumber, ShardId, ViewName,
+    DataFile, Epoch, FileId, FileRole, PartitionId, SealedWriter, SegmentNumber, ShardId, ViewName,
 };
 use stoa_io::{At, Clock, Disk, MemoryPlan, StorageError, SystemClock};
 use stoa_shard::{Partition, Shard, State, TableState};
@@ -108,22 +108,22 @@ fn gather(
     // A table's files are ordered by the segments that they came from, so each takes a number.
     let mut number = 0;
     for table in next.tables() {
-        let mut data_files = Vec::new();
+        let mut files = Vec::new();
         for snapshot in old.iter().map(|shard| shard.snapshot(table)) {
             for data_file in snapshot.files.list.iter() {
                 number += 1;
                 let largest_bytes = Budget::for_rewriting(&snapshot, &[*data_file])?.largest_bytes;
-                let id = FileId { table: table.id, epoch, number };
+                let id = FileId { role: FileRole::Rows, table: table.id, epoch, number };
                 let mut writer = store.sealed_writer(table, id, largest_bytes);
                 move_rows(&snapshot, data_file, store.shard, &mut writer)?;
-                data_files.extend(writer.finish(SegmentNumber(number))?);
+                files.extend(writer.finish(SegmentNumber(number))?);
             }
         }
         let expansion = table.expansion.as_ref().map(|rule| rule.created);
         let partitions = partitions_for(old, table, store.shard);
         state.tables.insert(
             table.id,
-            TableState { partitions, data_files: data_files.into_iter().collect(), expansion },
+            TableState { partitions, files: files.into_iter().collect(), expansion },
         );
     }
     Ok((state, SegmentNumber(number + 1)))

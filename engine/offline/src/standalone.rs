@@ -46,7 +46,8 @@ pub struct StandaloneShard(RefCell<Shard>);
 
 impl StandaloneShard {
     pub fn maintained(shard: Shard) -> Maintainer<StandaloneShard> {
-        Maintainer { context: shard.context().clone(), shard: StandaloneShard(RefCell::new(shard)) }
+        let context = shard.context().clone();
+        Maintainer::new(StandaloneShard(RefCell::new(shard)), context)
     }
 
     pub fn into_inner(self) -> Shard {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use stoa_catalog::{COPY_NAME, Catalog, Table};
+use stoa_catalog::{Catalog, Table};
 use stoa_format::{
-    ClosedSegment, DataFile, Document, Extent, FileLocation, IndexLocation, Offset, PartitionId,
+    ClosedSegment, DataFile, Extent, FileLocation, IndexLocation, Offset, PartitionId, SealedFile,
     SegmentNumber, ShardId, TableId,
 };
 use stoa_io::StorageError;
@@ -22,11 +22,13 @@ pub struct Finding {
     pub lost: Vec<String>,
     /// The table's file, if the damage is to one.
     pub(crate) data_file: Option<(ShardId, TableId, DataFile)>,
+    /// The page of a list, if one of its copies is damaged.
+    pub(crate) page: Option<(ShardId, SealedFile)>,
 }
 
 impl From<StorageError> for Finding {
     fn from(error: StorageError) -> Finding {
-        Finding { error, lost: Vec::new(), data_file: None }
+        Finding { error, lost: Vec::new(), data_file: None, page: None }
     }
 }
 
@@ -35,9 +37,8 @@ impl DataDirectory {
     pub fn verify(&self, mut progress: impl FnMut(usize, usize)) -> Vec<Finding> {
         let mut findings: Vec<Finding> =
             self.catalog_damage.iter().cloned().map(Finding::from).collect();
-        findings.extend(
-            Catalog::load(&*self.disk, &self.path.join(COPY_NAME)).err().map(Finding::from),
-        );
+        findings
+            .extend(self.catalog.check_copies(&*self.disk, &self.path).err().map(Finding::from));
         let (mut done, total) =
             (0, self.shards.iter().flatten().map(|shard| shard.state.data_files().count()).sum());
         for shard in &self.shards {
@@ -57,6 +58,15 @@ impl DataDirectory {
                     .into(),
                 );
             }
+            for table in shard.state.tables.values() {
+                let pages = table.files.pages().iter().filter_map(|page| page.stored());
+                let damaged =
+                    pages.filter_map(|page| Some((page, shard.store.verify_page(page).err()?)));
+                findings.extend(damaged.map(|(page, error)| Finding {
+                    page: Some((shard.store.shard, page)),
+                    ..error.into()
+                }));
+            }
             let mut segments = BTreeMap::new();
             for table in self.catalog.tables() {
                 let mut ends = BTreeMap::new();
@@ -68,6 +78,7 @@ impl DataDirectory {
                         findings.push(Finding {
                             error,
                             lost,
+                            page: None,
                             data_file: Some((shard.store.shard, table.id, *data_file)),
                         });
                     }
@@ -86,15 +97,18 @@ impl StoppedShard {
         &self,
         table: &Arc<Table>,
         data_file: &DataFile,
-        segments: &mut BTreeMap<SegmentNumber, Result<(), StorageError>>,
+        segments: &mut BTreeMap<(SegmentNumber, bool), Result<(), StorageError>>,
         ends: &mut BTreeMap<PartitionId, Offset>,
     ) -> Result<(), StorageError> {
-        match data_file.location {
-            FileLocation::Sealed(file) => drop(self.store.verify_sealed(file)?),
-            FileLocation::Segment(segment) => segments
-                .entry(segment.number)
-                .or_insert_with(|| self.store.rebuild_index(segment).map(drop))
-                .clone()?,
+        if let Some(file) = data_file.sealed() {
+            self.store.verify_sealed(file)?;
+        }
+        for segment in self.state.segments.of(data_file) {
+            let check = || self.store.rebuild_index(segment).map(drop);
+            segments
+                .entry((segment.number, segment.index == IndexLocation::Salvaged))
+                .or_insert_with(check)
+                .clone()?;
         }
         let broken = |detail: String| {
             Err(StorageError::damaged(&self.store.path(data_file.location), detail))
@@ -149,17 +163,26 @@ impl StoppedShard {
                         .filter(|slab| footer.read_slab(table.schema(), slab[0].slab).is_err());
                     failing.flatten().map(|sealed| sealed.extent).collect()
                 }
-                (contents, FileLocation::Segment(segment)) => {
-                    let salvaged = self
-                        .store
-                        .rebuild_index(ClosedSegment { index: IndexLocation::Salvaged, ..segment })
-                        .unwrap_or_default();
+                (contents, FileLocation::Segment(_)) => {
+                    let salvage = |segment| {
+                        self.store
+                            .rebuild_index(ClosedSegment {
+                                index: IndexLocation::Salvaged,
+                                ..segment
+                            })
+                            .ok()
+                    };
+                    let salvaged: Vec<_> =
+                        self.state.segments.of(data_file).filter_map(salvage).collect();
                     let survives = |extent: &Extent| {
-                        let runs = salvaged
-                            .tables
-                            .get(&table.id)
-                            .map(|index| index.runs_from(extent.partition, extent.first));
-                        runs.and_then(<[_]>::first).is_some_and(|run| run.first == extent.first)
+                        let mut indexes =
+                            salvaged.iter().filter_map(|index| index.tables.get(&table.id));
+                        indexes.any(|index| {
+                            index
+                                .runs_from(extent.partition, extent.first)
+                                .first()
+                                .is_some_and(|run| run.first == extent.first)
+                        })
                     };
                     contents
                         .row_ranges()

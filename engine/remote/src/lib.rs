@@ -18,6 +18,7 @@ pub use cluster::files::BucketFiles;
 pub use cluster::log::{BucketLog, NodeStorage};
 pub use cluster::membership::{BEAT_MS, Lease, Membership, Polled, SILENCE_MS};
 pub use cluster::roster::{Address, Listener, Member, Roster, Seat, Serving};
+pub use cluster::upgrade::upgrade_cluster;
 pub use cluster::upload::{upload, upload_on};
 pub use metered::Metered;
 pub use object_names::{CATALOG_NAME, HEAD_NAME};

@@ -13,7 +13,7 @@ use stoa_io::{
 use stoa_offline::{Link, LinkFile, Mode, Reach, check_not_restoring, open_shard};
 use stoa_remote::{
     BucketFiles, BucketLog, CATALOG_NAME, ClusterCatalog, Copier, Cuts, Lease, Metered,
-    NodeStorage, Scratch, SealedCache, TieredDisk,
+    NodeStorage, Scratch, SealedCache, TieredDisk, upgrade_cluster,
 };
 use stoa_shard::Shard;
 use stoa_storage::{CommitLog, Follower, LocalLog, ShardContext, Store, shard_directory_name};
@@ -326,6 +326,7 @@ impl Opener<'_> {
             ClusterCatalog::new(Arc::new(Catalog::new(shards, &**clock)), &**clock)
                 .create(&**bucket, None)?;
         }
+        upgrade_cluster(&**bucket, std::thread::sleep)?;
         let (ClusterCatalog { catalog, key, .. }, _) = ClusterCatalog::read(&**bucket)?;
         self.check_count(&catalog, &bucket.path(""), "")?;
         let memory = planned.filter(|(shards, _)| *shards == catalog.shards);

@@ -116,8 +116,7 @@ impl Running {
         for (position, (shard, (handle, calls, requests))) in
             shards.into_iter().zip(channels).enumerate()
         {
-            maintainers
-                .push((Maintainer { shard: handle, context: shard.context().clone() }, requests));
+            maintainers.push((Maintainer::new(handle, shard.context().clone()), requests));
             let thread = position % seats.len();
             seats[thread].push((shard, calls));
         }

@@ -10,24 +10,35 @@ use crate::producers::Producers;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Partition {
+    #[serde(rename = "s")]
     pub start: Offset,
     /// The offset that the next row gets. It is never derived from rows, which can all be gone.
+    #[serde(rename = "n")]
     pub next: Offset,
     /// Rows before this are durable and visible.
     #[serde(skip)]
     pub high_watermark: Offset,
     /// The newest event that is in no open or aborted transaction. Retention keeps it.
+    #[serde(rename = "v")]
     pub newest_event: Offset,
+    #[serde(rename = "t")]
     pub broker_ms: i64,
     /// Each epoch that wrote here, with its first offset.
+    #[serde(rename = "e")]
     pub epochs: Arc<Vec<(Epoch, Offset)>>,
+    #[serde(rename = "p")]
     pub producers: Producers,
+    #[serde(rename = "o")]
     pub open: Vec<OpenTransaction>,
+    #[serde(rename = "a")]
     pub aborted: Aborted,
     /// Whether a transaction has ever ended here.
+    #[serde(rename = "m")]
     pub has_markers: bool,
+    #[serde(rename = "c")]
     pub compaction: Compaction,
     /// Events that came before the topic's expansion, and are still to be expanded.
+    #[serde(rename = "b")]
     pub backfill: std::ops::Range<Offset>,
 }
 

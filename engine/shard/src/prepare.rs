@@ -9,7 +9,7 @@ use std::sync::Arc;
 use stoa_catalog::{Catalog, Table};
 use stoa_decode::{Expander, Origin};
 use stoa_format::{
-    Batch, BatchError, Codec, Draft, Offset, PartitionId, Records, Span, TablePartition,
+    Batch, BatchError, Codec, Draft, Offset, PartitionId, Records, RunParts, TablePartition,
 };
 use stoa_io::MIB;
 use stoa_storage::TableRows;
@@ -56,7 +56,7 @@ impl<E: Into<AppendError>> From<E> for Unprepared {
 pub(crate) struct BatchGroup {
     pub(crate) topic: Arc<Table>,
     pub(crate) block: Draft,
-    pub(crate) batches: Vec<(PreparedBatch, Span)>,
+    pub(crate) batches: Vec<(PreparedBatch, RunParts)>,
 }
 
 pub(crate) struct PreparedBatch {

@@ -14,19 +14,27 @@ pub struct Producers(Vec<ProducerEntry>);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ProducerEntry {
+    #[serde(rename = "p")]
     pub(crate) producer: Producer,
+    #[serde(rename = "a")]
     pub(crate) active_ms: i64,
     /// The producer's own time of its last batch.
+    #[serde(rename = "t")]
     pub(crate) timestamp_ms: i64,
     /// Oldest first, all of this epoch.
+    #[serde(rename = "b")]
     batches: Vec<Remembered>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Remembered {
+    #[serde(rename = "s")]
     sequence: i32,
+    #[serde(rename = "r")]
     rows: u32,
+    #[serde(rename = "f")]
     pub(crate) first: Offset,
+    #[serde(rename = "t")]
     pub(crate) broker_ms: i64,
 }
 

@@ -13,11 +13,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use stoa_format::{
     Block, BlockKind, CatalogVersion, ClosedSegment, DataFile, Epoch, FileLocation, Offset,
-    PartitionId, Producer, ProducerId, RowsBlock, Run, SegmentIndex, SegmentNumber, TableId,
-    TablePartition, ViewName,
+    PartitionId, Producer, ProducerId, RowsBlock, Run, SealedFile, SegmentIndex, SegmentNumber,
+    TableId, TablePartition, ViewName, decode,
 };
 use stoa_io::DAY_MS;
-use stoa_storage::{Edit, FileList, LiveFiles, Visibility};
+use stoa_storage::{ClosedSegments, Edit, FileList, LiveFiles, Visibility};
 
 use crate::committed::Offsets;
 use crate::enlistment::Enlistment;
@@ -37,6 +37,8 @@ pub struct State {
     pub epoch: Epoch,
     pub catalog: CatalogVersion,
     pub tables: BTreeMap<TableId, TableState>,
+    #[serde(default)]
+    pub segments: ClosedSegments,
     /// The groups that this shard coordinates.
     pub groups: GroupCoordinator,
     /// The transactional IDs that this shard coordinates.
@@ -49,12 +51,11 @@ pub struct State {
 pub struct TableState {
     pub partitions: BTreeMap<PartitionId, Partition>,
     /// Sealed files and closed segments, oldest first.
-    pub data_files: FileList,
+    pub files: FileList,
     /// The expansion that the partitions' backfill ranges belong to.
     pub expansion: Option<CatalogVersion>,
 }
 
-/// Stored by variant number: new variants go at the end.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
     Epoch(Epoch),
@@ -110,8 +111,9 @@ pub enum Change {
 #[derive(Debug, Default)]
 pub(crate) struct Effects {
     pub(crate) advanced: Vec<(TablePartition, Offset)>,
-    /// Files that a table stopped using. Another table may still use a segment among them.
+    /// Files that are no longer used.
     pub(crate) released: Vec<FileLocation>,
+    pub(crate) replaced_pages: Vec<SealedFile>,
 }
 
 impl State {
@@ -142,7 +144,7 @@ impl State {
             Change::Epoch(epoch) => self.epoch = epoch,
             Change::Catalog(version) => self.catalog = version,
             Change::DropTable(table) => self.drop_table(table, effects),
-            Change::Edit(edit) => self.tables.entry(edit.table).or_default().edit(edit, effects),
+            Change::Edit(edit) => self.edit(edit, effects),
             Change::Expansion { topic, created, backfill } => {
                 let table = self.tables.entry(topic).or_default();
                 table.expansion = created;
@@ -199,9 +201,27 @@ impl State {
         self.groups.offsets_mut().chain(pending)
     }
 
+    fn release(&mut self, file: &DataFile, effects: &mut Effects) {
+        effects.released.extend(file.sealed().map(FileLocation::Sealed));
+        effects.released.extend(self.segments.release(file).into_iter().map(FileLocation::Segment));
+    }
+
+    fn edit(&mut self, edit: Edit, effects: &mut Effects) {
+        for file in &edit.add {
+            if let FileLocation::Segment(last) = file.location {
+                self.segments.hold(file.origin, last);
+            }
+        }
+        edit.remove.iter().for_each(|file| self.release(file, effects));
+        self.tables.entry(edit.table).or_default().edit(edit, effects);
+    }
+
     fn drop_table(&mut self, table: TableId, effects: &mut Effects) {
-        let data_files = self.tables.remove(&table).unwrap_or_default().data_files;
-        effects.released.extend(data_files.iter().map(|data_file| data_file.location));
+        let files = self.tables.remove(&table).unwrap_or_default().files;
+        files.iter().for_each(|file| self.release(file, effects));
+        effects.released.extend(
+            files.pages().iter().filter_map(|page| page.stored()).map(FileLocation::Sealed),
+        );
         for enlistment in self.enlisted.values_mut() {
             enlistment.partitions.retain(|at| at.table != table);
         }
@@ -243,36 +263,71 @@ impl State {
 
     /// Makes a segment a data file of each table that has rows in it.
     pub fn close_segment(&mut self, segment: ClosedSegment, index: &SegmentIndex) {
+        self.close_segment_joining(segment, index, |_, _| false);
+    }
+
+    /// The same, but the rows join the table's last data file if both `can_grow`. That is not logged,
+    /// so a checkpoint must follow at once, and a recovery must not do it.
+    pub(crate) fn close_segment_joining(
+        &mut self,
+        segment: ClosedSegment,
+        index: &SegmentIndex,
+        can_grow: impl Fn(TableId, &DataFile) -> bool,
+    ) {
         for (id, rows) in &index.tables {
-            if let (Some(table), Some(summary)) = (self.tables.get_mut(id), rows.summary()) {
-                let data_file = DataFile {
-                    origin: segment.number,
-                    location: FileLocation::Segment(segment),
-                    summary,
-                };
-                table.data_files.push(data_file);
+            let (Some(table), Some(new)) = (self.tables.get_mut(id), rows.data_file(segment))
+            else {
+                continue;
+            };
+            let last = table
+                .files
+                .iter()
+                .next_back()
+                .copied()
+                .filter(|last| can_grow(*id, last) && can_grow(*id, &new));
+            let joined = last.map_or(new, |last| DataFile {
+                origin: last.origin,
+                summary: last.summary.merge(new.summary),
+                max_producer_ms: last.max_producer_ms.max(new.max_producer_ms),
+                ..new
+            });
+            let held = last.and_then(|last| last.segments());
+            self.segments
+                .hold(held.map_or(segment.number, |held| SegmentNumber(held.end().0 + 1)), segment);
+            table.files.replace(last.as_slice(), &[joined]);
+        }
+    }
+
+    /// Reads a checkpoint. Its lists lack their stored files until [`State::load_pages`].
+    pub fn decode(bytes: &[u8]) -> Option<State> {
+        let mut state: State = decode(bytes)?;
+        // Format 1 had the segments only in the lists.
+        if state.segments.iter().len() == 0 {
+            for file in state.tables.values().flat_map(|table| table.files.unsealed()) {
+                if let FileLocation::Segment(segment) = file.location {
+                    state.segments.hold(segment.number, segment);
+                }
             }
         }
+        Some(state)
+    }
+
+    /// `read` returns `None` for a page that is lost.
+    pub fn load_pages<E>(
+        &mut self,
+        mut read: impl FnMut(SealedFile) -> Result<Option<Vec<DataFile>>, E>,
+    ) -> Result<(), E> {
+        self.tables.values_mut().try_for_each(|table| table.files.load(&mut read))
     }
 
     pub fn data_files(&self) -> impl Iterator<Item = (TableId, &DataFile)> {
         self.tables
             .iter()
-            .flat_map(|(id, table)| table.data_files.iter().map(|data_file| (*id, data_file)))
-    }
-
-    pub(crate) fn uses_segment(&self, number: SegmentNumber) -> bool {
-        // Tables are sealed in order, so the last is the likeliest.
-        self.tables.values().rev().any(|table| {
-            table
-                .data_files
-                .find(number)
-                .is_some_and(|file| matches!(file.location, FileLocation::Segment(_)))
-        })
+            .flat_map(|(id, table)| table.files.iter().map(|data_file| (*id, data_file)))
     }
 
     pub fn live_files(&self) -> LiveFiles {
-        LiveFiles::of(self.data_files().map(|(_, data_file)| data_file))
+        LiveFiles::of(&self.segments, self.tables.values().map(|table| &table.files))
     }
 
     /// The partitions of a table in which some stored rows may not count.
@@ -301,9 +356,12 @@ impl State {
                 return Some(Some(rows));
             }
             BlockKind::Change if !block.body.is_empty() => {
-                self.apply(postcard::from_bytes(&block.body).ok()?, &mut Effects::default())
+                self.apply(decode(&block.body)?, &mut Effects::default())
             }
-            BlockKind::Change | BlockKind::Checkpoint | BlockKind::Index => {}
+            BlockKind::Change
+            | BlockKind::Checkpoint
+            | BlockKind::Index
+            | BlockKind::TableIndex => {}
         }
         Some(None)
     }
@@ -338,8 +396,10 @@ impl State {
 
 impl TableState {
     fn edit(&mut self, edit: Edit, effects: &mut Effects) {
-        self.data_files.replace(&edit.remove, edit.add);
-        effects.released.extend(edit.remove.iter().map(|data_file| data_file.location));
+        self.files.replace(&edit.remove, &edit.add);
+        effects
+            .replaced_pages
+            .extend(edit.pages.into_iter().flat_map(|new| self.files.replace_pages(new)));
         for (partition, start) in edit.starts {
             self.partitions.entry(partition).or_default().move_start(start);
         }

@@ -74,7 +74,10 @@ pub(crate) fn open(
     catalog: Arc<Catalog>,
     mode: Mode,
 ) -> Result<Maintainer<StandaloneShard>, StorageError> {
-    open_shard(context, catalog, mode).map(StandaloneShard::maintained)
+    let mut maintainer = StandaloneShard::maintained(open_shard(context, catalog, mode)?);
+    // So that a few files make several pages.
+    maintainer.page_files = 3;
+    Ok(maintainer)
 }
 
 impl Bench {
@@ -121,6 +124,22 @@ impl Bench {
         let maintainer =
             open(context(&disk, &clock, memory, &catalog), Arc::new(catalog), Mode::Recover)?;
         Ok(Bench { disk, bucket: None, clock, maintainer })
+    }
+
+    /// Whatever it reads comes from the disk.
+    #[cfg(test)]
+    pub(crate) fn without_cache() -> Bench {
+        Bench::adapted(SimulatedDisk::new(0), 1 << 20, |context| {
+            let old = &context.store;
+            let store = Store::sharing(
+                old.memory.clone(),
+                old.disk.clone(),
+                old.directory.clone(),
+                old.shard,
+                0,
+            );
+            ShardContext { store, ..context }
+        })
     }
 
     /// A server with `--memory` of `total_bytes`.
@@ -173,7 +192,8 @@ impl Bench {
     ) -> Result<T, CatalogError> {
         let mut next = self.shard().catalog().successor();
         let result = change(&mut next, &*self.clock)?;
-        next.commit(&self.disk, Path::new(DIRECTORY)).inspect_err(|error| {
+        let before = self.shard().catalog().clone();
+        next.commit(&before, &self.disk, Path::new(DIRECTORY)).inspect_err(|error| {
             if let CatalogError::InDoubt(error) = error {
                 self.shard().fail(error.clone());
             }
@@ -287,12 +307,11 @@ impl Bench {
                 {
                     let (offset, text) =
                         (batch.base_offset() + record.offset_delta, |bytes: &[u8]| {
-                            String::from_utf8(bytes.to_vec()).unwrap()
+                            String::from_utf8_lossy(bytes).into_owned()
                         });
-                    rows.extend(
-                        (offset >= position)
-                            .then(|| (offset.0, text(record.key.unwrap()), record.value.map(text))),
-                    );
+                    rows.extend((offset >= position).then(|| {
+                        (offset.0, text(record.key.unwrap_or_default()), record.value.map(text))
+                    }));
                 }
                 assert!(batch.end_offset() > position, "a batch must move the consumer on");
                 position = batch.end_offset();

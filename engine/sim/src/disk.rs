@@ -30,6 +30,15 @@ struct Drive {
     lying_about: Option<&'static str>,
     refusing: Option<(&'static str, i32)>,
     capacity: u64,
+    traffic: Traffic,
+}
+
+/// What the disk has been asked for. A read counts as the sectors that it touches.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Traffic {
+    pub(crate) opened_files: u64,
+    pub(crate) read_bytes: u64,
+    pub(crate) written_bytes: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -52,6 +61,7 @@ impl SimulatedDisk {
             lying_about: None,
             refusing: None,
             capacity: 1 << 40,
+            traffic: Traffic::default(),
         })))
     }
 
@@ -104,6 +114,25 @@ impl SimulatedDisk {
     /// Makes flushes of every path that contains `part` do nothing: a planted fault.
     pub fn skip_flushes_of(&self, part: &'static str) {
         self.drive().lying_about = Some(part);
+    }
+
+    /// What `work` asks of the disk.
+    pub(crate) fn traffic_of(&self, work: impl FnOnce()) -> Traffic {
+        self.drive().traffic = Traffic::default();
+        work();
+        self.drive().traffic
+    }
+
+    /// Puts a file on the disk, durably.
+    pub(crate) fn plant(&self, path: &Path, bytes: &[u8]) {
+        let drive = &mut *self.drive();
+        drive.names.insert(path.to_owned(), drive.inodes.len());
+        drive.inodes.push(Inode {
+            visible: bytes.to_vec(),
+            durable: bytes.to_vec(),
+            ..Inode::default()
+        });
+        drive.make_name_durable(path);
     }
 
     pub fn set_capacity(&self, bytes: u64) {
@@ -230,6 +259,7 @@ impl Disk for SimulatedDisk {
 
     fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>> {
         self.drive().check_refusal(path)?;
+        self.drive().traffic.opened_files += 1;
         let inode = *self.drive().names.get(path).ok_or(io::ErrorKind::NotFound)?;
         Ok(Arc::new(SimulatedFile { disk: self.clone(), path: path.to_owned(), inode, access }))
     }
@@ -291,7 +321,13 @@ impl File for SimulatedFile {
     }
 
     fn read(&self, position: u64, length: usize) -> io::Result<Bytes> {
-        let drive = self.disk.drive();
+        let mut drive = self.disk.drive();
+        let sectors = (position as usize).saturating_add(length).div_ceil(SECTOR_BYTES)
+            - position as usize / SECTOR_BYTES;
+        drive.traffic.read_bytes = drive
+            .traffic
+            .read_bytes
+            .saturating_add((sectors as u64).saturating_mul(SECTOR_BYTES as u64));
         let rest = drive.inodes[self.inode].visible.get(position as usize..);
         let bytes = rest.and_then(|rest| rest.get(..length)).ok_or(io::ErrorKind::UnexpectedEof)?;
         Ok(Bytes::copy_from_slice(bytes))
@@ -306,6 +342,7 @@ impl File for SimulatedFile {
         let drive = &mut *self.disk.drive();
         drive.step()?;
         drive.grow(self.inode, end)?;
+        drive.traffic.written_bytes += bytes.len() as u64;
         let inode = &mut drive.inodes[self.inode];
         inode.visible[start..end].copy_from_slice(bytes);
         inode.dirty_sectors.extend(start / SECTOR_BYTES..end.div_ceil(SECTOR_BYTES));

@@ -1,7 +1,7 @@
 //! A disk, a clock and a bucket that fail on demand, a plain model of a shard, and the workloads that
-//! compare the two. Only tests and fuzzers use this crate.
+//! compare the two. Its own tests use all of that. Other crates get only the disk and the fuzz targets.
 
-#![cfg_attr(not(test), allow(dead_code, reason = "the fuzzers use only part of the bench"))]
+#![cfg_attr(not(test), allow(dead_code, reason = "the fuzzers use only part of the test rig"))]
 
 mod bench;
 mod bucket;
@@ -9,6 +9,7 @@ mod clock;
 mod disk;
 mod fuzz;
 mod model;
+mod released;
 #[cfg(test)]
 mod tests;
 mod workload;

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use quick_cache::{OptionsBuilder, Weighter, sync};
-use stoa_format::{FileId, Footer, RowsBlock, SegmentIndex, SegmentNumber};
+use stoa_format::{
+    FileId, Footer, IndexDirectory, PageIndex, RowsBlock, SegmentIndex, SegmentNumber,
+};
 use stoa_io::{SECTOR_BYTES, Shrinkable, StorageError};
 
 /// What a key names never changes, so nothing is ever invalidated.
@@ -16,8 +18,14 @@ pub enum Key {
     /// With the length: a recovery closes a segment before its last commit, while readers of the
     /// failed shard may still know it whole.
     Index(SegmentNumber, u64),
+    /// Of a segment, by its position.
+    IndexDirectory(SegmentNumber, u64),
+    TableIndex(SegmentNumber, u64),
+    /// One run of the block at that position.
+    Run(SegmentNumber, u64, u32),
+    PageIndex(FileId),
     Footer(FileId),
-    Page(FileId, usize),
+    Slab(FileId, usize),
 }
 
 pub trait Cached: Any + Send + Sync {
@@ -33,6 +41,18 @@ impl Cached for RowsBlock {
 impl Cached for SegmentIndex {
     fn weight_bytes(&self) -> usize {
         self.size_bytes()
+    }
+}
+
+impl Cached for IndexDirectory {
+    fn weight_bytes(&self) -> usize {
+        self.size_bytes()
+    }
+}
+
+impl Cached for Option<PageIndex> {
+    fn weight_bytes(&self) -> usize {
+        self.as_ref().map_or(0, PageIndex::size_bytes)
     }
 }
 
@@ -83,6 +103,10 @@ impl Cache {
 
     pub(crate) fn has(&self, key: Key) -> bool {
         self.entries.contains_key(&key)
+    }
+
+    pub(crate) fn get<T: Cached>(&self, key: Key) -> Option<Arc<T>> {
+        (self.entries.get(&key)? as Arc<dyn Any + Send + Sync>).downcast().ok()
     }
 
     /// Readers that miss the same key together wait for one load.

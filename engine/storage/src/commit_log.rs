@@ -44,6 +44,8 @@ pub struct CommitRules {
     pub linger_us: i64,
     /// A segment closes after this many.
     pub commits_in_segment: u64,
+    /// The most segments over which a quiet table's rows gather before they are sealed.
+    pub segments_in_span: u64,
 }
 
 /// Whether this process is the one that serves the shard.

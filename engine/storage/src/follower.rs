@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use stoa_catalog::Catalog;
-use stoa_format::{DataFile, Epoch, FileLocation, Manifest, SealedFile, SegmentNumber, ShardId};
+use stoa_format::{Epoch, Manifest, SealedFile, SegmentNumber, ShardId};
 
+use crate::closed_segments::ClosedSegments;
+use crate::file_list::FileList;
 use crate::retirement::FilePin;
 use crate::store::Store;
 
@@ -17,7 +19,7 @@ pub struct Cut {
     pub manifest: Manifest,
     pub epoch: Epoch,
     pub catalog: Arc<Catalog>,
-    pub files: Arc<LiveFiles>,
+    pub files: LazyFiles,
     pub _pin: FilePin,
 }
 
@@ -25,26 +27,33 @@ pub struct Cut {
 pub struct LiveFiles {
     /// The closed ones, with their lengths.
     pub segments: BTreeMap<SegmentNumber, u64>,
-    /// Each with the time of its newest row.
+    /// Each with the time of its newest row. The pages of the lists are among them.
     pub sealed: Vec<(i64, SealedFile)>,
 }
 
 impl LiveFiles {
-    pub fn of<'a>(all: impl Iterator<Item = &'a DataFile>) -> LiveFiles {
-        let mut files = LiveFiles::default();
-        for data_file in all {
-            match data_file.location {
-                FileLocation::Segment(segment) => {
-                    files.segments.insert(segment.number, segment.length);
-                }
-                FileLocation::Sealed(file) => {
-                    files.sealed.push((data_file.summary.broker_ms.1, file))
-                }
-            }
+    pub fn of<'a>(
+        segments: &ClosedSegments,
+        lists: impl Iterator<Item = &'a FileList>,
+    ) -> LiveFiles {
+        let mut sealed = Vec::new();
+        for page in lists.flat_map(FileList::pages) {
+            sealed.extend(page.stored().map(|file| (i64::MAX, file)));
+            sealed.extend(
+                page.files()
+                    .iter()
+                    .filter_map(|file| Some((file.summary.broker_ms.1, file.sealed()?))),
+            );
         }
-        files
+        LiveFiles {
+            segments: segments.iter().map(|segment| (segment.number, segment.length)).collect(),
+            sealed,
+        }
     }
 }
+
+/// Live files that are listed only when somebody looks, which is never on the shard's thread.
+pub type LazyFiles = Arc<LazyLock<Arc<LiveFiles>, Box<dyn FnOnce() -> Arc<LiveFiles> + Send>>>;
 
 /// Whatever keeps a copy of a shard.
 pub trait Follower: std::fmt::Debug + Send + Sync {

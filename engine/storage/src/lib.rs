@@ -3,13 +3,16 @@
 //! | To | Use |
 //! | --- | --- |
 //! | Turn blocks into commits | [`Writer`], whose [`LogOperation`]s a [`Queue`] carries out on a [`CommitLog`] |
+//! | Read a shard's files, verified and cached | [`Store`] |
 //! | Know which files hold a table | [`FileList`], changed by an [`Edit`] |
 //! | Read one partition in order, or a whole table | [`PartitionReader`]; [`Snapshot`] and [`Scan`] |
 //! | Seal, expire, compact, merge or backfill | [`Maintainer`], which reaches its shard as a [`JobTarget`] |
 
 mod cache;
+mod closed_segments;
 mod commit_log;
 mod context;
+mod edit;
 mod file_list;
 mod follower;
 mod local_log;
@@ -25,21 +28,25 @@ mod visibility;
 mod writer;
 
 pub use cache::{Cache, Cached, Key};
+pub use closed_segments::ClosedSegments;
 pub use commit_log::{CommitLog, CommitRules, Ownership};
 pub use context::ShardContext;
-pub use file_list::{Cleaned, Edit, FileList};
-pub use follower::{Cut, Follower, LiveFiles};
+pub use edit::{Cleaned, Edit};
+pub use file_list::page::{ListStatistics, Page};
+pub use file_list::{FileList, NewPages};
+pub use follower::{Cut, Follower, LazyFiles, LiveFiles};
 pub use local_log::LocalLog;
 pub use maintenance::budget::Budget;
 pub use maintenance::error::{JobResult, MaintenanceError, Unavailable};
 pub use maintenance::rewrite::{Unreadable, copy_rows};
 pub use maintenance::scrub::Scrubber;
 pub use maintenance::target::{
-    Compaction, JobSnapshot, JobTarget, PartitionStatistics, ShardAccess,
+    Backlog, Compaction, JobSnapshot, JobTarget, PartitionStatistics, ShardAccess, Unsealed,
 };
 pub use maintenance::{Effort, Maintainer};
 pub use names::{
-    SEALED_SUFFIX, holds_rows, remove_shard_directories, segment_number, shard_directory_name,
+    PAGE_SUFFIX, SEALED_SUFFIX, file_name, is_shard_file, remove_shard_directories, segment_name,
+    segment_number, shard_directory_name,
 };
 pub use operation::{Completion, LogOperation};
 pub use queue::Queue;

@@ -29,7 +29,12 @@ impl LocalLog {
 
 impl CommitLog for LocalLog {
     fn rules(&self) -> CommitRules {
-        CommitRules { is_flush: true, linger_us: 0, commits_in_segment: u64::MAX }
+        CommitRules {
+            is_flush: true,
+            linger_us: 0,
+            commits_in_segment: u64::MAX,
+            segments_in_span: u64::MAX,
+        }
     }
 
     fn ownership(&self) -> Ownership {

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use stoa_format::{SegmentNumber, ShardId};
+use stoa_format::{FileId, FileRole, SegmentNumber, ShardId};
 use stoa_io::{At, Disk, StorageError};
 
 pub(crate) const SHARD_PREFIX: &str = "shard-";
 
 const SEGMENT_SUFFIX: &str = ".segment";
 
+pub const PAGE_SUFFIX: &str = ".files";
 pub const SEALED_SUFFIX: &str = ".parquet";
 
 /// In a shard's directory, holds bytes that recovery or repair took out of use.
@@ -40,7 +41,7 @@ pub fn remove_shard_directories(
     for name in names.iter().filter(|name| is_directory_name(name) && is_obsolete(name)) {
         let directory = data_directory.join(name);
         let mut files = disk.list(&directory).at(&directory)?;
-        for file in files.extract_if(.., |file| holds_rows(file)) {
+        for file in files.extract_if(.., |file| is_shard_file(file)) {
             disk.remove(&directory.join(file)).at(&directory)?;
         }
         disk.flush_directory(&directory).at(&directory)?;
@@ -51,14 +52,23 @@ pub fn remove_shard_directories(
     Ok(())
 }
 
-pub fn holds_rows(file_name: &str) -> bool {
-    file_name.ends_with(SEALED_SUFFIX) || segment_number(file_name).is_some()
+pub fn is_shard_file(file_name: &str) -> bool {
+    [SEALED_SUFFIX, PAGE_SUFFIX].iter().any(|suffix| file_name.ends_with(suffix))
+        || segment_number(file_name).is_some()
 }
 
-pub(crate) fn segment_name(number: SegmentNumber) -> String {
+pub fn segment_name(number: SegmentNumber) -> String {
     format!("{:012}{SEGMENT_SUFFIX}", number.0)
 }
 
 pub fn segment_number(file_name: &str) -> Option<SegmentNumber> {
     file_name.strip_suffix(SEGMENT_SUFFIX)?.parse().ok().map(SegmentNumber)
+}
+
+pub fn file_name(id: FileId) -> String {
+    let suffix = match id.role {
+        FileRole::Rows => SEALED_SUFFIX,
+        FileRole::Page => PAGE_SUFFIX,
+    };
+    format!("{}-{:06}-{:08}{suffix}", id.table, id.epoch.0, id.number)
 }

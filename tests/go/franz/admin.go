@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"stoa/clients/driver"
+	"stoa/tests/driver"
 )
 
 func admin(job driver.Job) {

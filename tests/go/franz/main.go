@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"stoa/clients/driver"
+	"stoa/tests/driver"
 )
 
 func main() { driver.Main(produce, consume, admin) }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"stoa/clients/driver"
+	"stoa/tests/driver"
 )
 
 func admin(job driver.Job) {

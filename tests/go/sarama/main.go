@@ -8,7 +8,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"stoa/clients/driver"
+	"stoa/tests/driver"
 )
 
 func main() {

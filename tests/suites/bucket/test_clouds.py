@@ -40,8 +40,8 @@ def test_a_heartbeat_or_a_commit_that_stalls_is_sent_again(nodes):
     node = nodes.add()
 
     def stall():
-        node.gateway.stalls = {"/cluster/node-", "/log/"}
-        wait_for("the heartbeat", lambda: "/cluster/node-" not in node.gateway.stalls)
+        node.gateway.stalls = {"/cluster/beat-", "/log/"}
+        wait_for("the heartbeat", lambda: "/cluster/beat-" not in node.gateway.stalls)
 
     goes_on_untroubled(node, Ledger(node), stall)
     assert not node.gateway.stalls

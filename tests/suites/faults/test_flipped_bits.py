@@ -17,7 +17,7 @@ PLACES = {
     "a sealed file's tail": ("shard-000/*.parquet", 0, b"STOASEAL"),
     "a closed segment's rows": ("shard-000/*.segment", 0, b"padding"),
     "the newest segment's rows": ("shard-000/*.segment", -1, b"padding"),
-    "a checkpoint": ("shard-000/*.segment", -1, b"BLK\x01"),
+    "a checkpoint": ("shard-000/*.segment", -1, b"BL2\x01"),
     "a manifest": ("shard-000/*.segment", -1, b"STOASGMT"),
 }
 

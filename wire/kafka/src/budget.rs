@@ -90,7 +90,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_large_loan_is_not_overtaken_by_smaller_ones() {
+    fn a_large_permit_is_not_overtaken_by_smaller_ones() {
         let (budget, context) = (Budget::new(100 << 10), &mut Context::from_waker(Waker::noop()));
         let first = budget.try_reserve(50 << 10);
         let (mut large, mut smaller) =

@@ -1,7 +1,7 @@
 //! Creating, configuring and dropping topics, ordinary tables and schemas.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use stoa_format::{Declared, ShardId, TableId, ViewId};
@@ -11,6 +11,7 @@ use crate::catalog::Catalog;
 use crate::columns::check_identifier;
 use crate::error::{CatalogError, MAX_PARTITIONS};
 use crate::names::{DEFAULT_SCHEMA, TOPICS_SCHEMA, TableName};
+use crate::persistent::{Named, Same};
 use crate::settings::{SettingChange, TopicSettings};
 use crate::table::Table;
 
@@ -56,7 +57,7 @@ impl Catalog {
         if !(1..=MAX_PARTITIONS).contains(&count) {
             return Err(CatalogError::InvalidPartitions(count));
         }
-        let present: usize = current.topics().map(|topic| topic.partition_count()).sum();
+        let present = self.index().partitions_in.get(&view).copied().unwrap_or(0);
         if present + count as usize > MAX_VIEW_PARTITIONS {
             return Err(CatalogError::Limit {
                 what: "partitions in a view",
@@ -76,12 +77,9 @@ impl Catalog {
 
     /// Gives each new partition to the shard that has the fewest.
     fn place(&self, count: usize) -> Arc<[ShardId]> {
-        let mut loads: Vec<_> =
-            (0..self.shards).map(|shard| Reverse((0, ShardId(shard)))).collect();
-        for (_, shard) in self.tables().flat_map(|table| table.partitions()) {
-            loads[usize::from(shard.0)].0.0 += 1;
-        }
-        let mut loads = BinaryHeap::from(loads);
+        let load_of = |shard| self.index().partitions_on.get(&shard).copied().unwrap_or(0);
+        let mut loads: BinaryHeap<_> =
+            self.shard_ids().map(|shard| Reverse((load_of(shard), shard))).collect();
         let mut next = || {
             let Reverse((load, shard)) = &mut *loads.peek_mut().expect("there is a shard");
             *load += 1;
@@ -92,12 +90,14 @@ impl Catalog {
 
     /// The next version, with every partition placed on one of `shards`.
     pub fn resharded(&self, shards: u16) -> Catalog {
-        let mut next =
-            Catalog { shards, layout: self.layout + 1, dropped: Vec::new(), ..self.successor() };
+        let mut next = self.successor();
+        (next.shards, next.layout, next.dropped) = (shards, self.layout + 1, Vec::new());
         let mut turns = (0..shards).map(ShardId).cycle();
-        let schemas =
-            next.views.values_mut().flat_map(|view| Arc::make_mut(view).schemas.values_mut());
-        for table in schemas.flat_map(BTreeMap::values_mut).map(Arc::make_mut) {
+        for old in self.tables() {
+            let table = next
+                .view_mut(old.view)
+                .and_then(|view| view.table_mut(&old.name))
+                .expect("it is a copy");
             let count = table.partition_count();
             table.placement = match table.is_topic() {
                 true => turns.by_ref().take(count).collect(),
@@ -134,7 +134,7 @@ impl Catalog {
 
     fn insert(&mut self, table: Table) -> Result<Arc<Table>, CatalogError> {
         let view = self.view_mut(table.view)?;
-        if view.schemas.values().map(BTreeMap::len).sum::<usize>() >= MAX_TABLES {
+        if view.schemas.values().map(Named::len).sum::<usize>() >= MAX_TABLES {
             return Err(CatalogError::Limit {
                 what: "topics and tables in a view",
                 limit: MAX_TABLES,
@@ -144,7 +144,7 @@ impl Catalog {
         let schema =
             schema.ok_or_else(|| CatalogError::UnknownSchema(table.name.schema.clone()))?;
         let table = Arc::new(table);
-        schema.insert(table.name.table.clone(), table.clone());
+        schema.insert(table.name.table.clone(), Same(table.clone()));
         Ok(table)
     }
 
@@ -197,7 +197,7 @@ impl Catalog {
         if view.schemas.len() >= MAX_TABLES {
             return Err(CatalogError::Limit { what: "schemas in a view", limit: MAX_TABLES });
         }
-        view.schemas.insert(name.to_owned(), BTreeMap::new());
+        view.schemas.insert(name.to_owned(), Named::new());
         Ok(())
     }
 

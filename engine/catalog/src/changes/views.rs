@@ -1,6 +1,6 @@
 //! Creating and deleting views, and changing who may use them.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use stoa_format::ViewId;
 use stoa_io::Clock;
@@ -9,6 +9,7 @@ use crate::acl::Acl;
 use crate::catalog::Catalog;
 use crate::error::CatalogError;
 use crate::names::DEFAULT_VIEW;
+use crate::persistent::Same;
 use crate::user::User;
 use crate::view::{Endpoint, View};
 
@@ -68,7 +69,7 @@ impl Catalog {
         let view = self.view_named(name)?.clone();
         self.dropped.extend(view.tables().map(|table| table.id));
         self.views.remove(&view.id);
-        self.by_id = OnceLock::new();
+        self.forget_index();
         Ok(())
     }
 
@@ -80,12 +81,12 @@ impl Catalog {
         if users.len() >= MAX_USERS {
             return Err(CatalogError::Limit { what: "users in a view", limit: MAX_USERS });
         }
-        users.insert(user.name.clone(), Arc::new(user));
+        users.insert(user.name.clone(), Same(Arc::new(user)));
         Ok(())
     }
 
     pub fn user_mut(&mut self, view: ViewId, name: &str) -> Result<&mut User, CatalogError> {
-        let user = self.view_mut(view)?.users.get_mut(name).map(Arc::make_mut);
+        let user = self.view_mut(view)?.users.get_mut(name).map(|user| Arc::make_mut(&mut user.0));
         user.ok_or_else(|| CatalogError::UnknownUser(name.to_owned()))
     }
 

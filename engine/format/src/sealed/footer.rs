@@ -17,6 +17,8 @@ use parquet::file::metadata::PageIndexPolicy;
 use stoa_io::{Access, At, Disk, File, StorageError};
 
 use crate::data_file::SealedFile;
+use crate::encoding::decode;
+use crate::format1;
 use crate::ids::FieldId;
 use crate::sealed::checked::{Checked, FileTail};
 use crate::sealed::contained::contain;
@@ -67,9 +69,14 @@ impl Footer {
         else {
             return Err(StorageError::damaged(&path, "it has no directory"));
         };
-        StorageError::check_version(&path, u32::from_le_bytes(*version))?;
-        let directory: SealedDirectory =
-            postcard::from_bytes(rest).map_err(|error| StorageError::damaged(&path, error))?;
+        let version = u32::from_le_bytes(*version);
+        StorageError::check_version(&path, version)?;
+        let directory: Option<SealedDirectory> = match version {
+            1 => format1::sealed_directory(rest).and_then(|upgraded| decode(&upgraded)),
+            _ => decode(rest),
+        };
+        let directory =
+            directory.ok_or_else(|| StorageError::damaged(&path, "its directory is malformed"))?;
         let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional);
         let parquet = contain(&path, || {
             ArrowReaderMetadata::load(&FileTail { position: file.tail_position, bytes }, options)

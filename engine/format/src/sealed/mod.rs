@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! | PAR1 | row groups | directory | page indexes | zeros | Parquet footer | PAR1 |
-//!                     ^ the tail, whose checksum is in the manifest
+//!                     ^ the tail, whose checksum is in the list of files
 //! ```
 //!
 //! Other Parquet readers never look at the directory. It holds a checksum for each range of the
@@ -13,10 +13,12 @@ pub(crate) mod contained;
 pub(crate) mod download;
 pub(crate) mod footer;
 mod output;
+pub(crate) mod unflushed;
 pub(crate) mod writer;
 
 use serde::{Deserialize, Serialize};
 
+use crate::batch::codec::Codec;
 use crate::summary::Extent;
 
 const MAGIC: &[u8; 8] = b"STOASEAL";
@@ -36,11 +38,18 @@ pub struct SealedDirectory {
 /// The rows of one partition in one slab.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct SealedExtent {
+    #[serde(rename = "e")]
     pub extent: Extent,
+    #[serde(rename = "s")]
     pub slab: u32,
     /// The first row, counted in the slab.
+    #[serde(rename = "r")]
     pub row: u32,
+    #[serde(rename = "t")]
     pub tombstones: u32,
+    /// What the events' producer compressed them with. Format 1 did not record it.
+    #[serde(rename = "c", default)]
+    pub codec: Codec,
 }
 
 impl SealedExtent {

@@ -57,8 +57,8 @@ impl Output {
         self.checksums.extend(self.buffer.chunks(RANGE_BYTES).map(crc32c::crc32c));
     }
 
-    /// Makes the file durable. Returns its length, and its tail's position and checksum.
-    pub(super) fn finish(mut self) -> io::Result<(u64, u64, u32)> {
+    /// Writes the rest. Returns the file, its length, and its tail's position and checksum.
+    pub(super) fn finish(mut self) -> io::Result<(Arc<dyn File>, u64, u64, u32)> {
         // A direct write ends on a sector boundary, and the footer must end the file. Nothing
         // points at the footer but the length after it, so the padding goes before it.
         let trailer = self.buffer.len() - TRAILER_BYTES;
@@ -71,10 +71,14 @@ impl Output {
 
         self.await_write()?;
         self.file.write(self.written_bytes, &self.buffer)?;
-        self.file.flush()?;
         let tail = self.tail.expect("the directory was written");
         let position = |in_buffer: usize| self.written_bytes + in_buffer as u64;
-        Ok((position(self.buffer.len()), position(tail), crc32c::crc32c(&self.buffer[tail..])))
+        Ok((
+            self.file.clone(),
+            position(self.buffer.len()),
+            position(tail),
+            crc32c::crc32c(&self.buffer[tail..]),
+        ))
     }
 }
 

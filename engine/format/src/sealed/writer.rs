@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::interleave_record_batch;
-use arrow::datatypes::{DataType, Int32Type, Int64Type, SchemaRef, TimestampMillisecondType};
-use parquet::arrow::ArrowWriter;
+use arrow::datatypes::{
+    DataType, Int32Type, Int64Type, Schema, SchemaRef, TimestampMillisecondType,
+};
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -14,11 +17,14 @@ use parquet::schema::types::ColumnPath;
 use stoa_io::{Access, At, Disk, FORMAT_VERSION, LARGE_BYTES, MIB, StorageError};
 
 use crate::batch::NO_TIMESTAMP;
+use crate::batch::codec::Codec;
 use crate::data_file::{DataFile, FileId, FileLocation, SealedFile};
+use crate::encoding::encode;
 use crate::events::Events;
 use crate::ids::{Offset, PartitionId, SegmentNumber};
 use crate::schema::{field, position_in, topic, topic_schema};
 use crate::sealed::output::Output;
+use crate::sealed::unflushed::Unflushed;
 use crate::sealed::{MAGIC, SLAB_ROWS, SealedDirectory, SealedExtent};
 use crate::summary::{Extent, Summary};
 
@@ -29,6 +35,9 @@ const PAGE_BYTES: usize = 128 << 10;
 /// The Parquet writer holds a row group in memory, compressed.
 const ROW_GROUP_BYTES: usize = 8 << 20;
 const ROW_GROUP_ROWS: usize = 256 << 10;
+/// An extent this small may have events of several codecs, and names the last that compresses. So
+/// producers that take turns do not make an extent of every batch.
+const MIXED_CODECS_BYTES: u64 = 16 << 10;
 const SAMPLE_BYTES: usize = 64 << 10;
 /// The values, null or not, in one slab and in the open pages of all columns.
 const SLAB_CELLS: usize = 1 << 20;
@@ -49,6 +58,8 @@ pub fn runs_in_slab(runs: impl Iterator<Item = Extent>) -> usize {
 pub struct SealedWriter {
     disk: Arc<dyn Disk>,
     schema: SchemaRef,
+    /// The same with an ID on every nested field, which only Parquet's own schema has.
+    numbered: Schema,
     id: FileId,
     path: PathBuf,
     /// Where the partition, the offset and the broker's time are in the schema.
@@ -88,13 +99,14 @@ impl SealedWriter {
     pub fn new(
         disk: Arc<dyn Disk>,
         path: PathBuf,
-        schema: &SchemaRef,
+        (schema, numbered): (&SchemaRef, Schema),
         id: FileId,
         largest_bytes: usize,
     ) -> SealedWriter {
         SealedWriter {
             disk,
             schema: schema.clone(),
+            numbered,
             id,
             path,
             positions: [field::PARTITION, field::OFFSET, field::TIME]
@@ -109,11 +121,12 @@ impl SealedWriter {
         }
     }
 
-    /// Adds some rows of `batch`, which has the table's schema. They were stored as `from`.
+    /// Adds some rows of `batch`, which has the table's schema. They were stored as `from`, and
+    /// had come in `codec`.
     pub fn push(
         &mut self,
         batch: &RecordBatch,
-        from: &Extent,
+        (from, codec): (&Extent, Codec),
         rows: impl Iterator<Item = usize>,
     ) -> Result<(), StorageError> {
         let [partitions, offsets, times] = self.positions.map(|position| batch.column(position));
@@ -142,8 +155,12 @@ impl SealedWriter {
                 self.batches.push(batch.clone());
                 listed = true;
             }
-            let sealed =
-                self.extent_for(PartitionId(partitions[row]), Offset(offsets[row]), times_ms[row]);
+            let sealed = self.extent_for(
+                PartitionId(partitions[row]),
+                Offset(offsets[row]),
+                times_ms[row],
+                (codec, bytes),
+            );
             let extent = &mut sealed.extent;
             (extent.end, extent.broker_ms.1) = (Offset(offsets[row] + 1), times_ms[row]);
             extent.rows += 1;
@@ -189,10 +206,14 @@ impl SealedWriter {
         partition: PartitionId,
         first: Offset,
         time_ms: i64,
+        (codec, bytes): (Codec, u64),
     ) -> &mut SealedExtent {
         let (slab, extents) = (self.directory.slab_ends.len() as u32, &mut self.directory.extents);
-        if extents.last().is_none_or(|last| (last.slab, last.extent.partition) != (slab, partition))
-        {
+        let goes_on = |last: &SealedExtent| {
+            (last.slab, last.extent.partition) == (slab, partition)
+                && (last.codec == codec || last.extent.event_bytes + bytes < MIXED_CODECS_BYTES)
+        };
+        if !extents.last().is_some_and(goes_on) {
             let (broker_ms, max_producer_ms) = ((time_ms, time_ms), NO_TIMESTAMP);
             let extent = Extent {
                 partition,
@@ -203,9 +224,19 @@ impl SealedWriter {
                 broker_ms,
                 max_producer_ms,
             };
-            extents.push(SealedExtent { extent, slab, row: self.slab.len() as u32, tombstones: 0 });
+            extents.push(SealedExtent {
+                extent,
+                slab,
+                row: self.slab.len() as u32,
+                tombstones: 0,
+                codec,
+            });
         }
-        extents.last_mut().expect("there is one now")
+        let last = extents.last_mut().expect("there is one now");
+        if codec != Codec::None {
+            last.codec = codec;
+        }
+        last
     }
 
     /// Ends the open slab, which lets go of the batches that its rows came from.
@@ -234,8 +265,13 @@ impl SealedWriter {
                     Output::new(self.disk.create(&self.path, Access::Direct).at(&self.path)?);
                 let properties =
                     properties(&self.schema, &slab, self.slab_rows, self.has_large_rows);
+                let numbered =
+                    ArrowSchemaConverter::new().convert(&self.numbered).map_err(failed)?;
+                let options = ArrowWriterOptions::new()
+                    .with_properties(properties)
+                    .with_parquet_schema(numbered);
                 empty.insert(
-                    ArrowWriter::try_new(output, slab.schema(), Some(properties))
+                    ArrowWriter::try_new_with_options(output, slab.schema(), options)
                         .map_err(failed)?,
                 )
             }
@@ -250,7 +286,16 @@ impl SealedWriter {
     }
 
     /// Makes the file and its name durable. `None` if no row was pushed.
-    pub fn finish(mut self, origin: SegmentNumber) -> Result<Option<DataFile>, StorageError> {
+    pub fn finish(self, origin: SegmentNumber) -> Result<Option<DataFile>, StorageError> {
+        let unflushed = self.finish_unflushed(origin)?;
+        Ok(Unflushed::flush_all(unflushed.into_iter().collect())?.pop())
+    }
+
+    /// Writes all of the file. `None` if no row was pushed.
+    pub fn finish_unflushed(
+        mut self,
+        origin: SegmentNumber,
+    ) -> Result<Option<Unflushed>, StorageError> {
         self.write_slab()?;
         let summaries = self.directory.extents.iter().map(|sealed| sealed.extent.summary());
         let (Some(summary), Some(mut parquet)) =
@@ -261,18 +306,23 @@ impl SealedWriter {
         parquet.flush().map_err(|error| write_error(&self.path, error))?;
         parquet.sync().at(&self.path)?;
         self.directory.checksums = parquet.inner_mut().begin_tail();
-        let directory = postcard::to_stdvec(&self.directory).expect("a directory is plain data");
+        let directory = encode(&self.directory);
         parquet
             .write_all(&[&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &directory].concat())
             .at(&self.path)?;
         let output = parquet.into_inner().map_err(|error| write_error(&self.path, error))?;
-        let (length, tail_position, tail_checksum) = output.finish().at(&self.path)?;
-        let directory = self.path.parent().expect("a sealed file is in its shard's directory");
-        self.disk.flush_directory(directory).at(directory)?;
-        self.path.clear();
+        let (file, length, tail_position, tail_checksum) = output.finish().at(&self.path)?;
         let location =
             FileLocation::Sealed(SealedFile { id: self.id, length, tail_position, tail_checksum });
-        Ok(Some(DataFile { origin, location, summary }))
+        let times = self.directory.extents.iter().map(|sealed| sealed.extent.max_producer_ms);
+        let max_producer_ms = times.max().unwrap_or(NO_TIMESTAMP);
+        let data_file = DataFile { origin, location, summary, max_producer_ms, deletions: None };
+        Ok(Some(Unflushed {
+            disk: self.disk.clone(),
+            path: std::mem::take(&mut self.path),
+            file,
+            data_file,
+        }))
     }
 }
 

@@ -9,14 +9,15 @@ use arrow::array::RecordBatch;
 use stoa_io::{AlignedBuffer, SECTOR_BYTES};
 
 use crate::batch::record::Record;
+use crate::encoding::encode;
 use crate::ids::TableId;
 use crate::segment::SegmentId;
 use crate::segment::block::{self, BLOCK_HEADER_BYTES, BlockKind, BlockLocation};
-use crate::segment::columns::Body;
+use crate::segment::columns::{Body, Span};
 use crate::segment::draft::Draft;
-use crate::segment::index::SegmentIndex;
+use crate::segment::index::{IndexDirectory, SegmentIndex};
 use crate::segment::manifest::{HEAD_BYTES, Manifest};
-use crate::segment::rows::{BlockDirectory, RowsBlock, Run};
+use crate::segment::rows::{BlockDirectory, RowsBlock, Run, RunParts};
 use crate::segment::transpose::Transposer;
 
 /// The size of a write that is sent off before its commit is complete.
@@ -59,6 +60,8 @@ pub struct Appender {
     rows_blocks: Vec<BlockLocation>,
     open: Option<OpenRows>,
     transposer: Transposer,
+    /// The columns of the open block's runs, which follow its values.
+    run_columns: Vec<u8>,
     index: SegmentIndex,
     /// Those that are in columns.
     pub column_rows: u64,
@@ -91,6 +94,7 @@ impl Appender {
             rows_blocks: Vec::new(),
             open: None,
             transposer: Transposer::default(),
+            run_columns: Vec::new(),
             index: SegmentIndex::default(),
             column_rows: 0,
             chunks: VecDeque::new(),
@@ -129,28 +133,34 @@ impl Appender {
         fill: impl FnOnce(&mut EventSink<'_>) -> Result<Run, E>,
     ) -> Result<Run, E> {
         let start = self.open_rows(table, false, size_bytes);
-        let rows = self.transposer.rows();
-        let body = Body { buffer: &mut self.buffer, start: start + BLOCK_HEADER_BYTES };
-        let result = fill(&mut EventSink { transposer: &mut self.transposer, body });
-        match &result {
-            Ok(run) => self.push_run(*run),
-            Err(_) if rows == 0 => {
-                self.transposer.truncate(0);
-                self.buffer.truncate(start);
-                self.open = None;
-            }
-            Err(_) => {
-                self.buffer.truncate(start + BLOCK_HEADER_BYTES + self.transposer.truncate(rows))
-            }
-        }
-        result
+        let first = self.buffer.len();
+        let body = Body { buffer: &mut self.buffer, start: first };
+        let run =
+            fill(&mut EventSink { transposer: &mut self.transposer, body }).inspect_err(|_| {
+                self.transposer.clear();
+                let is_empty = self.open.take_if(|open| open.runs.is_empty()).is_some();
+                self.buffer.truncate(if is_empty { start } else { first });
+            })?;
+        let before = self.run_columns.len();
+        self.transposer.finish_run(&mut self.run_columns);
+        let (values, others) = (&self.buffer[first..], &self.run_columns[before..]);
+        let parts = RunParts {
+            values: Span {
+                start: (first - start - BLOCK_HEADER_BYTES) as u32,
+                length: values.len() as u32,
+            },
+            others: Span { start: before as u32, length: others.len() as u32 },
+            checksum: crc32c::crc32c_append(crc32c::crc32c(values), others),
+        };
+        self.push_run(Run { parts: Some(parts), ..run });
+        Ok(run)
     }
 
     /// Appends a batch as it is.
     pub fn batch(&mut self, table: TableId, run: Run, batch: &[u8]) {
         let start = self.open_rows(table, true, batch.len()) + BLOCK_HEADER_BYTES;
         let span = Body { buffer: &mut self.buffer, start }.put(batch);
-        self.push_run(Run { batch: Some(span), ..run });
+        self.push_run(run.in_batch(RunParts::of_batch(span, batch)));
     }
 
     /// Appends rows of an ordinary table. The fields of `columns` carry their IDs.
@@ -210,7 +220,7 @@ impl Appender {
 
     /// Makes sure that the open block is of this table and kind, and returns its start.
     fn open_rows(&mut self, table: TableId, holds_batches: bool, size_bytes: usize) -> usize {
-        let used = self.buffer.len() + self.transposer.pending_bytes();
+        let used = self.buffer.len() + self.run_columns.len();
         match &self.open {
             Some(open)
                 if (open.table, open.holds_batches) == (table, holds_batches)
@@ -228,9 +238,19 @@ impl Appender {
     }
 
     fn end_rows(&mut self) {
-        let Some(OpenRows { start, table, holds_batches, runs }) = self.open.take() else { return };
+        let Some(OpenRows { start, table, holds_batches, mut runs }) = self.open.take() else {
+            return;
+        };
         let mut body = Body { buffer: &mut self.buffer, start: start + BLOCK_HEADER_BYTES };
-        let columns = if holds_batches { Vec::new() } else { self.transposer.finish(&mut body) };
+        if !holds_batches {
+            let first = body.put(&self.run_columns).start;
+            runs.iter_mut()
+                .filter_map(|run| run.parts.as_mut())
+                .for_each(|parts| parts.others.start += first);
+            self.run_columns.clear();
+            self.run_columns.shrink_to(CHUNK_BYTES);
+        }
+        let columns = Vec::new();
         self.finish_rows(start, BlockDirectory { table, runs, columns }, None);
     }
 
@@ -314,8 +334,19 @@ impl Appender {
     /// Appends the index. The next commit to end is the segment's last.
     pub fn write_index(&mut self) -> BlockLocation {
         self.end_rows();
-        let bytes = postcard::to_stdvec(&self.index).expect("an index is plain data");
-        self.block(BlockKind::Index, &bytes)
+        let index = std::mem::take(&mut self.index);
+        let tables = index.tables.iter().map(|(table, rows)| {
+            let parts = rows.encode_parts().into_iter();
+            (
+                *table,
+                parts
+                    .map(|(first, part)| (first, self.block(BlockKind::TableIndex, &part)))
+                    .collect(),
+            )
+        });
+        let directory = IndexDirectory { tables: tables.collect() };
+        self.index = index;
+        self.block(BlockKind::Index, &encode(&directory))
     }
 
     /// Moves on to `next`, and returns the index of the segment before.

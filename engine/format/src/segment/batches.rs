@@ -75,7 +75,7 @@ impl RowsBlock {
             for record in records {
                 transposer.push(&record.map_err(failed)?, &mut body);
             }
-            taken.push(Run { batch: None, ..**run });
+            taken.push(Run { batch: None, parts: None, ..**run });
             if records_bytes > 2 * PIECE_BYTES {
                 break;
             }
@@ -115,7 +115,7 @@ impl Pieces {
     fn next_piece(&mut self) -> Result<Option<RowsBlock>, BatchError> {
         let unwanted = self.from - self.rest.first;
         self.pass(|rows, _| i64::from(rows) >= unwanted)?;
-        let run = Run { batch: None, ..self.rest };
+        let run = Run { batch: None, parts: None, ..self.rest };
         let (rows, records) =
             self.pass(|rows, bytes| rows == PIECE_ROWS || bytes >= PIECE_BYTES)?;
         if rows == 0 {

@@ -1,7 +1,7 @@
 //! A block: the checksummed unit of a segment.
 //!
 //! ```text
-//! checksum u32 | "BLK" | kind u8 | body length u64 | commit u64 | body | zeros to a multiple of 8
+//! checksum u32 | "BL2" | kind u8 | body length u64 | commit u64 | body | zeros to a multiple of 8
 //! ```
 //!
 //! Zeros in place of a header fill the rest of a sector.
@@ -13,11 +13,12 @@ use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 use stoa_io::{AlignedBuffer, File, SECTOR_BYTES};
 
+use crate::format1;
 use crate::segment::SegmentId;
 
 pub const BLOCK_HEADER_BYTES: usize = 24;
 pub(super) const ALIGNMENT: usize = 8;
-const MAGIC: &[u8; 3] = b"BLK";
+const MAGIC: &[u8; 3] = b"BL2";
 const CHECKSUM_BYTES: usize = 4;
 const READ_AHEAD_BYTES: u64 = 4 << 20;
 
@@ -28,14 +29,18 @@ pub enum BlockKind {
     Rows = 2,
     /// One change to the shard's state. An empty one marks a commit that changes nothing.
     Change = 3,
-    /// Where every partition's rows are, in a segment that closed in order.
+    /// Where each table's index is, in a segment that closed in order.
     Index = 4,
+    /// Where the rows of one table's partitions are.
+    TableIndex = 5,
 }
 
 /// Where a block is in its segment, header included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BlockLocation {
+    #[serde(rename = "p")]
     pub position: u64,
+    #[serde(rename = "l")]
     pub length: u64,
 }
 
@@ -86,27 +91,38 @@ pub(super) fn finish(
 
 /// The kind and the whole length that a header claims.
 fn parse_header(header: &[u8]) -> Option<(BlockKind, u64)> {
-    use BlockKind::{Change, Checkpoint, Index, Rows};
-    let mut fields = header.get(CHECKSUM_BYTES..BLOCK_HEADER_BYTES)?.strip_prefix(MAGIC)?;
+    use BlockKind::{Change, Checkpoint, Index, Rows, TableIndex};
+    let fields = header.get(CHECKSUM_BYTES..BLOCK_HEADER_BYTES)?;
+    let mut fields = fields.strip_prefix(MAGIC).or(fields.strip_prefix(format1::BLOCK_MAGIC))?;
     let code = fields.get_u8();
-    let kind = [Checkpoint, Rows, Change, Index].into_iter().find(|kind| *kind as u8 == code)?;
+    let kind = [Checkpoint, Rows, Change, Index, TableIndex]
+        .into_iter()
+        .find(|kind| *kind as u8 == code)?;
     Some((kind, fields.get_u64_le().checked_add(BLOCK_HEADER_BYTES as u64)?))
 }
 
 impl Block {
-    /// Verifies `bytes` as the whole block at `position`.
+    /// Verifies `bytes` as the whole block at `position`. The body of a block of format 1 comes
+    /// back as today's format has it.
     pub fn decode(bytes: Bytes, segment: SegmentId, position: u64) -> Option<Block> {
         let (kind, length) = parse_header(&bytes)?;
         let checksum = (&bytes[..]).get_u32_le();
         let valid = length == bytes.len() as u64
             && checksum == segment.checksum(position, &bytes[CHECKSUM_BYTES..]);
-        valid.then(|| Block {
-            location: BlockLocation { position, length },
-            kind,
-            commit: (&bytes[16..]).get_u64_le(),
-            checksum,
-            body: bytes.slice(BLOCK_HEADER_BYTES..),
-        })
+        if !valid {
+            return None;
+        }
+        let mut body = bytes.slice(BLOCK_HEADER_BYTES..);
+        if bytes[CHECKSUM_BYTES..].starts_with(format1::BLOCK_MAGIC) && !body.is_empty() {
+            body = match kind {
+                BlockKind::Checkpoint => format1::checkpoint(&body),
+                BlockKind::Rows => format1::rows(&body),
+                BlockKind::Change => format1::change(&body),
+                BlockKind::Index | BlockKind::TableIndex => format1::index(&body),
+            }?;
+        }
+        let (location, commit) = (BlockLocation { position, length }, (&bytes[16..]).get_u64_le());
+        Some(Block { location, kind, commit, checksum, body })
     }
 }
 

@@ -20,12 +20,14 @@ use crate::segment::block::ALIGNMENT;
 /// A range of a block's body.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
+    #[serde(rename = "s")]
     pub(super) start: u32,
+    #[serde(rename = "l")]
     pub(super) length: u32,
 }
 
 impl Span {
-    pub(super) fn range(self) -> Range<usize> {
+    pub fn range(self) -> Range<usize> {
         self.start as usize..self.start as usize + self.length as usize
     }
 }
@@ -33,16 +35,21 @@ impl Span {
 /// One array, without its children. No supported type has more than two buffers.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Node {
+    #[serde(rename = "r")]
     pub(super) rows: u32,
     /// Empty if no row is null.
+    #[serde(rename = "v")]
     pub(super) validity: Span,
+    #[serde(rename = "b")]
     pub(super) buffers: [Span; 2],
 }
 
 /// A column's arrays, each before its children. A column that holds nothing is not stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct StoredColumn {
+    #[serde(rename = "f")]
     pub(super) field: FieldId,
+    #[serde(rename = "n")]
     pub(super) nodes: Vec<Node>,
 }
 
@@ -96,12 +103,14 @@ impl Body<'_> {
 }
 
 impl StoredColumn {
+    /// `data` has the bytes of strings, and `body` all else. They may be the same.
     pub(super) fn decode(
         &self,
-        body: &Bytes,
+        [body, data]: [&Bytes; 2],
         data_type: &DataType,
     ) -> Result<ArrayRef, ArrowError> {
-        decode_array(&Buffer::from(body.clone()), data_type, &mut self.nodes.iter()).map(make_array)
+        let [body, data] = [body, data].map(|bytes| Buffer::from(bytes.clone()));
+        decode_array([&body, &data], data_type, &mut self.nodes.iter()).map(make_array)
     }
 
     pub(super) fn size_bytes(&self) -> u64 {
@@ -112,12 +121,12 @@ impl StoredColumn {
 }
 
 fn decode_array<'a>(
-    body: &Buffer,
+    [body, data]: [&Buffer; 2],
     data_type: &DataType,
     nodes: &mut impl Iterator<Item = &'a Node>,
 ) -> Result<ArrayData, ArrowError> {
     let misfit = || ArrowError::InvalidArgumentError("a column does not fit its block".into());
-    let slice = |span: Span| {
+    let slice = |body: &Buffer, span: Span| {
         let inside = span.range().end <= body.len();
         inside
             .then(|| body.slice_with_length(span.start as usize, span.length as usize))
@@ -130,14 +139,16 @@ fn decode_array<'a>(
         if (node.validity.length as usize) < (node.rows as usize).div_ceil(8) {
             return Err(misfit());
         }
-        builder = builder.null_bit_buffer(Some(slice(node.validity)?));
+        builder = builder.null_bit_buffer(Some(slice(body, node.validity)?));
     }
-    for (spec, span) in layout(data_type).buffers.iter().zip(node.buffers) {
+    for ((spec, span), within) in
+        layout(data_type).buffers.iter().zip(node.buffers).zip([body, data])
+    {
         if matches!(spec, BufferSpec::FixedWidth { byte_width, .. } if !(span.length as usize).is_multiple_of(*byte_width))
         {
             return Err(misfit());
         }
-        builder = builder.add_buffer(slice(span)?);
+        builder = builder.add_buffer(slice(within, span)?);
     }
     let children = match data_type {
         DataType::List(child) | DataType::Map(child, _) => std::slice::from_ref(child),
@@ -145,7 +156,7 @@ fn decode_array<'a>(
         _ => &[],
     };
     for child in children {
-        builder = builder.add_child_data(decode_array(body, child.data_type(), nodes)?);
+        builder = builder.add_child_data(decode_array([body, data], child.data_type(), nodes)?);
     }
     builder.build()
 }

@@ -5,10 +5,11 @@ use arrow::array::RecordBatch;
 use stoa_io::{AlignedBuffer, SECTOR_BYTES};
 
 use crate::segment::block::BLOCK_HEADER_BYTES;
-use crate::segment::columns::{Body, Span, StoredColumn};
+use crate::segment::columns::{Body, StoredColumn};
+use crate::segment::rows::RunParts;
 
 /// What a run, or an array, takes in a directory at most.
-const ENTRY_BYTES: usize = 96;
+const ENTRY_BYTES: usize = 192;
 
 #[derive(Debug)]
 pub struct Draft {
@@ -36,9 +37,12 @@ impl Draft {
     }
 
     /// Holds record batches as they are. Also returns where each is.
-    pub fn of_batches(batches: &[&[u8]]) -> (Draft, Vec<Span>) {
+    pub fn of_batches(batches: &[&[u8]]) -> (Draft, Vec<RunParts>) {
         let mut draft = Draft::new(batches.iter().map(|batch| batch.len()).sum(), batches.len());
-        let spans = batches.iter().map(|batch| draft.body().put(batch)).collect();
+        let spans = batches
+            .iter()
+            .map(|batch| RunParts::of_batch(draft.body().put(batch), batch))
+            .collect();
         (draft.checksummed(), spans)
     }
 

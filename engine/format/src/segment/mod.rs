@@ -4,7 +4,7 @@
 //! | manifest slot 0 | manifest slot 1 | commit 0: checkpoint ... | commit 1 | ... | index |
 //! ```
 //!
-//! Each slot and each commit starts on a sector boundary. `DESIGN.md` has the byte layouts.
+//! Each slot and each commit starts on a sector boundary. `docs/format.md` has the byte layouts.
 
 pub(crate) mod appender;
 pub(crate) mod batches;

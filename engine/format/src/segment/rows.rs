@@ -1,8 +1,12 @@
 //! The body of a rows block: rows of one table, from any number of its partitions.
 //!
 //! ```text
-//! buffers, each on a multiple of 8 | directory | directory length u32
+//! events          the values of all runs | the other columns of each run | directory | its length u32
+//! whole batches   each run's record batch                                | directory | its length u32
+//! other tables    Arrow's buffers, each on a multiple of 8               | directory | its length u32
 //! ```
+//!
+//! A topic's run can be read and verified without the rest of its block: see [`RunParts`].
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -15,11 +19,14 @@ use arrow::datatypes::{ArrowNativeType, DataType, Field, SchemaRef};
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use stoa_io::AlignedBuffer;
 
 use crate::batch::header::{Sequence, count_of};
+use crate::encoding::{decode, encode};
 use crate::ids::{FieldId, Offset, PartitionId, ProducerId, TableId};
 use crate::schema::{field, topic_schema};
 use crate::segment::columns::{AbsentColumns, Body, Span, StoredColumn};
+use crate::segment::transpose::Transposer;
 
 /// More than a request can bring, even of rows that are all nulls and so take no room.
 const MAX_ROWS: u64 = 1 << 31;
@@ -29,20 +36,61 @@ pub const MADE_ROW_BYTES: usize = 48;
 /// Consecutive rows of one partition that arrived together.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Run {
+    #[serde(rename = "p")]
     pub partition: PartitionId,
+    #[serde(rename = "f")]
     pub first: Offset,
+    #[serde(rename = "r")]
     pub rows: u32,
     /// Keys, values and headers, uncompressed. Retention by size counts these.
+    #[serde(rename = "e")]
     pub event_bytes: u32,
+    #[serde(rename = "t")]
     pub broker_ms: i64,
+    #[serde(rename = "m")]
     pub max_producer_ms: i64,
     /// Recovery rebuilds the producer's state from this. An expansion's rows carry their source's.
+    #[serde(rename = "s", default, skip_serializing_if = "Option::is_none")]
     pub sequence: Option<Sequence>,
     /// The record batch as it arrived, if it was compressed or part of a large request.
+    #[serde(rename = "b", default, skip_serializing_if = "Option::is_none")]
     pub batch: Option<Span>,
+    /// Only a topic's runs have them, and none of format 1.
+    #[serde(rename = "a", default, skip_serializing_if = "Option::is_none")]
+    pub parts: Option<RunParts>,
+}
+
+/// The two ranges of a block that hold all of one run.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct RunParts {
+    /// The values, or the whole batch.
+    #[serde(rename = "v")]
+    pub values: Span,
+    /// The other columns. Empty for a whole batch.
+    #[serde(rename = "o")]
+    pub others: Span,
+    /// Of both, in that order.
+    #[serde(rename = "c")]
+    pub checksum: u32,
+}
+
+impl RunParts {
+    pub(super) fn of_batch(values: Span, batch: &[u8]) -> RunParts {
+        RunParts { values, others: Span::default(), checksum: crc32c::crc32c(batch) }
+    }
 }
 
 impl Run {
+    /// The same run, stored as the whole batch that `parts` has.
+    pub fn in_batch(self, parts: RunParts) -> Run {
+        Run { batch: Some(parts.values), parts: Some(parts), ..self }
+    }
+
+    /// Its parts, if it is in columns of its own.
+    fn own_columns(&self) -> Option<RunParts> {
+        self.parts.filter(|_| self.batch.is_none())
+    }
+
     pub fn end(&self) -> Offset {
         self.first + self.rows.into()
     }
@@ -55,8 +103,11 @@ impl Run {
 /// Either every run is a whole batch, or none is and the columns hold the runs' rows in order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct BlockDirectory {
+    #[serde(rename = "t")]
     pub(super) table: TableId,
+    #[serde(rename = "r")]
     pub(super) runs: Vec<Run>,
+    #[serde(rename = "c")]
     pub(super) columns: Vec<StoredColumn>,
 }
 
@@ -72,15 +123,21 @@ impl BlockDirectory {
             column.nodes.first().is_some_and(|node| u64::from(node.rows) == rows)
         };
         let most_rows = if self.columns.is_empty() { MAX_ROWS } else { 8 * buffers.len() as u64 };
-        let in_columns = self.runs.iter().all(|run| run.batch.is_none())
+        let values_end = self.runs.iter().try_fold(0, |start, run| {
+            let RunParts { values, others, .. } = run.own_columns()?;
+            let is_inside = values.range().end.max(others.range().end) <= buffers.len();
+            (values.range().start == start && is_inside && run.rows <= others.length)
+                .then(|| values.range().end)
+        });
+        let in_columns = self.runs.iter().all(|run| run.batch.is_none() && run.parts.is_none())
             && self.columns.iter().all(has_all_rows);
-        (in_columns || self.runs.iter().all(is_whole_batch))
+        (in_columns || values_end.is_some() || self.runs.iter().all(is_whole_batch))
             && rows <= most_rows
             && self.runs.iter().all(|run| run.rows > 0 && run.first >= Offset(0))
     }
 
     pub(super) fn write(&self, body: &mut Body<'_>) {
-        let bytes = postcard::to_stdvec(self).expect("a directory is plain data");
+        let bytes = encode(self);
         body.buffer.extend(&bytes);
         body.buffer.extend(&(bytes.len() as u32).to_le_bytes());
     }
@@ -92,6 +149,10 @@ pub struct RowsBlock {
     directory: BlockDirectory,
     /// The first row of each run, and then the number of rows.
     starts: Vec<usize>,
+    /// The position in the stored block of the first run here, which may be the only one that was read.
+    first_run: u32,
+    /// The runs' own columns joined into those of the block, with the buffers that they lie in.
+    joined: OnceLock<Option<(Bytes, Vec<StoredColumn>)>>,
     /// Consumers at the tail share one decoding.
     events: OnceLock<Result<RecordBatch, String>>,
 }
@@ -102,14 +163,87 @@ impl RowsBlock {
         for run in &directory.runs {
             starts.push(starts[starts.len() - 1] + run.rows as usize);
         }
-        RowsBlock { body, directory, starts, events: OnceLock::new() }
+        RowsBlock {
+            body,
+            directory,
+            starts,
+            first_run: 0,
+            joined: OnceLock::new(),
+            events: OnceLock::new(),
+        }
     }
 
     pub fn decode(body: Bytes) -> Option<RowsBlock> {
         let (rest, length) = body.split_last_chunk()?;
         let start = rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?;
-        let directory: BlockDirectory = postcard::from_bytes(&rest[start..]).ok()?;
+        let directory: BlockDirectory = decode(&rest[start..])?;
         directory.fits(&rest[..start]).then(|| RowsBlock::new(body, directory))
+    }
+
+    /// One run that was read without its block, in which it is at `position`. `None` unless the
+    /// bytes of its parts verify.
+    pub fn of_run(
+        table: TableId,
+        (position, run): (u32, Run),
+        [values, others]: [&[u8]; 2],
+    ) -> Option<RowsBlock> {
+        let checksum = crc32c::crc32c_append(crc32c::crc32c(values), others);
+        run.parts.filter(|parts| parts.checksum == checksum)?;
+        let length = values.len() as u32;
+        let parts = RunParts {
+            values: Span { start: 0, length },
+            others: Span { start: length, length: others.len() as u32 },
+            checksum,
+        };
+        let run =
+            if others.is_empty() { run.in_batch(parts) } else { Run { parts: Some(parts), ..run } };
+        let (body, directory) = (
+            [values, others].concat(),
+            BlockDirectory { table, runs: vec![run], columns: Vec::new() },
+        );
+        directory
+            .fits(&body)
+            .then(|| RowsBlock { first_run: position, ..RowsBlock::new(body.into(), directory) })
+    }
+
+    /// Where the run that is at `position` in the stored block is among [`RowsBlock::runs`].
+    pub fn position_of(&self, position: u32) -> usize {
+        position.wrapping_sub(self.first_run) as usize
+    }
+
+    /// The stored columns, and the buffers that they lie in but for a topic's values.
+    fn stored(&self) -> Result<(&Bytes, &[StoredColumn]), ArrowError> {
+        if self.runs().first().and_then(Run::own_columns).is_none() {
+            return Ok((&self.body, &self.directory.columns));
+        }
+        let join = || {
+            let (mut transposer, mut buffer) = (Transposer::default(), AlignedBuffer::default());
+            for run in self.runs() {
+                let RunParts { values, others, .. } = run.own_columns()?;
+                transposer.add_run(
+                    &self.body[others.range()],
+                    run.rows as usize,
+                    values.length as usize,
+                )?;
+            }
+            buffer.reserve(self.own_columns_bytes() + 64);
+            let columns = transposer.finish(&mut Body { buffer: &mut buffer, start: 0 });
+            Some((Bytes::from_owner(buffer), columns))
+        };
+        let joined = self
+            .joined
+            .get_or_init(join)
+            .as_ref()
+            .map(|(buffers, columns)| (buffers, &columns[..]));
+        joined.ok_or_else(|| ArrowError::ParseError("a run's columns do not fit its rows".into()))
+    }
+
+    fn own_columns_bytes(&self) -> usize {
+        self.runs()
+            .iter()
+            .filter_map(Run::own_columns)
+            .map(|parts| parts.others.length as usize)
+            .sum()
     }
 
     pub fn table(&self) -> TableId {
@@ -123,11 +257,12 @@ impl RowsBlock {
     /// What the block keeps in memory, with the columns that are made when it is read.
     pub fn size_bytes(&self) -> usize {
         let made = if self.holds_batches() { 0 } else { MADE_ROW_BYTES * self.row_count() };
-        self.body.len() + size_of_val(self.runs()) + made
+        self.body.len() + size_of_val(self.runs()) + made + self.own_columns_bytes()
     }
 
     pub fn column_sizes(&self) -> impl Iterator<Item = (FieldId, u64)> {
-        self.directory.columns.iter().map(|column| (column.field, column.size_bytes()))
+        let columns = self.stored().map_or(&[][..], |(_, columns)| columns);
+        columns.iter().map(|column| (column.field, column.size_bytes()))
     }
 
     pub fn holds_batches(&self) -> bool {
@@ -154,9 +289,9 @@ impl RowsBlock {
 
     /// All the columns of a topic's block that is in columns.
     pub fn events(&self) -> Result<&RecordBatch, ArrowError> {
-        let decode = || self.columns(topic_schema()).map_err(|error| error.to_string());
+        let read = || self.columns(topic_schema()).map_err(|error| error.to_string());
         self.events
-            .get_or_init(decode)
+            .get_or_init(read)
             .as_ref()
             .map_err(|error| ArrowError::ParseError(error.clone()))
     }
@@ -182,13 +317,18 @@ impl RowsBlock {
                 let times = TimestampMillisecondArray::from(self.each_row(|run, _| run.broker_ms));
                 Arc::new(times.with_data_type(field.data_type().clone()))
             }
-            id => match self.directory.columns.iter().find(|column| Some(column.field) == id) {
-                Some(column) if *field.data_type() == DataType::Utf8View => {
-                    cast(&column.decode(&self.body, &DataType::Utf8)?, field.data_type())?
+            id => {
+                let (buffers, columns) = self.stored()?;
+                let buffers =
+                    [buffers, if id == Some(field::VALUE) { &self.body } else { buffers }];
+                match columns.iter().find(|column| Some(column.field) == id) {
+                    Some(column) if *field.data_type() == DataType::Utf8View => {
+                        cast(&column.decode(buffers, &DataType::Utf8)?, field.data_type())?
+                    }
+                    Some(column) => column.decode(buffers, field.data_type())?,
+                    None => absent.column(field),
                 }
-                Some(column) => column.decode(&self.body, field.data_type())?,
-                None => absent.column(field),
-            },
+            }
         })
     }
 

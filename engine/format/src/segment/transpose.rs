@@ -2,6 +2,13 @@
 //!
 //! Values, which are most of the bytes, go straight to the start of the block's body, in the
 //! buffer that the disk reads. The other columns gather here and follow when the block ends.
+//!
+//! ```text
+//! a run's columns   flags u8 | times i64.. | ends(values) | strings(keys)? | headers?
+//! headers           where each row's end, i32.. | strings(names) | strings(values)
+//! strings           ends | bytes
+//! ends              where each ends, i32.. | whether it is present, u8..
+//! ```
 
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::ToByteSlice;
@@ -10,6 +17,9 @@ use crate::batch::NO_TIMESTAMP;
 use crate::batch::record::Record;
 use crate::schema::field;
 use crate::segment::columns::{Body, Node, Span, StoredColumn};
+
+const HAS_KEYS: u8 = 1;
+const HAS_HEADERS: u8 = 2;
 
 /// A byte-string column whose bytes are elsewhere.
 #[derive(Debug)]
@@ -32,11 +42,27 @@ impl Ends {
         self.present.push(present);
     }
 
-    /// Keeps `rows` rows, and returns where they end.
-    fn truncate(&mut self, rows: usize) -> usize {
-        self.offsets.truncate(rows + 1);
-        self.present.truncate(rows);
-        self.offsets[rows] as usize
+    fn clear(&mut self) {
+        self.offsets.truncate(1);
+        self.present.clear();
+    }
+
+    fn end(&self) -> i32 {
+        self.offsets[self.present.len()]
+    }
+
+    fn write(&self, output: &mut Vec<u8>) {
+        output.extend_from_slice(self.offsets[1..].to_byte_slice());
+        output.extend(self.present.iter().map(|present| u8::from(*present)));
+    }
+
+    /// Adds the rows that [`Ends::write`] wrote, and returns the size of their bytes.
+    fn read(&mut self, input: &mut &[u8], rows: usize) -> Option<usize> {
+        let before = self.end();
+        self.offsets
+            .extend(numbers(input, rows)?.map(|end| before.wrapping_add(i32::from_le_bytes(end))));
+        self.present.extend(input.split_off(..rows)?.iter().map(|present| *present != 0));
+        usize::try_from(self.end().checked_sub(before)?).ok()
     }
 
     fn node(&self, data: Span, body: &mut Body<'_>) -> Node {
@@ -49,6 +75,14 @@ impl Ends {
         let offsets = body.put(self.offsets.to_byte_slice());
         Node { rows: self.present.len() as u32, validity, buffers: [offsets, data] }
     }
+}
+
+/// Takes `count` numbers off the start of `input`.
+fn numbers<'a, const N: usize>(
+    input: &mut &'a [u8],
+    count: usize,
+) -> Option<impl Iterator<Item = [u8; N]> + use<'a, N>> {
+    Some(input.split_off(..count.checked_mul(N)?)?.as_chunks().0.iter().copied())
 }
 
 fn validity(
@@ -79,8 +113,20 @@ impl Strings {
         self.ends.push(self.bytes.len(), value.is_some());
     }
 
-    fn truncate(&mut self, rows: usize) {
-        self.bytes.truncate(self.ends.truncate(rows));
+    fn clear(&mut self) {
+        self.ends.clear();
+        self.bytes.clear();
+    }
+
+    fn write(&self, output: &mut Vec<u8>) {
+        self.ends.write(output);
+        output.extend_from_slice(&self.bytes);
+    }
+
+    fn read(&mut self, input: &mut &[u8], rows: usize) -> Option<()> {
+        let size_bytes = self.ends.read(input, rows)?;
+        self.bytes.extend_from_slice(input.split_off(..size_bytes)?);
+        Some(())
     }
 
     fn node(&self, body: &mut Body<'_>) -> Node {
@@ -104,8 +150,7 @@ impl Transposer {
         self.timestamps_ms.len()
     }
 
-    /// Roughly what [`Transposer::finish`] will add to the body.
-    pub(super) fn pending_bytes(&self) -> usize {
+    fn size_bytes(&self) -> usize {
         let strings = [&self.keys, &self.header_keys, &self.header_values];
         20 * self.rows()
             + 8 * self.header_count()
@@ -131,21 +176,70 @@ impl Transposer {
         self.header_ends.push(self.header_count() as i32);
     }
 
-    /// Forgets every row after the first `rows`, and returns where their values end in the body.
-    pub(super) fn truncate(&mut self, rows: usize) -> usize {
-        self.keys.truncate(rows);
-        self.timestamps_ms.truncate(rows);
-        self.header_ends.truncate(rows);
-        let headers = self.header_ends.last().map_or(0, |end| *end as usize);
-        self.header_keys.truncate(headers);
-        self.header_values.truncate(headers);
-        self.values.truncate(rows)
+    pub(super) fn clear(&mut self) {
+        // One huge batch must not keep its memory for good.
+        if self.size_bytes() > 4 << 20 {
+            *self = Transposer::default();
+        }
+        [&mut self.keys, &mut self.header_keys, &mut self.header_values]
+            .into_iter()
+            .for_each(Strings::clear);
+        self.values.clear();
+        self.timestamps_ms.clear();
+        self.header_ends.clear();
     }
 
-    /// Writes the columns after the values, and is empty again.
+    /// Writes the rows as the columns of one run, but for the bytes of the values, and is empty again.
+    pub(super) fn finish_run(&mut self, output: &mut Vec<u8>) {
+        let (has_keys, has_headers) =
+            (self.keys.ends.present.contains(&true), self.header_count() > 0);
+        output.push((u8::from(has_keys) * HAS_KEYS) | (u8::from(has_headers) * HAS_HEADERS));
+        output.extend_from_slice(self.timestamps_ms.to_byte_slice());
+        self.values.write(output);
+        if has_keys {
+            self.keys.write(output);
+        }
+        if has_headers {
+            output.extend_from_slice(self.header_ends.to_byte_slice());
+            self.header_keys.write(output);
+            self.header_values.write(output);
+        }
+        self.clear();
+    }
+
+    /// Adds what [`Transposer::finish_run`] wrote of a run whose values take `value_bytes`. `None`
+    /// if the sizes do not fit. Arrow checks the rest when the columns are decoded.
+    pub(super) fn add_run(
+        &mut self,
+        mut input: &[u8],
+        rows: usize,
+        value_bytes: usize,
+    ) -> Option<()> {
+        let (input, before) = (&mut input, self.header_count() as i32);
+        let flags = *input.split_off_first()?;
+        self.timestamps_ms.extend(numbers(input, rows)?.map(i64::from_le_bytes));
+        self.values.read(input, rows).filter(|read_bytes| *read_bytes == value_bytes)?;
+        match flags & HAS_KEYS {
+            0 => (0..rows).for_each(|_| self.keys.push(None)),
+            _ => self.keys.read(input, rows)?,
+        }
+        if flags & HAS_HEADERS == 0 {
+            self.header_ends.resize(self.rows(), before);
+        } else {
+            self.header_ends.extend(
+                numbers(input, rows)?.map(|end| before.wrapping_add(i32::from_le_bytes(end))),
+            );
+            let headers = usize::try_from(self.header_ends.last()?.checked_sub(before)?).ok()?;
+            self.header_keys.read(input, headers)?;
+            self.header_values.read(input, headers)?;
+        }
+        input.is_empty().then_some(())
+    }
+
+    /// Writes the columns but for the bytes of the values, and is empty again.
     pub(super) fn finish(&mut self, body: &mut Body<'_>) -> Vec<StoredColumn> {
         let rows = self.rows();
-        let value_bytes = Span { start: 0, length: body.length() as u32 };
+        let value_bytes = Span { start: 0, length: self.values.end() as u32 };
         let mut columns = vec![StoredColumn {
             field: field::VALUE,
             nodes: vec![self.values.node(value_bytes, body)],
@@ -171,11 +265,7 @@ impl Transposer {
             columns.push(StoredColumn { field: field::HEADERS, nodes });
         }
 
-        // One huge batch must not keep its memory for good.
-        if self.pending_bytes() > 4 << 20 {
-            *self = Transposer::default();
-        }
-        self.truncate(0);
+        self.clear();
         columns
     }
 }

@@ -17,8 +17,9 @@ use bytes::Buf;
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, UnboundKey};
 use ring::hmac;
 use stoa_format::Nonce;
+use stoa_io::FORMAT_VERSION;
 
-const COMMIT_HEADER_BYTES: usize = 16;
+const ENVELOPE_HEADER_BYTES: usize = 16;
 /// How far one sender's messages may overtake each other.
 const WINDOW: usize = 4096;
 
@@ -29,8 +30,12 @@ pub struct Envelope {
     pub(crate) serial: u64,
 }
 
+/// Nodes of different formats share no key, and so cannot misread each other.
 fn derive(secret: &[u8], purpose: &str) -> hmac::Tag {
-    hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret), purpose.as_bytes())
+    hmac::sign(
+        &hmac::Key::new(hmac::HMAC_SHA256, secret),
+        format!("{FORMAT_VERSION} {purpose}").as_bytes(),
+    )
 }
 
 impl Envelope {
@@ -82,10 +87,10 @@ impl Envelope {
         receiver: Nonce,
         mut request: Vec<u8>,
     ) -> Option<(Envelope, Vec<u8>)> {
-        let mut header = request.get(..COMMIT_HEADER_BYTES)?;
+        let mut header = request.get(..ENVELOPE_HEADER_BYTES)?;
         let envelope =
             Envelope::new(secret, Nonce(header.get_u64_le()), receiver, header.get_u64_le());
-        request.drain(..COMMIT_HEADER_BYTES);
+        request.drain(..ENVELOPE_HEADER_BYTES);
         let message = envelope.open(request, false)?;
         Some((envelope, message))
     }
@@ -130,7 +135,7 @@ mod tests {
     fn a_request_opens_once_at_its_receiver_with_the_clusters_key() {
         let (sender, receiver) = (Nonce(1), Nonce(2));
         let envelope = Envelope::new(b"secret", sender, receiver, 7);
-        let request = envelope.seal_request(b"question".to_vec());
+        let request = envelope.seal_request(b"request".to_vec());
         assert!(Envelope::open_request(b"other", receiver, request.clone()).is_none());
         assert!(Envelope::open_request(b"secret", Nonce(3), request.clone()).is_none());
         for position in 0..request.len() {
@@ -144,7 +149,7 @@ mod tests {
 
         let (opened, message) =
             Envelope::open_request(b"secret", receiver, request.clone()).unwrap();
-        assert_eq!(message, b"question");
+        assert_eq!(message, b"request");
         let mut arrivals = Arrivals::default();
         assert!(arrivals.is_new(&opened));
         assert!(!arrivals.is_new(&opened));

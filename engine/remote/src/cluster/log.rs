@@ -32,6 +32,8 @@ pub struct NodeStorage {
 
 /// A segment in a bucket closes after this many commits, because a new owner reads each of them.
 const MAX_OBJECTS_IN_SEGMENT: u64 = 512;
+/// A new owner copies all of these before it can serve the quiet table that spans them.
+const MAX_SEGMENTS_IN_SPAN: u64 = 4;
 
 type OpenAtOwner = Box<dyn Fn(SegmentNumber) -> io::Result<Arc<dyn File>> + Send + Sync>;
 
@@ -125,6 +127,7 @@ impl CommitLog for BucketLog {
             is_flush: false,
             linger_us: self.storage.linger_us,
             commits_in_segment: MAX_OBJECTS_IN_SEGMENT,
+            segments_in_span: MAX_SEGMENTS_IN_SPAN,
         }
     }
 

@@ -75,8 +75,9 @@ impl Document for Heartbeat {
     const MAGIC: &[u8; 8] = b"STOABEAT";
 }
 
+/// Format 1 had other names. So a node of that format is silent to these, however much it beats.
 fn heartbeat_name(node: Nonce) -> String {
-    format!("{FOLDER}/node-{node}")
+    format!("{FOLDER}/beat-{node}")
 }
 
 /// What a node learnt after a beat.
@@ -131,7 +132,7 @@ impl Membership {
         let now_ms = self.clock.steady_ms();
         let beating = listed
             .keys()
-            .filter_map(|name| u64::from_str_radix(name.rsplit_once("node-")?.1, 16).ok());
+            .filter_map(|name| u64::from_str_radix(name.rsplit_once("beat-")?.1, 16).ok());
         let others = beating.map(Nonce).chain(self.roster.nodes.iter().map(|member| member.id));
         let watched = others.filter(|id| *id != self.id).map(|id| {
             let version = listed.get(&heartbeat_name(id)).cloned();

@@ -3,7 +3,7 @@
 //! ```text
 //! cluster/catalog                        the catalog, and the key of the nodes' messages
 //! cluster/roster                         the nodes, and which of them owns each shard
-//! cluster/node-ID                        a node's heartbeat
+//! cluster/beat-ID                        a node's heartbeat
 //! shard-000/log/SEGMENT-COMMIT           one commit
 //! shard-000/sealed/NAME.parquet          a sealed file
 //! ```
@@ -19,6 +19,7 @@ pub(crate) mod files;
 pub(crate) mod log;
 pub(crate) mod membership;
 pub(crate) mod roster;
+pub(crate) mod upgrade;
 pub(crate) mod upload;
 
 /// Holds the objects that every node watches.

@@ -9,7 +9,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use stoa_catalog::Catalog;
-use stoa_format::{CatalogVersion, Document, Documents, Epoch, Nonce, SegmentNumber, ShardId};
+use stoa_format::{
+    CatalogVersion, Document, Documents, Epoch, FileRole, Nonce, SegmentNumber, ShardId,
+};
 use stoa_io::{At, Bucket, Clock, Condition, StorageError, Version};
 use stoa_offline::{LinkFile, Reach};
 use stoa_storage::{Cut, Store};
@@ -162,7 +164,11 @@ impl Copier {
             }
             self.swap_head(&taken, catalog)?;
             cuts.copied();
-            self.found().shards.iter_mut().zip(taken).for_each(|(copy, cut)| copy.live = cut.files);
+            self.found()
+                .shards
+                .iter_mut()
+                .zip(taken)
+                .for_each(|(copy, cut)| copy.live = Arc::clone(&**cut.files));
             self.evict(stores)?;
         }
         let unneeded = cuts.ahead.take_unneeded(&*self.link.disk);
@@ -271,7 +277,11 @@ impl Copier {
             let object = sealed_object(store.shard, &path);
             kept_bytes += file.length;
             let ShardCopy { sealed, moved, .. } = &self.found().shards[shard];
-            if kept_bytes <= budget_bytes || moved.contains(&object) || !sealed.contains(&object) {
+            if kept_bytes <= budget_bytes
+                || file.id.role != FileRole::Rows
+                || moved.contains(&object)
+                || !sealed.contains(&object)
+            {
                 continue;
             }
             if !self.link.link.is_tiered {

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use stoa_catalog::Catalog;
-use stoa_format::{Documents, Epoch, HEAD_BYTES, Manifest, Nonce, Offset, TablePartition};
+use stoa_format::{
+    Documents, Epoch, FileRole, HEAD_BYTES, Manifest, Nonce, Offset, TablePartition,
+};
 use stoa_io::{
     Access, At, Bucket, Clock, DirectoryLock, Disk, MemoryPlan, OsDisk, StorageError, SystemClock,
     Version,
@@ -14,9 +16,9 @@ use stoa_offline::{
     BlockingDriver, Link, LinkFile, Mode, RESTORING_NAME, end_transactions, open_shard,
 };
 use stoa_shard::{Change, Shard};
-use stoa_storage::{ShardContext, Store, remove_shard_directories};
+use stoa_storage::{PAGE_SUFFIX, ShardContext, Store, remove_shard_directories};
 
-use crate::object_names::{HEAD_NAME, sealed_object};
+use crate::object_names::{HEAD_NAME, sealed_folder, sealed_object};
 use crate::replica::head::{self, Head, ShardHead};
 
 /// The old writer may have recovered any number of times since its last copy. Its epochs name files
@@ -83,6 +85,7 @@ pub fn restore_on(
     for (id, copy) in catalog.shard_ids().zip(&head.shards) {
         let store = Store::new(disk.clone(), directory, catalog.layout, id, CACHE_BYTES);
         fetch_segments(bucket, head.life, copy, &store)?;
+        fetch_pages(bucket, &store)?;
         let context = ShardContext::alone(store, clock.clone(), MemoryPlan::default());
         let mut shard = open_shard(context, catalog.clone(), Mode::Recover)?;
         shard.change(Change::Epoch(head.epoch));
@@ -155,9 +158,30 @@ fn fetch_segments(
     Ok(())
 }
 
+/// The shard cannot be opened without them. Recovery removes those that it does not need.
+fn fetch_pages(bucket: &(dyn Bucket + 'static), store: &Store) -> Result<(), StorageError> {
+    let folder = sealed_folder(store.shard);
+    let objects = bucket.list(&folder, "").at(&bucket.path(&folder))?;
+    for page in objects
+        .iter()
+        .filter(|object| object.name.ends_with(PAGE_SUFFIX) && !object.name.contains('/'))
+    {
+        let (path, object) = (store.directory.join(&page.name), format!("{folder}/{}", page.name));
+        let file = store.disk.create(&path, Access::Cached).at(&path)?;
+        match bucket.download(&object, page.length, &*file) {
+            // The old writer had found it unused before it lost the replica.
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            downloaded => downloaded.at(&bucket.path(&object))?,
+        }
+        file.flush().at(&path)?;
+    }
+    Ok(())
+}
+
 fn fetch_sealed(bucket: &(dyn Bucket + 'static), shard: &Shard) -> Result<(), StorageError> {
     let store = &shard.context().store;
-    for (_, sealed) in shard.state().live_files().sealed {
+    let live = shard.state().live_files().sealed.into_iter();
+    for (_, sealed) in live.filter(|(_, file)| file.id.role == FileRole::Rows) {
         let path = store.sealed_path(sealed.id);
         let (object, file) = (
             sealed_object(store.shard, &path),

@@ -94,7 +94,7 @@ impl Engine {
         writer: &mut CatalogWriter,
         next: &Arc<Catalog>,
     ) -> Result<BTreeSet<ShardId>, CatalogError> {
-        let outcome = next.commit(&*self.0.disk, &self.0.directory);
+        let outcome = next.commit(&self.catalog(), &*self.0.disk, &self.0.directory);
         if let Err(CatalogError::InDoubt(error)) = &outcome {
             writer.in_doubt = Some(next.clone());
             // A restart might find a topic deleted, so nothing more is acknowledged.
@@ -113,7 +113,7 @@ impl Engine {
         }
         let Some(catalog) = writer.in_doubt.clone() else { return Ok(()) };
         if let Err(CatalogError::Storage(error) | CatalogError::InDoubt(error)) =
-            catalog.commit(&*self.0.disk, &self.0.directory)
+            catalog.commit(&self.catalog(), &*self.0.disk, &self.0.directory)
         {
             return Err(error);
         }

@@ -97,14 +97,17 @@ impl Call for OpenReaders {
     async fn answer(self, shard: LocalShard) -> Result<PortableReaders, Unavailable> {
         Ok(shard.with(|shard| {
             shard.expect_fetches();
-            let mut readers = PortableReaders::default();
+            let (mut readers, count) = (PortableReaders::default(), self.from.len());
             let open = |(partition, from): (PartitionId, Offset)| {
                 let topic = shard.catalog().table(self.topic)?;
                 let bounds = shard.bounds(topic, partition).ok()?;
                 let from = from.clamp(bounds.start, bounds.high_watermark);
                 shard.reader(topic, partition, from, self.read_committed, self.max_bytes).ok()
             };
-            self.from.into_iter().filter_map(open).for_each(|reader| readers.push(reader));
+            self.from.into_iter().filter_map(open).for_each(|mut reader| {
+                reader.read_with(count);
+                readers.push(reader)
+            });
             readers
         }))
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use stoa_format::ShardId;
+use stoa_format::{ShardId, encode};
 use stoa_storage::Unavailable;
 
 use crate::call::{Call, CallOutcome, PATIENCE};
@@ -22,7 +22,6 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 macro_rules! calls {
     ($($name:ident),*) => {
-        /// Sent by variant number: new variants go at the end.
         #[derive(Serialize, Deserialize)]
         pub(crate) enum AnyCall {
             $($name($name),)*
@@ -37,10 +36,9 @@ macro_rules! calls {
         impl AnyCall {
             /// Returns the [`CallOutcome`], encoded.
             pub(crate) async fn answer(self, engine: &Engine, shard: ShardId) -> Vec<u8> {
-                let encoded = match self {
-                    $(AnyCall::$name(call) => postcard::to_stdvec(&engine.call_here(shard, call).await),)*
-                };
-                encoded.expect("an answer is plain data")
+                match self {
+                    $(AnyCall::$name(call) => encode(&engine.call_here(shard, call).await),)*
+                }
             }
         }
     };

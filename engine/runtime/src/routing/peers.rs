@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use stoa_format::{Epoch, ShardId};
+use stoa_format::{Epoch, ShardId, decode, encode};
 use stoa_remote::{ClusterCatalog, Envelope, Member, Roster, SILENCE_MS};
 use subtle::ConstantTimeEq;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
@@ -20,7 +20,6 @@ use crate::routing::calls::AnyCall;
 
 const NUDGE_TIME: Duration = Duration::from_secs(1);
 
-/// Sent by variant number: new variants go at the end.
 #[derive(Serialize, Deserialize)]
 enum Message {
     /// The roster has changed.
@@ -28,10 +27,6 @@ enum Message {
     /// The catalog has. The answer names the shards that have committed it.
     NewCatalog,
     Call(ShardId, Epoch, AnyCall),
-}
-
-fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("a message is plain data")
 }
 
 impl Node {
@@ -48,9 +43,7 @@ impl Node {
         let (request, mut task) = (encode(message), tokio::task::JoinSet::new());
         let exchange = async move {
             match peers.send(&url, pass, envelope.seal_request(request)).await {
-                Ok(answer) => envelope
-                    .open_answer(answer)
-                    .and_then(|answer| postcard::from_bytes(&answer).ok()),
+                Ok(answer) => envelope.open_answer(answer).and_then(|answer| decode(&answer)),
                 Err(error) => {
                     tracing::debug!(url, %error, "another node did not answer");
                     (error.kind() == io::ErrorKind::ConnectionRefused)
@@ -138,7 +131,7 @@ impl Engine {
         if !node.arrivals.lock().expect("no holder panics").is_new(&envelope) {
             return None;
         }
-        let answer = match postcard::from_bytes(&message).ok()? {
+        let answer = match decode(&message)? {
             Message::Nudge => {
                 node.wake();
                 encode(&CallOutcome::Answered(()))

@@ -23,6 +23,8 @@ const BURST_MS: i64 = 1500;
 /// Sealing waits for a burst to end while no more closed segments wait than these, and gains one
 /// step of priority for each beyond them.
 const CALM_BACKLOG: usize = 64;
+/// Other work is looked for after sealing this many of a segment's tables.
+const FILES_IN_A_TURN: usize = 1024;
 const LOWEST_PRIORITY: i32 = 19;
 /// For work that somebody waits for. On a busy core, the lowest gets a seventieth of the time.
 const REQUESTED_PRIORITY: i32 = 10;
@@ -120,7 +122,7 @@ impl Background {
 
     /// Returns how long to wait before looking again.
     fn seal_oldest(&mut self, now_ms: i64) -> i64 {
-        let mut waiting = self.maintainer.unsealed().unwrap_or_default();
+        let mut waiting = self.maintainer.due_for_sealing().unwrap_or_default();
         waiting.retain(|rows| !self.postponed.contains(rows));
         let mut segments = waiting.chunk_by(|one, next| one.0 == next.0);
         let (Some(oldest), Some(&(newest, _))) = (segments.next(), waiting.last()) else {
@@ -139,9 +141,10 @@ impl Background {
         }
         let urgency = backlog.saturating_sub(CALM_BACKLOG).min(LOWEST_PRIORITY as usize) as i32;
         let sealed = at_priority(LOWEST_PRIORITY - urgency, || {
-            for &(segment, table) in oldest {
-                if noted(self.maintainer.seal(table, segment)) != Some(true) {
-                    self.postponed.insert((segment, table));
+            let turn = &oldest[..oldest.len().min(FILES_IN_A_TURN)];
+            for (file, sealed) in turn.iter().zip(self.maintainer.seal_all(turn)) {
+                if noted(sealed) != Some(true) {
+                    self.postponed.insert(*file);
                 }
             }
         });

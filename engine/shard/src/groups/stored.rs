@@ -31,7 +31,6 @@ pub(super) enum Membership {
     },
 }
 
-/// Stored by variant number: new variants go at the end.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum GroupChange {
     /// Makes the group if there is none.

@@ -1,6 +1,5 @@
 //! Gives offsets to a request that was prepared on another thread.
 
-use stoa_format::Run;
 use stoa_storage::TableRows;
 
 use crate::error::AppendError;
@@ -29,7 +28,7 @@ impl Shard {
         let mut refused = refused.into_iter().peekable();
         for BatchGroup { topic, block, batches } in groups {
             let (mut runs, mut expanded) = (Vec::new(), Vec::new());
-            for (batch, span) in batches {
+            for (batch, parts) in batches {
                 while let Some(one) = refused.next_if(|one| one.position < batch.position) {
                     outcomes.push(self.refuse_unless_retry(one, acting));
                 }
@@ -42,7 +41,7 @@ impl Shard {
                         let rows_bytes: usize =
                             batch.expanded.iter().map(TableRows::size_bytes).sum();
                         self.spare_space.claim(batch.heading.size_bytes + rows_bytes)?;
-                        let run = Run { batch: Some(span), ..batch.totals.of(run) };
+                        let run = batch.totals.of(run).in_batch(parts);
                         self.accept(topic.id, &run);
                         runs.push(run);
                         expanded.extend(batch.expanded.into_iter().map(|rows| (run, rows)));

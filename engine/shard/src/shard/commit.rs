@@ -1,19 +1,30 @@
 //! Cuts commits, rolls segments, and acts on what has become durable.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use stoa_format::{
-    BlockKind, ClosedSegment, FileLocation, IndexLocation, Manifest, SegmentNumber, TablePartition,
+    BlockKind, ClosedSegment, DataFile, FileLocation, IndexLocation, Manifest, SegmentNumber,
+    TablePartition, encode,
 };
-use stoa_storage::{Completion, Cut, LogOperation, Pins, Unavailable};
+use stoa_storage::{Completion, Cut, LazyFiles, LiveFiles, LogOperation, Pins, Unavailable};
 
 use crate::shard::{Shard, Ticket};
 
 /// A commit of this size is worth its request, and does not linger.
 const WORTHWHILE_BYTES: usize = 8 << 20;
 
+/// Whether a data file is rows in segments, too few to be worth a sealed file of their own.
+pub(super) fn can_grow(file: &DataFile, small_bytes: u64) -> bool {
+    matches!(file.location, FileLocation::Segment(last) if matches!(last.index, IndexLocation::ByTable(_)))
+        && file.summary.event_bytes + 64 * file.summary.rows < small_bytes
+}
+
 impl Shard {
+    pub(super) fn small_bytes(&self) -> u64 {
+        self.writer.segment_bytes() / 16
+    }
+
     /// Covers everything that the shard has accepted so far.
     pub fn ticket(&self) -> Ticket {
         let commit =
@@ -112,7 +123,11 @@ impl Shard {
         self.commits.began_us = self.context.clock.steady_us();
         self.write_expanded_rows();
         let released = std::mem::take(&mut self.commits.open.released);
-        self.retire_unused(released);
+        self.retire(released.into_iter().map(|file| self.context.store.path(file)).collect());
+        let pages = self.commits.open.replaced_pages.drain(..);
+        self.commits
+            .replaced_pages
+            .extend(pages.map(|page| self.context.store.sealed_path(page.id)));
         std::mem::swap(&mut self.commits.open, &mut self.commits.in_flight);
         let cut = self.context.follower.is_some().then(|| self.cut());
         let has_enough_commits =
@@ -127,7 +142,14 @@ impl Shard {
 
     /// The open commit, whose manifest is not yet known.
     fn cut(&mut self) -> Cut {
-        let list = || Arc::new(self.state.live_files());
+        let list = || -> LazyFiles {
+            let lists: Vec<_> =
+                self.state.tables.values().map(|table| table.files.clone()).collect();
+            let segments = self.state.segments.clone();
+            Arc::new(LazyLock::new(Box::new(move || {
+                Arc::new(LiveFiles::of(&segments, lists.iter()))
+            })))
+        };
         Cut {
             files: self.commits.live_files.get_or_insert_with(list).clone(),
             segment: self.writer.appender.segment().number,
@@ -141,31 +163,34 @@ impl Shard {
     fn roll(&mut self) {
         let number = self.writer.appender.segment().number;
         let (index, location, length) = self.writer.roll();
-        let segment = ClosedSegment { number, length, index: IndexLocation::Stored(location) };
-        self.state.close_segment(segment, &index);
+        let segment = ClosedSegment { number, length, index: IndexLocation::ByTable(location) };
+        let (sealing, small_bytes) = (&self.commits.sealing, self.small_bytes());
+        let oldest = SegmentNumber(number.0.saturating_sub(self.rules.segments_in_span - 1));
+        self.state.close_segment_joining(segment, &index, |table, file| {
+            can_grow(file, small_bytes)
+                && file.origin >= oldest
+                && sealing.get(&table) != Some(&file.origin)
+        });
         self.write_checkpoint();
-        self.retire_unused(vec![FileLocation::Segment(segment)]);
+        let mut unused = std::mem::take(&mut self.commits.replaced_pages);
+        unused.extend(
+            (!self.state.segments.contains(number))
+                .then(|| self.context.store.segment_path(number)),
+        );
+        self.retire(unused);
         self.commits.closing = Some((segment, Arc::new(index)));
         (self.commits.roll_wanted, self.commits.live_files) = (false, None);
     }
 
     /// Two copies, in different sectors, let a repair survive the loss of either.
     pub(super) fn write_checkpoint(&mut self) {
-        let bytes = postcard::to_stdvec(&self.state).expect("the state is plain data");
+        let bytes = encode(&self.state);
         self.writer.appender.block(BlockKind::Checkpoint, &bytes);
         self.writer.appender.end_chunk();
         self.writer.appender.block(BlockKind::Checkpoint, &bytes);
         self.writer.checkpoint_end = self.writer.appender.length();
         self.commits.unsettled = true;
         self.timers.first_written_ms = None;
-    }
-
-    fn retire_unused(&mut self, released: Vec<FileLocation>) {
-        let unused = released.into_iter().filter(|location| match location {
-            FileLocation::Segment(segment) => !self.state.uses_segment(segment.number),
-            FileLocation::Sealed(_) => true,
-        });
-        self.retire(unused.map(|location| self.context.store.path(location)).collect());
     }
 
     /// Schedules the removal of files that the open commit leaves unused.

@@ -4,15 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use stoa_catalog::Table;
-use stoa_format::{DataFile, Epoch, FileId, Offset, PartitionId, TableId};
+use stoa_format::{DataFile, Epoch, FileId, FileRole, Offset, PartitionId, SegmentNumber, TableId};
 use stoa_storage::{
-    Edit, FilePin, JobResult, JobSnapshot, JobTarget, MaintenanceError, PartitionReader,
-    PartitionStatistics, TableRows,
+    Backlog, Edit, FileList, FilePin, JobResult, JobSnapshot, JobTarget, MaintenanceError,
+    PartitionReader, PartitionStatistics, TableRows, Unsealed,
 };
 
 use crate::error::PartitionError;
 use crate::partition::Partition;
 use crate::shard::Shard;
+use crate::shard::commit::can_grow;
 use crate::state::Change;
 
 impl JobTarget for Shard {
@@ -54,21 +55,27 @@ impl JobTarget for Shard {
     }
 
     fn new_file_id(&mut self, table: TableId) -> FileId {
-        FileId { table, epoch: self.epoch(), number: self.next_serial().into() }
+        FileId {
+            role: FileRole::Rows,
+            table,
+            epoch: self.epoch(),
+            number: self.next_serial().into(),
+        }
     }
 
-    fn edit(&mut self, epoch: Epoch, edit: Edit, decided: Option<&Table>) -> JobResult {
+    fn edit(&mut self, epoch: Epoch, mut edit: Edit, decided: Option<&Table>) -> JobResult {
         let has_settings = |then: &Table| {
             self.catalog.table(then.id).is_some_and(|now| now.settings == then.settings)
         };
         let Some(table) = self.state.tables.get(&edit.table) else {
             return Err(MaintenanceError::Stale);
         };
-        let live = |input: &DataFile| table.data_files.find(input.origin) == Some(input);
+        let live = |input: &DataFile| table.files.find(input.origin) == Some(input);
         if !decided.is_none_or(has_settings)
             || epoch != self.epoch()
             || self.failure.is_some()
             || !edit.remove.iter().all(live)
+            || !edit.pages.as_mut().is_none_or(|new| table.files.catch_up(new))
         {
             return Err(MaintenanceError::Stale);
         }
@@ -77,8 +84,12 @@ impl JobTarget for Shard {
     }
 
     fn close_active_segment(&mut self) {
-        self.commits.roll_wanted |=
+        let has_rows =
             self.writer.appender.is_dirty() || !self.writer.appender.index().tables.is_empty();
+        self.commits.urgent_through = SegmentNumber(
+            self.writer.appender.segment().number.0.saturating_sub((!has_rows).into()),
+        );
+        self.commits.roll_wanted |= has_rows;
     }
 
     fn backfill(
@@ -100,8 +111,38 @@ impl JobTarget for Shard {
         Ok(self.is_congested())
     }
 
-    fn data_files(&self) -> Box<dyn Iterator<Item = (TableId, &DataFile)> + '_> {
-        Box::new(self.state.data_files())
+    fn lists(&self) -> Vec<(TableId, FileList)> {
+        self.state.tables.iter().map(|(id, table)| (*id, table.files.clone())).collect()
+    }
+
+    fn backlog(&self) -> Backlog {
+        let mut files = Vec::new();
+        for (id, table) in &self.state.tables {
+            files.extend(table.files.unsealed().map(|file| {
+                let compacted = self.catalog.table(*id).filter(|table| table.settings.compact);
+                Unsealed {
+                    table: *id,
+                    origin: file.origin,
+                    can_grow: can_grow(file, self.small_bytes())
+                        && table.files.iter().next_back() == Some(file)
+                        && self.commits.sealing.get(id) != Some(&file.origin),
+                    oldest_ms: file.summary.broker_ms.0,
+                    max_wait_ms: compacted
+                        .map_or(i64::MAX, |table| table.settings.max_compaction_lag_ms),
+                }
+            }));
+        }
+        let segment_bytes = self.state.segments.iter().map(|segment| segment.length).sum();
+        Backlog { files, segment_bytes, urgent_through: self.commits.urgent_through }
+    }
+
+    fn sealing_snapshot(&mut self, table: TableId, origin: SegmentNumber) -> Option<JobSnapshot> {
+        let job = self.job_snapshot(table)?;
+        // Only the last can grow.
+        if job.rows.files.list.iter().next_back().is_some_and(|last| last.origin == origin) {
+            self.commits.sealing.insert(table, origin);
+        }
+        Some(job)
     }
 
     fn pin(&self) -> FilePin {

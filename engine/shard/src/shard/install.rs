@@ -15,11 +15,15 @@ impl Shard {
             return;
         }
         self.forget_expanders();
-        self.catalog = catalog.clone();
+        let before = std::mem::replace(&mut self.catalog, catalog.clone());
         if catalog.version == self.state.catalog {
             return;
         }
         for table in &catalog.dropped {
+            let own = self.state.tables.get(table).into_iter().flat_map(|own| own.files.unsealed());
+            let last = own.filter_map(|file| Some(*file.segments()?.end())).max();
+            self.commits.urgent_through = self.commits.urgent_through.max(last.unwrap_or_default());
+            self.commits.sealing.remove(table);
             self.change(Change::DropTable(*table));
             self.metrics.tables.remove(table);
             // Its space comes back when the segments that it shares with others are sealed.
@@ -27,7 +31,11 @@ impl Shard {
                 self.close_active_segment();
             }
         }
-        for topic in catalog.tables() {
+        let changed: Vec<_> = match before.version == self.state.catalog {
+            true => catalog.tables_changed_since(&before),
+            false => catalog.tables().collect(),
+        };
+        for topic in changed {
             let created = topic.expansion.as_ref().map(|rule| rule.created);
             if self.state.tables.get(&topic.id).and_then(|table| table.expansion) != created {
                 let backfill = topic.expansion.as_ref().is_some_and(|rule| rule.backfill);

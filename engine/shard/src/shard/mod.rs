@@ -18,16 +18,17 @@ mod start;
 mod transactions;
 mod upkeep;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use stoa_catalog::Catalog;
 use stoa_format::{
     BlockKind, ClosedSegment, Epoch, FileId, ProducerId, SegmentIndex, SegmentNumber, ShardId,
-    TablePartition,
+    TableId, TablePartition, encode,
 };
 use stoa_io::StorageError;
 use stoa_storage::{
-    CommitRules, Cut, LiveFiles, Ownership, Retirement, ShardContext, Unavailable, Writer,
+    CommitRules, Cut, LazyFiles, Ownership, Retirement, ShardContext, Unavailable, Writer,
 };
 
 use crate::enlistment::Ended;
@@ -88,7 +89,13 @@ struct Commits {
     /// The commit in flight, as a replica will see it.
     cut: Option<Cut>,
     /// Kept from cut to cut until the files change.
-    live_files: Option<Arc<LiveFiles>>,
+    live_files: Option<LazyFiles>,
+    /// They stay while the checkpoint names them, so that a repair survives the loss of the edit.
+    replaced_pages: Vec<PathBuf>,
+    /// Somebody wants the segments up to this one off the disk.
+    urgent_through: SegmentNumber,
+    /// The origin of the data file that a job is sealing, or last was, for each table.
+    sealing: foldhash::HashMap<TableId, SegmentNumber>,
 }
 
 /// When each thing last happened, on the steady clock.
@@ -182,7 +189,7 @@ impl Shard {
         // A shard that has failed writes nothing more, and its tickets all fail.
         if self.failure.is_none() {
             self.write_expanded_rows();
-            let bytes = postcard::to_stdvec(&change).expect("a change is plain data");
+            let bytes = encode(&change);
             self.writer.appender.block(BlockKind::Change, &bytes);
             if matches!(change, Change::Edit(_) | Change::DropTable(_)) {
                 self.commits.live_files = None;

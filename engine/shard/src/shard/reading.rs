@@ -92,8 +92,9 @@ impl Shard {
                 .state
                 .tables
                 .get(&table.id)
-                .map(|state| state.data_files.clone())
+                .map(|state| state.files.clone())
                 .unwrap_or_default(),
+            segments: self.state.segments.clone(),
             closing: self.commits.closing.clone().map(|(segment, index)| (segment.number, index)),
             _pin: self.retirement.pin(),
         }
@@ -116,6 +117,7 @@ impl Shard {
             return Err(PartitionError::OutOfRange(bounds));
         }
         let offsets = from..bounds.end(read_committed);
+        let neighbours = self.state.tables.get(&topic.id).map_or(1, |own| own.partitions.len());
         Ok(PartitionReader::new(
             topic,
             partition,
@@ -124,7 +126,8 @@ impl Shard {
             self.files(topic),
             &self.writer,
             max_bytes,
-        ))
+        )
+        .one_of(neighbours))
     }
 
     /// This shard's part of a table, as it is now.

@@ -1,11 +1,9 @@
 //! What a shard tells people and monitors about itself.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 use stoa_catalog::Table;
-use stoa_format::{FileLocation, PartitionId, TableId};
-use stoa_storage::Bounds;
+use stoa_format::{PartitionId, TableId};
+use stoa_storage::{Bounds, FileList};
 
 use crate::metrics::ShardMetrics;
 use crate::shard::Shard;
@@ -35,22 +33,25 @@ impl Shard {
             self.writer.appender.index().tables.get(&table.id).and_then(|index| index.summary());
         status.unsealed_bytes = active.map_or(0, |summary| summary.event_bytes);
         let Some(state) = self.state.tables.get(&table.id) else { return status };
-        for data_file in state.data_files.iter() {
-            match data_file.location {
-                FileLocation::Segment(_) => status.unsealed_bytes += data_file.summary.event_bytes,
-                FileLocation::Sealed(file) => {
-                    status.sealed_files += 1;
-                    status.sealed_bytes += file.length;
-                    status.damage.extend(self.damage.get(&file.id).cloned());
-                }
-            }
-        }
+        let files = state.files.statistics();
+        (status.sealed_files, status.sealed_bytes) = (files.sealed_files, files.sealed_bytes);
+        status.unsealed_bytes += files.unsealed_bytes;
+        status.damage = self.damage_to(table.id).cloned().collect();
         let remaining = state
             .partitions
             .values()
             .map(|partition| partition.backfill.end - partition.backfill.start);
         status.backfill_remaining = remaining.sum::<i64>() as u64;
         status
+    }
+
+    /// What the scrub has found wrong with the table's live files.
+    fn damage_to(&self, table: TableId) -> impl Iterator<Item = &String> {
+        let is_damaged = self.damage.keys().any(|file| file.table == table);
+        let list = self.state.tables.get(&table).filter(|_| is_damaged).map(|own| &own.files);
+        list.into_iter()
+            .flat_map(FileList::iter)
+            .filter_map(|file| self.damage.get(&file.sealed()?.id))
     }
 
     pub fn count_fetched(&mut self, topic: TableId, bytes: usize) {
@@ -60,25 +61,21 @@ impl Shard {
     }
 
     pub fn metrics(&self) -> ShardMetrics {
-        let (mut metrics, mut segments) = (self.metrics.clone(), BTreeSet::new());
+        let mut metrics = self.metrics.clone();
         for (table, index) in &self.writer.appender.index().tables {
             metrics.table(*table).unsealed_bytes =
                 index.summary().map_or(0, |rows| rows.event_bytes);
         }
-        for (table, data_file) in self.state.data_files() {
-            match data_file.location {
-                FileLocation::Segment(segment) => {
-                    metrics.table(table).unsealed_bytes += data_file.summary.event_bytes;
-                    segments.insert(segment.number);
-                }
-                FileLocation::Sealed(file) => {
-                    metrics.table(table).sealed_bytes += file.length;
-                    metrics.damaged_files += usize::from(self.damage.contains_key(&file.id));
-                }
-            }
+        for (id, table) in
+            self.state.tables.iter().filter(|(_, table)| table.files.iter().next().is_some())
+        {
+            let (files, own) = (table.files.statistics(), metrics.table(*id));
+            own.unsealed_bytes += files.unsealed_bytes;
+            own.sealed_bytes += files.sealed_bytes;
+            metrics.damaged_files += self.damage_to(*id).count();
         }
         ShardMetrics {
-            unsealed_segments: segments.len(),
+            unsealed_segments: self.state.segments.iter().len(),
             available: self.failure.is_none(),
             ..metrics
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stoa_catalog::Catalog;
-use stoa_format::{Block, BlockKind, BlockLocation, Epoch, SegmentNumber};
+use stoa_format::{Block, BlockKind, BlockLocation, DataFile, Epoch, SealedFile, SegmentNumber};
 use stoa_io::Space;
 use stoa_storage::{Pins, Retirement, ShardContext, Writer};
 
@@ -41,7 +41,10 @@ impl Shard {
     ) -> Result<(), BlockLocation> {
         self.recovered = (number, end);
         // Each block is let go of once it has been copied, because a commit can be large.
-        for block in blocks.into_iter().filter(|block| block.kind != BlockKind::Index) {
+        for block in blocks
+            .into_iter()
+            .filter(|block| !matches!(block.kind, BlockKind::Index | BlockKind::TableIndex))
+        {
             match self.state.replay(&block, |_, _, _| {}).ok_or(block.location)? {
                 Some(rows) => self.writer.appender.rows_again(&block.body, &rows),
                 None => drop(self.writer.appender.block(block.kind, &block.body)),
@@ -50,8 +53,17 @@ impl Shard {
         Ok(())
     }
 
+    /// Completes the lists of files. `read` returns `None` for a page that is lost.
+    pub fn load_pages<E>(
+        &mut self,
+        read: impl FnMut(SealedFile) -> Result<Option<Vec<DataFile>>, E>,
+    ) -> Result<(), E> {
+        self.state.load_pages(read)
+    }
+
     /// Ends a recovery: shows the rows, catches up with the catalog, and gives members their timers.
     pub fn resume(&mut self) {
+        self.commits.urgent_through = self.recovered.0;
         self.state.reveal();
         self.install(self.catalog.clone());
         self.with_groups(GroupCoordinator::restore_members);

@@ -1,26 +1,25 @@
 //! Damages a small data directory, and then does everything to it that a server and the tools do.
 //!
-//! The input's first byte picks a file, and whether its checksums are forged afterwards. Each four
-//! more are a position, a byte and a length. With true checksums, whatever is read must be right.
+//! The input's first byte picks a format, a file, and whether its checksums are forged afterwards.
+//! Each four more are a position, a byte and a length. With true checksums, whatever is read must be right.
 //! With forged ones it may be anything, but nothing may panic or run away.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use bytes::Bytes;
 use stoa_catalog::{ExpansionRequest, TableName};
 use stoa_format::{
-    BlockLocation, Blocks, Codec, ColumnType, DataFile, Declared, Epoch, FileLocation, Found,
-    HEAD_BYTES, Manifest, Offset, PartitionId, Producer, ProducerId, RANGE_BYTES, SealedFile,
-    SegmentId, Sequence, ViewName,
+    BlockLocation, Blocks, Codec, ColumnType, Declared, Epoch, Found, HEAD_BYTES, Manifest, Offset,
+    PartitionId, Producer, ProducerId, RANGE_BYTES, SealedFile, SegmentId, Sequence, ViewName,
 };
 use stoa_io::{Access, DAY_MS, Disk, SECTOR_BYTES};
 use stoa_offline::{DataDirectory, repair};
 use stoa_shard::{Additions, Caller, Committed, Decision};
-use stoa_storage::{FetchLimits, JobTarget, Scan, segment_number};
+use stoa_storage::{FetchLimits, JobTarget, Scan, file_name, segment_number};
 
 use crate::bench::{Bench, DIRECTORY, Row, VIEW, batch};
 use crate::disk::SimulatedDisk;
+use crate::released::released_directory;
 
 const MAX_CHANGES: usize = 8;
 
@@ -72,36 +71,42 @@ fn furnish() -> Bench {
 
 /// It is made once, because that takes as long as all the rest.
 struct Original {
-    files: Vec<(PathBuf, Bytes)>,
+    disk: SimulatedDisk,
+    /// Those of the first shard.
+    segments: Vec<PathBuf>,
     sealed: Vec<SealedFile>,
     rows: Vec<Option<Vec<Row>>>,
 }
 
-static ORIGINAL: LazyLock<Original> = LazyLock::new(|| {
-    let bench = furnish();
-    let read = |path: PathBuf| {
-        let file = bench.disk.open(&path, Access::Cached).unwrap();
-        (path, file.read(0, file.length().unwrap() as usize).unwrap())
-    };
-    let sealed = |(_, data_file): (_, &DataFile)| {
-        if let FileLocation::Sealed(file) = data_file.location { Some(file) } else { None }
-    };
-    let sealed = bench.shard().state().data_files().filter_map(sealed).collect();
-    Original {
-        files: bench.disk.paths().into_iter().map(read).collect(),
-        sealed,
-        rows: rows(&bench),
-    }
-});
+static TODAY: LazyLock<Original> = LazyLock::new(|| Original::of(furnish().disk));
+static FORMAT_1: LazyLock<Original> =
+    LazyLock::new(|| Original::of(released_directory("directory")));
 
-/// Its disk has the original's files, which its shard has from the next restart.
-fn copy() -> Bench {
-    let mut bench = Bench::on(SimulatedDisk::new(0), 96 << 10);
-    bench.disk = SimulatedDisk::new(0);
-    for (path, bytes) in &ORIGINAL.files {
-        bench.disk.create(path, Access::Cached).and_then(|file| file.write(0, bytes)).unwrap();
+impl Original {
+    fn of(disk: SimulatedDisk) -> Original {
+        let bench = Bench::reopened(disk.duplicate(), 96 << 10).unwrap();
+        let sealed =
+            bench.shard().state().data_files().filter_map(|(_, file)| file.sealed()).collect();
+        let directory = &bench.maintainer.context.store.directory;
+        let is_segment = |path: &PathBuf| {
+            path.starts_with(directory) && path.extension().is_some_and(|end| end == "segment")
+        };
+        Original {
+            segments: disk.paths().into_iter().filter(is_segment).collect(),
+            sealed,
+            rows: rows(&bench),
+            disk,
+        }
     }
-    bench
+
+    fn chosen(choice: u8) -> &'static Original {
+        if choice >= 224 { &FORMAT_1 } else { &TODAY }
+    }
+
+    /// Its disk has the original's files, which its shard has from the next restart.
+    fn copy(&self) -> Bench {
+        Bench { disk: self.disk.duplicate(), ..Bench::on(SimulatedDisk::new(0), 96 << 10) }
+    }
 }
 
 fn seal_all(bench: &Bench) {
@@ -125,7 +130,16 @@ fn spoil(bytes: &mut [u8], positions: &[usize], changes: &[u8]) {
 }
 
 fn rows(bench: &Bench) -> Vec<Option<Vec<Row>>> {
-    (0..2).map(|partition| bench.consume_by("t", partition, 4096).ok()).collect()
+    let catalog = bench.shard().catalog().clone();
+    let topics = catalog.view(VIEW).unwrap().topics();
+    let own = topics.flat_map(|topic| {
+        topic
+            .partitions()
+            .filter(|(_, shard)| shard.0 == 0)
+            .map(move |(partition, _)| (topic, partition))
+    });
+    own.map(|(topic, partition)| bench.consume_by(&topic.name.table, partition.0, 4096).ok())
+        .collect()
 }
 
 /// Errors are in order here.
@@ -138,7 +152,9 @@ fn use_everything(bench: &Bench) {
             .map_while(Result::ok)
             .for_each(drop);
         bench.shard().status(table);
-        for (partition, _) in table.partitions().filter(|_| table.is_topic()) {
+        for (partition, _) in
+            table.partitions().filter(|(_, shard)| table.is_topic() && shard.0 == 0)
+        {
             let start = bench.shard().bounds(table, partition).unwrap().start;
             let Ok(reader) = bench.shard().reader(table, partition, start, true, usize::MAX) else {
                 continue;
@@ -148,7 +164,11 @@ fn use_everything(bench: &Bench) {
             let _ = reader.find_latest();
         }
     }
-    let _ = bench.append("t", 0, &batch(Codec::None, None, &[("key 0", Some("{}"))]));
+    for topic in tables.iter().filter(|table| table.is_topic() && bench.find(&table.name).is_some())
+    {
+        let _ =
+            bench.append(&topic.name.table, 0, &batch(Codec::None, None, &[("key 0", Some("{}"))]));
+    }
     bench.advance(DAY_MS);
     tables.iter().for_each(|table| drop(bench.maintainer.maintain_now(table.id)));
     bench.shard().metrics();
@@ -160,8 +180,8 @@ fn verifies(bench: &Bench) -> bool {
 }
 
 /// Damage that the checksums see: reads fail or are right, and what a repair keeps is right.
-fn check_honest(mut bench: Bench) {
-    let before = &ORIGINAL.rows;
+fn check_honest(mut bench: Bench, original: &Original) {
+    let before = &original.rows;
     let sound = verifies(&bench);
     let restarted = bench.restart();
     assert!(restarted.is_ok() || !sound, "verify found nothing, and then {restarted:?}");
@@ -181,7 +201,7 @@ fn check_honest(mut bench: Bench) {
     }
 }
 
-fn places(bench: &Bench, path: &Path, segment: SegmentId) -> Vec<BlockLocation> {
+fn block_locations(bench: &Bench, path: &Path, segment: SegmentId) -> Vec<BlockLocation> {
     let file = bench.disk.open(path, Access::Cached).unwrap();
     let mut blocks = Blocks::new(&*file, segment, HEAD_BYTES..file.length().unwrap()).unwrap();
     let found = std::iter::from_fn(|| blocks.read_next().unwrap());
@@ -196,28 +216,32 @@ fn places(bench: &Bench, path: &Path, segment: SegmentId) -> Vec<BlockLocation> 
 pub fn segment(input: &[u8]) {
     const SLOT_BYTES: usize = 32;
     let Some((choice, changes)) = input.split_first() else { return };
-    let mut bench = copy();
-    let paths = bench.files(".segment");
+    let original = Original::chosen(*choice);
+    let (mut bench, paths) = (original.copy(), &original.segments);
     let path = &paths[usize::from(choice >> 1) % paths.len()];
     let number = segment_number(&path.file_name().unwrap().to_string_lossy()).unwrap();
     let segment = bench.maintainer.context.store.segment_id(number);
-    let places = places(&bench, path, segment);
+    let blocks = block_locations(&bench, path, segment);
     let in_slots = [0, SECTOR_BYTES].into_iter().flat_map(|slot| slot..slot + SLOT_BYTES);
     let positions: Vec<_> = in_slots
-        .chain(places.iter().flat_map(|place| place.position as usize..place.end() as usize))
+        .chain(
+            blocks.iter().flat_map(|location| location.position as usize..location.end() as usize),
+        )
         .collect();
     bench.disk.tamper(path, |bytes| spoil(bytes, &positions, changes));
     if choice & 1 == 0 {
-        return check_honest(bench);
+        return check_honest(bench, original);
     }
     bench.disk.tamper(path, |bytes| {
         let mut chains = vec![(0, 0)];
-        for place in &places {
-            let block = &mut bytes[place.position as usize..place.end() as usize];
-            let checksum = segment.checksum(place.position, &block[4..]);
+        for location in &blocks {
+            let block = &mut bytes[location.position as usize..location.end() as usize];
+            let checksum = segment.checksum(location.position, &block[4..]);
             block[..4].copy_from_slice(&checksum.to_le_bytes());
-            chains
-                .push((place.end(), Manifest::extend_chain(chains[chains.len() - 1].1, checksum)));
+            chains.push((
+                location.end(),
+                Manifest::extend_chain(chains[chains.len() - 1].1, checksum),
+            ));
         }
         for (position, slot) in
             (0..).step_by(SECTOR_BYTES).zip(bytes.chunks_mut(SECTOR_BYTES).take(2))
@@ -237,9 +261,10 @@ pub fn segment(input: &[u8]) {
 
 pub fn sealed_file(input: &[u8]) {
     let Some((choice, changes)) = input.split_first() else { return };
-    let (mut bench, files) = (copy(), &ORIGINAL.sealed);
+    let original = Original::chosen(*choice);
+    let (mut bench, files) = (original.copy(), &original.sealed);
     let mut file = files[usize::from(choice >> 1) % files.len()];
-    let (path, mut spoilt) = (bench.maintainer.context.store.sealed_path(file.id), Vec::new());
+    let (path, mut spoilt) = (original.segments[0].with_file_name(file_name(file.id)), Vec::new());
     bench.disk.tamper(&path, |bytes| {
         // The padding is left out.
         let positions: Vec<_> =
@@ -248,7 +273,7 @@ pub fn sealed_file(input: &[u8]) {
         spoilt.clone_from(bytes);
     });
     if choice & 1 == 0 {
-        return check_honest(bench);
+        return check_honest(bench, original);
     }
     bench.restart().unwrap();
     let (store, (pages, tail)) =

@@ -29,6 +29,18 @@ fn no_damage_to_a_sealed_file_panics_or_changes_a_row_unseen() {
 }
 
 #[test]
+fn no_damage_to_files_of_format_1_panics_or_changes_a_row_unseen() {
+    let format_1 = |input: &[u8]| [&[input[0] | 224], &input[1..]].concat();
+    for seed in seeds(12) {
+        let input = format_1(&std::array::from_fn::<_, 5, _>(|at| {
+            fastrand::Rng::with_seed(5 * seed + at as u64).u8(..)
+        }));
+        super::damage::segment(&input);
+        super::damage::sealed_file(&input);
+    }
+}
+
+#[test]
 fn any_value_expands_as_serde_json_reads_it() {
     try_random(super::expansion::expansion, 300, 3);
 }

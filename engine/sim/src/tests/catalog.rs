@@ -168,7 +168,7 @@ fn race(
     };
     let shard =
         Racing { shard: &bench.maintainer.shard, calls_left: Cell::new(Some(call)), rival: &rival };
-    let outcome = job(&Maintainer { shard, context: bench.maintainer.context.clone() }, &bench);
+    let outcome = job(&Maintainer::new(shard, bench.maintainer.context.clone()), &bench);
     assert!(!matches!(outcome, Err(MaintenanceError::Storage(_))), "{outcome:?}");
     let Some((report, has_failed, rows_at_change)) = report.take() else { return (false, false) };
 

@@ -25,7 +25,7 @@ use crate::tests::seeds;
 use crate::workload::{SEGMENT_BYTES, Trial};
 
 /// A node with an empty disk, which has fenced the shard's old owner.
-fn claim(
+pub(super) fn claim(
     bucket: &SimulatedBucket,
     like: &ShardContext,
 ) -> Result<(Arc<BucketLog>, ShardContext), StorageError> {
@@ -77,7 +77,7 @@ fn take_over(
 }
 
 fn wake(
-    Maintainer { shard, context }: Maintainer<StandaloneShard>,
+    Maintainer { shard, context, .. }: Maintainer<StandaloneShard>,
     in_flight: Vec<LogOperation>,
 ) -> Result<(), String> {
     let mut shard = shard.into_inner();
@@ -241,10 +241,8 @@ fn a_file_that_is_finished_after_its_shard_has_moved_leaves_the_bucket() {
     bench.create("t", 1, &[]);
     bench.produce("t", &[("a", Some("1"))]);
     let sealed = || bucket.names().iter().filter(|name| name.ends_with(".parquet")).count();
-    let maintainer = Maintainer {
-        shard: Moving(&bench, &disk, &sealed),
-        context: bench.maintainer.context.clone(),
-    };
+    let maintainer =
+        Maintainer::new(Moving(&bench, &disk, &sealed), bench.maintainer.context.clone());
     maintainer.maintain_now(bench.topic("t").id).unwrap_err();
     assert_eq!(sealed(), 0);
 }

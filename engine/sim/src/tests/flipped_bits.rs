@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use stoa_catalog::{COPY_NAME, Catalog, FILE_NAME};
+use stoa_catalog::{CATALOG_COPY_FILE, CATALOG_FILE, Catalog};
 use stoa_format::{BlockKind, Blocks, Document, FileLocation, Found, HEAD_BYTES};
 use stoa_io::{Access, Condition, Disk, SECTOR_BYTES, StorageError};
 use stoa_remote::{ClusterCatalog, Lease, Membership};
@@ -59,8 +59,8 @@ fn read_after_flip(bench: &Bench, path: &Path, (at, bit): (usize, u8)) -> Result
 #[test]
 fn the_other_copy_serves_after_any_flip_in_the_catalog() {
     let (bench, directory) = (furnished(), Path::new(DIRECTORY));
-    let sound = contents(&bench.disk, &directory.join(FILE_NAME));
-    for path in [FILE_NAME, COPY_NAME].map(|name| directory.join(name)) {
+    let sound = contents(&bench.disk, &directory.join(CATALOG_FILE));
+    for path in [CATALOG_FILE, CATALOG_COPY_FILE].map(|name| directory.join(name)) {
         for (at, bit) in bits(0..sound.len()) {
             bench.disk.tamper(&path, |bytes| bytes[at] ^= bit);
             assert_damage(Catalog::load(&bench.disk, &path), at);

@@ -1,17 +1,23 @@
 //! The engine under crashes, failures and damage.
 
 mod catalog;
+mod catalog_changes;
 mod cluster;
 mod crashes;
+mod file_list;
 mod flipped_bits;
 mod groups;
 mod large;
 mod membership;
+mod quiet_tables;
 mod recovery;
 mod replica;
 mod reshard;
+mod sealed_files;
+mod sparse_reads;
 mod storage;
 mod transactions;
+mod upgrade;
 
 pub(crate) fn seeds(default: u64) -> std::ops::Range<u64> {
     let number =

@@ -276,7 +276,7 @@ fn a_repair_keeps_a_sealed_file_whose_edit_was_lost() {
     bench.disk.tamper(&segment, |bytes| {
         let edit = bytes
             .windows(5)
-            .position(|window| window.starts_with(b"BLK\x03") && window[4] > 0)
+            .position(|window| window.starts_with(b"BL2\x03") && window[4] > 0)
             .unwrap();
         bytes[edit] ^= 1;
     });

@@ -30,6 +30,7 @@ impl<A: ShardAccess> Maintainer<A> {
     }
 
     fn backfill_step(&self, job: &mut JobSnapshot, partition: PartitionId) -> JobResult<bool> {
+        let partition_count = job.partitions.len();
         let statistics = job.partitions.get_mut(&partition).expect("the snapshot listed it");
         let (cursor, until) =
             (statistics.backfill.start, statistics.backfill.end.min(statistics.bounds.last_stable));
@@ -46,6 +47,7 @@ impl<A: ShardAccess> Maintainer<A> {
             .call(move |shard| shard.committed_reader(&opened, partition, cursor, STEP_BYTES))?;
         let mut reader = reader.ok_or(MaintenanceError::Stale)?;
         reader.until = reader.until.min(until);
+        reader.read_with(partition_count);
 
         let (store, mut rows) = (self.store(), Vec::new());
         let (mut permit, mut size_bytes, mut end) = (None, 0, reader.until);

@@ -77,7 +77,7 @@ impl Budget {
         let (event_bytes, rows) = entries().fold((0, 0), |(bytes, rows), run| {
             (bytes + u64::from(run.event_bytes), rows + run.rows as usize)
         });
-        let is_sequential = runs.is_sorted_by_key(|run| entry(run).location.position);
+        let is_sequential = runs.is_sorted_by_key(block_of);
         let made_bytes =
             if is_sequential { 0 } else { context.memory.segment.min(rows * MADE_ROW_BYTES) };
         let decoding_bytes = runs.iter().map(|run| run.working_bytes(store)).max().unwrap_or(0);
@@ -122,12 +122,21 @@ pub(super) fn entry<'a>(range: &RowRange<'a>) -> &'a RunEntry {
     }
 }
 
+/// The segment of a run, and the position there of its block.
+pub(super) fn block_of(range: &RowRange<'_>) -> (SegmentNumber, u64) {
+    match range {
+        RowRange::Run { segment, entry, .. } => (*segment, entry.location.position),
+        RowRange::Sealed(..) => unreachable!("a segment holds runs"),
+    }
+}
+
 /// How many of the first runs have their blocks within `limit_bytes`, and what those take. The first
 /// run always counts.
 pub(super) fn runs_within(runs: &[RowRange<'_>], limit_bytes: usize) -> (usize, usize) {
     let (mut positions, mut total_bytes) = (BTreeSet::new(), 0);
-    for (count, location) in runs.iter().map(|run| entry(run).location).enumerate() {
-        if positions.insert(location.position) {
+    for (count, run) in runs.iter().enumerate() {
+        let location = entry(run).location;
+        if positions.insert(block_of(run)) {
             if count > 0 && total_bytes + location.length as usize > limit_bytes {
                 return (count, total_bytes);
             }

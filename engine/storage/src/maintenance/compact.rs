@@ -16,7 +16,7 @@ use stoa_format::{
 };
 use stoa_io::StorageError;
 
-use crate::file_list::{Cleaned, Edit};
+use crate::edit::{Cleaned, Edit};
 use crate::maintenance::budget::Budget;
 use crate::maintenance::error::JobResult;
 use crate::maintenance::keys::LatestOffsets;
@@ -99,21 +99,30 @@ impl<A: ShardAccess> Maintainer<A> {
     /// Whether half the bytes are new, or some have waited for `max.compaction.lag.ms`.
     fn is_dirty_enough(&self, job: &JobSnapshot) -> JobResult<bool> {
         let overdue_ms = job.now_ms.saturating_sub(job.rows.table.settings.max_compaction_lag_ms);
-        let (mut dirty_bytes, mut total_bytes) = (0, 0);
+        let list = &job.rows.files.list;
+        let seen = (list.statistics().sealed_bytes, list.unsealed().next().map(|file| file.origin));
+        let known = self.notes.of(job, |notes| notes.clean.filter(|(then, _)| *then == seen));
+        if known.is_some_and(|(_, oldest_dirty_ms)| oldest_dirty_ms >= overdue_ms) {
+            return Ok(false);
+        }
+        let (mut dirty_bytes, mut total_bytes, mut oldest_dirty_ms) = (0, 0, i64::MAX);
         for (_, file) in sealed_prefix(job) {
             for SealedExtent { extent, .. } in &self.store().footer(file)?.directory.extents {
                 let dirty = job
                     .partitions
                     .get(&extent.partition)
                     .is_some_and(|statistics| extent.end > statistics.compaction.clean);
-                if dirty && extent.broker_ms.0 < overdue_ms {
-                    return Ok(true);
+                if dirty {
+                    oldest_dirty_ms = oldest_dirty_ms.min(extent.broker_ms.0);
                 }
                 dirty_bytes += if dirty { extent.event_bytes } else { 0 };
                 total_bytes += extent.event_bytes;
             }
         }
-        Ok(dirty_bytes > 0 && 2 * dirty_bytes >= total_bytes)
+        let is_due =
+            oldest_dirty_ms < overdue_ms || dirty_bytes > 0 && 2 * dirty_bytes >= total_bytes;
+        self.notes.of(job, |notes| notes.clean = (!is_due).then_some((seen, oldest_dirty_ms)));
+        Ok(is_due)
     }
 
     /// Returns whether another round is needed.

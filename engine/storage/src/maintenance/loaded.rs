@@ -1,20 +1,20 @@
-//! A table's blocks of one segment, in memory while they are sealed. Every partition has rows all
+//! A table's blocks in closed segments, in memory while they are sealed. Every partition has rows all
 //! over a segment, so as many of them as fit are read at once.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use stoa_format::{BlockLocation, RowsBlock, SealedWriter, SegmentNumber, runs_in_slab};
+use stoa_format::{Codec, RowsBlock, SealedWriter, SegmentNumber, codec_of, runs_in_slab};
 use stoa_io::StorageError;
 
-use crate::maintenance::budget::{check_sealable, entry};
+use crate::maintenance::budget::{block_of, check_sealable, entry};
 use crate::read::files::RowRange;
 use crate::read::snapshot::Snapshot;
 use crate::store::Store;
 
 pub(super) struct Loaded<'a> {
     store: &'a Store,
-    segment: SegmentNumber,
-    locations: Vec<BlockLocation>,
+    /// The segment and the position of each block.
+    locations: Vec<(SegmentNumber, u64)>,
     blocks: Vec<RowsBlock>,
     /// How many of each block's runs are still to come, and its columns from the first to the last.
     /// Those of all the blocks together could take far more memory than the segment.
@@ -24,25 +24,32 @@ pub(super) struct Loaded<'a> {
 impl<'a> Loaded<'a> {
     pub(super) fn read(
         store: &'a Store,
-        segment: SegmentNumber,
         runs: &[RowRange<'_>],
     ) -> Result<Loaded<'a>, StorageError> {
-        let mut locations: Vec<_> = runs.iter().map(|run| entry(run).location).collect();
-        locations.sort_unstable_by_key(|location| location.position);
-        let columns =
-            locations.chunk_by(BlockLocation::eq).map(|same| (same.len(), None)).collect();
-        locations.dedup();
+        let mut all: Vec<_> = runs.iter().map(|run| (block_of(run), entry(run).location)).collect();
+        all.sort_unstable_by_key(|(block, _)| *block);
+        let columns = all.chunk_by(PartialEq::eq).map(|same| (same.len(), None)).collect();
+        all.dedup();
+        let mut blocks = Vec::with_capacity(all.len());
+        for of_segment in all.chunk_by(|one, next| one.0.0 == next.0.0) {
+            let locations: Vec<_> = of_segment.iter().map(|(_, location)| *location).collect();
+            blocks.extend(store.read_blocks(of_segment[0].0.0, &locations)?);
+        }
         Ok(Loaded {
             store,
-            segment,
-            blocks: store.read_blocks(segment, &locations)?,
-            locations,
+            locations: all.into_iter().map(|(block, _)| block).collect(),
+            blocks,
             columns,
         })
     }
 
     fn position_of(&self, run: &RowRange<'_>) -> usize {
-        self.locations.partition_point(|location| location.position < entry(run).location.position)
+        self.locations.partition_point(|block| *block < block_of(run))
+    }
+
+    fn codec_of(&self, run: &RowRange<'_>) -> Codec {
+        let block = &self.blocks[self.position_of(run)];
+        entry(run).run_in(block).and_then(|run| codec_of(block.batch(run)?)).unwrap_or_default()
     }
 
     fn holds_batches(&self, run: &RowRange<'_>) -> bool {
@@ -73,7 +80,11 @@ impl<'a> Loaded<'a> {
                 let extent = range.extent();
                 let start = snapshot.start(extent.partition);
                 let dead = range.rows_before(start, &snapshot.table)?;
-                writer.push(&batch, &extent, row + dead..row + extent.rows as usize)?;
+                writer.push(
+                    &batch,
+                    (&extent, self.codec_of(range)),
+                    row + dead..row + extent.rows as usize,
+                )?;
                 row += extent.rows as usize;
             }
             if wanted.len() > 1 && runs.first().is_some_and(|next| self.holds_batches(next)) {
@@ -90,18 +101,18 @@ impl<'a> Loaded<'a> {
         writer: &mut SealedWriter,
     ) -> Result<(), StorageError> {
         let (block, extent) = (&self.blocks[self.position_of(range)], range.extent());
-        let malformed =
-            |error| StorageError::damaged(&self.store.segment_path(self.segment), error);
-        let run = self.store.run_of(self.segment, entry(range), block)?;
+        let (segment, _) = block_of(range);
+        let malformed = |error| StorageError::damaged(&self.store.segment_path(segment), error);
+        let run = self.store.run_of(segment, entry(range), block)?;
         let pieces =
             block.decode_batch(run, snapshot.start(extent.partition)).map_err(malformed)?;
         if run.event_bytes as usize > self.store.memory.event_bytes {
-            check_sealable(self.store, &snapshot.table, self.segment, pieces.largest_bytes())?;
+            check_sealable(self.store, &snapshot.table, segment, pieces.largest_bytes())?;
         }
         for piece in pieces {
             let batch = piece.and_then(|piece| piece.columns(snapshot.table.schema()));
             let batch = batch.map_err(malformed)?;
-            writer.push(&batch, &extent, 0..batch.num_rows())?;
+            writer.push(&batch, (&extent, self.codec_of(range)), 0..batch.num_rows())?;
         }
         Ok(())
     }
@@ -112,11 +123,11 @@ impl<'a> Loaded<'a> {
         runs: &[RowRange<'_>],
         schema: &SchemaRef,
     ) -> Result<(RecordBatch, usize, usize), StorageError> {
-        let (store, segment, at) = (self.store, self.segment, self.position_of(&runs[0]));
+        let (store, segment, at) = (self.store, block_of(&runs[0]).0, self.position_of(&runs[0]));
         let malformed = |error| StorageError::damaged(&store.segment_path(segment), error);
         let stored = runs.iter().map(|run| {
             let block = &self.blocks[self.position_of(run)];
-            Ok((block, store.run_of(segment, entry(run), block)?))
+            Ok((block, store.run_of(block_of(run).0, entry(run), block)?))
         });
         let (stored, block) = (stored.collect::<Result<Vec<_>, StorageError>>()?, &self.blocks[at]);
         if block.holds_batches() {

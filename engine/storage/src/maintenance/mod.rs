@@ -11,6 +11,8 @@ pub(crate) mod error;
 mod keys;
 mod loaded;
 mod merge;
+mod notes;
+mod pages;
 mod retention;
 pub(crate) mod rewrite;
 pub(crate) mod scrub;
@@ -21,11 +23,13 @@ pub(crate) mod target;
 use std::sync::Arc;
 
 use stoa_catalog::Table;
-use stoa_format::{FileId, FileLocation, SegmentNumber, TableId};
+use stoa_format::{DataFile, FileId, SegmentNumber, TableId};
 
 use crate::context::ShardContext;
-use crate::file_list::Edit;
+use crate::edit::Edit;
+use crate::file_list::page::Page;
 use crate::maintenance::error::{JobResult, MaintenanceError};
+use crate::maintenance::notes::Notes;
 use crate::maintenance::target::{JobSnapshot, ShardAccess};
 use crate::store::Store;
 
@@ -40,9 +44,16 @@ pub enum Effort {
 pub struct Maintainer<A> {
     pub shard: A,
     pub context: ShardContext,
+    /// The most sealed files in a stored page of a list.
+    pub page_files: usize,
+    notes: Notes,
 }
 
 impl<A: ShardAccess> Maintainer<A> {
+    pub fn new(shard: A, context: ShardContext) -> Maintainer<A> {
+        Maintainer { shard, context, page_files: 512, notes: Notes::default() }
+    }
+
     fn store(&self) -> &Arc<Store> {
         &self.context.store
     }
@@ -66,8 +77,9 @@ impl<A: ShardAccess> Maintainer<A> {
     }
 
     fn apply_if(&self, job: &JobSnapshot, edit: Edit, decided: Option<Arc<Table>>) -> JobResult {
-        let added: Vec<_> =
-            edit.add.iter().map(|data_file| self.store().path(data_file.location)).collect();
+        let pages = edit.pages.iter().flat_map(|new| &new.pages).filter_map(Page::stored);
+        let files = edit.add.iter().filter_map(DataFile::sealed).chain(pages);
+        let added: Vec<_> = files.map(|file| self.store().sealed_path(file.id)).collect();
         if let Some(follower) = &self.context.follower {
             added.iter().for_each(|path| {
                 follower.file_written(self.store(), path, self.context.clock.steady_ms())
@@ -82,14 +94,10 @@ impl<A: ShardAccess> Maintainer<A> {
         outcome
     }
 
-    /// Each closed segment, oldest first, with each table that still has rows in it.
+    /// The origin and the table of each data file that is not sealed, oldest first.
     pub fn unsealed(&self) -> JobResult<Vec<(SegmentNumber, TableId)>> {
-        let mut all = self.shard.call(|shard| {
-            let segments = shard
-                .data_files()
-                .filter(|(_, data_file)| matches!(data_file.location, FileLocation::Segment(_)));
-            segments.map(|(table, data_file)| (data_file.origin, table)).collect::<Vec<_>>()
-        })?;
+        let backlog = self.shard.call(|shard| shard.backlog())?;
+        let mut all: Vec<_> = backlog.files.iter().map(|file| (file.origin, file.table)).collect();
         all.sort();
         Ok(all)
     }
@@ -101,6 +109,7 @@ impl<A: ShardAccess> Maintainer<A> {
             self.compact(table, effort),
             self.reclaim(table, effort),
             self.merge(table),
+            self.store_pages(table),
         ]
         .into_iter()
         .collect()
@@ -113,9 +122,8 @@ impl<A: ShardAccess> Maintainer<A> {
         let unsealed = self.unsealed()?;
         let mut outcome = self.expire(table);
         // Other tables are sealed too, because a segment leaves the disk only when all have left it.
-        for (segment, owner) in unsealed {
-            let sealed = self.seal(owner, segment).map(drop);
-            outcome = outcome.and(if owner == table { sealed } else { Ok(()) });
+        for ((_, owner), sealed) in unsealed.iter().zip(self.seal_all(&unsealed)) {
+            outcome = outcome.and(if *owner == table { sealed.map(drop) } else { Ok(()) });
         }
         outcome = outcome.and(self.tidy(table, Effort::Thorough));
         self.shard.settle()?;

@@ -5,17 +5,17 @@ use std::ops::ControlFlow;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{Int64Type, TimestampMillisecondType};
-use stoa_format::{FileLocation, Offset, PartitionId, TableId, field};
+use stoa_format::{DataFile, FileLocation, Offset, PartitionId, SegmentNumber, TableId, field};
 
-use crate::file_list::Edit;
+use crate::edit::Edit;
+use crate::file_list::page::ListStatistics;
 use crate::maintenance::error::JobResult;
+use crate::maintenance::notes::Starts;
 use crate::maintenance::rewrite::Unreadable;
 use crate::maintenance::slab::LastSlab;
 use crate::maintenance::target::{JobSnapshot, ShardAccess};
 use crate::maintenance::{Effort, Maintainer};
 use crate::read::files::RowRange;
-
-type Starts = BTreeMap<PartitionId, Offset>;
 
 fn raise(starts: &mut Starts, partition: PartitionId, offset: Offset) {
     let start = starts.entry(partition).or_default();
@@ -49,9 +49,20 @@ impl<A: ShardAccess> Maintainer<A> {
         let (snapshot, files) = (&job.rows, &job.rows.files);
         let Some(retention_ms) = snapshot.table.settings.retention_ms else { return Ok(()) };
         let cutoff_ms = job.now_ms.saturating_sub(retention_ms);
-        for data_file in
-            files.list.iter().filter(|data_file| data_file.summary.broker_ms.0 < cutoff_ms)
-        {
+        let known = self
+            .notes
+            .of(job, |notes| notes.expired.take())
+            .filter(|(then_ms, ..)| *then_ms <= cutoff_ms);
+        let (known_ms, known_before, known) =
+            known.unwrap_or((i64::MIN, SegmentNumber(0), Starts::new()));
+        starts.extend(known);
+        let has_old_rows =
+            |files: &ListStatistics| files.summary.is_some_and(|rows| rows.broker_ms.0 < cutoff_ms);
+        let is_known = |file: &DataFile| {
+            file.summary.broker_ms.1 < known_ms
+                && file.segments().map_or(file.origin, |own| *own.end()) < known_before
+        };
+        for data_file in files.list.matching(has_old_rows).filter(|file| !is_known(file)) {
             let contents = match files.contents(data_file) {
                 // Damage must not keep the table from expiring. Later files move the start past it.
                 Err(error) if error.is_loss() => continue,
@@ -81,6 +92,10 @@ impl<A: ShardAccess> Maintainer<A> {
                 }
             }
         }
+        // The last data file may yet take further segments, and be sealed with the origin that it has.
+        let growing = files.list.iter().next_back().filter(|last| last.sealed().is_none());
+        let before = growing.map_or(snapshot.active.0, |last| last.origin);
+        self.notes.of(job, |notes| notes.expired = Some((cutoff_ms, before, starts.clone())));
         Ok(())
     }
 
@@ -93,7 +108,25 @@ impl<A: ShardAccess> Maintainer<A> {
         else {
             return Ok(());
         };
-        let mut kept_bytes = BTreeMap::<PartitionId, u64>::new();
+        // Rows that a transaction hides today may count tomorrow, with no change to any file.
+        let is_settled = files.closing.is_none()
+            && job.partitions.values().all(|statistics| {
+                statistics.bounds.last_stable == statistics.bounds.high_watermark
+            });
+        let seen =
+            (files.list.statistics().summary.map_or(0, |rows| rows.event_bytes), job.starts());
+        let known =
+            self.notes.of(job, |notes| notes.sized.take()).filter(|(then, _)| *then == seen);
+        let found =
+            known.map_or_else(|| self.starts_by_size(job, limit_bytes), |(_, found)| Ok(found))?;
+        found.iter().for_each(|(partition, start)| raise(starts, *partition, *start));
+        self.notes.of(job, |notes| notes.sized = is_settled.then_some((seen, found)));
+        Ok(())
+    }
+
+    fn starts_by_size(&self, job: &JobSnapshot, limit_bytes: u64) -> JobResult<Starts> {
+        let (snapshot, files, mut found) = (&job.rows, &job.rows.files, Starts::new());
+        let (starts, mut kept_bytes) = (&mut found, BTreeMap::<PartitionId, u64>::new());
         for data_file in files.list.iter().rev().filter(|data_file| !files.is_closing(data_file)) {
             for range in files.contents(data_file)?.row_ranges().rev() {
                 let (extent, transaction) = (range.extent(), range.transaction());
@@ -130,7 +163,7 @@ impl<A: ShardAccess> Maintainer<A> {
                 }
             }
         }
-        Ok(())
+        Ok(found)
     }
 
     /// Drops the data files whose rows all lie before their partitions' starts, and rewrites those
@@ -138,10 +171,14 @@ impl<A: ShardAccess> Maintainer<A> {
     pub(super) fn reclaim(&self, table: TableId, effort: Effort) -> JobResult {
         let job = self.job_snapshot(table)?;
         let (snapshot, files) = (&job.rows, &job.rows.files);
+        let starts = Some(job.starts());
+        if effort == Effort::Routine && self.notes.of(&job, |notes| notes.reclaimed == starts) {
+            return Ok(());
+        }
         let (mut dead, mut wasteful) = (Vec::new(), Vec::new());
-        for data_file in files.list.iter().filter(|data_file| {
-            snapshot.may_cut(&data_file.summary) && !files.is_closing(data_file)
-        }) {
+        let may_be_cut =
+            |files: &ListStatistics| files.summary.is_some_and(|rows| snapshot.may_cut(&rows));
+        for data_file in files.list.matching(may_be_cut).filter(|file| !files.is_closing(file)) {
             let Ok(contents) = files.contents(data_file) else {
                 let mut partitions = job
                     .partitions
@@ -168,6 +205,9 @@ impl<A: ShardAccess> Maintainer<A> {
             } else if dead_rows >= enough && matches!(data_file.location, FileLocation::Sealed(_)) {
                 wasteful.push(*data_file);
             }
+        }
+        if dead.is_empty() && wasteful.is_empty() && files.closing.is_none() {
+            self.notes.of(&job, |notes| notes.reclaimed = starts);
         }
         if !dead.is_empty() {
             self.apply(&job, Edit { remove: dead, ..Edit::default() })?;

@@ -3,7 +3,7 @@
 use stoa_format::{DataFile, PartitionId, SealedExtent, SealedWriter};
 use stoa_io::StorageError;
 
-use crate::file_list::Edit;
+use crate::edit::Edit;
 use crate::maintenance::Maintainer;
 use crate::maintenance::budget::{Budget, MAX_HELD_SLABS};
 use crate::maintenance::error::JobResult;
@@ -94,7 +94,11 @@ pub fn copy_rows(
             batch => batch?,
         };
         let live = sealed.rows().skip(range.rows_before(start, table)?);
-        writer.push(batch, &sealed.extent, live.filter(|row| keep(sealed, *row)))?;
+        writer.push(
+            batch,
+            (&sealed.extent, sealed.codec),
+            live.filter(|row| keep(sealed, *row)),
+        )?;
     }
     Ok(())
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use stoa_catalog::{Catalog, Table};
-use stoa_format::{DataFile, Epoch, FileId, Offset, PartitionId, TableId};
+use stoa_format::{Epoch, FileId, Offset, PartitionId, SegmentNumber, TableId};
 
-use crate::file_list::Edit;
+use crate::edit::Edit;
+use crate::file_list::FileList;
 use crate::maintenance::error::{JobResult, Unavailable};
 use crate::read::partition::PartitionReader;
 use crate::read::snapshot::Snapshot;
@@ -42,8 +43,10 @@ const MAX_TOMBSTONE_CLOCKS: usize = 16;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Compaction {
     /// No key occurs twice before this offset.
+    #[serde(rename = "c")]
     pub clean: Offset,
     /// Tombstones before each offset have been the only version of their key since each time.
+    #[serde(rename = "t")]
     pub tombstones: Vec<(Offset, i64)>,
 }
 
@@ -61,13 +64,43 @@ impl Compaction {
     }
 }
 
+/// The rows that are in closed segments.
+#[derive(Debug, Default)]
+pub struct Backlog {
+    pub files: Vec<Unsealed>,
+    /// What the segments take on the disk.
+    pub segment_bytes: u64,
+    /// Somebody wants the segments up to this one off the disk.
+    pub urgent_through: SegmentNumber,
+}
+
+/// One data file of a table whose rows are in closed segments.
+#[derive(Clone, Copy, Debug)]
+pub struct Unsealed {
+    pub table: TableId,
+    pub origin: SegmentNumber,
+    /// Whether it is small, and the table's next segment would join it.
+    pub can_grow: bool,
+    /// When the broker received its oldest row.
+    pub oldest_ms: i64,
+    /// How long the table's settings let its rows wait.
+    pub max_wait_ms: i64,
+}
+
 /// A shard, as its jobs see it. No call blocks.
 pub trait JobTarget {
     /// `None` if the table has been dropped.
     fn job_snapshot(&self, table: TableId) -> Option<JobSnapshot>;
 
-    /// Every live file, in order of table and age.
-    fn data_files(&self) -> Box<dyn Iterator<Item = (TableId, &DataFile)> + '_>;
+    /// The list of each table that has one.
+    fn lists(&self) -> Vec<(TableId, FileList)>;
+
+    /// What waits to be sealed.
+    fn backlog(&self) -> Backlog;
+
+    /// The same as [`JobTarget::job_snapshot`], and from now on the table's data file of that origin
+    /// takes no further segments.
+    fn sealing_snapshot(&mut self, table: TableId, origin: SegmentNumber) -> Option<JobSnapshot>;
 
     fn pin(&self) -> FilePin;
 

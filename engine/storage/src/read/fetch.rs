@@ -149,12 +149,13 @@ impl Fetch<'_> {
         if !self.fits(0) {
             return Ok(ControlFlow::Break(()));
         }
-        if let RowRange::Run { entry, block, .. } = range {
+        if let RowRange::Run { entry, block, alone, .. } = range {
             // The block, and the copy of a batch that is forwarded.
             if !self.is_permitted(2 * large(entry.location.length as usize)) {
                 return Ok(ControlFlow::Break(()));
             }
             if block.is_none()
+                && alone.is_none()
                 && std::mem::replace(&mut self.last_block, entry.location.position)
                     != entry.location.position
             {

@@ -7,11 +7,12 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use stoa_catalog::Table;
 use stoa_format::{
-    DataFile, Events, Extent, FileLocation, Footer, Offset, PartitionId, ProducerId, RowsBlock,
-    RunEntry, SealedExtent, SegmentIndex, SegmentNumber, TableId, field, max_records_bytes,
+    DataFile, Events, Extent, Footer, Offset, PartitionId, ProducerId, RowsBlock, RunEntry,
+    SealedExtent, SegmentIndex, SegmentNumber, TableId, TablePartition, field, max_records_bytes,
 };
 use stoa_io::{LARGE_BYTES, Permit, StorageError};
 
+use crate::closed_segments::ClosedSegments;
 use crate::file_list::FileList;
 use crate::retirement::FilePin;
 use crate::store::Store;
@@ -21,6 +22,7 @@ pub struct TableFiles {
     pub store: Arc<Store>,
     pub table: TableId,
     pub list: FileList,
+    pub segments: ClosedSegments,
     /// A closed segment whose index is not on the disk yet.
     pub closing: Option<(SegmentNumber, Arc<SegmentIndex>)>,
     pub _pin: FilePin,
@@ -29,7 +31,11 @@ pub struct TableFiles {
 /// What one data file holds of a table.
 pub enum Contents {
     Sealed(Arc<Footer>),
-    Segment { number: SegmentNumber, index: Arc<SegmentIndex>, table: TableId },
+    /// Oldest first.
+    Segments {
+        indexes: Vec<(SegmentNumber, Arc<SegmentIndex>)>,
+        table: TableId,
+    },
 }
 
 /// Some rows of one partition, and where they are.
@@ -42,24 +48,43 @@ pub enum RowRange<'a> {
         partition: PartitionId,
         entry: &'a RunEntry,
         block: Option<&'a Arc<RowsBlock>>,
+        /// The run's topic, if the rest of its block is not worth reading.
+        alone: Option<TableId>,
     },
 }
 
 impl TableFiles {
     pub fn contents(&self, data_file: &DataFile) -> Result<Contents, StorageError> {
-        let segment = match data_file.location {
-            FileLocation::Sealed(file) => return self.store.footer(file).map(Contents::Sealed),
-            FileLocation::Segment(segment) => segment,
-        };
-        let index = match &self.closing {
-            Some((number, index)) if *number == segment.number => index.clone(),
-            _ => self.store.index(segment)?,
-        };
-        Ok(Contents::Segment { number: segment.number, index, table: self.table })
+        self.contents_of(data_file, None)
+    }
+
+    /// With a `partition`, it may lack the others.
+    pub(super) fn contents_of(
+        &self,
+        data_file: &DataFile,
+        partition: Option<PartitionId>,
+    ) -> Result<Contents, StorageError> {
+        if data_file.deletions.is_some() {
+            let detail = "some of its rows have been deleted, which only a newer Stoa understands";
+            return Err(StorageError::unusable(&self.store.path(data_file.location), detail));
+        }
+        if let Some(file) = data_file.sealed() {
+            return self.store.footer(file).map(Contents::Sealed);
+        }
+        let indexes = self.segments.of(data_file).map(|segment| match &self.closing {
+            Some((number, index)) if *number == segment.number => Ok((*number, index.clone())),
+            _ => Ok((segment.number, self.store.index(segment, self.table, partition)?)),
+        });
+        Ok(Contents::Segments {
+            indexes: indexes.collect::<Result<_, StorageError>>()?,
+            table: self.table,
+        })
     }
 
     pub(crate) fn is_closing(&self, data_file: &DataFile) -> bool {
-        self.closing.as_ref().is_some_and(|(number, _)| *number == data_file.origin)
+        self.closing
+            .as_ref()
+            .is_some_and(|(number, _)| data_file.segments().is_some_and(|own| own.contains(number)))
     }
 }
 
@@ -75,12 +100,18 @@ impl Contents {
             Contents::Sealed(footer) => {
                 Box::new(footer.directory.extents.iter().map(|at| RowRange::Sealed(footer, at)))
             }
-            Contents::Segment { number, index, table } => {
-                let partitions =
-                    index.tables.get(table).into_iter().flat_map(|index| &index.partitions);
+            Contents::Segments { indexes, table } => {
+                let partitions = indexes.iter().flat_map(|(number, index)| {
+                    let own =
+                        index.tables.get(table).into_iter().flat_map(|index| &index.partitions);
+                    own.map(|(partition, runs)| (*partition, *number, runs))
+                });
+                let mut partitions: Vec<_> = partitions.collect();
+                partitions.sort_by_key(|(partition, ..)| *partition);
                 Box::new(
-                    partitions
-                        .flat_map(|(partition, runs)| RowRange::runs(*number, *partition, runs)),
+                    partitions.into_iter().flat_map(|(partition, number, runs)| {
+                        RowRange::runs(number, partition, runs)
+                    }),
                 )
             }
         }
@@ -104,12 +135,14 @@ impl Contents {
                         .map(|at| RowRange::Sealed(footer, at)),
                 )
             }
-            Contents::Segment { number, index, table } => {
-                let runs = index
-                    .tables
-                    .get(table)
-                    .map_or(&[][..], |index| index.runs_from(partition, from));
-                Box::new(RowRange::runs(*number, partition, runs))
+            Contents::Segments { indexes, table } => {
+                Box::new(indexes.iter().flat_map(move |(number, index)| {
+                    let runs = index
+                        .tables
+                        .get(table)
+                        .map_or(&[][..], |index| index.runs_from(partition, from));
+                    RowRange::runs(*number, partition, runs)
+                }))
             }
         }
     }
@@ -121,7 +154,13 @@ impl<'a> RowRange<'a> {
         partition: PartitionId,
         runs: &'a [RunEntry],
     ) -> impl DoubleEndedIterator<Item = RowRange<'a>> {
-        runs.iter().map(move |entry| RowRange::Run { segment, partition, entry, block: None })
+        runs.iter().map(move |entry| RowRange::Run {
+            segment,
+            partition,
+            entry,
+            block: None,
+            alone: None,
+        })
     }
 
     pub fn extent(&self) -> Extent {
@@ -151,8 +190,13 @@ impl<'a> RowRange<'a> {
         match *self {
             RowRange::Sealed(..) => Ok(None),
             RowRange::Run { block: Some(block), .. } => Ok(Some(block.clone())),
-            RowRange::Run { segment, entry, .. } => {
-                let block = store.rows(segment, entry.location)?;
+            RowRange::Run { segment, partition, entry, alone, .. } => {
+                let block = match alone {
+                    Some(table) => {
+                        store.run(segment, TablePartition { table, partition }, entry)?
+                    }
+                    None => store.rows(segment, entry.location)?,
+                };
                 store.run_of(segment, entry, &block)?;
                 Ok(Some(block))
             }
@@ -204,7 +248,7 @@ impl<'a> RowRange<'a> {
         let run = store.run_of(segment, entry, &block)?;
         if run.batch.is_none() {
             let batch = block.events().map_err(malformed)?;
-            return Ok(visit_all(batch, block.rows_of(entry.run as usize)));
+            return Ok(visit_all(batch, block.rows_of(block.position_of(entry.run))));
         }
         for piece in block.decode_batch(run, offsets.start).map_err(malformed)? {
             let piece = piece.map_err(malformed)?;

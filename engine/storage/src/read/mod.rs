@@ -9,5 +9,7 @@ pub(crate) mod partition;
 pub(crate) mod portable;
 pub(crate) mod published;
 pub(crate) mod scan;
+mod search;
 pub(crate) mod snapshot;
+mod sparseness;
 pub(crate) mod zones;

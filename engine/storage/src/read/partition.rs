@@ -6,12 +6,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use stoa_catalog::Table;
 use stoa_format::{
-    DataFile, Epoch, Events, Extent, NO_TIMESTAMP, Offset, PartitionId, RowsBlock, RunEntry,
-    SegmentNumber, TableId,
+    Epoch, Events, Extent, NO_TIMESTAMP, Offset, PartitionId, RowsBlock, RunEntry, SegmentNumber,
+    TableId,
 };
 use stoa_io::StorageError;
 
 use crate::read::files::{RowRange, Step, TableFiles};
+use crate::read::search::Wanted;
+use crate::read::sparseness::Sparseness;
 use crate::visibility::{Bounds, Visibility};
 use crate::writer::Writer;
 
@@ -27,6 +29,8 @@ pub struct PartitionReader {
     pub recent: Vec<RecentRun>,
     /// Whether no data file can hold `from` or a later offset.
     pub(crate) all_recent: bool,
+    /// The part of the topic's partitions on this shard that is read beside it, and with it.
+    pub(crate) share: f32,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -94,7 +98,19 @@ impl PartitionReader {
             files,
             recent,
             all_recent,
+            share: 1.0,
         }
+    }
+
+    /// Says that it is one of `count` partitions that its topic has on the shard.
+    pub fn one_of(self, count: usize) -> PartitionReader {
+        PartitionReader { share: 1.0 / count.max(1) as f32, ..self }
+    }
+
+    /// Says that `count` of those are read together. The more they are, the sooner it reads the
+    /// others' rows along with its own, and leaves them in the cache.
+    pub fn read_with(&mut self, count: usize) {
+        self.share *= count as f32;
     }
 
     pub fn topic(&self) -> TableId {
@@ -127,12 +143,21 @@ impl PartitionReader {
     /// Visits the row ranges that hold readable rows. Returns whether it reached the end.
     pub(crate) fn walk(
         &self,
+        visit: impl FnMut(RowRange<'_>) -> Step,
+    ) -> Result<bool, StorageError> {
+        self.walk_from_time(i64::MIN, visit)
+    }
+
+    /// The same, but it may pass over those that have no timestamp of `time_ms` or later.
+    fn walk_from_time(
+        &self,
+        time_ms: i64,
         mut visit: impl FnMut(RowRange<'_>) -> Step,
     ) -> Result<bool, StorageError> {
-        let mut cursor = self.from;
+        let (mut cursor, mut sparseness) = (self.from, Sparseness::new(self.share));
         // A file that cannot be opened fails the walk only if it may hold the next offset.
         let mut unreadable = None;
-        let mut step = |range: RowRange<'_>, unreadable: &mut Option<StorageError>| {
+        let mut step = |mut range: RowRange<'_>, unreadable: &mut Option<StorageError>| {
             let Extent { first, end, .. } = range.extent();
             if let Some(error) = unreadable.take().filter(|_| first > cursor) {
                 return Err(error);
@@ -141,11 +166,21 @@ impl PartitionReader {
             if first >= self.until {
                 return Ok(Some(true));
             }
+            if let RowRange::Run { segment, entry, alone, block: None, .. } = &mut range {
+                *alone = sparseness.reads_alone(*segment, entry).then_some(self.table.id);
+            }
             let skip = self.visibility.is_aborted(range.transaction(), first);
             Ok((!skip && visit(range)?.is_break()).then_some(false))
         };
-        for data_file in self.data_files() {
-            match self.files.contents(data_file) {
+        let wanted = Wanted {
+            partition: self.partition,
+            from: self.from,
+            time_ms,
+            by_broker: self.table.settings.log_append_time,
+        };
+        let is_in_files = !self.all_recent && self.from < self.until;
+        for data_file in is_in_files.then(|| self.files.search(wanted)).into_iter().flatten() {
+            match self.files.contents_of(data_file, Some(self.partition)) {
                 Ok(contents) => {
                     for range in contents.row_ranges_from(self.partition, self.from) {
                         if let Some(reached_end) = step(range, &mut unreadable)? {
@@ -162,6 +197,7 @@ impl PartitionReader {
                 partition: self.partition,
                 entry,
                 block: block.as_ref(),
+                alone: None,
             };
             if let Some(reached_end) = step(range, &mut unreadable)? {
                 return Ok(reached_end);
@@ -170,40 +206,14 @@ impl PartitionReader {
         unreadable.filter(|_| cursor < self.until).map_or(Ok(true), Err)
     }
 
-    /// The data files that may hold `from` or later offsets. A binary search opens only a few files.
-    fn data_files(&self) -> Vec<&DataFile> {
-        if self.all_recent || self.from >= self.until {
-            return Vec::new();
-        }
-        let possible = |data_file: &&DataFile| {
-            let (lowest, highest) = data_file.summary.partitions;
-            (lowest..=highest).contains(&self.partition) && data_file.summary.offsets.1 >= self.from
-        };
-        let mut data_files: Vec<_> = self.files.list.iter().filter(possible).collect();
-        // `None` for a data file that says nothing about this partition.
-        let ends_before = |data_file: &DataFile| {
-            let contents = self.files.contents(data_file).ok()?;
-            contents.row_ranges_from(self.partition, Offset(0)).next()?;
-            Some(contents.row_ranges_from(self.partition, self.from).next().is_none())
-        };
-        let (mut low, mut high) = (0, data_files.len());
-        while low + 1 < high {
-            let middle = (low + high) / 2;
-            match (middle..high).find_map(|at| Some((at, ends_before(data_files[at])?))) {
-                Some((at, true)) => low = at + 1,
-                _ => high = middle,
-            }
-        }
-        data_files.split_off(low)
-    }
-
     /// Hands each readable event of the row ranges that are `wanted` to `visit`.
     pub(crate) fn each_event(
         &self,
+        time_ms: i64,
         mut wanted: impl FnMut(&Extent) -> bool,
         mut visit: impl FnMut(&Events<'_>, usize) -> ControlFlow<()>,
     ) -> Result<bool, StorageError> {
-        self.walk(|range| {
+        self.walk_from_time(time_ms, |range| {
             if !wanted(&range.extent()) {
                 return Ok(ControlFlow::Continue(()));
             }
@@ -217,7 +227,7 @@ impl PartitionReader {
         &self,
         visit: impl FnMut(&Events<'_>, usize) -> ControlFlow<()>,
     ) -> Result<(), StorageError> {
-        self.each_event(|_| true, visit).map(drop)
+        self.each_event(i64::MIN, |_| true, visit).map(drop)
     }
 
     fn latest_ms(&self, extent: &Extent) -> i64 {
@@ -251,6 +261,7 @@ impl PartitionReader {
     pub fn find_time(&self, time_ms: i64) -> Result<Option<Position>, StorageError> {
         let mut found = None;
         self.each_event(
+            time_ms,
             |extent| self.latest_ms(extent) >= time_ms,
             |events, row| {
                 found =
@@ -265,6 +276,7 @@ impl PartitionReader {
     pub fn find_latest(&self) -> Result<Option<Position>, StorageError> {
         let (mut of_whole_ms, mut of_cut_ms) = (NO_TIMESTAMP, NO_TIMESTAMP);
         self.each_event(
+            i64::MIN,
             |extent| {
                 let is_cut = extent.first < self.from || extent.end > self.until;
                 of_whole_ms =

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use stoa_catalog::Table;
 use stoa_format::{BlockEntry, Offset, PartitionId, SegmentIndex, SegmentNumber};
 
+use crate::closed_segments::ClosedSegments;
 use crate::file_list::FileList;
 use crate::read::files::TableFiles;
 use crate::read::partition::{PartitionReader, RecentRun};
@@ -18,21 +19,28 @@ use crate::writer::Progress;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct PortableFiles {
+    #[serde(serialize_with = "without_pages")]
     list: FileList,
+    segments: ClosedSegments,
     closing: Option<(SegmentNumber, Arc<SegmentIndex>)>,
     /// It holds only on the shard's own node.
     #[serde(skip)]
     pin: FilePin,
 }
 
+/// The other node gets every file, so that it need not read the list's pages.
+fn without_pages<S: serde::Serializer>(list: &FileList, serializer: S) -> Result<S::Ok, S::Error> {
+    list.iter().copied().collect::<FileList>().serialize(serializer)
+}
+
 impl PortableFiles {
-    fn of(TableFiles { list, closing, _pin: pin, .. }: TableFiles) -> PortableFiles {
-        PortableFiles { list, closing, pin }
+    fn of(TableFiles { list, segments, closing, _pin: pin, .. }: TableFiles) -> PortableFiles {
+        PortableFiles { list, segments, closing, pin }
     }
 
     fn attach(self, table: &Table, store: &Arc<Store>) -> TableFiles {
-        let PortableFiles { list, closing, pin } = self;
-        TableFiles { store: store.clone(), table: table.id, list, closing, _pin: pin }
+        let PortableFiles { list, segments, closing, pin } = self;
+        TableFiles { store: store.clone(), table: table.id, list, segments, closing, _pin: pin }
     }
 }
 
@@ -76,12 +84,21 @@ struct PortableReader {
     visibility: Visibility,
     recent: Vec<RecentRun>,
     all_recent: bool,
+    share: f32,
 }
 
 impl PortableReaders {
     pub fn push(&mut self, reader: PartitionReader) {
         let PartitionReader {
-            partition, from, until, visibility, files, recent, all_recent, ..
+            partition,
+            from,
+            until,
+            visibility,
+            files,
+            recent,
+            all_recent,
+            share,
+            ..
         } = reader;
         self.files = PortableFiles::of(files);
         self.partitions.push(PortableReader {
@@ -91,6 +108,7 @@ impl PortableReaders {
             visibility,
             recent,
             all_recent,
+            share,
         });
     }
 
@@ -101,9 +119,20 @@ impl PortableReaders {
     ) -> impl Iterator<Item = PartitionReader> {
         let files = self.files.attach(table, store);
         self.partitions.into_iter().map(move |reader| {
-            let PortableReader { partition, from, until, visibility, recent, all_recent } = reader;
+            let PortableReader { partition, from, until, visibility, recent, all_recent, share } =
+                reader;
             let (table, files) = (table.clone(), files.clone());
-            PartitionReader { table, partition, from, until, visibility, files, recent, all_recent }
+            PartitionReader {
+                table,
+                partition,
+                from,
+                until,
+                visibility,
+                files,
+                recent,
+                all_recent,
+                share,
+            }
         })
     }
 }

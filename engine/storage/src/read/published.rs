@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stoa_format::{Download, FileLocation, SealedFile};
+use stoa_format::{DataFile, Download, FileLocation, SealedFile};
 use stoa_io::StorageError;
 
 use crate::read::snapshot::Snapshot;
@@ -12,6 +12,7 @@ use crate::read::snapshot::Snapshot;
 pub struct Published {
     snapshot: Arc<Snapshot>,
     file: SealedFile,
+    data_file: DataFile,
     /// When the broker received its newest row.
     pub newest_ms: i64,
 }
@@ -22,6 +23,7 @@ impl Snapshot {
             FileLocation::Sealed(file) => Some(Published {
                 snapshot: self.clone(),
                 file,
+                data_file: *data_file,
                 newest_ms: data_file.summary.broker_ms.1,
             }),
             FileLocation::Segment(_) => None,
@@ -47,6 +49,7 @@ impl Published {
 
     /// It blocks.
     pub fn open(&self) -> Result<Download, StorageError> {
+        self.snapshot.files.contents(&self.data_file)?;
         Download::open(&*self.snapshot.files.store.footer(self.file)?)
     }
 }

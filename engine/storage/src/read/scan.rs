@@ -9,7 +9,8 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use stoa_format::{
-    BlockEntry, BlockLocation, DataFile, FieldId, Footer, RowsBlock, Run, SegmentNumber, field,
+    BlockEntry, BlockLocation, DataFile, FieldId, Footer, RowsBlock, Run, SegmentNumber, Summary,
+    field,
 };
 use stoa_io::StorageError;
 
@@ -45,14 +46,12 @@ impl Scan {
     ) -> Scan {
         let mut pieces = VecDeque::new();
         for snapshot in snapshots {
-            let data_files = &snapshot.files.list;
-            let summaries: Vec<_> = data_files.iter().map(|data_file| data_file.summary).collect();
-            let kept = data_files
-                .iter()
-                .zip(zones::keep_summaries(prune.as_deref(), &summaries))
-                .filter(|(_, keep)| *keep);
+            let pages = snapshot.files.list.pages().iter();
+            let pages = pages.filter_map(|page| Some((page.files(), page.statistics().summary?)));
+            let files = passing(prune.as_deref(), pages).flatten().map(|file| (file, file.summary));
+            let kept = passing(prune.as_deref(), files);
             let active = block_pieces(prune.as_deref(), snapshot.active.0, &snapshot.active.1);
-            let all = kept.map(|(data_file, _)| Piece::DataFile(*data_file)).chain(active);
+            let all = kept.map(|data_file| Piece::DataFile(*data_file)).chain(active);
             pieces.extend(all.map(|piece| (snapshot.clone(), piece)));
         }
         Scan { schema, prune, pieces: Mutex::new(pieces) }
@@ -98,13 +97,19 @@ impl Scan {
                     .map(|(group, _)| Piece::RowGroup(footer.clone(), group))
                     .collect()
             }
-            Contents::Segment { number, index, table } => {
-                let blocks = index.tables.get(&table).into_iter().flat_map(|index| &index.blocks);
-                let durable: Vec<_> = blocks
-                    .filter(|block| snapshot.durable.covers(number, block.location))
-                    .copied()
-                    .collect();
-                block_pieces(self.prune.as_deref(), number, &durable)
+            Contents::Segments { indexes, table } => {
+                let pieces = indexes.iter().flat_map(|(number, index)| {
+                    let blocks =
+                        index.tables.get(&table).into_iter().flat_map(|index| &index.blocks);
+                    let durable =
+                        blocks.filter(|block| snapshot.durable.covers(*number, block.location));
+                    block_pieces(
+                        self.prune.as_deref(),
+                        *number,
+                        &durable.copied().collect::<Vec<_>>(),
+                    )
+                });
+                pieces.collect()
             }
         })
     }
@@ -168,6 +173,18 @@ impl Scan {
             batches.map(move |batch| batch.map_err(|error| StorageError::damaged(&path, error))),
         ))
     }
+}
+
+/// The items whose rows the filter may want.
+fn passing<T, I: Iterator<Item = (T, Summary)>>(
+    prune: Option<&dyn Prune>,
+    items: I,
+) -> impl Iterator<Item = T> + use<T, I> {
+    let (items, summaries): (Vec<_>, Vec<_>) = items.unzip();
+    items
+        .into_iter()
+        .zip(zones::keep_summaries(prune, &summaries))
+        .filter_map(|(item, keep)| keep.then_some(item))
 }
 
 /// Groups the blocks that the filter keeps into pieces of about one batch.

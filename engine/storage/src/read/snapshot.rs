@@ -59,8 +59,9 @@ impl Snapshot {
     fn summaries(&self) -> impl Iterator<Item = Summary> {
         self.files
             .list
-            .iter()
-            .map(|data_file| data_file.summary)
+            .statistics()
+            .summary
+            .into_iter()
             .chain(self.active.1.iter().map(|block| block.summary))
     }
 
@@ -73,6 +74,7 @@ impl Snapshot {
     pub fn known_rows(&self) -> Option<u64> {
         let Some(all) = self.summary() else { return Some(0) };
         let doubtful = self.files.closing.is_some()
+            || self.files.list.iter().any(|file| file.deletions.is_some())
             || all.transactional && self.hiding.values().any(Visibility::hides_transactions)
             || self.may_cut(&all);
         (!doubtful).then_some(all.rows)

@@ -128,6 +128,11 @@ impl Writer {
         });
     }
 
+    /// The size at which a segment closes.
+    pub fn segment_bytes(&self) -> u64 {
+        self.segment_bytes
+    }
+
     pub fn durable(&self) -> Progress {
         self.durable
     }

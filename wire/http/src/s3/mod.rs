@@ -33,17 +33,17 @@ const PARQUET: &str = "application/vnd.apache.parquet";
 type Reply<T> = S3Result<S3Response<T>>;
 
 #[derive(Clone)]
-struct Face(Server);
+struct Gateway(Server);
 
 pub(crate) fn handler(server: &Server) -> MethodRouter {
-    let face = Face(server.clone());
-    let mut builder = S3ServiceBuilder::new(face.clone());
-    builder.set_auth(face.clone());
-    builder.set_access(face.clone());
-    builder.set_validation(face.clone());
+    let gateway = Gateway(server.clone());
+    let mut builder = S3ServiceBuilder::new(gateway.clone());
+    builder.set_auth(gateway.clone());
+    builder.set_access(gateway.clone());
+    builder.set_validation(gateway.clone());
     let service = builder.build();
     any(async move |mut request: Request| {
-        face.forget_unknown_key(&mut request);
+        gateway.forget_unknown_key(&mut request);
         // No read has a body, so a stranger cannot make the server take one in.
         match service.call(request.map(|_| s3s::Body::empty())).await {
             Ok(response) => response.map(axum::body::Body::new),
@@ -58,7 +58,7 @@ fn internal(error: impl ToString) -> S3Error {
     s3_error!(InternalError, "{error}")
 }
 
-impl Face {
+impl Gateway {
     /// Most clients insist on signing. Where no login is needed, made-up keys count as none.
     fn forget_unknown_key(&self, request: &mut Request) {
         let text =
@@ -113,14 +113,14 @@ impl Face {
     }
 }
 
-impl NameValidation for Face {
+impl NameValidation for Gateway {
     fn validate_bucket_name(&self, name: &str) -> bool {
         !name.is_empty()
     }
 }
 
 #[async_trait]
-impl S3Auth for Face {
+impl S3Auth for Gateway {
     async fn get_secret_key(&self, access_key: &str) -> S3Result<SecretKey> {
         let catalog = self.0.engine.catalog();
         let secret = catalog.owner_of(access_key).and_then(|(_, user)| user.secret_of(access_key));
@@ -132,7 +132,7 @@ impl S3Auth for Face {
 }
 
 #[async_trait]
-impl S3Access for Face {
+impl S3Access for Gateway {
     async fn check(&self, context: &mut S3AccessContext<'_>) -> S3Result<()> {
         if self.0.access.login_required && context.credentials().is_none() {
             return Err(s3_error!(
@@ -149,7 +149,7 @@ impl S3Access for Face {
 }
 
 #[async_trait]
-impl S3 for Face {
+impl S3 for Gateway {
     async fn list_buckets(
         &self,
         request: S3Request<dto::ListBucketsInput>,

@@ -46,17 +46,17 @@ pub(super) fn table_types(command: CommandGetTableTypes, _: &View) -> Result<Rec
 }
 
 pub(super) fn server(command: CommandGetSqlInfo, _: &View) -> Result<RecordBatch> {
-    let mut facts = SqlInfoDataBuilder::new();
-    facts.append(SqlInfo::FlightSqlServerName, "Stoa");
-    facts.append(SqlInfo::FlightSqlServerVersion, env!("CARGO_PKG_VERSION"));
-    facts.append(SqlInfo::FlightSqlServerArrowVersion, arrow::ARROW_VERSION);
-    facts.append(SqlInfo::FlightSqlServerReadOnly, false);
-    facts.append(SqlInfo::FlightSqlServerSql, true);
-    facts.append(SqlInfo::FlightSqlServerSubstrait, false);
-    facts.append(SqlInfo::FlightSqlServerTransaction, 0);
-    facts.append(SqlInfo::SqlDdlCatalog, false);
-    facts.append(SqlInfo::SqlDdlSchema, true);
-    facts.append(SqlInfo::SqlDdlTable, true);
-    facts.append(SqlInfo::SqlIdentifierQuoteChar, "\"");
-    command.into_builder(&facts.build()?).build()
+    let mut entries = SqlInfoDataBuilder::new();
+    entries.append(SqlInfo::FlightSqlServerName, "Stoa");
+    entries.append(SqlInfo::FlightSqlServerVersion, env!("CARGO_PKG_VERSION"));
+    entries.append(SqlInfo::FlightSqlServerArrowVersion, arrow::ARROW_VERSION);
+    entries.append(SqlInfo::FlightSqlServerReadOnly, false);
+    entries.append(SqlInfo::FlightSqlServerSql, true);
+    entries.append(SqlInfo::FlightSqlServerSubstrait, false);
+    entries.append(SqlInfo::FlightSqlServerTransaction, 0);
+    entries.append(SqlInfo::SqlDdlCatalog, false);
+    entries.append(SqlInfo::SqlDdlSchema, true);
+    entries.append(SqlInfo::SqlDdlTable, true);
+    entries.append(SqlInfo::SqlIdentifierQuoteChar, "\"");
+    command.into_builder(&entries.build()?).build()
 }

@@ -137,7 +137,10 @@ async fn read(
     let (unreadable, mut at_least_one) = ((call.version < 10).then_some(Codec::Zstd), true);
     let work = move || {
         let mut fetched = Vec::new();
-        for (at, max_bytes, reader) in readers {
+        let mut together = foldhash::HashMap::<_, usize>::default();
+        readers.iter().for_each(|(.., reader)| *together.entry(reader.topic()).or_default() += 1);
+        for (at, max_bytes, mut reader) in readers {
+            reader.read_with(together[&reader.topic()]);
             if !at_least_one && left_bytes == 0 {
                 break;
             }

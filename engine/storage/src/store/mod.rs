@@ -3,6 +3,8 @@
 //! Any thread can read through a [`Store`]. A file stays on disk while a reader holds a pin that
 //! was taken when the file was live.
 
+mod segments;
+
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -10,16 +12,16 @@ use std::sync::{Arc, Mutex};
 use arrow::array::RecordBatch;
 use stoa_catalog::Table;
 use stoa_format::{
-    Block, BlockKind, BlockLocation, Blocks, ClosedSegment, FileId, FileLocation, Footer, Found,
-    HEAD_BYTES, IndexLocation, RowsBlock, Run, RunEntry, SealedFile, SealedWriter, SegmentId,
-    SegmentIndex, SegmentNumber, ShardId, topic_schema,
+    ClosedSegment, DataFile, FileId, FileLocation, Footer, PageIndex, SealedFile, SealedWriter,
+    SegmentId, SegmentIndex, SegmentNumber, ShardId, read_page, read_page_index, topic_schema,
+    verify_page,
 };
 use stoa_io::{Access, At, Disk, File, SharedMemory, Space, StorageError};
 
 use crate::cache::{Cache, Key};
 use crate::commit_log::CommitLog;
 use crate::local_log::LocalLog;
-use crate::names::{SEALED_SUFFIX, SET_ASIDE, segment_name, segment_number, shard_directory_name};
+use crate::names::{SET_ASIDE, file_name, segment_name, segment_number, shard_directory_name};
 
 #[derive(Debug)]
 pub struct Store {
@@ -32,7 +34,7 @@ pub struct Store {
     pub cache: Arc<Cache>,
     /// The index that was loaded last. The cache may have no room for it, and a fetch wants it again
     /// for each of its partitions.
-    last_index: Mutex<Option<(ClosedSegment, Arc<SegmentIndex>)>>,
+    last_index: Mutex<Option<(Key, Arc<SegmentIndex>)>>,
     pub memory: Arc<SharedMemory>,
 }
 
@@ -120,6 +122,23 @@ impl Store {
         Footer::load(self.disk.clone(), self.sealed_path(file.id), file)
     }
 
+    /// The files that a page of a table's list has stored.
+    pub fn read_page(&self, page: SealedFile) -> Result<Vec<DataFile>, StorageError> {
+        read_page(&*self.disk, &self.sealed_path(page.id), page)
+    }
+
+    pub fn verify_page(&self, page: SealedFile) -> Result<(), StorageError> {
+        verify_page(&*self.disk, &self.sealed_path(page.id), page)
+    }
+
+    pub(crate) fn page_index(
+        &self,
+        page: SealedFile,
+    ) -> Result<Arc<Option<PageIndex>>, StorageError> {
+        let load = || read_page_index(&*self.disk, &self.sealed_path(page.id), page);
+        self.cache.get_or_load(Key::PageIndex(page.id), load)
+    }
+
     /// Checks every byte of a sealed file on the disk, past every cache.
     pub fn verify_sealed(&self, file: SealedFile) -> Result<Arc<Footer>, StorageError> {
         let footer = self.load_footer(file)?;
@@ -131,7 +150,7 @@ impl Store {
         SealedWriter::new(
             self.disk.clone(),
             self.sealed_path(id),
-            table.schema(),
+            (table.schema(), table.numbered_schema()),
             id,
             largest_bytes,
         )
@@ -149,7 +168,7 @@ impl Store {
         slab: u32,
     ) -> Result<Arc<RecordBatch>, StorageError> {
         let load = || footer.read_slab(topic_schema(), slab);
-        self.cache.get_or_load(Key::Page(footer.file.id, slab as usize), load)
+        self.cache.get_or_load(Key::Slab(footer.file.id, slab as usize), load)
     }
 
     pub fn segment_id(&self, number: SegmentNumber) -> SegmentId {
@@ -161,8 +180,7 @@ impl Store {
     }
 
     pub fn sealed_path(&self, id: FileId) -> PathBuf {
-        self.directory
-            .join(format!("{}-{:06}-{:08}{SEALED_SUFFIX}", id.table, id.epoch.0, id.number))
+        self.directory.join(file_name(id))
     }
 
     pub fn path(&self, location: FileLocation) -> PathBuf {
@@ -193,118 +211,5 @@ impl Store {
         }
         to.flush().and_then(|()| self.disk.flush_directory(&directory)).at(&target)?;
         Ok(target)
-    }
-
-    fn read_block(
-        &self,
-        number: SegmentNumber,
-        location: BlockLocation,
-    ) -> Result<Option<Block>, StorageError> {
-        let path = self.segment_path(number);
-        let file = self.log.open(number, Access::Direct).at(&path)?;
-        if location.end() > file.length().at(&path)? {
-            return Ok(None);
-        }
-        let bytes = file.read(location.position, location.length as usize).at(&path)?;
-        Ok(Block::decode(bytes, self.segment_id(number), location.position))
-    }
-
-    /// The run that the index of segment `number` says `block` has.
-    pub(crate) fn run_of<'a>(
-        &self,
-        number: SegmentNumber,
-        entry: &RunEntry,
-        block: &'a RowsBlock,
-    ) -> Result<&'a Run, StorageError> {
-        entry.run_in(block).ok_or_else(|| self.damaged_block(number, entry.location.position))
-    }
-
-    fn damaged_block(&self, number: SegmentNumber, position: u64) -> StorageError {
-        StorageError::damaged(
-            &self.segment_path(number),
-            format!("the block at byte {position} does not verify"),
-        )
-    }
-
-    /// Reads rows blocks past the cache, with one read for those that lie close together.
-    pub fn read_blocks(
-        &self,
-        number: SegmentNumber,
-        locations: &[BlockLocation],
-    ) -> Result<Vec<RowsBlock>, StorageError> {
-        const SPAN_BYTES: u64 = 4 << 20;
-        let path = self.segment_path(number);
-        let file = self.log.open(number, Access::Direct).at(&path)?;
-        let close = |one: &BlockLocation, next: &BlockLocation| {
-            next.position - one.end() <= 16 << 10
-                && one.position / SPAN_BYTES == next.position / SPAN_BYTES
-        };
-        let mut blocks = Vec::with_capacity(locations.len());
-        for span in locations.chunk_by(close) {
-            let (start, end) = (span[0].position, span[span.len() - 1].end());
-            let bytes = file.read(start, (end - start) as usize).at(&path)?;
-            for location in span {
-                let bytes = bytes
-                    .slice((location.position - start) as usize..(location.end() - start) as usize);
-                let block = Block::decode(bytes, self.segment_id(number), location.position)
-                    .filter(|block| block.kind == BlockKind::Rows);
-                let rows = block.and_then(|block| RowsBlock::decode(block.body));
-                blocks.push(rows.ok_or_else(|| self.damaged_block(number, location.position))?);
-            }
-        }
-        Ok(blocks)
-    }
-
-    pub fn rows(
-        &self,
-        number: SegmentNumber,
-        location: BlockLocation,
-    ) -> Result<Arc<RowsBlock>, StorageError> {
-        self.cache.get_or_load(Key::Rows(number, location.position), || {
-            Ok(self.read_blocks(number, &[location])?.remove(0))
-        })
-    }
-
-    pub(crate) fn index(&self, segment: ClosedSegment) -> Result<Arc<SegmentIndex>, StorageError> {
-        let (number, key) = (segment.number, Key::Index(segment.number, segment.length));
-        let last = || self.last_index.lock().expect("no holder panics");
-        if let Some((_, index)) = last().as_ref().filter(|(of, _)| *of == segment) {
-            return Ok(index.clone());
-        }
-        let index = self.cache.get_or_load(key, || match segment.index {
-            IndexLocation::Stored(location) => {
-                let index = self
-                    .read_block(number, location)?
-                    .and_then(|block| SegmentIndex::decode(&block.body, location.position));
-                index.ok_or_else(|| self.damaged_block(number, location.position))
-            }
-            IndexLocation::Rebuilt | IndexLocation::Salvaged => self.rebuild_index(segment),
-        })?;
-        *last() = (!self.cache.has(key)).then(|| (segment, index.clone()));
-        Ok(index)
-    }
-
-    /// Reads every block of a segment. Damage is an error unless the segment is salvaged.
-    pub fn rebuild_index(&self, segment: ClosedSegment) -> Result<SegmentIndex, StorageError> {
-        let path = self.segment_path(segment.number);
-        let file = self.log.open(segment.number, Access::Direct).at(&path)?;
-        let mut blocks =
-            Blocks::new(&*file, self.segment_id(segment.number), HEAD_BYTES..segment.length)
-                .at(&path)?;
-        let mut index = SegmentIndex::default();
-        while let Some(found) = blocks.read_next().at(&path)? {
-            match found {
-                Found::Block(Block { kind: BlockKind::Rows, location, body, .. }) => {
-                    let rows = RowsBlock::decode(body)
-                        .ok_or_else(|| self.damaged_block(segment.number, location.position))?;
-                    index.add(rows.table(), location, rows.runs());
-                }
-                Found::Damage(range) if segment.index != IndexLocation::Salvaged => {
-                    return Err(self.damaged_block(segment.number, range.start));
-                }
-                Found::Block(_) | Found::Damage(_) => {}
-            }
-        }
-        Ok(index)
     }
 }

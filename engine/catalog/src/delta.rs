@@ -1,0 +1,121 @@
+//! One change to the catalog, in a size of its own: what one version has that the one before lacks.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use stoa_format::{CatalogVersion, Document, TableId, ViewId};
+
+use crate::acl::Acls;
+use crate::catalog::Catalog;
+use crate::persistent::{Named, Same, differences};
+use crate::table::Table;
+use crate::user::User;
+use crate::view::View;
+
+/// `None` removes the name.
+type Changes<T> = Vec<(String, Option<T>)>;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Delta {
+    pub(crate) version: CatalogVersion,
+    last_view: ViewId,
+    dropped: Vec<TableId>,
+    /// `None` removes the view.
+    views: Vec<(ViewId, Option<ViewDelta>)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ViewDelta {
+    /// Without its ACLs, users and schemas.
+    view: View,
+    acls: Option<Arc<Acls>>,
+    users: Changes<Same<User>>,
+    schemas: Changes<Changes<Same<Table>>>,
+}
+
+impl Document for Delta {
+    const MAGIC: &[u8; 8] = b"STOACHNG";
+}
+
+fn changes<T: Clone + PartialEq>(before: Option<&Named<T>>, after: &Named<T>) -> Changes<T> {
+    let each = differences(before, Some(after)).into_iter();
+    each.map(|(name, _, after)| (name.clone(), after.cloned())).collect()
+}
+
+fn apply<T: Clone>(map: &mut Named<T>, changes: Changes<T>) {
+    for (name, value) in changes {
+        match value {
+            Some(value) => map.insert(name, value),
+            None => map.remove(&name),
+        };
+    }
+}
+
+impl Delta {
+    /// The two have the same shards.
+    pub(crate) fn between(before: &Catalog, after: &Catalog) -> Delta {
+        let ids: BTreeSet<_> = before.views.keys().chain(after.views.keys()).collect();
+        let views =
+            ids.into_iter().filter_map(|id| match (before.views.get(id), after.views.get(id)) {
+                (Some(before), Some(after)) if Arc::ptr_eq(before, after) => None,
+                (before, after) => {
+                    Some((*id, after.map(|after| ViewDelta::between(before, after))))
+                }
+            });
+        Delta {
+            version: after.version,
+            last_view: after.last_view,
+            dropped: after.dropped.clone(),
+            views: views.collect(),
+        }
+    }
+
+    pub(crate) fn apply_to(self, catalog: &mut Catalog) {
+        catalog.forget_index();
+        (catalog.version, catalog.last_view, catalog.dropped) =
+            (self.version, self.last_view, self.dropped);
+        for (id, delta) in self.views {
+            let before = catalog.views.remove(&id);
+            catalog.views.extend(delta.map(|delta| (id, Arc::new(delta.applied_to(before)))));
+        }
+    }
+}
+
+impl ViewDelta {
+    fn between(before: Option<&Arc<View>>, after: &View) -> ViewDelta {
+        let schemas =
+            differences(before.map(|view| &view.schemas), Some(&after.schemas)).into_iter();
+        let schemas = schemas
+            .map(|(name, before, after)| (name.clone(), after.map(|after| changes(before, after))));
+        ViewDelta {
+            view: View {
+                acls: Arc::default(),
+                users: Named::new(),
+                schemas: Named::new(),
+                ..after.clone()
+            },
+            acls: before
+                .is_none_or(|view| !Arc::ptr_eq(&view.acls, &after.acls))
+                .then(|| after.acls.clone()),
+            users: changes(before.map(|view| &view.users), &after.users),
+            schemas: schemas.collect(),
+        }
+    }
+
+    fn applied_to(self, before: Option<Arc<View>>) -> View {
+        let mut view = self.view;
+        if let Some(View { acls, users, schemas, .. }) = before.map(Arc::unwrap_or_clone) {
+            (view.acls, view.users, view.schemas) = (acls, users, schemas);
+        }
+        view.acls = self.acls.unwrap_or(view.acls);
+        apply(&mut view.users, self.users);
+        for (name, tables) in self.schemas {
+            match tables {
+                Some(tables) => apply(view.schemas.entry(name).or_default(), tables),
+                None => drop(view.schemas.remove(&name)),
+            }
+        }
+        view
+    }
+}
