@@ -25,7 +25,7 @@ install_python() {
 install_jars() {
   rm -rf "$cache/jars"
   mvn --quiet --batch-mode -f "$here/java/pom.xml" -Djars="$cache/jars" \
-    dependency:copy-dependencies@kafka dependency:copy-dependencies@jdbc
+    dependency:copy-dependencies@kafka dependency:copy-dependencies@jdbc dependency:copy-dependencies@spark
 }
 
 # compile_java DIRECTORY [JAVAC_OPTION]...

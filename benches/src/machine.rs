@@ -25,16 +25,26 @@ pub fn pin(thread: Option<Pid>, cores: &[usize]) -> rustix::io::Result<()> {
     rustix::thread::sched_setaffinity(thread, &set)
 }
 
+/// The value of a line such as `MemTotal: 5 kB`.
+fn field(file: &str, name: &str) -> Result<String> {
+    let text = fs::read_to_string(file)?;
+    let value = text.lines().find_map(|line| Some(line.strip_prefix(name)?.split_once(':')?.1));
+    Ok(value.unwrap_or("unknown").trim().to_owned())
+}
+
+fn memory_bytes(name: &str) -> Result<f64> {
+    Ok(field("/proc/meminfo", name)?.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
+}
+
+/// What programs have written, and the disk does not have yet.
+pub fn dirty_bytes() -> Result<f64> {
+    Ok(memory_bytes("Dirty")? + memory_bytes("Writeback")?)
+}
+
 /// The processor, the memory and the kernel, in one line.
 pub fn describe() -> Result<String> {
-    let field = |file: &str, name: &str| -> Result<String> {
-        let text = fs::read_to_string(file)?;
-        let value = text.lines().find_map(|line| Some(line.strip_prefix(name)?.split_once(':')?.1));
-        Ok(value.unwrap_or("unknown").trim().to_owned())
-    };
-    let (processor, memory) =
-        (field("/proc/cpuinfo", "model name")?, field("/proc/meminfo", "MemTotal")?);
-    let memory_gib = memory.trim_end_matches(" kB").parse::<f64>()? / f64::from(1 << 20);
+    let processor = field("/proc/cpuinfo", "model name")?;
+    let memory_gib = memory_bytes("MemTotal")? / f64::from(1 << 30);
     let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
     Ok(format!(
         "{} cores of {processor}, {memory_gib:.0} GiB, Linux {}",
@@ -115,42 +125,18 @@ pub fn evict(directory: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The disk's direct 1 MiB writes by fio, four in flight, in MB a second.
-#[derive(Clone, Copy, Debug)]
-pub struct DiskLimits {
-    /// Its best case: over a file that exists, with no flush.
-    pub overwriting: f64,
-    /// What a durable log asks of it: into new space, with a flush every 32 MiB.
-    pub flushing: f64,
-}
-
-pub fn disk_limits(directory: &Path, duration: Duration) -> Result<DiskLimits> {
-    let measure = |arguments: [&str; 3]| {
-        let directory = tempfile::tempdir_in(directory)?;
-        let mut fio = Command::new("fio");
-        fio.current_dir(directory.path())
-            .args([
-                "--name=limit",
-                "--rw=write",
-                "--bs=1m",
-                "--direct=1",
-                "--ioengine=libaio",
-                "--iodepth=4",
-            ])
-            .args(arguments)
-            .args(["--output-format=json", &format!("--runtime={}ms", duration.as_millis())]);
-        let report: serde_json::Value = serde_json::from_str(&output(&mut fio)?)?;
-        anyhow::Ok(
-            report["jobs"][0]["write"]["bw_bytes"]
-                .as_f64()
-                .context("fio reported no write rate")?
-                / 1e6,
-        )
-    };
-    Ok(DiskLimits {
-        overwriting: measure(["--size=1g", "--overwrite=1", "--time_based"])?,
-        flushing: measure(["--size=4g", "--fdatasync=32", "--end_fsync=1"])?,
-    })
+/// What fio writes as a durable log does, in MB a second: into new space, past the page cache, with four
+/// writes of 1 MiB in flight and a flush every 32 MiB. It stops after `duration` or `size_bytes`. Many disks are
+/// much faster for the first few gigabytes.
+pub fn disk_limit(directory: &Path, duration: Duration, size_bytes: u64) -> Result<f64> {
+    let directory = tempfile::tempdir_in(directory)?;
+    let mut fio = Command::new("fio");
+    fio.current_dir(directory.path())
+        .args(["--name=limit", "--rw=write", "--bs=1m", "--direct=1", "--ioengine=libaio"])
+        .args(["--iodepth=4", &format!("--size={size_bytes}"), "--fdatasync=32", "--end_fsync=1"])
+        .args(["--output-format=json", &format!("--runtime={}ms", duration.as_millis())]);
+    let report: serde_json::Value = serde_json::from_str(&output(&mut fio)?)?;
+    Ok(report["jobs"][0]["write"]["bw_bytes"].as_f64().context("fio reported no write rate")? / 1e6)
 }
 
 /// Runs a program to its end and returns what it printed. If it fails, so does this.

@@ -80,6 +80,11 @@ impl Workload {
 }
 
 impl Batches {
+    /// How many events take about `size_bytes` as they are sent.
+    pub fn events_in(&self, size_bytes: u64) -> u64 {
+        size_bytes.div_ceil(self.pool[0].len() as u64) * self.events_per_batch
+    }
+
     /// One event for each of the keys, in batches of 10,000.
     pub fn of_keys(keys: std::ops::Range<u64>) -> Batches {
         const EVENTS: u64 = 10_000;

@@ -84,8 +84,8 @@ pub mod groups {
 /// The running engine, from the crate `stoa-runtime`.
 pub mod host {
     pub use stoa_runtime::{
-        ClusterConfig, ClusterStatus, Config, DiskRoom, Engine, IoMode, LocalShard, Peers, Running,
-        ShardAddress, ShardHandle, Storage, TableSnapshot, Watch,
+        ClusterConfig, ClusterStatus, Config, DiskRoom, Engine, IoMode, LocalShard, Options, Peers,
+        Running, ShardAddress, ShardHandle, Storage, TableSnapshot, Watch,
     };
     pub use stoa_storage::MaintenanceError;
 
@@ -108,7 +108,7 @@ pub mod memory {
 
 /// What a server counts.
 pub mod metrics {
-    pub use stoa_shard::{Latencies, ShardMetrics, TableMetrics, Traffic};
+    pub use stoa_shard::{Latencies, SealingMetrics, ShardMetrics, TableMetrics, Traffic};
 }
 
 /// A data directory with no server.
@@ -126,8 +126,8 @@ pub mod offline {
 pub mod read {
     pub use stoa_format::{Download, Events, Summary, panic_is_contained};
     pub use stoa_storage::{
-        FetchLimits, NeedsMemory, OffsetFinder, PartitionReader, Position, Prune, Published, Scan,
-        Snapshot, ZoneColumn, Zones,
+        FetchLimits, FetchedRecords, NeedsMemory, OffsetFinder, PartitionReader, Position, Prune,
+        Published, Scan, Snapshot, ZoneColumn, Zones, find_neighbours, read_ahead,
     };
 }
 

@@ -1,4 +1,4 @@
-<!-- Only fetches jars: Apache Kafka (broker, tools, Streams, Connect) and Arrow's JDBC driver. -->
+<!-- Only fetches jars: Apache Kafka (broker, tools, Streams, Connect), Arrow's JDBC driver, and Spark's API for the linter. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>stoa</groupId>
@@ -8,6 +8,7 @@
 
   <properties>
     <kafka.version>4.4.0</kafka.version>
+    <spark.version>4.3.0</spark.version>
   </properties>
 
   <dependencies>
@@ -47,6 +48,39 @@
         </exclusion>
       </exclusions>
     </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-sql-api_2.13</artifactId>
+      <version>${spark.version}</version>
+      <exclusions>
+        <exclusion>
+          <groupId>*</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-common-utils_2.13</artifactId>
+      <version>${spark.version}</version>
+      <exclusions>
+        <exclusion>
+          <groupId>*</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-common-utils-java_2.13</artifactId>
+      <version>${spark.version}</version>
+      <exclusions>
+        <exclusion>
+          <groupId>*</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
   </dependencies>
 
   <build>
@@ -59,7 +93,7 @@
           <execution>
             <id>kafka</id>
             <configuration>
-              <excludeGroupIds>org.apache.arrow</excludeGroupIds>
+              <excludeGroupIds>org.apache.arrow,org.apache.spark</excludeGroupIds>
               <outputDirectory>${jars}/kafka</outputDirectory>
             </configuration>
           </execution>
@@ -68,6 +102,13 @@
             <configuration>
               <includeGroupIds>org.apache.arrow</includeGroupIds>
               <outputDirectory>${jars}/jdbc</outputDirectory>
+            </configuration>
+          </execution>
+          <execution>
+            <id>spark</id>
+            <configuration>
+              <includeGroupIds>org.apache.spark,org.scala-lang</includeGroupIds>
+              <outputDirectory>${jars}/spark</outputDirectory>
             </configuration>
           </execution>
         </executions>

@@ -58,11 +58,12 @@ fn populated() -> TempDir {
     directory
 }
 
+/// The newest. An older segment may be in the replay window, which is only a cache.
 fn file(directory: &TempDir, extension: &str) -> PathBuf {
-    let mut files = fs::read_dir(directory.path().join("shard-000"))
+    let files = fs::read_dir(directory.path().join("shard-000"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
-    files.find(|path| path.extension().is_some_and(|own| own == extension)).unwrap()
+    files.filter(|path| path.extension().is_some_and(|own| own == extension)).max().unwrap()
 }
 
 /// Whether it succeeded, and all that it printed. It must not panic.

@@ -11,12 +11,12 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>${kafka.version}</version>
+      <version>${release}</version>
     </dependency>
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-tools</artifactId>
-      <version>${kafka.version}</version>
+      <version>${release}</version>
     </dependency>
     <!-- Without it Kafka logs nothing, not even why it failed. With it, it logs errors only. -->
     <dependency>
@@ -25,17 +25,4 @@
       <version>2.25.5</version>
     </dependency>
   </dependencies>
-
-  <build>
-    <plugins>
-      <plugin>
-        <artifactId>maven-dependency-plugin</artifactId>
-        <version>3.8.1</version>
-        <configuration>
-          <includeScope>runtime</includeScope>
-          <outputDirectory>jars</outputDirectory>
-        </configuration>
-      </plugin>
-    </plugins>
-  </build>
 </project>

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::maven;
 use crate::client::Topic;
 use crate::machine::output;
 
@@ -32,23 +33,7 @@ pub struct Kafka {
 impl Kafka {
     /// Downloads the release into `cache`, unless it is there already.
     pub fn fetch(cache: &Path, version: &str) -> Result<Kafka> {
-        let jars = cache.join(version);
-        if !jars.is_dir() {
-            eprintln!("Fetching Apache Kafka {version} into {}", jars.display());
-            fs::create_dir_all(cache)?;
-            // An interrupted download must not look like a whole one.
-            let download = tempfile::tempdir_in(cache)?;
-            fs::write(download.path().join("pom.xml"), include_str!("kafka-pom.xml"))?;
-            let mut maven = Command::new("mvn");
-            maven.current_dir(download.path()).args([
-                "--batch-mode",
-                "--quiet",
-                "dependency:copy-dependencies",
-            ]);
-            output(maven.arg(format!("-Dkafka.version={version}")))?;
-            fs::rename(download.path().join("jars"), &jars)?;
-        }
-        Ok(Kafka { jars })
+        Ok(Kafka { jars: maven::jars(cache, include_str!("kafka-pom.xml"), version)? })
     }
 
     fn java(&self, options: &[&str], class: &str) -> Command {

@@ -1,7 +1,9 @@
 //! A broker that we started on the loopback address. Its process and its data go when it is dropped.
 
 mod kafka;
+mod maven;
 mod process;
+mod spark;
 mod stoa;
 
 use std::fs;
@@ -13,6 +15,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 pub use kafka::Kafka;
 pub use process::Process;
+pub use spark::Spark;
 pub use stoa::{Stoa, build_stoa};
 use tempfile::TempDir;
 
@@ -123,30 +126,43 @@ impl Broker {
         self.stoa.as_ref().map_or(Ok(()), |stoa| stoa.maintain(topic))
     }
 
+    /// Returns once the broker owes nothing more for the topic: Stoa has sealed it, and Kafka's pages are on the disk.
+    pub fn settle(&self, topic: &Topic) -> Result<()> {
+        self.seal(topic)?;
+        machine::write_back(&self.data())
+    }
+
+    /// What [`Broker::settle`] would still have to do: rows that are not sealed, or the machine's dirty pages.
+    pub fn backlog_bytes(&self) -> Result<f64> {
+        self.stoa.as_ref().map_or_else(machine::dirty_bytes, |stoa| stoa.metric("unsealed_bytes"))
+    }
+
     /// `kill -9`, and a start on the same directory.
     pub fn crash(&mut self) -> Result<()> {
         self.process.kill()?;
         machine::evict(&self.data())?;
-        self.start_again()
+        self.start_again(&[])
     }
 
-    fn start_again(&mut self) -> Result<()> {
+    fn start_again(&mut self, flags: &[&str]) -> Result<()> {
+        let mut command = Command::new(self.command.get_program());
+        command.args(self.command.get_args()).args(flags);
         self.started = Instant::now();
-        self.process =
-            Process::spawn(&self.command, &self.cores, &self.directory.path().join(LOG))?;
+        self.process = Process::spawn(&command, &self.cores, &self.directory.path().join(LOG))?;
         self.wait_until_serving()
     }
 
     /// Makes the next reads come from the disk. Kafka caches events in the page cache alone, and
-    /// keeps its compiled code. Stoa has caches of its own, so it is restarted.
-    pub fn drop_caches(&mut self) -> Result<()> {
+    /// keeps its compiled code. Stoa has caches of its own, so it is restarted, with these further `flags`.
+    pub fn drop_caches(&mut self, flags: &[&str]) -> Result<()> {
         if self.stoa.is_some() {
             self.process.stop()?;
-            self.start_again()?;
+            self.start_again(flags)?;
             for topic in &self.topics {
                 Topic::wait_for_leaders(&self.address, &topic.name, topic.partition_count())?;
             }
         }
+        self.process.settle()?;
         machine::evict(&self.data())
     }
 }

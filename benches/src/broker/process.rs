@@ -99,6 +99,15 @@ impl Process {
         Ok(ticks.context("cannot read the broker's CPU time")? as f64 / TICKS_PER_SECOND)
     }
 
+    /// The same for its living threads of this name.
+    pub fn cpu_seconds_of(&self, name: &str) -> Result<f64> {
+        let threads = fs::read_dir(self.path("task"))?.flatten();
+        let stats =
+            threads.filter_map(|thread| fs::read_to_string(thread.path().join("stat")).ok());
+        let own = stats.filter(|stat| stat.contains(&format!("({name})")));
+        Ok(own.filter_map(|stat| cpu_ticks(&stat)).sum::<u64>() as f64 / TICKS_PER_SECOND)
+    }
+
     /// Waits until it uses next to no CPU, but for five seconds at most.
     pub fn settle(&self) -> Result<()> {
         for _ in 0..25 {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::client::Topic;
 use crate::machine::output;
@@ -46,10 +46,29 @@ impl Stoa {
         command
     }
 
-    fn get(&self, path: &str) -> Result<ureq::Body> {
+    fn agent() -> ureq::Agent {
         // A proxy from the environment has no business between two local processes.
-        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
-        Ok(agent.get(format!("http://{}{path}", self.http)).call()?.into_body())
+        ureq::Agent::config_builder().proxy(None).build().new_agent()
+    }
+
+    fn get(&self, path: &str) -> Result<ureq::Body> {
+        Ok(Self::agent().get(format!("http://{}{path}", self.http)).call()?.into_body())
+    }
+
+    /// The sum of a metric's samples. `name` is without its prefix.
+    pub fn metric(&self, name: &str) -> Result<f64> {
+        let (page, start) = (self.get("/metrics")?.read_to_string()?, format!("stoa_{name}{{"));
+        let samples = page.lines().filter(|line| line.starts_with(&start));
+        Ok(samples.filter_map(|line| line.rsplit_once(' ')?.1.parse::<f64>().ok()).sum())
+    }
+
+    /// Counts a table's rows with a query.
+    pub fn count(&self, table: &str) -> Result<u64> {
+        let query =
+            json!({"query": format!("SELECT count(*) AS n FROM {table}"), "format": "json"});
+        let answer =
+            Self::agent().post(format!("http://{}/api/v1/sql", self.http)).send_json(query)?;
+        answer.into_body().read_json::<Value>()?["n"].as_u64().context("the query gave no count")
     }
 
     pub(super) fn is_ready(&self) -> bool {

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::task::JoinSet;
 
-use super::Report;
 use super::consumer::{Consumer, Positions};
+use super::{Produce, Report, produce};
 use crate::client::{End, Topic, block_on};
+use crate::workload::Batches;
 
 const EXPANDED_BYTES_MAX: usize = 256 << 20;
 
@@ -40,6 +41,31 @@ pub fn fetch(topic: &Topic, options: Fetch) -> Result<Report> {
         }
         total.elapsed = start.elapsed();
         Ok(total)
+    })
+}
+
+/// Produces to `topic`, while one consumer reads `old` from its start again and again. Returns the
+/// producers' report, and how many events the consumer got.
+pub fn produce_beside_catch_up(
+    topic: &Topic,
+    batches: &Arc<Batches>,
+    options: Produce,
+    old: &Topic,
+) -> Result<(Report, u64)> {
+    let (starts, ends) = (old.offsets(End::Earliest)?, Arc::new(old.offsets(End::Latest)?));
+    let deadline = Instant::now() + options.duration;
+    let catching_up = async {
+        let mut events = 0;
+        while Instant::now() < deadline {
+            for consumer in Consumer::open_all(old, 1, &starts).await? {
+                events += read(consumer, Arc::clone(&ends), false, deadline).await?.events;
+            }
+        }
+        Ok(events)
+    };
+    // On one thread, so that the two never wait for the generator's core by whole time slices.
+    block_on(async {
+        tokio::try_join!(produce::run(topic, batches, options, None, |_| {}), catching_up)
     })
 }
 

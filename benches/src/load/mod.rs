@@ -8,7 +8,7 @@ mod report;
 mod requests;
 mod tail;
 
-pub use fetch::{Fetch, fetch};
+pub use fetch::{Fetch, fetch, produce_beside_catch_up};
 pub use produce::{Produce, produce};
 pub use report::Report;
 pub use tail::tail;

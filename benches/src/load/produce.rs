@@ -62,13 +62,15 @@ pub(super) struct Receipt {
 
 /// The latency is a request's, from when it was due to its acknowledgement.
 pub fn produce(topic: &Topic, batches: &Arc<Batches>, options: Produce) -> Result<Report> {
-    block_on(run(topic, batches, options, |_| {}))
+    block_on(run(topic, batches, options, None, |_| {}))
 }
 
+/// With `credit`, each event that is sent takes one of its permits for good.
 pub(super) async fn run(
     topic: &Topic,
     batches: &Arc<Batches>,
     options: Produce,
+    credit: Option<Arc<Semaphore>>,
     on_receipt: impl Fn(Receipt) + Clone + Send + 'static,
 ) -> Result<Report> {
     let connections_per_leader = (options.connections / topic.leaders.len()).max(1);
@@ -97,6 +99,8 @@ pub(super) async fn run(
             requests,
             in_flight: options.in_flight,
             requests_max: options.events_max.div_ceil(events * count as u64),
+            credit: credit.clone(),
+            start,
             deadline: start + options.duration,
         };
         producers.spawn(producer.run(schedule, on_receipt.clone()));
@@ -115,6 +119,8 @@ struct Producer {
     requests: Arc<Requests>,
     in_flight: usize,
     requests_max: u64,
+    credit: Option<Arc<Semaphore>>,
+    start: Instant,
     deadline: Instant,
 }
 
@@ -133,6 +139,9 @@ impl Producer {
         let send = async move {
             for _ in 0..self.requests_max {
                 let place = room.acquire().await?;
+                if let Some(credit) = &self.credit {
+                    credit.acquire_many(requests.events_per_request().try_into()?).await?.forget();
+                }
                 let due = schedule.as_mut().and_then(Iterator::next).unwrap_or_else(Instant::now);
                 if due >= self.deadline {
                     break;
@@ -169,7 +178,7 @@ impl Producer {
                     acknowledged == requests.batches_per_request(),
                     "the broker left a batch unanswered"
                 );
-                report.events += requests.events_per_request();
+                report.acknowledge(requests.events_per_request(), self.start.elapsed());
                 report.bytes += bytes;
             }
             Ok(report)

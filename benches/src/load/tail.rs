@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use stoa_engine::ids::{Offset, PartitionId};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::consumer::{Consumer, Positions};
@@ -17,6 +18,9 @@ use super::{Produce, Report};
 use crate::client::{End, Topic, block_on};
 use crate::wait::PATIENCE;
 use crate::workload::Batches;
+
+/// Producers wait while they have sent this much that no consumer has, so the consumers always keep up.
+const MAX_LEAD_BYTES: u64 = 64 << 20;
 
 /// When each fetched batch arrived, by the offset after its last event.
 type Arrivals = BTreeMap<(PartitionId, Offset), Instant>;
@@ -28,13 +32,20 @@ pub fn tail(topic: &Topic, batches: &Arc<Batches>, options: Produce) -> Result<R
     block_on(async {
         let ends = Arc::new(OnceLock::new());
         let consumers = Consumer::open_all(topic, options.connections, &starts).await?;
-        let mut followers: JoinSet<_> =
-            consumers.into_iter().map(|consumer| follow(consumer, Arc::clone(&ends))).collect();
+        let credit = Arc::new(Semaphore::new(batches.events_in(MAX_LEAD_BYTES) as usize));
+        let follow = |consumer| follow(consumer, Arc::clone(&ends), Arc::clone(&credit));
+        let mut followers: JoinSet<_> = consumers.into_iter().map(follow).collect();
 
         let (sender, receipts) = mpsc::channel();
         let on_receipt =
             move |receipt| sender.send(receipt).expect("the receiver outlives the producers");
-        let produced = produce::run(topic, batches, options, on_receipt).await?;
+        let producing =
+            produce::run(topic, batches, options, Some(Arc::clone(&credit)), on_receipt);
+        let mut report = tokio::select! {
+            report = producing => report?,
+            // Only an error ends one so early, and the producers would wait for it for ever.
+            Some(ended) = followers.join_next() => return Err(ended?.err().context("a consumer left")?),
+        };
         let receipts: Vec<Receipt> = receipts.try_iter().collect();
         let mut last = starts;
         for receipt in &receipts {
@@ -47,9 +58,7 @@ pub fn tail(topic: &Topic, batches: &Arc<Batches>, options: Produce) -> Result<R
         while let Some(more) = followers.join_next().await {
             arrivals.append(&mut more??);
         }
-        let mut report = Report::default();
-        (report.events, report.bytes, report.elapsed) =
-            (produced.events, produced.bytes, produced.elapsed);
+        report.forget_latencies();
         for Receipt { partition, base_offset, due } in receipts {
             let arrived = arrival(&arrivals, partition, base_offset + events_per_batch);
             report
@@ -63,6 +72,7 @@ pub fn tail(topic: &Topic, batches: &Arc<Batches>, options: Produce) -> Result<R
 async fn follow(
     mut consumer: Consumer,
     ends: Arc<OnceLock<(Positions, Instant)>>,
+    credit: Arc<Semaphore>,
 ) -> Result<Arrivals> {
     let mut arrivals = Arrivals::new();
     loop {
@@ -74,6 +84,7 @@ async fn follow(
         }
         let poll = consumer.poll(|partition, batch, arrived| {
             arrivals.entry((partition, batch.end_offset())).or_insert(arrived);
+            credit.add_permits(batch.record_count().try_into()?);
             Ok(())
         });
         poll.await?;

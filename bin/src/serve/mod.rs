@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail};
 use clap::ArgMatches;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use stoa_engine::catalog::{DEFAULT_VIEW, SettingChange};
-use stoa_engine::host::{Config, Engine, Running};
+use stoa_engine::host::{self, Config, Engine, Running};
 use stoa_http::{Access, KafkaPorts, Server};
 use stoa_kafka::Kafka;
 use stoa_sql::{QueryThreads, Sql};
@@ -57,7 +57,9 @@ pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
     let _too_large = runtime
         .block_on(async { signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())) })?;
     runtime.spawn(renew(certificate.clone(), hangup?));
-    let running = Running::start(Config {
+    let mut more = host::Options::default();
+    more.replay_bytes = options.replay_size.map(|size| size.as_u64());
+    let config = Config {
         directory: options.data_dir.clone(),
         shards: options.shards,
         memory_bytes: options.memory.map(|size| size.as_u64() as usize),
@@ -65,7 +67,8 @@ pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
         disk: None,
         storage: storage::choose(&options)?,
         local_bytes: options.local_size.map(|size| size.as_u64()),
-    })?;
+    };
+    let running = Running::start_with(config, &more)?;
     let (engine, query_threads) = (running.engine(), QueryThreads::start()?);
     let sql = Sql::new(engine.clone(), &query_threads, options.query_timeout);
     let outcome = runtime.block_on(async {

@@ -56,6 +56,9 @@ pub(crate) struct Options {
     /// With a bucket, how much of the sealed files stays on this disk [default: all of them with a replica, 10GiB in a cluster]
     #[arg(long, env = "STOA_LOCAL_SIZE", value_name = "SIZE")]
     pub(super) local_size: Option<ByteSize>,
+    /// How much of the disk keeps segments after they are sealed, for consumers that are behind. 0 keeps none [default: a tenth of the disk, up to 10GiB]
+    #[arg(long, env = "STOA_REPLAY_SIZE", value_name = "SIZE")]
+    pub(super) replay_size: Option<ByteSize>,
     /// In a cluster, the least time between two commits of a shard. Each costs a request
     #[arg(long, env = "STOA_LINGER", value_name = "DURATION", default_value = "25ms", value_parser = linger)]
     pub(super) linger: Duration,

@@ -119,7 +119,7 @@ fn a_refused_batch_gets_its_own_code_and_leaves_no_trace() {
 }
 
 #[test]
-fn consumers_get_the_topics_codec_or_else_the_producers_or_none() {
+fn consumers_get_the_topics_codec_or_else_the_producers() {
     let server = Server::start();
     let mut client = Raw::with_topic(&server, "--partitions 1");
     client.produce(0, &batch_with(BatchBuilder::new(Codec::Gzip), &[(1, "k", "v")]));
@@ -129,6 +129,8 @@ fn consumers_get_the_topics_codec_or_else_the_producers_or_none() {
     assert_eq!(codec(), Codec::Lz4);
     server.run("topic set t --reset compression.type");
     server.run("topic maintain t");
+    assert_eq!(codec(), Codec::Gzip);
+    server.run("topic set t compression.type=uncompressed");
     assert_eq!(codec(), Codec::None);
 }
 

@@ -7,12 +7,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use stoa_io::{Access, At, Bucket, Condition, Disk, FORMAT_VERSION, StorageError, Version};
 
+use crate::crc;
+
 pub trait Document: Serialize + DeserializeOwned {
     const MAGIC: &[u8; 8];
 
     fn encode(&self) -> Bytes {
         let json = serde_json::to_vec(self).expect("a document is plain data");
-        let checksum = crc32c::crc32c_append(FORMAT_VERSION, &json);
+        let checksum = crc::extend(FORMAT_VERSION, &json);
         let head = [FORMAT_VERSION, checksum].map(u32::to_le_bytes).concat();
         [&Self::MAGIC[..], &head, &json].concat().into()
     }
@@ -28,7 +30,7 @@ pub trait Document: Serialize + DeserializeOwned {
             return Err(StorageError::damaged(path, "it does not begin as Stoa wrote it"));
         };
         let (version, checksum) = (rest.get_u32_le(), rest.get_u32_le());
-        if crc32c::crc32c_append(version, rest) != checksum {
+        if crc::extend(version, rest) != checksum {
             return Err(StorageError::damaged(path, "its checksum is wrong"));
         }
         StorageError::check_version(path, version)?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrow::array::{
-    Array, AsArray, BinaryArray, RecordBatch, StringArray, TimestampMillisecondArray,
+    Array, ArrayRef, AsArray, BinaryArray, RecordBatch, StringArray, TimestampMillisecondArray,
 };
 use arrow::datatypes::{Int32Type, Int64Type, TimestampMillisecondType};
 
@@ -16,9 +16,7 @@ pub struct Events<'a> {
     values: &'a BinaryArray,
     broker_ms: &'a [i64],
     producer_ms: &'a TimestampMillisecondArray,
-    header_ends: &'a [i32],
-    header_keys: &'a StringArray,
-    header_values: &'a BinaryArray,
+    header_column: HeaderColumn<'a>,
     partitions: &'a [i32],
     offsets: &'a [i64],
 }
@@ -28,11 +26,41 @@ fn optional(array: &BinaryArray, row: usize) -> Option<&[u8]> {
     array.is_valid(row).then(|| array.value(row))
 }
 
+/// The `headers` of some events, which may be known to have none.
+#[derive(Clone, Copy)]
+pub struct HeaderColumn<'a>(Option<(&'a [i32], &'a StringArray, &'a BinaryArray)>);
+
+impl<'a> HeaderColumn<'a> {
+    pub(crate) fn new(column: &'a ArrayRef) -> HeaderColumn<'a> {
+        let headers = column.as_list::<i32>();
+        let entries = headers.values().as_struct();
+        let (keys, values) = (entries.column(0).as_string(), entries.column(1).as_binary());
+        HeaderColumn((!entries.is_empty()).then_some((headers.value_offsets(), keys, values)))
+    }
+
+    pub(crate) fn none() -> HeaderColumn<'a> {
+        HeaderColumn(None)
+    }
+
+    #[inline(always)]
+    fn entries(self, row: usize) -> Range<usize> {
+        self.0.map_or(0..0, |(ends, ..)| ends[row] as usize..ends[row + 1] as usize)
+    }
+
+    #[inline(always)]
+    pub fn of(
+        self,
+        row: usize,
+    ) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + Clone + use<'a> {
+        self.entries(row).filter_map(move |entry| {
+            self.0.map(|(_, keys, values)| (keys.value(entry).as_bytes(), optional(values, entry)))
+        })
+    }
+}
+
 impl<'a> Events<'a> {
     /// `batch` must have all of a topic's columns.
     pub fn new(batch: &'a RecordBatch) -> Events<'a> {
-        let headers = batch.column(topic::HEADERS).as_list::<i32>();
-        let entries = headers.values().as_struct();
         Events {
             keys: batch.column(topic::KEY).as_binary(),
             values: batch.column(topic::VALUE).as_binary(),
@@ -41,9 +69,7 @@ impl<'a> Events<'a> {
                 .as_primitive::<TimestampMillisecondType>()
                 .values(),
             producer_ms: batch.column(topic::PRODUCER_TIME).as_primitive(),
-            header_ends: headers.value_offsets(),
-            header_keys: entries.column(0).as_string(),
-            header_values: entries.column(1).as_binary(),
+            header_column: HeaderColumn::new(batch.column(topic::HEADERS)),
             partitions: batch.column(topic::PARTITION).as_primitive::<Int32Type>().values(),
             offsets: batch.column(topic::OFFSET).as_primitive::<Int64Type>().values(),
         }
@@ -84,14 +110,12 @@ impl<'a> Events<'a> {
         &self,
         row: usize,
     ) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + Clone + use<'a> {
-        let (keys, values) = (self.header_keys, self.header_values);
-        let entries = self.header_ends[row] as usize..self.header_ends[row + 1] as usize;
-        entries.map(move |entry| (keys.value(entry).as_bytes(), optional(values, entry)))
+        self.header_column.of(row)
     }
 
     #[inline(always)]
     pub(crate) fn header_count(&self, row: usize) -> usize {
-        (self.header_ends[row + 1] - self.header_ends[row]) as usize
+        self.header_column.entries(row).len()
     }
 
     /// The key, the value and the headers.

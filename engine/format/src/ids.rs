@@ -6,6 +6,8 @@ use std::ops::{Add, Sub};
 use serde::{Deserialize, Serialize};
 use stoa_io::Clock;
 
+use crate::crc;
+
 macro_rules! identifier {
     ($($(#[$doc:meta])* $name:ident($inner:ty);)*) => {$(
         $(#[$doc])*
@@ -125,6 +127,6 @@ impl ViewName {
 
     /// The shard that coordinates this name. Stored state depends on the hash: it must not change.
     pub fn shard(&self, shards: u16) -> ShardId {
-        ShardId((crc32c::crc32c(self.name.as_bytes()) % u32::from(shards)) as u16)
+        ShardId((crc::of(self.name.as_bytes()) % u32::from(shards)) as u16)
     }
 }

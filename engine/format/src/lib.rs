@@ -9,6 +9,7 @@
 
 mod batch;
 mod column;
+mod crc;
 mod data_file;
 mod document;
 mod encoding;
@@ -34,15 +35,17 @@ pub use data_file::{
 };
 pub use document::{Document, Documents, replace_file, write_draft};
 pub use encoding::{decode, encode};
-pub use events::Events;
+pub use events::{Events, HeaderColumn};
 pub use ids::{
     CatalogVersion, Epoch, FieldId, Nonce, Offset, PartitionId, Producer, ProducerId,
     SegmentNumber, ShardId, TableId, TablePartition, ViewId, ViewName,
 };
 pub use page_file::{PageIndex, Reached, read_page, read_page_index, verify_page, write_page};
 pub use schema::{BROKER_TIME, field, position_in, topic, topic_schema, with_nested_ids};
+pub use sealed::checked::Stream;
 pub use sealed::contained::panic_is_contained;
 pub use sealed::download::Download;
+pub use sealed::fetched::{FetchedSlab, SlabEvents, SlabPlan};
 pub use sealed::footer::{Footer, Rows};
 pub use sealed::unflushed::Unflushed;
 pub use sealed::writer::{SealedWriter, runs_in_slab, writer_bytes};

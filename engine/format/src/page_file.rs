@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use stoa_io::{Access, At, Disk, FORMAT_VERSION, SECTOR_BYTES, StorageError};
 
+use crate::crc;
 use crate::data_file::{DataFile, FileId, SealedFile};
 use crate::encoding::{decode, encode};
 use crate::ids::{Offset, PartitionId};
@@ -86,12 +87,7 @@ pub fn write_page(
     let file = disk.create(path, Access::Cached).at(path)?;
     file.write(0, &copy.repeat(2)).and_then(|()| file.flush()).at(path)?;
     let length = copy.len() as u64;
-    Ok(SealedFile {
-        id,
-        length: 2 * length,
-        tail_position: length,
-        tail_checksum: crc32c::crc32c(&copy),
-    })
+    Ok(SealedFile { id, length: 2 * length, tail_position: length, tail_checksum: crc::of(&copy) })
 }
 
 /// Reads the copy that begins at `position`.
@@ -106,7 +102,7 @@ fn read_copy<T: DeserializeOwned>(
     let copy = file.read(position, length as usize).at(path)?;
     let damaged =
         || StorageError::damaged(path, format!("its copy at byte {position} does not verify"));
-    let verified = copy.strip_prefix(MAGIC).filter(|_| crc32c::crc32c(&copy) == page.tail_checksum);
+    let verified = copy.strip_prefix(MAGIC).filter(|_| crc::of(&copy) == page.tail_checksum);
     let (version, rest) = verified.and_then(|rest| rest.split_first_chunk()).ok_or_else(damaged)?;
     StorageError::check_version(path, u32::from_le_bytes(*version))?;
     decode(rest).ok_or_else(damaged)

@@ -191,6 +191,7 @@ impl StoppedShard {
             table: table.id,
             list,
             segments: self.state.segments.clone(),
+            window: Default::default(),
             closing: None,
             _pin: FilePin::default(),
         };

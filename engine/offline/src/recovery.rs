@@ -84,6 +84,9 @@ pub fn reopen_shard(
         give_up_lost_pages(&mut shard);
     }
     shard.load_pages(|page| store.read_page(page).map(Some))?;
+    let present: foldhash::HashSet<_> =
+        names.iter().filter_map(|name| segment_number(name)).collect();
+    shard.check_window(|number| present.contains(&number));
     retire_orphans(&mut shard, &names, mode)?;
     shard.resume();
     shard.run_until_settled()?;
@@ -130,8 +133,10 @@ fn skip_lost_offsets(shard: &mut Shard, damage: &Damage) {
 fn retire_orphans(shard: &mut Shard, names: &[String], mode: Mode) -> Result<(), StorageError> {
     let store = &shard.context().store;
     let LiveFiles { segments, sealed } = shard.state().live_files();
+    let kept = shard.state().window.segments().map(|segment| segment.number);
     let live = sealed.iter().map(|(_, file)| file_name(file.id));
-    let live: foldhash::HashSet<_> = live.chain(segments.into_keys().map(segment_name)).collect();
+    let live: foldhash::HashSet<_> =
+        live.chain(segments.into_keys().chain(kept).map(segment_name)).collect();
     let ours = names.iter().filter(|name| is_shard_file(name) && !live.contains(*name));
     let orphans: Vec<_> = ours.map(|name| store.directory.join(name)).collect();
     // Damage may have taken the edit that named one, and then it is the only copy of its rows.

@@ -64,3 +64,12 @@ pub trait Peers: std::fmt::Debug + Send + Sync {
         request: Vec<u8>,
     ) -> BoxFuture<'static, io::Result<Vec<u8>>>;
 }
+
+/// What a program may tell the engine besides its [`Config`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// How much of the disk keeps segments after they are sealed, for consumers that are behind. `None`
+    /// is a tenth of it, up to 10 GiB, or nothing if [`Config::local_bytes`] is set. A cluster keeps none.
+    pub replay_bytes: Option<u64>,
+}

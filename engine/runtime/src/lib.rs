@@ -22,7 +22,7 @@ mod tasks;
 mod tests;
 mod workers;
 
-pub use config::{ClusterConfig, Config, IoMode, Peers, Storage};
+pub use config::{ClusterConfig, Config, IoMode, Options, Peers, Storage};
 pub use engine::Engine;
 pub use operations::cluster::{ClusterStatus, ShardAddress};
 pub use operations::queries::TableSnapshot;

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 
+use bytesize::ByteSize;
 use stoa_catalog::Catalog;
 use stoa_format::{Documents, ShardId};
 use stoa_io::{
@@ -18,7 +19,7 @@ use stoa_remote::{
 use stoa_shard::Shard;
 use stoa_storage::{CommitLog, Follower, LocalLog, ShardContext, Store, shard_directory_name};
 
-use crate::config::{ClusterConfig, Config, IoMode, Storage};
+use crate::config::{ClusterConfig, Config, IoMode, Options, Storage};
 use crate::engine::Shared;
 use crate::machine::Machine;
 use crate::operations::segments::SegmentAtOwner;
@@ -28,6 +29,7 @@ const MAX_DEFAULT_SHARDS: u16 = 8;
 const NODE_MARK: &str = "cluster-node";
 /// For sealed files that are read from a bucket, if no size is given and the disk is four times this.
 const DEFAULT_CACHE_BYTES: u64 = 10 << 30;
+const DEFAULT_REPLAY_BYTES: u64 = 10 << 30;
 
 /// The local disk, and what is known of it.
 pub(crate) struct LocalDisk {
@@ -99,17 +101,15 @@ impl LocalDisk {
             (Ok(_), Ok(())) => {}
         }
         let uring = uring.unwrap_or(false) && (direct.is_ok() || io == IoMode::Uring);
-        Ok(LocalDisk {
-            disk: Arc::new(if direct.is_ok() { OsDisk::DIRECT } else { OsDisk::CACHED }),
-            uring,
-            lock,
-        })
+        let disk = if direct.is_ok() { OsDisk::DIRECT } else { OsDisk::CACHED };
+        Ok(LocalDisk { disk: Arc::new(if uring { disk.with_ring() } else { disk }), uring, lock })
     }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Opener<'a> {
     pub(crate) config: &'a Config,
+    pub(crate) options: &'a Options,
     pub(crate) disk: &'a Arc<dyn Disk>,
     pub(crate) clock: &'a Arc<dyn Clock>,
     pub(crate) machine: Machine,
@@ -181,6 +181,16 @@ impl Opener<'_> {
         })
     }
 
+    fn replay_bytes(&self) -> u64 {
+        let total_bytes =
+            || self.disk.space(&self.config.directory).map_or(0, |space| space.total_bytes);
+        match (&self.config.storage, self.options.replay_bytes, self.config.local_bytes) {
+            (Storage::Cluster(_), ..) | (_, None, Some(_)) => 0,
+            (_, Some(bytes), _) => bytes,
+            (_, None, None) => DEFAULT_REPLAY_BYTES.min(total_bytes() / 10),
+        }
+    }
+
     /// `files_of` says where a shard has its sealed files, and its segments if those are elsewhere.
     fn contexts(
         &self,
@@ -189,7 +199,11 @@ impl Opener<'_> {
         follower: Option<Arc<dyn Follower>>,
         files_of: impl Fn(ShardId) -> (Arc<dyn Disk>, Option<Arc<dyn CommitLog>>),
     ) -> Vec<ShardContext> {
-        let group_counts = Arc::default();
+        let (group_counts, replay_bytes) =
+            (Arc::default(), self.replay_bytes() / u64::from(catalog.shards));
+        if replay_bytes > 0 {
+            tracing::info!(size = %ByteSize(replay_bytes), "each shard has a replay window");
+        }
         let context = |shard| {
             let directory = self.config.directory.join(shard_directory_name(catalog.layout, shard));
             let (disk, log) = files_of(shard);
@@ -207,6 +221,7 @@ impl Opener<'_> {
                 clock: self.clock.clone(),
                 memory: memory.plan,
                 group_counts: Arc::clone(&group_counts),
+                replay_bytes,
                 follower: follower.clone(),
             }
         };

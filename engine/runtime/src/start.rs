@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::catalog_writer::CatalogWriter;
-use crate::config::Config;
+use crate::config::{Config, Options};
 use crate::engine::{Engine, Shared};
 use crate::machine::Machine;
 use crate::node::Node;
@@ -24,7 +24,8 @@ use crate::operations::login::PASSWORD_CHECKS_AT_A_TIME;
 use crate::shard_thread::handle::{Closure, ShardHandle};
 use crate::shard_thread::local::LocalShard;
 use crate::shard_thread::signals::MaintenanceRequest;
-use crate::tasks::maintenance::Background;
+use crate::tasks::job_threads::JobThreads;
+use crate::tasks::maintenance::Scheduler;
 use crate::tasks::node::{NodeTask, keep_collecting};
 use crate::tasks::node_disk::NodeDisk;
 use crate::workers::Workers;
@@ -52,6 +53,10 @@ pub struct Running {
 impl Running {
     /// Blocks until every shard has recovered. A node of a cluster serves none until it joins.
     pub fn start(config: Config) -> Result<Running, StorageError> {
+        Running::start_with(config, &Options::default())
+    }
+
+    pub fn start_with(config: Config, options: &Options) -> Result<Running, StorageError> {
         let (directory, LocalDisk { disk, uring, lock }) =
             (&config.directory, LocalDisk::open(&config)?);
         let allowed = sched_getaffinity(None).map_err(io::Error::from).at(directory)?;
@@ -66,7 +71,8 @@ impl Running {
 
         let clock: Arc<dyn Clock> = Arc::new(SystemClock::default());
         let Opened { catalog, memory, shards, remote, reserve } =
-            Opener { config: &config, disk: &disk, clock: &clock, machine }.open(cores.len())?;
+            Opener { config: &config, options, disk: &disk, clock: &clock, machine }
+                .open(cores.len())?;
         let threads = |name, count| {
             tokio::runtime::Builder::new_current_thread()
                 .thread_name(name)
@@ -78,6 +84,7 @@ impl Running {
         };
         let pool = threads("stoa-read", BLOCKING_THREADS_FOR_EACH_SHARD * shards.len())?;
         let workers = threads("stoa-work", 2 * cores.len())?;
+        let jobs = Arc::new(JobThreads::new(cores.len(), shards.len(), allowed).at(directory)?);
         let work_memory = shards[0].context().store.memory.work.clone();
         let channels: Vec<_> = shards.iter().map(|shard| ShardHandle::new(shard.id())).collect();
         let mut shared = Shared {
@@ -127,9 +134,10 @@ impl Running {
         }
         running.finish_transactions()?;
         for (maintainer, requests) in maintainers {
+            let jobs = jobs.clone();
             let thread = Builder::new()
                 .name("stoa-schedule".into())
-                .spawn(|| Background::run(maintainer, requests));
+                .spawn(move || Scheduler::run(maintainer, jobs, &requests));
             running.background.push(thread.at(directory)?);
         }
         if let Some(task) = task {

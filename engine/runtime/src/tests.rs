@@ -11,7 +11,7 @@ use stoa_io::{Access, Disk};
 use stoa_shard::AppendError;
 use stoa_sim::SimulatedDisk;
 
-use crate::config::Config;
+use crate::config::{Config, Options};
 use crate::engine::Engine;
 use crate::operations::space::DiskRoom;
 use crate::operations::transactions::Enlist;
@@ -20,6 +20,8 @@ use crate::start::Running;
 const VIEW: ViewId = ViewId(0);
 
 fn start(disk: &SimulatedDisk) -> Running {
+    // A replay window would give a full disk its room back.
+    let options = Options { replay_bytes: Some(0) };
     let (disk, directory) = (Some(Arc::new(disk.clone()) as _), "/data".into());
     let config = Config {
         disk,
@@ -28,7 +30,7 @@ fn start(disk: &SimulatedDisk) -> Running {
         memory_bytes: Some(128 << 20),
         ..Config::default()
     };
-    Running::start(config).unwrap()
+    Running::start_with(config, &options).unwrap()
 }
 
 fn small_disk(seed: u64) -> SimulatedDisk {

@@ -36,7 +36,7 @@ pub use groups::offsets::FetchedOffsets;
 pub use groups::stored::{GroupChange, StoredConsumerMember};
 pub use groups::targets::{Targets, compile};
 pub use groups::{Caller, Client, GroupError, MAX_METADATA_BYTES, MAX_NAME_BYTES};
-pub use metrics::{Latencies, ShardMetrics, TableMetrics, Traffic};
+pub use metrics::{Latencies, SealingMetrics, ShardMetrics, TableMetrics, Traffic};
 pub use offered::{Acting, Appended, Offered};
 pub use partition::{OpenTransaction, Partition};
 pub use prepare::Prepared;

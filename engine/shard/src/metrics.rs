@@ -118,3 +118,16 @@ impl AddAssign<&Traffic> for Traffic {
         }
     }
 }
+
+/// How far a shard's sealing is behind, and what its replay window does.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct SealingMetrics {
+    /// The age of the oldest row in a closed segment that waits for nothing but the sealer.
+    pub lag_ms: u64,
+    /// What the replay window takes on the disk.
+    pub window_bytes: u64,
+    /// Of sealed events, as consumers got them: from the replay window, and built anew from Parquet.
+    pub replayed_bytes: u64,
+    pub rebuilt_bytes: u64,
+}

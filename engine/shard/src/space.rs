@@ -14,6 +14,11 @@ pub fn headroom_bytes(memory_bytes: usize, space: Space, shards: u16) -> u64 {
     4 * segment_bytes(memory_bytes, space, shards) * u64::from(shards)
 }
 
+/// With less free space than this, the disk is short: the replay window gives way, and sealing goes first.
+pub(crate) fn short_bytes(space: Space, headroom_bytes: u64) -> u64 {
+    (space.total_bytes / 8).min(8 << 30).max(2 * headroom_bytes)
+}
+
 /// What a shard may still write of rows, until its driver next tells it of the free space.
 #[derive(Debug, Default)]
 pub(crate) struct SpareSpace(u64);
@@ -22,6 +27,10 @@ impl SpareSpace {
     /// This shard's part of what is free beyond the headroom.
     pub(crate) fn new(space: Space, headroom_bytes: u64, shards: u16) -> SpareSpace {
         SpareSpace(space.free_bytes.saturating_sub(headroom_bytes) / u64::from(shards))
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.0
     }
 
     /// Refuses rows when only the headroom is left. Changes never come here, so deletes, retention

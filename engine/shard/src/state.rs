@@ -17,7 +17,7 @@ use stoa_format::{
     TableId, TablePartition, ViewName, decode,
 };
 use stoa_io::DAY_MS;
-use stoa_storage::{ClosedSegments, Edit, FileList, LiveFiles, Visibility};
+use stoa_storage::{ClosedSegments, Edit, FileList, LiveFiles, ReplayWindow, Visibility};
 
 use crate::committed::Offsets;
 use crate::enlistment::Enlistment;
@@ -39,6 +39,8 @@ pub struct State {
     pub tables: BTreeMap<TableId, TableState>,
     #[serde(default)]
     pub segments: ClosedSegments,
+    #[serde(default)]
+    pub window: ReplayWindow,
     /// The groups that this shard coordinates.
     pub groups: GroupCoordinator,
     /// The transactional IDs that this shard coordinates.
@@ -203,7 +205,20 @@ impl State {
 
     fn release(&mut self, file: &DataFile, effects: &mut Effects) {
         effects.released.extend(file.sealed().map(FileLocation::Sealed));
-        effects.released.extend(self.segments.release(file).into_iter().map(FileLocation::Segment));
+        let (unheld, unwanted) = (self.segments.release(file), self.window.release(file));
+        self.release_segments(unheld.into_iter().chain(unwanted), effects);
+    }
+
+    /// For those that a table or the replay window has let go of. The other may still want them.
+    pub(crate) fn release_segments(
+        &self,
+        segments: impl IntoIterator<Item = ClosedSegment>,
+        effects: &mut Effects,
+    ) {
+        let is_unused = |segment: &ClosedSegment| {
+            !self.segments.contains(segment.number) && !self.window.contains(segment.number)
+        };
+        effects.released.extend(segments.into_iter().filter(is_unused).map(FileLocation::Segment));
     }
 
     fn edit(&mut self, edit: Edit, effects: &mut Effects) {
@@ -212,6 +227,12 @@ impl State {
                 self.segments.hold(file.origin, last);
             }
         }
+        if let (Some(disk_bytes), [from], [file]) =
+            (edit.window_bytes, &edit.remove[..], &edit.add[..])
+            && let FileLocation::Segment(segment) = from.location
+        {
+            self.window.keep(segment, disk_bytes, file);
+        }
         edit.remove.iter().for_each(|file| self.release(file, effects));
         self.tables.entry(edit.table).or_default().edit(edit, effects);
     }
@@ -219,6 +240,10 @@ impl State {
     fn drop_table(&mut self, table: TableId, effects: &mut Effects) {
         let files = self.tables.remove(&table).unwrap_or_default().files;
         files.iter().for_each(|file| self.release(file, effects));
+        // Segments that stand in for other tables' files have its rows too.
+        let first = files.iter().next().map(|file| file.origin);
+        let mixed = self.window.retain(|number| first.is_none_or(|first| number < first));
+        self.release_segments(mixed, effects);
         effects.released.extend(
             files.pages().iter().filter_map(|page| page.stored()).map(FileLocation::Sealed),
         );

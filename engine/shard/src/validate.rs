@@ -118,7 +118,9 @@ impl RequestBudget {
         let latest_ms = limit(settings.timestamp_after_max_ms)
             .map_or(i64::MAX, |ms| self.now_ms.saturating_add(ms));
         let (mut event_bytes, mut max_producer_ms) = (0, NO_TIMESTAMP);
-        for (record, index) in records.zip(0..) {
+        let mut index = 0;
+        #[expect(clippy::explicit_counter_loop, reason = "`zip` passes each record through memory")]
+        for record in records {
             let record = record?;
             if record.offset_delta != i64::from(index) {
                 return Err(BatchError::Invalid("its offset deltas do not count up from 0").into());
@@ -154,6 +156,7 @@ impl RequestBudget {
             event_bytes += size_bytes;
             max_producer_ms = max_producer_ms.max(record.timestamp_ms);
             store(&record);
+            index += 1;
         }
         Ok(Totals { event_bytes: event_bytes as u32, max_producer_ms })
     }

@@ -13,7 +13,9 @@ use stoa_format::{
 use stoa_io::{Clock, MemoryPlan, SharedMemory, StorageError};
 use stoa_offline::{BlockingDriver, Mode, StandaloneShard, open_shard};
 use stoa_shard::{Acting, AppendError, Offered, Prepared, Shard};
-use stoa_storage::{FetchLimits, Maintainer, Scan, ShardContext, Store};
+use stoa_storage::{
+    FetchLimits, Maintainer, Scan, ShardContext, Store, find_neighbours, read_ahead,
+};
 
 use crate::bucket::SimulatedBucket;
 use crate::clock::SimulatedClock;
@@ -88,6 +90,15 @@ impl Bench {
     /// `segment_bytes` is also the memory for compaction's keys.
     pub(crate) fn on(disk: SimulatedDisk, segment_bytes: usize) -> Bench {
         Bench::adapted(disk, segment_bytes, |context| context)
+    }
+
+    /// The same, with a replay window of this size.
+    pub(crate) fn with_window(
+        disk: SimulatedDisk,
+        segment_bytes: usize,
+        replay_bytes: u64,
+    ) -> Bench {
+        Bench::adapted(disk, segment_bytes, |context| ShardContext { replay_bytes, ..context })
     }
 
     /// `adapt` may give the shard another disk or destination.
@@ -170,7 +181,9 @@ impl Bench {
     pub(crate) fn restart(&mut self) -> Result<(), StorageError> {
         let directory = Path::new(DIRECTORY);
         let catalog = Catalog::recover(&self.disk, directory)?;
-        let context = context(&self.disk, &self.clock, self.maintainer.context.memory, &catalog);
+        let ShardContext { memory, replay_bytes, .. } = self.maintainer.context;
+        let context =
+            ShardContext { replay_bytes, ..context(&self.disk, &self.clock, memory, &catalog) };
         self.maintainer = open(context, Arc::new(catalog), Mode::Recover)?;
         self.shard().catalog().mend_files(&self.disk, directory);
         Ok(())
@@ -268,6 +281,14 @@ impl Bench {
         self.maintainer.maintain_now(self.topic(topic).id).unwrap();
     }
 
+    /// Seals what the scheduler would, however urgent.
+    #[cfg(test)]
+    pub(crate) fn seal_due(&self) {
+        let due = self.maintainer.due_for_sealing().unwrap();
+        let files: Vec<_> = due.iter().map(|due| (due.origin, due.table)).collect();
+        self.maintainer.seal_all(&files).into_iter().for_each(|sealed| _ = sealed.unwrap());
+    }
+
     pub(crate) fn fetch(
         &self,
         topic: &str,
@@ -276,10 +297,12 @@ impl Bench {
         max_bytes: usize,
     ) -> Result<Vec<u8>, StorageError> {
         let topic = self.topic(topic);
-        let reader = self
+        let mut reader = self
             .shard()
             .reader(&topic, PartitionId(partition), Offset(from), true, max_bytes)
             .unwrap();
+        find_neighbours([&mut reader].into_iter());
+        read_ahead([(&mut reader, max_bytes)].into_iter(), max_bytes);
         reader.fetch(FetchLimits { max_bytes, at_least_one: true, unreadable: None })
     }
 

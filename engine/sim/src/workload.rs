@@ -37,7 +37,9 @@ pub(crate) struct Trial {
 
 impl Trial {
     pub(crate) fn new(seed: u64, disk: SimulatedDisk) -> Trial {
-        Trial::on(seed, Bench::on(disk, SEGMENT_BYTES))
+        // A replay window that keeps everything, one that must let segments go, or none.
+        let replay_bytes = [u64::MAX, 2 * SEGMENT_BYTES as u64, 0][(seed % 3) as usize];
+        Trial::on(seed, Bench::with_window(disk, SEGMENT_BYTES, replay_bytes))
     }
 
     pub(crate) fn on(seed: u64, bench: Bench) -> Trial {
@@ -77,6 +79,7 @@ impl Trial {
             9..=10 => self.end_transaction(),
             11 => self.bench.advance(self.random.i64(..).rem_euclid(20 * HOUR_MS)),
             12 => self.expand(),
+            13 if self.random.bool() => self.delete_records(),
             13 => self.bench.shard().expect_fetches(),
             14..=17 => self.maintain()?,
             _ => self.compare()?,
@@ -185,6 +188,20 @@ impl Trial {
             shards: Default::default(),
         });
         self.model.end_transaction(if commit { Fate::Committed } else { Fate::Aborted });
+        self.record();
+    }
+
+    /// Up to any offset that a consumer could have reached.
+    fn delete_records(&mut self) {
+        let (topic, partition) = (self.bench.topic(EXPIRING), self.random.i32(0..PARTITIONS));
+        let Ok(bounds) = self.bench.shard().bounds(&topic, PartitionId(partition)) else { return };
+        let before = self.random.i64(0..=bounds.last_stable.0);
+        self.bench
+            .shard()
+            .delete_records(&topic, PartitionId(partition), Some(Offset(before)))
+            .unwrap();
+        let log = self.model.logs.entry((EXPIRING, partition)).or_default();
+        log.events.retain(|event| event.row.0 >= before);
         self.record();
     }
 

@@ -3,11 +3,13 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
+use foldhash::fast::RandomState;
 use quick_cache::{OptionsBuilder, Weighter, sync};
 use stoa_format::{
-    FileId, Footer, IndexDirectory, PageIndex, RowsBlock, SegmentIndex, SegmentNumber,
+    FetchedSlab, FileId, Footer, IndexDirectory, PageIndex, RowsBlock, SegmentIndex, SegmentNumber,
 };
 use stoa_io::{SECTOR_BYTES, Shrinkable, StorageError};
 
@@ -26,6 +28,8 @@ pub enum Key {
     PageIndex(FileId),
     Footer(FileId),
     Slab(FileId, usize),
+    /// With the broker's times, or with the producer's.
+    FetchedSlab(FileId, u32, bool),
 }
 
 pub trait Cached: Any + Send + Sync {
@@ -62,6 +66,12 @@ impl Cached for Footer {
     }
 }
 
+impl Cached for FetchedSlab {
+    fn weight_bytes(&self) -> usize {
+        self.size_bytes()
+    }
+}
+
 impl Cached for RecordBatch {
     fn weight_bytes(&self) -> usize {
         self.get_array_memory_size()
@@ -78,8 +88,29 @@ impl Weighter<Key, Arc<dyn Cached>> for ByBytes {
 }
 
 pub struct Cache {
-    entries: sync::Cache<Key, Arc<dyn Cached>, ByBytes>,
+    entries: sync::Cache<Key, Value, ByBytes, RandomState>,
     capacity_bytes: usize,
+}
+
+type Value = Arc<dyn Cached>;
+
+/// A place in the cache that readers wait for. If it is dropped, one of them loads the value.
+pub(crate) struct Reservation<'a>(
+    sync::PlaceholderGuard<
+        'a,
+        Key,
+        Value,
+        ByBytes,
+        RandomState,
+        sync::DefaultLifecycle<Key, Value>,
+    >,
+);
+
+impl Reservation<'_> {
+    pub(crate) fn fill(self, value: Option<impl Cached>) {
+        // It fails only if the place has been taken away meanwhile.
+        let _ = value.map(|value| self.0.insert(Arc::new(value)));
+    }
 }
 
 impl Cache {
@@ -99,6 +130,27 @@ impl Cache {
 
     pub fn insert(&self, key: Key, value: Arc<impl Cached>) {
         self.entries.insert(key, value);
+    }
+
+    pub(crate) fn capacity_bytes(&self) -> usize {
+        self.capacity_bytes
+    }
+
+    /// What it may hold now, which is less than its capacity while jobs have the working memory.
+    pub(crate) fn limit_bytes(&self) -> usize {
+        self.entries.capacity() as usize
+    }
+
+    /// `None` if it has the key, or another thread is loading it. Whoever holds a reservation must
+    /// not wait for a block, a run or a slab.
+    pub(crate) fn reserve(&self, key: Key) -> Option<Reservation<'_>> {
+        if self.has(key) {
+            return None;
+        }
+        match self.entries.get_value_or_guard(&key, Some(Duration::ZERO)) {
+            sync::GuardResult::Guard(guard) => Some(Reservation(guard)),
+            sync::GuardResult::Value(_) | sync::GuardResult::Timeout => None,
+        }
     }
 
     pub(crate) fn has(&self, key: Key) -> bool {

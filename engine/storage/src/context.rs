@@ -15,6 +15,8 @@ pub struct ShardContext {
     pub clock: Arc<dyn Clock>,
     pub memory: MemoryPlan,
     pub group_counts: Arc<GroupCounts>,
+    /// The most that the replay window keeps on the disk.
+    pub replay_bytes: u64,
     /// The replica, if there is one.
     pub follower: Option<Arc<dyn Follower>>,
 }
@@ -22,6 +24,13 @@ pub struct ShardContext {
 impl ShardContext {
     /// For a shard that shares nothing with others.
     pub fn alone(store: Arc<Store>, clock: Arc<dyn Clock>, memory: MemoryPlan) -> ShardContext {
-        ShardContext { store, clock, memory, group_counts: Arc::default(), follower: None }
+        ShardContext {
+            store,
+            clock,
+            memory,
+            group_counts: Arc::default(),
+            replay_bytes: 0,
+            follower: None,
+        }
     }
 }

@@ -15,6 +15,10 @@ pub struct Edit {
     pub sealed: Vec<(PartitionId, Offset)>,
     pub cleaned: Vec<Cleaned>,
     pub now_ms: i64,
+    /// Set if the one file that it adds has all the rows, from their partitions' starts on, of the one
+    /// segment that it removes. That then stays in the replay window, and takes this much of the disk.
+    #[serde(default)]
+    pub window_bytes: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pages: Option<NewPages>,
 }

@@ -21,6 +21,7 @@ mod names;
 mod operation;
 mod queue;
 mod read;
+mod replay_window;
 mod retirement;
 mod store;
 mod table_rows;
@@ -41,8 +42,9 @@ pub use maintenance::error::{JobResult, MaintenanceError, Unavailable};
 pub use maintenance::rewrite::{Unreadable, copy_rows};
 pub use maintenance::scrub::Scrubber;
 pub use maintenance::target::{
-    Backlog, Compaction, JobSnapshot, JobTarget, PartitionStatistics, ShardAccess, Unsealed,
+    Backlog, Compaction, JobSnapshot, JobTarget, PartitionStatistics, Room, ShardAccess, Unsealed,
 };
+pub use maintenance::urgency::{Due, Urgency};
 pub use maintenance::{Effort, Maintainer};
 pub use names::{
     PAGE_SUFFIX, SEALED_SUFFIX, file_name, is_shard_file, remove_shard_directories, segment_name,
@@ -50,17 +52,20 @@ pub use names::{
 };
 pub use operation::{Completion, LogOperation};
 pub use queue::Queue;
+pub use read::ahead::{find_neighbours, read_ahead};
 pub use read::fetch::{FetchLimits, NeedsMemory};
 pub use read::files::{Contents, RowRange, TableFiles};
 pub use read::finder::OffsetFinder;
 pub use read::partition::{PartitionReader, Position, RecentRun};
 pub use read::portable::{PortableReaders, PortableSnapshot};
 pub use read::published::Published;
+pub use read::records::FetchedRecords;
 pub use read::scan::Scan;
 pub use read::snapshot::Snapshot;
 pub use read::zones::{Prune, ZoneColumn, Zones};
+pub use replay_window::ReplayWindow;
 pub use retirement::{FilePin, Pins, Retirement};
-pub use store::Store;
+pub use store::{Counts, Store};
 pub use table_rows::{RowTooLarge, TableRows, count_errors};
 pub use visibility::{Aborted, Bounds, Visibility};
 pub use writer::tail::Tail;

@@ -8,7 +8,7 @@ use axum::response::IntoResponse;
 use stoa_engine::access::Operation;
 use stoa_engine::host::Engine;
 use stoa_engine::ids::ShardId;
-use stoa_engine::metrics::{Latencies, ShardMetrics, TableMetrics};
+use stoa_engine::metrics::{Latencies, SealingMetrics, ShardMetrics, TableMetrics};
 
 use crate::api::{ApiError, Scope};
 
@@ -44,6 +44,18 @@ const OF_SHARDS: [Family<ShardMetrics>; 3] = [
     }),
     ("damaged_files", "gauge", "Sealed files in which damage was found.", |shard| {
         shard.damaged_files as u64
+    }),
+];
+
+const OF_WINDOW: [Family<SealingMetrics>; 3] = [
+    ("replay_window_bytes", "gauge", "Segments that are kept after they were sealed.", |shard| {
+        shard.window_bytes
+    }),
+    ("replay_hit_bytes_total", "counter", "Sealed events sent from the replay window.", |shard| {
+        shard.replayed_bytes
+    }),
+    ("replay_miss_bytes_total", "counter", "Sealed events sent from Parquet.", |shard| {
+        shard.rebuilt_bytes
     }),
 ];
 
@@ -122,6 +134,7 @@ pub(crate) async fn scrape(scope: Scope) -> Result<impl IntoResponse, ApiError> 
     }
     if sees_all || scope.is_in_default_view() {
         describe_shards(&mut page, &shards);
+        describe_sealing(&mut page, &engine.sealing_metrics().await?);
         describe_bucket(&mut page, engine);
         describe_process(&mut page, &scope);
     }
@@ -140,6 +153,23 @@ fn describe_shards(page: &mut Page, shards: &[(ShardId, ShardMetrics)]) {
         "From the start of a commit until its flush returns.",
     );
     numbered().for_each(|(number, shard)| page.histogram(&[("shard", &number)], &shard.commits));
+}
+
+fn describe_sealing(page: &mut Page, shards: &[(ShardId, SealingMetrics)]) {
+    page.begin(
+        "sealing_lag_seconds",
+        "gauge",
+        "The age of the oldest row that waits for the sealer.",
+    );
+    for (id, shard) in shards {
+        page.sample(&[("shard", &id.to_string())], shard.lag_ms as f64 / 1e3);
+    }
+    for (name, kind, help, read) in OF_WINDOW {
+        page.begin(name, kind, help);
+        for (id, shard) in shards {
+            page.sample(&[("shard", &id.to_string())], read(shard));
+        }
+    }
 }
 
 fn describe_bucket(page: &mut Page, engine: &Engine) {

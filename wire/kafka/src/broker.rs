@@ -20,6 +20,8 @@ use crate::codec::text;
 use crate::frames::SMALL_BYTES;
 use crate::refusal::Refusal;
 
+/// At a time, for one port of a shard.
+const MAX_READ_AHEADS: usize = 8;
 /// What an idle connection costs: its buffer, its task and its queue.
 const CONNECTION_BYTES: usize = SMALL_BYTES + (6 << 10);
 /// What TLS adds to that.
@@ -66,6 +68,8 @@ pub(crate) struct Broker {
     addresses: Arc<[Address]>,
     pub(crate) budgets: Rc<Budgets>,
     pub(crate) last_session_id: Cell<i32>,
+    /// Reads for requests that have not come yet. Without a permit there is none.
+    pub(crate) read_aheads: Arc<tokio::sync::Semaphore>,
 }
 
 /// One connection's place at a broker.
@@ -105,6 +109,7 @@ impl Broker {
             addresses,
             budgets,
             last_session_id: Cell::new(0),
+            read_aheads: Arc::new(tokio::sync::Semaphore::new(MAX_READ_AHEADS)),
         })
     }
 

@@ -188,11 +188,14 @@ impl Connection {
             &header,
             body,
         ));
-        let response = tokio::select! {
+        let mut response = tokio::select! {
             biased;
             response = answer => response?,
             cause = given_up => return Err(cause),
         };
+        if pace.holds_blocks.get() {
+            response = vec![self.socket.write_now(&response)?.into()];
+        }
         let permit = pace.permit.take();
         drop(pace);
         self.broker.traffic().record(header.name(), arrived.elapsed());

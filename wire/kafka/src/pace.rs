@@ -44,12 +44,14 @@ pub(crate) struct Pace<'a> {
     room: RefCell<Option<Room>>,
     /// Covers a large answer until it has been sent.
     pub(crate) permit: Cell<Option<Permit>>,
+    /// Whether the answer lies in stored blocks, which it must not keep while it waits for the client.
+    pub(crate) holds_blocks: Cell<bool>,
 }
 
 impl<'a> Pace<'a> {
     pub(crate) fn new(broker: &'a Broker, began: Instant) -> Pace<'a> {
-        let (steps, elements, room, permit) = Default::default();
-        Pace { broker, steps, elements, turn_began: Cell::new(began), room, permit }
+        let (steps, elements, room, permit, holds_blocks) = Default::default();
+        Pace { broker, steps, elements, turn_began: Cell::new(began), room, permit, holds_blocks }
     }
 
     pub(crate) fn is_wide(&self) -> bool {

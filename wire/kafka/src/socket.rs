@@ -3,6 +3,7 @@
 use std::io::{self, IoSlice};
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -65,6 +66,19 @@ impl Socket {
             Socket::Plain(socket) => write_all(socket, memory, &mut slices).await,
             Socket::Tls(socket) => write_all(socket, memory, &mut slices).await,
         }
+    }
+
+    /// Writes as much as the kernel takes without waiting, and returns a copy of the rest.
+    pub(crate) fn write_now(&self, parts: &[Bytes]) -> io::Result<Vec<u8>> {
+        let mut slices: Vec<_> = parts.iter().map(|part| IoSlice::new(part)).collect();
+        let mut rest = &mut slices[..];
+        while let (Socket::Plain(socket), [_, ..]) = (self, &rest) {
+            match socket.try_write_vectored(rest) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                written => IoSlice::advance_slices(&mut rest, written?),
+            }
+        }
+        Ok(rest.iter().map(|slice| &**slice).collect::<Vec<_>>().concat())
     }
 
     /// Whether the client has closed its side with nothing more to say.

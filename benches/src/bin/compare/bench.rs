@@ -14,6 +14,9 @@ use crate::table::Row;
 use crate::turns::{Side, Turns};
 use crate::warm_up;
 
+/// Each is a fifth of a second or more.
+const REMOVAL_WAITS: usize = 100;
+
 /// What becomes of Kafka's topics when its turn ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Topics {
@@ -59,7 +62,13 @@ impl Bench {
             if !keep || broker.disk_bytes() > TURN_BYTES_MAX {
                 broker.delete_topics()?;
             }
-            broker.process.settle()?;
+            // Removing gigabytes takes time and no CPU, so the process looks quiet meanwhile.
+            for _ in 0..REMOVAL_WAITS {
+                broker.process.settle()?;
+                if broker.disk_bytes() <= TURN_BYTES_MAX {
+                    break;
+                }
+            }
             broker.process.suspend()?;
             if broker.disk_bytes() > TURN_BYTES_MAX {
                 eprintln!(

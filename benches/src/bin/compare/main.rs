@@ -1,7 +1,7 @@
 //! Compares Stoa with Apache Kafka on this machine.
 //!
 //! A ratio against a cold or throttled Kafka is worth nothing, and neither is one between figures
-//! taken minutes apart on a shared machine. So Kafka is warmed first, and the brokers take short
+//! taken minutes apart on a shared machine. So Kafka is warmed first, and the brokers take
 //! turns under the same load, one core for the broker and one for the generator.
 
 mod bench;
@@ -31,13 +31,13 @@ use crate::workloads::Shape;
 
 /// Compare Stoa with Apache Kafka, and print a Markdown table.
 ///
-/// Needs two cores, 25 GB of disk, Java 17, Maven and fio. A full run takes about 15 minutes.
+/// Needs two cores, 40 GB of disk, Java 17, Maven and fio. Each round of a full run takes about 35 minutes.
 #[derive(Parser)]
 struct Arguments {
     /// Take only these measures
     #[arg(long, value_delimiter = ',', value_name = "MEASURES")]
     only: Vec<Measure>,
-    /// Run only these workloads in the produce measure
+    /// Run only these workloads, in the measures that have several
     #[arg(long, value_delimiter = ',')]
     workloads: Vec<Shape>,
     /// Run only these brokers
@@ -46,17 +46,22 @@ struct Arguments {
     /// How many turns each broker gets in each measure
     #[arg(long, default_value = "3")]
     rounds: NonZeroUsize,
-    /// How long the load of one turn lasts
+    /// How long the load of one turn lasts, in the measures that do not fix it
     #[arg(long, value_name = "SECONDS", default_value = "3", value_parser = parse_seconds)]
     window: Duration,
     /// The load that each Kafka gets before it is measured. Less than 30 is unfair to it
     #[arg(long, value_name = "SECONDS", default_value = "36", value_parser = parse_seconds)]
     warm_up: Duration,
+    /// How long the overload lasts
+    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = parse_seconds)]
+    overload: Duration,
     /// Stoa's binary [default: build it for release]
     #[arg(long, value_name = "PATH")]
     stoa: Option<PathBuf>,
     #[arg(long, value_name = "VERSION", default_value = "4.4.0")]
     kafka_version: String,
+    #[arg(long, value_name = "VERSION", default_value = "4.3.0")]
+    spark_version: String,
     /// A directory on the disk to measure [default: $XDG_CACHE_HOME/stoa]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
@@ -82,10 +87,7 @@ fn run(arguments: &Arguments) -> Result<()> {
         "{hardware}. Apache Kafka {}, warmed for {:?}.",
         arguments.kafka_version, arguments.warm_up
     );
-    println!(
-        "Rounds: {}, of {:?} each. A cell has the median, then the least and the most.",
-        arguments.rounds, arguments.window
-    );
+    println!("Rounds: {}. A cell has the median, then the least and the most.", arguments.rounds);
     println!("\n{}", table::HEADER);
 
     let mut failures = 0;

@@ -7,8 +7,9 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
-use stoa_benches::broker::{Broker, Kafka, Program, build_stoa};
-use stoa_benches::load::Produce;
+use stoa_benches::broker::{Broker, Kafka, Program, Spark, build_stoa};
+use stoa_benches::client::Topic;
+use stoa_benches::load::{self, Produce};
 use stoa_benches::machine;
 use stoa_benches::workload::Batches;
 use tempfile::TempDir;
@@ -18,8 +19,7 @@ use crate::turns::Side;
 use crate::workloads::Shape;
 use crate::{Arguments, chosen};
 
-/// The most that one turn produces. Stoa holds it twice while it seals, and each of three brokers
-/// may have as much left over from earlier turns: 20 GB in all, and 1 for fio.
+/// The most that a short load produces, and that a broker may have left over from earlier turns.
 pub(crate) const TURN_BYTES_MAX: u64 = 4_000_000_000;
 
 pub(crate) struct Site {
@@ -28,11 +28,14 @@ pub(crate) struct Site {
     pub(crate) rounds: usize,
     pub(crate) window: Duration,
     pub(crate) warm_up: Duration,
+    pub(crate) overload: Duration,
     pub(crate) broker_core: usize,
     pub(crate) generator_core: usize,
     /// The broker's core and one more. On a machine with only two, that is the generator's.
     pub(crate) two_cores: [usize; 2],
     pub(crate) kafka: Kafka,
+    /// Where its releases are kept, and which to run.
+    spark: (PathBuf, String),
     stoa: Option<PathBuf>,
     directory: TempDir,
     interrupted: Arc<AtomicBool>,
@@ -72,6 +75,8 @@ impl Site {
             rounds: arguments.rounds.get(),
             window: arguments.window,
             warm_up: arguments.warm_up,
+            overload: arguments.overload,
+            spark: (cache.join("spark"), arguments.spark_version.clone()),
             broker_core: two_cores[0],
             generator_core,
             two_cores,
@@ -102,8 +107,38 @@ impl Site {
         Broker::start(Program::Stoa { binary, shards }, cores, self.directory())
     }
 
+    /// Starts a Spark job for `topic`, on the broker's core and the spare one.
+    pub(crate) fn start_spark(&self, broker: &Broker, topic: &Topic) -> Result<Spark> {
+        let (cache, release) = &self.spark;
+        Spark::start((cache, release), (&broker.address, topic), &self.two_cores, self.directory())
+    }
+
+    /// Those of 1 KiB events and JSON that are in this run.
+    pub(crate) fn main_shapes(&self) -> Vec<Shape> {
+        self.shapes
+            .iter()
+            .copied()
+            .filter(|shape| [Shape::Headline, Shape::Json].contains(shape))
+            .collect()
+    }
+
+    /// Creates a topic and writes a batch to each partition: Kafka makes its index files only then.
+    pub(crate) fn create_topic(
+        &self,
+        broker: &mut Broker,
+        shape: Shape,
+        batches: &Arc<Batches>,
+    ) -> Result<Topic> {
+        let topic = broker.create_topic(shape.partitions(), &[])?;
+        let events_max = batches.events_per_batch * topic.partition_count() as u64;
+        load::produce(&topic, batches, Produce { events_max, ..self.fill(batches) })?;
+        broker.settle(&topic)?;
+        broker.process.settle()?;
+        Ok(topic)
+    }
+
     /// All that the broker will take for one window.
-    pub(crate) fn burst(&self, batches: &Batches) -> Produce {
+    pub(crate) fn short_load(&self, batches: &Batches) -> Produce {
         let events_max = TURN_BYTES_MAX / batches.workload.event_bytes() as u64;
         Produce { events_max, ..Produce::flat_out(self.window) }
     }

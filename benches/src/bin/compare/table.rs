@@ -35,7 +35,7 @@ impl fmt::Display for Samples {
     }
 }
 
-/// A limit on the ratio of Stoa's median to another.
+/// A limit on Stoa's median, or on its ratio to another.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Target {
     AtLeast(f64),
@@ -44,7 +44,8 @@ pub(crate) enum Target {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Goal {
-    against: String,
+    /// Without it, `ratio` is Stoa's figure itself.
+    against: Option<String>,
     ratio: f64,
     target: Target,
 }
@@ -83,11 +84,18 @@ impl Row {
     ) -> Row {
         if let (Some(stoa), Some(other)) = (self.stoa(), other) {
             self.goals.push(Goal {
-                against: name.to_string(),
+                against: Some(name.to_string()),
                 ratio: stoa.median() / other.median(),
                 target,
             });
         }
+        self
+    }
+
+    /// Sets Stoa's own figure a target.
+    pub(crate) fn within(mut self, target: Target) -> Row {
+        let goal = self.stoa().map(|stoa| Goal { against: None, ratio: stoa.median(), target });
+        self.goals.extend(goal);
         self
     }
 
@@ -103,7 +111,9 @@ impl fmt::Display for Row {
         let ratios: Vec<_> = self
             .goals
             .iter()
-            .map(|goal| format!("{} × {}", rounded(goal.ratio), goal.against))
+            .filter_map(|goal| {
+                Some(format!("{} × {}", rounded(goal.ratio), goal.against.as_ref()?))
+            })
             .collect();
         let verdicts: Vec<_> = self.goals.iter().map(Goal::verdict).collect();
         let cells = [figures.join(" | "), ratios.join("; "), verdicts.join("; ")].join(" | ");

@@ -22,6 +22,7 @@ pub(crate) enum Side {
 
 impl Side {
     pub(crate) const ALL: [Side; 3] = [Side::Stoa, Side::Kafka, Side::Flushing];
+    pub(crate) const AS_THEY_SHIP: [Side; 2] = [Side::Stoa, Side::Kafka];
 }
 
 impl fmt::Display for Side {

@@ -52,7 +52,8 @@ pub(crate) fn start(site: &Site, side: Side) -> Result<Broker> {
 /// Produces for up to `duration`, reads some of it back, and deletes it. Returns how long the load lasted.
 fn burst(site: &Site, broker: &mut Broker, shape: Shape, duration: Duration) -> Result<Duration> {
     let (batches, topic) = (shape.batches(), broker.create_topic(shape.partitions(), &[])?);
-    let produced = load::produce(&topic, &batches, Produce { duration, ..site.burst(&batches) })?;
+    let produced =
+        load::produce(&topic, &batches, Produce { duration, ..site.short_load(&batches) })?;
     let fetched =
         load::fetch(&topic, Fetch { connections: 8, decode: false, duration: duration / 4 })?;
     broker.delete_topics()?;

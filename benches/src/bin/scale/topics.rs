@@ -61,7 +61,8 @@ pub(crate) fn quiet(parent: &Path, topics: usize, minutes: i64) -> Result<()> {
         rig.clock.elapsed_ms.fetch_add(SECOND_MS, Relaxed);
         rig.shard().tick();
         rig.commit()?;
-        let due = rig.maintainer.due_for_sealing()?;
+        let due: Vec<_> =
+            rig.maintainer.due_for_sealing()?.iter().map(|due| (due.origin, due.table)).collect();
         rig.maintainer.seal_all(&due).into_iter().try_for_each(|sealed| sealed.map(drop))?;
     }
     let files = |topic: &std::sync::Arc<stoa_catalog::Table>| {

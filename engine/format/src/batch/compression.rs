@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::io::{self, Read, Write};
 
 use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+use zstd::bulk::Compressor;
 use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 use zstd::zstd_safe::{DCtx, ResetDirective};
 
@@ -20,6 +21,7 @@ const MAX_STREAMED_BYTES: usize = 4 << 20;
 thread_local! {
     /// Setting a zstd context up costs more than expanding a small batch.
     static ZSTD: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+    static ZSTD_COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(1).expect("1 is a level"));
 }
 
 impl Codec {
@@ -97,9 +99,9 @@ impl Codec {
                 let mut encoder = FrameEncoder::with_frame_info(frame, output);
                 encoder.write_all(input).and_then(|()| Ok(encoder.try_finish()?))
             }
-            Codec::Zstd => {
-                zstd::bulk::compress(input, 1).and_then(|frame| output.write_all(&frame))
-            }
+            Codec::Zstd => ZSTD_COMPRESSOR
+                .with_borrow_mut(|zstd| zstd.compress(input))
+                .and_then(|frame| output.write_all(&frame)),
         };
         result.expect("compressing into memory cannot fail");
     }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::batch::codec::Codec;
 use crate::batch::error::BatchError;
 use crate::batch::record::Records;
+use crate::crc;
 use crate::ids::{Epoch, Offset, Producer, ProducerId};
 
 pub const HEADER_BYTES: usize = 61;
@@ -53,7 +54,7 @@ pub(super) fn set<const N: usize>(bytes: &mut [u8], at: usize, value: [u8; N]) {
 }
 
 pub(super) fn set_checksum(batch: &mut [u8]) {
-    set(batch, CHECKSUM, crc32c::crc32c(&batch[ATTRIBUTES..]).to_be_bytes());
+    set(batch, CHECKSUM, crc::of(&batch[ATTRIBUTES..]).to_be_bytes());
 }
 
 impl<'a> Batch<'a> {
@@ -71,7 +72,7 @@ impl<'a> Batch<'a> {
         }
         let bytes =
             input.split_off(..length as usize).ok_or(BatchError::Invalid("it is cut short"))?;
-        if crc32c::crc32c(&bytes[ATTRIBUTES..]) != u32::from_be_bytes(field(bytes, CHECKSUM)) {
+        if crc::of(&bytes[ATTRIBUTES..]) != u32::from_be_bytes(field(bytes, CHECKSUM)) {
             return Err(BatchError::Corrupt("its CRC is wrong"));
         }
         Ok(Batch {
@@ -201,12 +202,19 @@ pub struct Stamp {
     pub log_append_time: bool,
 }
 
+impl Stamp {
+    /// Whether it changes a part of `batch` that its checksum covers.
+    pub fn changes_checksum(&self, batch: &[u8]) -> bool {
+        self.log_append_time || field(batch, MAX_TIMESTAMP) != self.max_timestamp_ms.to_be_bytes()
+    }
+}
+
+/// Unless the stamp changes the checksum, `batch` may be only the header.
 pub fn restamp(batch: &mut [u8], stamp: &Stamp) {
     set(batch, BASE_OFFSET, stamp.base_offset.0.to_be_bytes());
     set(batch, LEADER_EPOCH, stamp.epoch.0.to_be_bytes());
-    let max_timestamp = stamp.max_timestamp_ms.to_be_bytes();
-    if stamp.log_append_time || field(batch, MAX_TIMESTAMP) != max_timestamp {
-        set(batch, MAX_TIMESTAMP, max_timestamp);
+    if stamp.changes_checksum(batch) {
+        set(batch, MAX_TIMESTAMP, stamp.max_timestamp_ms.to_be_bytes());
         batch[ATTRIBUTES + 1] |= if stamp.log_append_time { LOG_APPEND_TIME as u8 } else { 0 };
         set_checksum(batch);
     }

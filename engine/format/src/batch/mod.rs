@@ -10,7 +10,7 @@ pub(crate) mod header;
 pub(crate) mod record;
 #[cfg(test)]
 mod tests;
-mod varint;
+pub(crate) mod varint;
 
 /// Stands for "none" in a batch's timestamp fields.
 pub const NO_TIMESTAMP: i64 = -1;

@@ -19,6 +19,7 @@ pub struct Record<'a> {
 pub struct Headers<'a>(&'a [u8]);
 
 impl Headers<'_> {
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -40,7 +40,7 @@ fn zigzag(value: i64) -> u64 {
 }
 
 #[inline]
-pub(super) fn write(output: &mut Vec<u8>, value: i64) {
+pub(crate) fn write(output: &mut Vec<u8>, value: i64) {
     let mut raw = zigzag(value);
     while raw >= 0x80 {
         output.push(raw as u8 | 0x80);

@@ -9,6 +9,7 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 use stoa_io::{At, File, StorageError};
 
+use crate::crc;
 use crate::sealed::{RANGE_BYTES, SealedDirectory};
 
 const DIRECT_BYTES: usize = 120 << 10;
@@ -40,13 +41,21 @@ impl ChunkReader for FileTail {
     }
 }
 
+/// Where the bytes come from, unverified.
 #[derive(Clone)]
-pub(super) struct Checked {
+pub(crate) enum Source {
+    File(Arc<dyn File>),
+    /// Some ranges, each with its position.
+    Memory(Arc<[(u64, Bytes)]>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Checked {
     pub(super) path: Arc<Path>,
     pub(super) directory: Arc<SealedDirectory>,
     /// Where the tail begins.
     pub(super) length: u64,
-    pub(super) file: Arc<dyn File>,
+    pub(super) source: Source,
     /// The same file past the page cache, for large pages that will be read only once.
     pub(super) direct: Option<Arc<dyn File>>,
     /// Parquet turns errors into text, so the first is kept here.
@@ -59,12 +68,25 @@ impl Checked {
         let end = start.checked_add(length as u64).filter(|end| *end <= self.len());
         let end = end.ok_or_else(|| StorageError::damaged(path, "a page lies outside it"))?;
         let from = start / unit * unit;
-        let file = self.direct.as_ref().filter(|_| length >= DIRECT_BYTES).unwrap_or(&self.file);
-        let bytes = file
-            .read(from, (end.next_multiple_of(unit).min(self.len()) - from) as usize)
-            .at(path)?;
+        let whole_bytes = (end.next_multiple_of(unit).min(self.len()) - from) as usize;
+        let bytes = match &self.source {
+            Source::File(file) => {
+                let file = self.direct.as_ref().filter(|_| length >= DIRECT_BYTES).unwrap_or(file);
+                file.read(from, whole_bytes).at(path)?
+            }
+            Source::Memory(ranges) => {
+                let inside = ranges.iter().find_map(|(position, bytes)| {
+                    let skip = from.checked_sub(*position)? as usize;
+                    (skip + whole_bytes <= bytes.len())
+                        .then(|| bytes.slice(skip..skip + whole_bytes))
+                });
+                inside.ok_or_else(|| {
+                    StorageError::damaged(path, "a page is not where its index says")
+                })?
+            }
+        };
         for (range, number) in bytes.chunks(RANGE_BYTES).zip(from / unit..) {
-            if self.directory.checksums.get(number as usize) != Some(&crc32c::crc32c(range)) {
+            if self.directory.checksums.get(number as usize) != Some(&crc::of(range)) {
                 let detail =
                     format!("the {} bytes at {} do not verify", range.len(), number * unit);
                 return Err(StorageError::damaged(path, detail));
@@ -93,7 +115,7 @@ impl ChunkReader for Checked {
     }
 }
 
-pub(super) struct Stream {
+pub struct Stream {
     file: Checked,
     position: u64,
     ready: Bytes,

@@ -1,21 +1,23 @@
 //! A whole sealed file, read by ranges of verified bytes.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use stoa_io::{Access, StorageError};
+use stoa_io::{Access, File, StorageError};
 
 use crate::data_file::SealedFile;
-use crate::sealed::checked::Checked;
+use crate::sealed::checked::{Checked, Source};
 use crate::sealed::footer::{Footer, read_tail};
 
 /// An open sealed file. It can be read even after it has been replaced.
-pub struct Download(Checked, SealedFile);
+pub struct Download(Checked, SealedFile, Arc<dyn File>);
 
 impl Download {
     /// It blocks.
     pub fn open(footer: &Footer) -> Result<Download, StorageError> {
-        Ok(Download(footer.open(Access::Cached)?, footer.file))
+        let file = footer.open_file(Access::Cached)?;
+        Ok(Download(footer.checked(Source::File(file.clone())), footer.file, file))
     }
 
     /// `range` lies in the file. It blocks.
@@ -29,8 +31,6 @@ impl Download {
             return Ok(before_tail);
         }
         let in_tail = range.start.saturating_sub(tail) as usize..(range.end - tail) as usize;
-        Ok([before_tail, read_tail(&*self.0.file, &self.0.path, self.1)?.slice(in_tail)]
-            .concat()
-            .into())
+        Ok([before_tail, read_tail(&*self.2, &self.0.path, self.1)?.slice(in_tail)].concat().into())
     }
 }

@@ -18,12 +18,12 @@ use stoa_io::{Access, At, Disk, File, StorageError};
 
 use crate::data_file::SealedFile;
 use crate::encoding::decode;
-use crate::format1;
 use crate::ids::FieldId;
-use crate::sealed::checked::{Checked, FileTail};
+use crate::sealed::checked::{Checked, FileTail, Source};
 use crate::sealed::contained::contain;
 use crate::sealed::{MAGIC, RANGE_BYTES, SealedDirectory};
 use crate::segment::columns::AbsentColumns;
+use crate::{crc, format1};
 
 /// What a sealed file's tail holds.
 #[derive(Debug)]
@@ -35,6 +35,8 @@ pub struct Footer {
     /// The events in each slab, uncompressed.
     pub slab_bytes: Vec<usize>,
     pub parquet: ArrowReaderMetadata,
+    /// The same with some columns as views, as the first reader that wanted any had them.
+    with_views: OnceLock<(Vec<usize>, ArrowReaderMetadata)>,
 }
 
 pub(super) fn read_tail(
@@ -50,7 +52,7 @@ pub(super) fn read_tail(
         ));
     }
     let bytes = opened.read(file.tail_position, (length - file.tail_position) as usize).at(path)?;
-    if crc32c::crc32c(&bytes) != file.tail_checksum {
+    if crc::of(&bytes) != file.tail_checksum {
         return Err(StorageError::damaged(path, "its footer does not verify"));
     }
     Ok(bytes)
@@ -96,6 +98,7 @@ impl Footer {
             directory: Arc::new(directory),
             slab_bytes,
             parquet,
+            with_views: OnceLock::new(),
         })
     }
 
@@ -123,15 +126,62 @@ impl Footer {
     }
 
     pub(super) fn open(&self, access: Access) -> Result<Checked, StorageError> {
-        let file = self.disk.open(&self.path, access).at(&self.path)?;
-        Ok(Checked {
+        Ok(self.checked(Source::File(self.open_file(access)?)))
+    }
+
+    pub fn open_file(&self, access: Access) -> Result<Arc<dyn File>, StorageError> {
+        self.disk.open(&self.path, access).at(&self.path)
+    }
+
+    pub(crate) fn checked(&self, source: Source) -> Checked {
+        Checked {
             path: self.path.clone(),
             directory: self.directory.clone(),
             length: self.file.tail_position,
-            file,
+            source,
             direct: None,
             failure: Arc::default(),
-        })
+        }
+    }
+
+    /// Where the pages are that hold `rows` of the columns at these positions. The rows are in one row group.
+    pub(super) fn pages(&self, columns: &[usize], rows: Range<usize>) -> Vec<Range<u64>> {
+        let (metadata, schema) = (self.parquet.metadata(), self.parquet.parquet_schema());
+        let Some((number, group)) =
+            self.row_groups().enumerate().find(|(_, group)| group.contains(&rows.start))
+        else {
+            return Vec::new();
+        };
+        let (rows, mut pages) =
+            ((rows.start - group.start) as i64..(rows.end - group.start) as i64, Vec::new());
+        let range = |start: i64, length: i64| {
+            start.max(0) as u64..start.saturating_add(length).max(start).max(0) as u64
+        };
+        for leaf in (0..schema.num_columns())
+            .filter(|leaf| columns.contains(&schema.get_column_root_idx(*leaf)))
+        {
+            let Some(chunk) = metadata.row_group(number).columns().get(leaf) else { continue };
+            let dictionary = chunk.dictionary_page_offset();
+            let Some(index) =
+                metadata.page_index().and_then(|index| index.offset_index(number, leaf))
+            else {
+                pages.push(range(
+                    dictionary.unwrap_or(chunk.data_page_offset()),
+                    chunk.compressed_size(),
+                ));
+                continue;
+            };
+            let all = index.page_locations();
+            pages.extend(
+                dictionary
+                    .map(|start| range(start, chunk.data_page_offset().saturating_sub(start))),
+            );
+            let first =
+                all.partition_point(|page| page.first_row_index <= rows.start).saturating_sub(1);
+            let own = all[first..].iter().take_while(|page| page.first_row_index < rows.end);
+            pages.extend(own.map(|page| range(page.offset, page.compressed_page_size.into())));
+        }
+        pages
     }
 
     /// Where the file has a table's column. It lacks those that were added after it was written.
@@ -155,6 +205,21 @@ impl Footer {
         rows: &[Range<usize>],
         batch_rows: usize,
     ) -> Result<Rows, StorageError> {
+        let mut checked = self.open(Access::Cached)?;
+        // Whoever wants all the rows at once keeps them, in a cache of its own or in a new file.
+        if rows.len() == 1 && rows[0].len() == batch_rows {
+            checked.direct = Some(self.open_file(Access::Direct)?);
+        }
+        self.read_from(checked, schema, rows, batch_rows)
+    }
+
+    fn read_from(
+        self: &Arc<Self>,
+        checked: Checked,
+        schema: &SchemaRef,
+        rows: &[Range<usize>],
+        batch_rows: usize,
+    ) -> Result<Rows, StorageError> {
         let first = rows.first().map_or(0, |range| range.start);
         let group = self.row_groups().enumerate().find(|(_, group)| group.contains(&first));
         let (number, group) =
@@ -169,11 +234,6 @@ impl Footer {
         roots.sort_unstable();
         roots.dedup();
         let columns = stored.iter().map(|root| roots.binary_search(&(*root)?).ok()).collect();
-        let mut checked = self.open(Access::Cached)?;
-        // Whoever wants all the rows at once keeps them, in a cache of its own or in a new file.
-        if rows.len() == 1 && rows[0].len() == batch_rows {
-            checked.direct = Some(self.disk.open(&self.path, Access::Direct).at(&self.path)?);
-        }
         let failure = checked.failure.clone();
         let reader =
             ParquetRecordBatchReaderBuilder::new_with_metadata(checked, self.typed_as(schema)?)
@@ -193,20 +253,30 @@ impl Footer {
         })
     }
 
-    /// A reader may ask for a string column as views, which need no copy of the strings.
+    /// A reader may ask for a column of strings or bytes as views, which need no copy of them.
     fn typed_as(&self, wanted: &SchemaRef) -> Result<ArrowReaderMetadata, StorageError> {
-        let views = wanted.fields().iter().filter(|field| *field.data_type() == DataType::Utf8View);
-        let positions: Vec<_> = views.filter_map(|field| self.position_of(field)).collect();
+        let views = wanted
+            .fields()
+            .iter()
+            .filter(|field| matches!(field.data_type(), DataType::Utf8View | DataType::BinaryView));
+        let views: Vec<_> =
+            views.filter_map(|field| Some((self.position_of(field)?, field.data_type()))).collect();
+        let positions: Vec<_> = views.iter().map(|(at, _)| *at).collect();
         if positions.is_empty() {
             return Ok(self.parquet.clone());
         }
+        if let Some((_, typed)) = self.with_views.get().filter(|(own, _)| *own == positions) {
+            return Ok(typed.clone());
+        }
         let mut fields = self.parquet.schema().fields().to_vec();
-        positions
+        views
             .into_iter()
-            .for_each(|at| Arc::make_mut(&mut fields[at]).set_data_type(DataType::Utf8View));
+            .for_each(|(at, kind)| Arc::make_mut(&mut fields[at]).set_data_type(kind.clone()));
         let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-        ArrowReaderMetadata::try_new(self.parquet.metadata().clone(), options)
-            .map_err(|error| StorageError::damaged(&self.path, error))
+        let typed = ArrowReaderMetadata::try_new(self.parquet.metadata().clone(), options)
+            .map_err(|error| StorageError::damaged(&self.path, error))?;
+        self.with_views.get_or_init(|| (positions, typed.clone()));
+        Ok(typed)
     }
 
     pub fn read_slab(
@@ -215,9 +285,27 @@ impl Footer {
         slab: u32,
     ) -> Result<RecordBatch, StorageError> {
         let rows = self.directory.slab_rows(slab);
-        let batch =
-            self.read(schema, std::slice::from_ref(&rows), rows.len())?.next().transpose()?;
-        let whole = batch.filter(|batch| batch.num_rows() == rows.len());
+        self.only_batch(self.read(schema, std::slice::from_ref(&rows), rows.len())?, rows.len())
+    }
+
+    /// The same from bytes that have been read already, each with its position.
+    pub(super) fn decode_slab(
+        self: &Arc<Self>,
+        schema: &SchemaRef,
+        slab: u32,
+        read: Vec<(u64, Bytes)>,
+    ) -> Result<RecordBatch, StorageError> {
+        let (rows, checked) =
+            (self.directory.slab_rows(slab), self.checked(Source::Memory(read.into())));
+        self.only_batch(
+            self.read_from(checked, schema, std::slice::from_ref(&rows), rows.len())?,
+            rows.len(),
+        )
+    }
+
+    fn only_batch(&self, mut batches: Rows, rows: usize) -> Result<RecordBatch, StorageError> {
+        let batch = batches.next().transpose()?;
+        let whole = batch.filter(|batch| batch.num_rows() == rows);
         whole
             .ok_or_else(|| StorageError::damaged(&self.path, "its directory and its rows disagree"))
     }

@@ -8,12 +8,15 @@
 //! Other Parquet readers never look at the directory. It holds a checksum for each range of the
 //! bytes before it, and says where each partition's offsets are.
 
-mod checked;
+pub(crate) mod checked;
 pub(crate) mod contained;
 pub(crate) mod download;
+pub(crate) mod fetched;
 pub(crate) mod footer;
 mod output;
+mod parquet_file;
 pub(crate) mod unflushed;
+mod values;
 pub(crate) mod writer;
 
 use serde::{Deserialize, Serialize};
@@ -50,6 +53,11 @@ pub struct SealedExtent {
     /// What the events' producer compressed them with. Format 1 did not record it.
     #[serde(rename = "c", default)]
     pub codec: Codec,
+    /// Whether it is known that none of the events has a key, or a header. A fetch then reads fewer columns.
+    #[serde(rename = "k", default)]
+    pub is_keyless: bool,
+    #[serde(rename = "h", default)]
+    pub is_headerless: bool,
 }
 
 impl SealedExtent {

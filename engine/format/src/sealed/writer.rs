@@ -3,17 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::compute::interleave_record_batch;
-use arrow::datatypes::{
-    DataType, Int32Type, Int64Type, Schema, SchemaRef, TimestampMillisecondType,
-};
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
-use parquet::basic::{Compression, Encoding, ZstdLevel};
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::{Int32Type, Int64Type, Schema, SchemaRef, TimestampMillisecondType};
 use parquet::errors::ParquetError;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::schema::types::ColumnPath;
 use stoa_io::{Access, At, Disk, FORMAT_VERSION, LARGE_BYTES, MIB, StorageError};
 
 use crate::batch::NO_TIMESTAMP;
@@ -22,23 +14,26 @@ use crate::data_file::{DataFile, FileId, FileLocation, SealedFile};
 use crate::encoding::encode;
 use crate::events::Events;
 use crate::ids::{Offset, PartitionId, SegmentNumber};
-use crate::schema::{field, position_in, topic, topic_schema};
+use crate::schema::{field, position_in, topic_schema};
 use crate::sealed::output::Output;
+use crate::sealed::parquet_file::{ParquetFile, ROW_GROUP_BYTES, Style};
 use crate::sealed::unflushed::Unflushed;
 use crate::sealed::{MAGIC, SLAB_ROWS, SealedDirectory, SealedExtent};
 use crate::summary::{Extent, Summary};
 
-const SLAB_BYTES: u64 = 1 << 20;
+/// With [`RECORD_BYTES`] for each row, so that a slab fits in the mebibyte that consumers ask for.
+const SLAB_BYTES: u64 = 1000 << 10;
+const RECORD_BYTES: u64 = 12;
+/// A slab of this size ends with its partition, so that no two consumers need the same one.
+const OWN_SLAB_BYTES: u64 = 32 << 10;
+/// Levels of zstd. The faster one leaves JSON about a third larger.
+const USUAL_LEVEL: i32 = 1;
+const FASTER_LEVEL: i32 = -1;
 /// A slab holds on to the batches that its rows are in, and ends early when they have this many.
 const MAX_HELD_COLUMNS: usize = 100_000;
-const PAGE_BYTES: usize = 128 << 10;
-/// The Parquet writer holds a row group in memory, compressed.
-const ROW_GROUP_BYTES: usize = 8 << 20;
-const ROW_GROUP_ROWS: usize = 256 << 10;
 /// An extent this small may have events of several codecs, and names the last that compresses. So
 /// producers that take turns do not make an extent of every batch.
 const MIXED_CODECS_BYTES: u64 = 16 << 10;
-const SAMPLE_BYTES: usize = 64 << 10;
 /// The values, null or not, in one slab and in the open pages of all columns.
 const SLAB_CELLS: usize = 1 << 20;
 /// A column's dictionary and its compressor.
@@ -49,7 +44,10 @@ const HEADER_BYTES: u64 = 16;
 /// How many of these fit in one slab.
 pub fn runs_in_slab(runs: impl Iterator<Item = Extent>) -> usize {
     let sums = runs.scan((0, 0), |(bytes, rows), run| {
-        (*bytes, *rows) = (*bytes + run.event_bytes, *rows + run.rows as usize);
+        (*bytes, *rows) = (
+            *bytes + run.event_bytes + RECORD_BYTES * u64::from(run.rows),
+            *rows + run.rows as usize,
+        );
         Some((*bytes, *rows))
     });
     sums.take_while(|(bytes, rows)| *bytes < SLAB_BYTES && *rows < SLAB_ROWS).count()
@@ -65,15 +63,16 @@ pub struct SealedWriter {
     /// Where the partition, the offset and the broker's time are in the schema.
     positions: [usize; 3],
     /// Made with the first slab, so that a file with no rows never exists.
-    parquet: Option<ArrowWriter<Output>>,
+    parquet: Option<ParquetFile>,
     directory: SealedDirectory,
     batches: Vec<RecordBatch>,
     /// The open slab: each row's batch and its position there.
     slab: Vec<(usize, usize)>,
     slab_bytes: u64,
-    /// The most rows in a slab. Every row takes room in every column there.
-    slab_rows: usize,
-    has_large_rows: bool,
+    /// A slab has no more rows than a page, since every row takes room in every column there.
+    style: Style,
+    /// The most that the file may take.
+    room_bytes: u64,
 }
 
 fn is_topic(schema: &SchemaRef) -> bool {
@@ -88,7 +87,7 @@ fn width(schema: &SchemaRef) -> usize {
 /// The working memory for writing a file with `schema`, whose events take `event_bytes`, and at most
 /// `largest_bytes` in one row.
 pub fn writer_bytes(schema: &SchemaRef, event_bytes: u64, largest_bytes: usize) -> usize {
-    // A row group, two buffers for the disk, and a slab with the batches that it is made of.
+    // A row group, a buffer for the disk, and a slab with the batches that it is made of.
     let buffers_bytes = (MIB + 4 * event_bytes as usize).min(ROW_GROUP_BYTES + 16 * MIB);
     // Parquet encodes a value, copies it into a page and compresses that.
     buffers_bytes + width(schema) * COLUMN_WRITER_BYTES + 3 * largest_bytes
@@ -116,9 +115,30 @@ impl SealedWriter {
             batches: Vec::new(),
             slab: Vec::new(),
             slab_bytes: 0,
-            slab_rows: (SLAB_CELLS / width(schema)).clamp(1, SLAB_ROWS),
-            has_large_rows: largest_bytes > LARGE_BYTES,
+            style: Style {
+                page_rows: (SLAB_CELLS / width(schema)).clamp(1, SLAB_ROWS),
+                has_large_rows: largest_bytes > LARGE_BYTES,
+                level: USUAL_LEVEL,
+                borrows: false,
+            },
+            room_bytes: u64::MAX,
         }
+    }
+
+    /// Has it compress less, and take less time. Call it before the first row.
+    pub fn hurry(&mut self) {
+        self.style.level = FASTER_LEVEL;
+    }
+
+    /// Lets it keep the batches of a row group, up to [`SealedWriter::end_row_group`], and so copy each value
+    /// once. For batches of which all rows are pushed, or that are in memory anyway. Call it before the first row.
+    pub fn borrow_values(&mut self) {
+        self.style.borrows = true;
+    }
+
+    /// Has it fail once the file takes more than `room_bytes`.
+    pub fn keep_within(&mut self, room_bytes: u64) {
+        self.room_bytes = room_bytes;
     }
 
     /// Adds some rows of `batch`, which has the table's schema. They were stored as `from`, and
@@ -136,6 +156,13 @@ impl SealedWriter {
         let events = is_topic(&self.schema).then(|| Events::new(batch));
         let average_bytes = from.event_bytes / u64::from(from.rows.max(1));
 
+        let is_other = |last: &SealedExtent| last.extent.partition != from.partition;
+        if events.is_some()
+            && self.slab_bytes >= OWN_SLAB_BYTES
+            && self.directory.extents.last().is_some_and(is_other)
+        {
+            self.write_slab()?;
+        }
         let is_same = |last: &RecordBatch| Arc::ptr_eq(last.column(0), batch.column(0));
         let mut listed = self.batches.last().is_some_and(is_same);
         // Only of a topic is it known which of its rows is the large one.
@@ -168,17 +195,19 @@ impl SealedWriter {
             if let Some(events) = &events {
                 extent.max_producer_ms = extent.max_producer_ms.max(events.producer_ms(row));
                 sealed.tombstones += u32::from(events.value(row).is_none());
+                sealed.is_keyless &= events.key(row).is_none();
+                sealed.is_headerless &= events.header_count(row) == 0;
             }
             self.slab.push((self.batches.len() - 1, row));
             self.slab_bytes += bytes
-                + events
-                    .as_ref()
-                    .map_or(0, |events| HEADER_BYTES * events.header_count(row) as u64);
+                + events.as_ref().map_or(0, |events| {
+                    RECORD_BYTES + HEADER_BYTES * events.header_count(row) as u64
+                });
             if stands_alone {
                 self.end_row_group()?;
                 listed = false;
             } else if (!is_large && self.slab_bytes >= SLAB_BYTES)
-                || self.slab.len() == self.slab_rows
+                || self.slab.len() == self.style.page_rows
             {
                 self.write_slab()?;
                 listed = false;
@@ -187,16 +216,16 @@ impl SealedWriter {
         if is_large {
             self.end_row_group()?;
         } else if self.batches.len() * batch.num_columns() > MAX_HELD_COLUMNS
-            || (self.has_large_rows && batch.get_array_memory_size() > 4 * LARGE_BYTES)
+            || (self.style.has_large_rows && batch.get_array_memory_size() > 4 * LARGE_BYTES)
         {
             self.write_slab()?;
         }
         Ok(())
     }
 
-    fn end_row_group(&mut self) -> Result<(), StorageError> {
+    pub fn end_row_group(&mut self) -> Result<(), StorageError> {
         self.write_slab()?;
-        let flushed = self.parquet.as_mut().map_or(Ok(()), ArrowWriter::flush);
+        let flushed = self.parquet.as_mut().map_or(Ok(()), ParquetFile::end_row_group);
         flushed.map_err(|error| write_error(&self.path, error))
     }
 
@@ -229,6 +258,8 @@ impl SealedWriter {
                 slab,
                 row: self.slab.len() as u32,
                 tombstones: 0,
+                is_keyless: true,
+                is_headerless: true,
                 codec,
             });
         }
@@ -244,43 +275,27 @@ impl SealedWriter {
         if self.slab.is_empty() {
             return Ok(());
         }
-        let slab = match &self.batches[..] {
-            [only] if self.slab.is_sorted_by(|one, next| one.1 + 1 == next.1) => {
-                Ok(only.slice(self.slab[0].1, self.slab.len()))
-            }
-            all => interleave_record_batch(&all.iter().collect::<Vec<_>>(), &self.slab),
-        };
-        let slab = slab.map_err(|error| StorageError::unusable(&self.path, error))?;
         let before = self.directory.slab_ends.last().copied().unwrap_or(0);
         self.directory.slab_ends.push(before + self.slab.len() as u64);
-        self.batches.clear();
-        self.slab.clear();
-        self.slab_bytes = 0;
-
         let failed = |error| write_error(&self.path, error);
         let parquet = match &mut self.parquet {
             Some(parquet) => parquet,
             empty => {
                 let output =
                     Output::new(self.disk.create(&self.path, Access::Direct).at(&self.path)?);
-                let properties =
-                    properties(&self.schema, &slab, self.slab_rows, self.has_large_rows);
-                let numbered =
-                    ArrowSchemaConverter::new().convert(&self.numbered).map_err(failed)?;
-                let options = ArrowWriterOptions::new()
-                    .with_properties(properties)
-                    .with_parquet_schema(numbered);
                 empty.insert(
-                    ArrowWriter::try_new_with_options(output, slab.schema(), options)
+                    ParquetFile::new(output, &self.schema, &self.numbered, self.style)
                         .map_err(failed)?,
                 )
             }
         };
-        parquet.write(&slab).map_err(failed)?;
-        if parquet.in_progress_rows() >= ROW_GROUP_ROWS
-            || parquet.in_progress_size() >= ROW_GROUP_BYTES
-        {
-            parquet.flush().map_err(failed)?;
+        parquet.write(&self.batches, &self.slab, self.slab_bytes).map_err(failed)?;
+        self.batches.clear();
+        self.slab.clear();
+        self.slab_bytes = 0;
+        if parquet.size_bytes() as u64 > self.room_bytes {
+            let detail = "it would be much larger than the segment that its rows are in, and the disk cannot spare that. They stay in the segment";
+            return Err(StorageError::unusable(&self.path, detail));
         }
         Ok(())
     }
@@ -303,15 +318,17 @@ impl SealedWriter {
         else {
             return Ok(None);
         };
-        parquet.flush().map_err(|error| write_error(&self.path, error))?;
-        parquet.sync().at(&self.path)?;
+        parquet.end_row_group().map_err(|error| write_error(&self.path, error))?;
+        let mut parquet = parquet.file;
+        let leaves = parquet.schema_descr().num_columns();
+        parquet.flush().at(&self.path)?;
         self.directory.checksums = parquet.inner_mut().begin_tail();
         let directory = encode(&self.directory);
         parquet
             .write_all(&[&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &directory].concat())
             .at(&self.path)?;
         let output = parquet.into_inner().map_err(|error| write_error(&self.path, error))?;
-        let (file, length, tail_position, tail_checksum) = output.finish().at(&self.path)?;
+        let (file, length, tail_position, tail_checksum) = output.finish(leaves).at(&self.path)?;
         let location =
             FileLocation::Sealed(SealedFile { id: self.id, length, tail_position, tail_checksum });
         let times = self.directory.extents.iter().map(|sealed| sealed.extent.max_producer_ms);
@@ -337,55 +354,4 @@ impl Drop for SealedWriter {
 
 fn write_error(path: &std::path::Path, error: ParquetError) -> StorageError {
     StorageError::Io { path: path.to_owned(), cause: Arc::new(std::io::Error::other(error)) }
-}
-
-fn properties(
-    schema: &SchemaRef,
-    first_slab: &RecordBatch,
-    page_rows: usize,
-    has_large_rows: bool,
-) -> WriterProperties {
-    let mut builder = WriterProperties::builder()
-        .set_created_by(concat!("stoa version ", env!("CARGO_PKG_VERSION")).into())
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_data_page_size_limit(PAGE_BYTES)
-        .set_data_page_row_count_limit(page_rows)
-        .set_dictionary_page_size_limit(2 * PAGE_BYTES);
-    if has_large_rows {
-        // A dictionary, a minimum and a maximum would each be one more copy of a large value.
-        builder =
-            builder.set_dictionary_enabled(false).set_statistics_enabled(EnabledStatistics::None);
-    }
-    for field in schema.fields() {
-        let path = || ColumnPath::from(field.name().as_str());
-        if has_large_rows && field.data_type().is_primitive() {
-            builder = builder.set_column_statistics_enabled(path(), EnabledStatistics::Page);
-        }
-        let rises = matches!(field.data_type(), DataType::Timestamp(..))
-            || *field.data_type() == DataType::Int64
-                && ["_offset", "_stoa_row"].contains(&&**field.name());
-        if rises {
-            builder = builder
-                .set_column_dictionary_enabled(path(), false)
-                .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);
-        } else if *field.data_type() == DataType::Binary {
-            builder = builder
-                .set_column_dictionary_enabled(path(), false)
-                .set_column_statistics_enabled(path(), EnabledStatistics::None);
-        }
-    }
-    if is_topic(schema) && !shrinks(first_slab.column(topic::VALUE)) {
-        builder = builder.set_column_compression("value".into(), Compression::UNCOMPRESSED);
-    }
-    builder.build()
-}
-
-/// Whether compressing these values is worth its time. Encrypted or compressed ones do not shrink.
-fn shrinks(values: &dyn Array) -> bool {
-    let values = values.as_binary::<i32>();
-    let ends = values.value_offsets();
-    let bytes = &values.value_data()[ends[0] as usize..ends[values.len()] as usize];
-    let Some(sample) = bytes.get(..SAMPLE_BYTES) else { return true };
-    zstd::bulk::compress(sample, 1)
-        .is_ok_and(|whole| whole.len() < SAMPLE_BYTES - SAMPLE_BYTES / 32)
 }

@@ -9,6 +9,7 @@ use arrow::array::RecordBatch;
 use stoa_io::{AlignedBuffer, SECTOR_BYTES};
 
 use crate::batch::record::Record;
+use crate::crc;
 use crate::encoding::encode;
 use crate::ids::TableId;
 use crate::segment::SegmentId;
@@ -150,7 +151,7 @@ impl Appender {
                 length: values.len() as u32,
             },
             others: Span { start: before as u32, length: others.len() as u32 },
-            checksum: crc32c::crc32c_append(crc32c::crc32c(values), others),
+            checksum: crc::extend(crc::of(values), others),
         };
         self.push_run(Run { parts: Some(parts), ..run });
         Ok(run)

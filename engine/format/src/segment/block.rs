@@ -13,8 +13,8 @@ use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 use stoa_io::{AlignedBuffer, File, SECTOR_BYTES};
 
-use crate::format1;
 use crate::segment::SegmentId;
+use crate::{crc, format1};
 
 pub const BLOCK_HEADER_BYTES: usize = 24;
 pub(super) const ALIGNMENT: usize = 8;
@@ -81,7 +81,7 @@ pub(super) fn finish(
         Some((length, checksum)) => {
             let header = segment.checksum(position, &block[CHECKSUM_BYTES..BLOCK_HEADER_BYTES]);
             let start = crc32c::crc32c_combine(header, checksum, length);
-            crc32c::crc32c_append(start, &block[BLOCK_HEADER_BYTES + length..])
+            crc::extend(start, &block[BLOCK_HEADER_BYTES + length..])
         }
     };
     block[..CHECKSUM_BYTES].copy_from_slice(&checksum.to_le_bytes());

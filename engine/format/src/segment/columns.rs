@@ -23,7 +23,7 @@ pub struct Span {
     #[serde(rename = "s")]
     pub(super) start: u32,
     #[serde(rename = "l")]
-    pub(super) length: u32,
+    pub length: u32,
 }
 
 impl Span {
@@ -60,6 +60,7 @@ pub(super) struct Body<'a> {
 }
 
 impl Body<'_> {
+    #[inline]
     pub(super) fn length(&self) -> usize {
         self.buffer.len() - self.start
     }

@@ -4,6 +4,7 @@
 use arrow::array::RecordBatch;
 use stoa_io::{AlignedBuffer, SECTOR_BYTES};
 
+use crate::crc;
 use crate::segment::block::BLOCK_HEADER_BYTES;
 use crate::segment::columns::{Body, StoredColumn};
 use crate::segment::rows::RunParts;
@@ -33,7 +34,7 @@ impl Draft {
     }
 
     fn checksummed(self) -> Draft {
-        Draft { checksum: crc32c::crc32c(&self.buffer[BLOCK_HEADER_BYTES..]), ..self }
+        Draft { checksum: crc::of(&self.buffer[BLOCK_HEADER_BYTES..]), ..self }
     }
 
     /// Holds record batches as they are. Also returns where each is.

@@ -9,6 +9,7 @@ use bytes::Buf;
 use serde::{Deserialize, Serialize};
 use stoa_io::{AlignedBuffer, FORMAT_VERSION, File, SECTOR_BYTES, StorageError};
 
+use crate::crc;
 use crate::segment::SegmentId;
 
 const MAGIC: &[u8; 8] = b"STOASGMT";
@@ -38,7 +39,7 @@ pub enum Slot {
 impl Manifest {
     /// Takes the checksum's value: a CRC over blocks that hold their own CRC ignores their content.
     pub fn extend_chain(chain: u32, block_checksum: u32) -> u32 {
-        crc32c::crc32c_append(chain, &block_checksum.to_le_bytes())
+        crc::extend(chain, &block_checksum.to_le_bytes())
     }
 
     pub fn position(&self) -> u64 {

@@ -16,6 +16,7 @@ pub(crate) mod manifest;
 pub(crate) mod rows;
 mod transpose;
 
+use crate::crc;
 use crate::ids::{SegmentNumber, ShardId};
 
 /// Identifies a segment among all those of a data directory.
@@ -34,6 +35,6 @@ impl SegmentId {
         {
             slot.copy_from_slice(&u64::to_le_bytes(number));
         }
-        crc32c::crc32c_append(crc32c::crc32c(&seed), bytes)
+        crc::extend(crc::of(&seed), bytes)
     }
 }

@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use stoa_io::AlignedBuffer;
 
 use crate::batch::header::{Sequence, count_of};
+use crate::crc;
 use crate::encoding::{decode, encode};
 use crate::ids::{FieldId, Offset, PartitionId, ProducerId, TableId};
 use crate::schema::{field, topic_schema};
@@ -76,7 +77,7 @@ pub struct RunParts {
 
 impl RunParts {
     pub(super) fn of_batch(values: Span, batch: &[u8]) -> RunParts {
-        RunParts { values, others: Span::default(), checksum: crc32c::crc32c(batch) }
+        RunParts { values, others: Span::default(), checksum: crc::of(batch) }
     }
 }
 
@@ -151,6 +152,8 @@ pub struct RowsBlock {
     starts: Vec<usize>,
     /// The position in the stored block of the first run here, which may be the only one that was read.
     first_run: u32,
+    /// What its buffer takes beyond the body.
+    slack_bytes: usize,
     /// The runs' own columns joined into those of the block, with the buffers that they lie in.
     joined: OnceLock<Option<(Bytes, Vec<StoredColumn>)>>,
     /// Consumers at the tail share one decoding.
@@ -168,6 +171,7 @@ impl RowsBlock {
             directory,
             starts,
             first_run: 0,
+            slack_bytes: 0,
             joined: OnceLock::new(),
             events: OnceLock::new(),
         }
@@ -180,6 +184,11 @@ impl RowsBlock {
         directory.fits(&rest[..start]).then(|| RowsBlock::new(body, directory))
     }
 
+    /// Counts the rest of the buffer that its body lies in as its own.
+    pub fn in_buffer_of(self, buffer_bytes: usize) -> RowsBlock {
+        RowsBlock { slack_bytes: buffer_bytes.saturating_sub(self.body.len()), ..self }
+    }
+
     /// One run that was read without its block, in which it is at `position`. `None` unless the
     /// bytes of its parts verify.
     pub fn of_run(
@@ -187,7 +196,7 @@ impl RowsBlock {
         (position, run): (u32, Run),
         [values, others]: [&[u8]; 2],
     ) -> Option<RowsBlock> {
-        let checksum = crc32c::crc32c_append(crc32c::crc32c(values), others);
+        let checksum = crc::extend(crc::of(values), others);
         run.parts.filter(|parts| parts.checksum == checksum)?;
         let length = values.len() as u32;
         let parts = RunParts {
@@ -257,7 +266,11 @@ impl RowsBlock {
     /// What the block keeps in memory, with the columns that are made when it is read.
     pub fn size_bytes(&self) -> usize {
         let made = if self.holds_batches() { 0 } else { MADE_ROW_BYTES * self.row_count() };
-        self.body.len() + size_of_val(self.runs()) + made + self.own_columns_bytes()
+        self.body.len()
+            + self.slack_bytes
+            + size_of_val(self.runs())
+            + made
+            + self.own_columns_bytes()
     }
 
     pub fn column_sizes(&self) -> impl Iterator<Item = (FieldId, u64)> {
@@ -283,7 +296,7 @@ impl RowsBlock {
     }
 
     /// Empty if the run is in columns.
-    pub(super) fn batch_bytes(&self, run: &Run) -> Bytes {
+    pub fn batch_bytes(&self, run: &Run) -> Bytes {
         self.body.slice(run.batch.unwrap_or_default().range())
     }
 

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
+use crate::memory::spare::SpareBuffers;
+
 /// The unit of direct I/O, and the most that a torn write is assumed to damage around itself.
 pub const SECTOR_BYTES: usize = 4096;
 
@@ -15,7 +17,7 @@ pub struct AlignedBuffer {
 
 impl AlignedBuffer {
     pub fn with_capacity(capacity: usize) -> AlignedBuffer {
-        let mut bytes = Vec::<u8>::with_capacity(capacity + SECTOR_BYTES);
+        let mut bytes = SpareBuffers::take(capacity + SECTOR_BYTES);
         let filler = bytes.as_ptr().addr().wrapping_neg() % SECTOR_BYTES;
         bytes.resize(filler, 0);
         AlignedBuffer { bytes, filler }
@@ -61,6 +63,12 @@ impl AlignedBuffer {
     /// Lends the `Vec` to a reader that fills its spare capacity and never reallocates it.
     pub(super) fn storage(&mut self) -> &mut Vec<u8> {
         &mut self.bytes
+    }
+}
+
+impl Drop for AlignedBuffer {
+    fn drop(&mut self) {
+        SpareBuffers::give_back(std::mem::take(&mut self.bytes));
     }
 }
 

@@ -5,6 +5,7 @@
 
 pub(crate) mod aligned;
 pub(crate) mod os;
+pub(crate) mod reads;
 pub(crate) mod reserve;
 pub(crate) mod ring;
 
@@ -70,6 +71,10 @@ pub trait File: Debug + Send + Sync {
     }
     /// The kernel's name for the file, if the kernel knows it.
     fn descriptor(&self) -> Option<RawFd> {
+        None
+    }
+    /// The same, if the file may be read through io_uring.
+    fn ring_descriptor(&self) -> Option<RawFd> {
         None
     }
 }

@@ -18,12 +18,18 @@ use crate::error::{At, StorageError};
 #[derive(Debug)]
 pub struct OsDisk {
     direct_io: bool,
+    ring: bool,
 }
 
 impl OsDisk {
     /// A disk that sends everything through the page cache, which every file system allows.
-    pub const CACHED: OsDisk = OsDisk { direct_io: false };
-    pub const DIRECT: OsDisk = OsDisk { direct_io: true };
+    pub const CACHED: OsDisk = OsDisk { direct_io: false, ring: false };
+    pub const DIRECT: OsDisk = OsDisk { direct_io: true, ring: false };
+
+    /// The same disk, on which many reads at once go through io_uring.
+    pub const fn with_ring(self) -> OsDisk {
+        OsDisk { ring: true, ..self }
+    }
 
     fn open_with(
         &self,
@@ -35,7 +41,7 @@ impl OsDisk {
         // Another account must not read around the ACLs, nor find the secrets in the catalog.
         let file =
             options.mode(0o600).custom_flags(if direct { libc::O_DIRECT } else { 0 }).open(path)?;
-        Ok(Arc::new(OsFile { file, direct }))
+        Ok(Arc::new(OsFile { file, direct, ring: self.ring }))
     }
 }
 
@@ -90,6 +96,7 @@ impl Disk for OsDisk {
 struct OsFile {
     file: fs::File,
     direct: bool,
+    ring: bool,
 }
 
 impl File for OsFile {
@@ -139,6 +146,10 @@ impl File for OsFile {
 
     fn descriptor(&self) -> Option<RawFd> {
         Some(self.file.as_raw_fd())
+    }
+
+    fn ring_descriptor(&self) -> Option<RawFd> {
+        self.descriptor().filter(|_| self.ring)
     }
 }
 

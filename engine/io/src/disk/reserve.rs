@@ -196,4 +196,8 @@ impl File for Drawing<dyn File> {
     fn descriptor(&self) -> Option<RawFd> {
         self.inner.descriptor()
     }
+
+    fn ring_descriptor(&self) -> Option<RawFd> {
+        self.inner.ring_descriptor()
+    }
 }

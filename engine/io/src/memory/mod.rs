@@ -11,6 +11,7 @@
 //! | Working memory | 16. The caches have up to 4 of them, while work does not want them. |
 
 pub(crate) mod pool;
+pub(crate) mod spare;
 
 use std::sync::Arc;
 

@@ -66,6 +66,7 @@ impl Pool {
 
     pub fn lend_to(&self, cache: &Arc<impl Shrinkable + 'static>) {
         self.caches.lock().expect("no holder panics").push(Arc::downgrade(cache) as _);
+        self.fit_caches();
     }
 
     /// Whoever asks for more than there is gets all of it.
@@ -78,13 +79,25 @@ impl Pool {
         Permit { units: units.expect("the semaphore is never closed"), pool: self.clone() }
     }
 
+    /// For work that can as well be left undone. It overtakes nobody who waits.
+    pub fn try_acquire(self: &Arc<Self>, bytes: usize) -> Option<Permit> {
+        let count = u32::try_from(bytes.div_ceil(UNIT_BYTES)).ok()?;
+        let units = self.units.clone().try_acquire_many_owned(count).ok()?;
+        self.fit_caches();
+        Some(Permit { units, pool: self.clone() })
+    }
+
+    pub fn free_bytes(&self) -> usize {
+        self.units.available_permits() * UNIT_BYTES
+    }
+
     pub fn acquire_blocking(self: &Arc<Self>, bytes: usize) -> Permit {
         futures::executor::block_on(tokio::task::unconstrained(self.acquire(bytes)))
     }
 
     fn fit_caches(&self) {
         let caches = self.caches.lock().expect("no holder panics");
-        let each_bytes = self.units.available_permits() * UNIT_BYTES / caches.len().max(1);
+        let each_bytes = self.free_bytes() / caches.len().max(1);
         caches.iter().filter_map(Weak::upgrade).for_each(|cache| cache.keep_within(each_bytes));
     }
 }

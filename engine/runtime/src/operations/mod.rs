@@ -5,6 +5,7 @@ mod catalog;
 pub(crate) mod cluster;
 pub(crate) mod groups;
 pub(crate) mod login;
+pub(crate) mod maintain;
 mod monitoring;
 mod offload;
 mod produce;

@@ -12,11 +12,11 @@ use crate::engine::Engine;
 use crate::operations::groups::{
     DeleteGroup, DescribeGroup, ListGroups, ListOffsets, ResetOffsets,
 };
+use crate::operations::maintain::Maintain;
 use crate::operations::queries::{Hold, Release, Status, TakeSnapshots};
 use crate::operations::rows::{Append, Insert, OpenReaders};
 use crate::operations::segments::ReadSegment;
 use crate::operations::transactions::{Enlist, Mark, ProducerOf};
-use crate::tasks::maintenance::Maintain;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 

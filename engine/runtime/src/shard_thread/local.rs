@@ -91,7 +91,7 @@ impl LocalShard {
         }
     }
 
-    async fn until<T>(&self, mut check: impl FnMut(&mut Shard) -> Option<T>) -> T {
+    pub(crate) async fn until<T>(&self, mut check: impl FnMut(&mut Shard) -> Option<T>) -> T {
         loop {
             let progress = self.0.progress.notified();
             if let Some(result) = self.with(&mut check) {

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
+use stoa_io::SpareBuffers;
 use stoa_io::{At, StorageError};
 use stoa_offline::{BlockingDriver, Mode, reopen_shard};
 use stoa_remote::ClusterCatalog;
@@ -54,6 +55,7 @@ impl LocalShard {
             self.with(|shard| {
                 shard.measure_space();
                 shard.tick();
+                SpareBuffers::free_idle(shard.context().clock.steady_ms());
             });
             // A reader may have let go of a replaced file.
             self.pump();

@@ -1,158 +1,336 @@
-//! The thread that decides which maintenance a shard needs next, and how urgently.
+//! The thread that decides which maintenance a shard needs next. It does none of it itself.
+//!
+//! No kind of job waits behind another. Sealing runs on as many threads as there are idle cores. Each
+//! other kind has a *lane*, in which one job runs at a time. Only one lane at a time rewrites a table's
+//! files, and retention may drop some of them meanwhile.
 
-use std::collections::HashSet;
+use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use stoa_catalog::Table;
 use stoa_format::{SegmentNumber, TableId};
-use stoa_io::HOUR_MS;
-use stoa_storage::{Effort, Maintainer, MaintenanceError, Scrubber, Unavailable};
+use stoa_io::{HOUR_MS, SECOND_MS};
+use stoa_shard::Shard;
+use stoa_storage::{Effort, JobResult, MaintenanceError, Scrubber, Urgency};
 use tokio::sync::oneshot;
 
-use crate::call::Call;
-use crate::engine::Engine;
-use crate::shard_thread::handle::ShardHandle;
-use crate::shard_thread::local::LocalShard;
 use crate::shard_thread::signals::MaintenanceRequest;
+use crate::tasks::job_threads::JobThreads;
+use crate::tasks::jobs::{Jobs, ShardMaintainer, noted};
+use crate::tasks::sealers::Sealers;
 
 /// This often, files are rewritten however few of their rows are gone.
 const THOROUGH_EVERY_MS: i64 = 6 * HOUR_MS;
-/// Segments that close this soon after one another are a burst, which needs all of the disk.
-const BURST_MS: i64 = 1500;
-/// Sealing waits for a burst to end while no more closed segments wait than these, and gains one
-/// step of priority for each beyond them.
-const CALM_BACKLOG: usize = 64;
-/// Other work is looked for after sealing this many of a segment's tables.
-const FILES_IN_A_TURN: usize = 1024;
-const LOWEST_PRIORITY: i32 = 19;
-/// For work that somebody waits for. On a busy core, the lowest gets a seventieth of the time.
-const REQUESTED_PRIORITY: i32 = 10;
+/// Retention rests for this many times as long as it took, so that rolls cannot keep it running.
+const RETENTION_REST: i64 = 9;
+const MAX_REST_MS: i64 = 2 * SECOND_MS;
+/// A turn of the scheduler looks at every table, so a pass over very many takes few turns.
+const JOBS_IN_A_PASS: usize = 16;
+/// More are refused.
+const MAX_REQUESTS: usize = 64;
+/// A requested job that retention has overtaken begins again, this many times.
+const RETRIES: usize = 3;
 
-pub(crate) struct Background {
-    maintainer: Maintainer<ShardHandle>,
-    scrubber: Scrubber,
-    passed_ms: i64,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lane {
+    Retention,
+    Compaction,
+    /// Merging, rewriting files of which much has expired, and the scrub.
+    Rewriting,
+    Backfill,
+    Request,
+}
+
+/// What a lane's job hands back.
+enum Ended {
+    Job(Lane),
+    Scrub(Scrubber),
+    /// The lane should take no other job for so long.
+    Resting(Lane, i64),
+}
+
+/// Somebody waits until the segments up to `through` are sealed, and the table has been purged.
+struct Request {
+    table: TableId,
+    through: SegmentNumber,
+    reply: oneshot::Sender<JobResult>,
+}
+
+/// What the latest pass has yet to start.
+#[derive(Default)]
+struct Pass {
+    began_ms: i64,
+    expires: bool,
+    to_compact: VecDeque<(TableId, Effort)>,
+    to_rewrite: VecDeque<(TableId, Effort)>,
+    tables_in_a_job: usize,
+    scrubs: bool,
+}
+
+pub(crate) struct Scheduler {
+    maintainer: Arc<ShardMaintainer>,
+    sealers: Sealers,
+    jobs: Jobs<Ended>,
+    /// The lanes that are busy, each with the tables whose files it rewrites.
+    busy: Vec<(Lane, Vec<TableId>)>,
+    /// The lanes that rest, each with until when.
+    resting: Vec<(Lane, i64)>,
+    pass: Pass,
     thorough_ms: Option<i64>,
-    /// The newest closed segment, and when it was first seen.
-    newest: (SegmentNumber, i64),
-    /// What could not be sealed. It is tried again after the next pass.
-    postponed: HashSet<(SegmentNumber, TableId)>,
+    /// It is away while it works.
+    scrubber: Option<Scrubber>,
+    requests: VecDeque<Request>,
+    /// The newest segment when retention last ran.
+    expired_at: SegmentNumber,
 }
 
-/// A thread cannot win priority back, so each job gets a thread of its own.
-fn at_priority<T: Send>(nice: i32, job: impl FnOnce() -> T + Send) -> Option<T> {
-    std::thread::scope(|scope| {
-        let thread =
-            std::thread::Builder::new().name("stoa-maintain".into()).spawn_scoped(scope, || {
-                // Where this is refused, the job runs at the usual priority.
-                let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), nice);
-                job()
-            });
-        Some(thread.ok()?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
-}
-
-/// Logs a failure, unless it only means that the table or the shard has moved on.
-fn noted<T>(outcome: Result<T, MaintenanceError>) -> Option<T> {
-    if let Err(error @ (MaintenanceError::Storage(_) | MaintenanceError::Refused(_))) = &outcome {
-        tracing::error!(%error, "maintenance failed, and will be tried again");
-    }
-    outcome.ok()
-}
-
-impl Background {
-    pub(crate) fn run(maintainer: Maintainer<ShardHandle>, requests: Receiver<MaintenanceRequest>) {
-        let clock = maintainer.context.clock.clone();
-        let mut background = Background {
-            maintainer,
-            scrubber: Scrubber::default(),
-            passed_ms: clock.steady_ms(),
+impl Scheduler {
+    pub(crate) fn run(
+        maintainer: ShardMaintainer,
+        threads: Arc<JobThreads>,
+        requests: &Receiver<MaintenanceRequest>,
+    ) {
+        let maintainer = Arc::new(maintainer);
+        let mut scheduler = Scheduler {
+            sealers: Sealers::new(Jobs::new(&maintainer, &threads)),
+            jobs: Jobs::new(&maintainer, &threads),
+            busy: Vec::new(),
+            resting: Vec::new(),
+            pass: Pass { began_ms: maintainer.context.clock.steady_ms(), ..Pass::default() },
             thorough_ms: None,
-            newest: Default::default(),
-            postponed: HashSet::new(),
+            scrubber: Some(Scrubber::default()),
+            requests: VecDeque::new(),
+            expired_at: SegmentNumber::default(),
+            maintainer,
         };
-        while let Ok(interval_ms) = background
-            .maintainer
-            .shard
-            .call_blocking(|shard| shard.catalog().maintenance_interval_ms())
+        // It fails only once the shard's thread is gone.
+        while let Ok(wait_ms) = scheduler.turn() {
+            let first = requests.recv_timeout(Duration::from_millis(wait_ms.max(0) as u64));
+            if matches!(first, Err(RecvTimeoutError::Disconnected)) {
+                return;
+            }
+            for request in first.into_iter().chain(requests.try_iter()) {
+                match request {
+                    MaintenanceRequest::Now(table, reply) => scheduler.accept(table, reply),
+                    MaintenanceRequest::Wake => {}
+                    MaintenanceRequest::Stop => return,
+                }
+            }
+        }
+    }
+
+    fn now_ms(&self) -> i64 {
+        self.maintainer.context.clock.steady_ms()
+    }
+
+    /// Returns how soon to call it again, if nothing happens.
+    fn turn(&mut self) -> JobResult<i64> {
+        let look = |shard: &mut Shard| {
+            (shard.catalog().maintenance_interval_ms(), shard.durable_segment())
+        };
+        let (interval_ms, segment) = self.maintainer.shard.call_blocking(look)?;
+        if self.now_ms() - self.pass.began_ms >= interval_ms {
+            self.begin_pass()?;
+        }
+        self.take_results();
+        self.start_retention(segment)?;
+        let sealing_ms = self.sealers.turn(self.requests.back().map(|request| request.through))?;
+        self.answer_request()?;
+        self.start_scrub();
+        self.start_rewrites(Lane::Compaction, |pass| &mut pass.to_compact);
+        self.start_rewrites(Lane::Rewriting, |pass| &mut pass.to_rewrite);
+        self.start_backfill()?;
+        Ok(sealing_ms.min(self.pass.began_ms + interval_ms - self.now_ms()))
+    }
+
+    /// Those with rows on this shard.
+    fn tables(&self) -> JobResult<Vec<Arc<Table>>> {
+        Ok(self.maintainer.shard.call_blocking(|shard| {
+            shard
+                .state()
+                .tables
+                .keys()
+                .filter_map(|id| shard.catalog().table(*id))
+                .cloned()
+                .collect()
+        })?)
+    }
+
+    /// A lane that is still busy with the last pass goes on with that.
+    fn begin_pass(&mut self) -> JobResult {
+        let (tables, now_ms, pass) = (self.tables()?, self.now_ms(), &mut self.pass);
+        let is_thorough = pass.to_compact.is_empty()
+            && pass.to_rewrite.is_empty()
+            && self.thorough_ms.is_none_or(|last_ms| now_ms - last_ms >= THOROUGH_EVERY_MS);
+        self.thorough_ms = if is_thorough { Some(now_ms) } else { self.thorough_ms };
+        let effort = if is_thorough { Effort::Thorough } else { Effort::Routine };
+        for (waiting, is_compacted) in [(&mut pass.to_compact, true), (&mut pass.to_rewrite, false)]
         {
-            if clock.steady_ms() - background.passed_ms >= interval_ms {
-                at_priority(LOWEST_PRIORITY, || background.pass(clock.steady_ms()));
-                background.passed_ms = clock.steady_ms();
+            if waiting.is_empty() {
+                let own = tables.iter().filter(|table| table.settings.compact == is_compacted);
+                waiting.extend(own.map(|table| (table.id, effort)));
             }
-            let (sealing_ms, backfilling) =
-                (background.seal_oldest(clock.steady_ms()), background.backfill());
-            let wait_ms = if backfilling {
-                0
-            } else {
-                sealing_ms.min(background.passed_ms + interval_ms - clock.steady_ms())
+        }
+        pass.tables_in_a_job = tables.len().div_ceil(JOBS_IN_A_PASS);
+        (pass.began_ms, pass.expires, pass.scrubs) = (now_ms, true, true);
+        // A request waits until all its files are sealed or postponed.
+        if self.requests.is_empty() {
+            self.sealers.try_postponed_again();
+        }
+        Ok(())
+    }
+
+    fn take_results(&mut self) {
+        let now_ms = self.now_ms();
+        while let Some(ended) = self.jobs.next_result() {
+            let lane = match ended {
+                Ended::Job(lane) => lane,
+                Ended::Scrub(scrubber) => {
+                    self.scrubber = Some(scrubber);
+                    Lane::Rewriting
+                }
+                Ended::Resting(lane, rest_ms) => {
+                    self.resting.push((lane, now_ms + rest_ms));
+                    lane
+                }
             };
-            match requests.recv_timeout(Duration::from_millis(wait_ms.max(0) as u64)) {
-                Ok(MaintenanceRequest::Now(table, reply)) => {
-                    let outcome = at_priority(REQUESTED_PRIORITY, || {
-                        background.maintainer.maintain_now(table)
-                    });
-                    let _ = reply.send(outcome.unwrap_or(Err(MaintenanceError::Refused(
-                        "no thread could be started".into(),
-                    ))));
-                }
-                Ok(MaintenanceRequest::Wake) | Err(RecvTimeoutError::Timeout) => {}
-                Ok(MaintenanceRequest::Stop) | Err(RecvTimeoutError::Disconnected) => return,
-            }
+            self.busy.retain(|(own, _)| *own != lane);
         }
+        self.resting.retain(|(_, until_ms)| now_ms < *until_ms);
     }
 
-    fn pass(&mut self, now_ms: i64) {
-        let thorough = self.thorough_ms.is_none_or(|last_ms| now_ms - last_ms >= THOROUGH_EVERY_MS);
-        self.thorough_ms = if thorough { Some(now_ms) } else { self.thorough_ms };
-        let tables = self
-            .maintainer
-            .shard
-            .call_blocking(|shard| shard.state().tables.keys().copied().collect::<Vec<_>>());
-        for table in tables.unwrap_or_default() {
-            noted(
-                self.maintainer
-                    .tidy(table, if thorough { Effort::Thorough } else { Effort::Routine }),
-            );
-        }
-        noted(self.scrubber.take_turn(&self.maintainer));
-        self.postponed.clear();
+    fn is_free(&self, lane: Lane) -> bool {
+        self.busy.iter().all(|(other, _)| *other != lane)
+            && self.resting.iter().all(|(other, _)| *other != lane)
     }
 
-    /// Returns how long to wait before looking again.
-    fn seal_oldest(&mut self, now_ms: i64) -> i64 {
-        let mut waiting = self.maintainer.due_for_sealing().unwrap_or_default();
-        waiting.retain(|rows| !self.postponed.contains(rows));
-        let mut segments = waiting.chunk_by(|one, next| one.0 == next.0);
-        let (Some(oldest), Some(&(newest, _))) = (segments.next(), waiting.last()) else {
-            return i64::MAX;
+    fn is_being_rewritten(&self, table: TableId) -> bool {
+        self.busy.iter().any(|(_, tables)| tables.contains(&table))
+    }
+
+    fn start(
+        &mut self,
+        lane: Lane,
+        rewritten: Vec<TableId>,
+        job: impl FnOnce(&ShardMaintainer) -> Ended + Send + 'static,
+    ) {
+        let urgency = match lane {
+            // It takes little, and gives the disk its room back.
+            Lane::Retention => Urgency::First,
+            Lane::Request => Urgency::Prompt,
+            Lane::Compaction | Lane::Rewriting | Lane::Backfill => Urgency::Idle,
         };
-        if newest > self.newest.0 {
-            self.newest = (newest, now_ms);
-        }
-        let (backlog, store) = (segments.count(), &self.maintainer.context.store);
-        let has_room = store
-            .disk
-            .space(&store.directory)
-            .is_ok_and(|space| space.free_bytes > space.total_bytes / 8);
-        if now_ms - self.newest.1 < BURST_MS && backlog < CALM_BACKLOG && has_room {
-            return self.newest.1 + BURST_MS - now_ms;
-        }
-        let urgency = backlog.saturating_sub(CALM_BACKLOG).min(LOWEST_PRIORITY as usize) as i32;
-        let sealed = at_priority(LOWEST_PRIORITY - urgency, || {
-            let turn = &oldest[..oldest.len().min(FILES_IN_A_TURN)];
-            for (file, sealed) in turn.iter().zip(self.maintainer.seal_all(turn)) {
-                if noted(sealed) != Some(true) {
-                    self.postponed.insert(*file);
-                }
-            }
-        });
-        if sealed.is_some() { 0 } else { BURST_MS }
+        self.busy.push((lane, rewritten));
+        self.jobs.start(urgency, job);
     }
 
-    /// Returns whether there may be more to expand.
-    fn backfill(&self) -> bool {
+    /// For every table in each pass. For those with a size after each roll too, which a minute of
+    /// overload could otherwise take far past it.
+    fn start_retention(&mut self, newest: SegmentNumber) -> JobResult {
+        if !self.is_free(Lane::Retention) || !self.pass.expires && newest == self.expired_at {
+            return Ok(());
+        }
+        let (mut tables, is_for_all) = (self.tables()?, std::mem::take(&mut self.pass.expires));
+        tables.retain(|table| is_for_all || table.settings.retention_bytes.is_some());
+        self.expired_at = newest;
+        if !tables.is_empty() {
+            self.start(Lane::Retention, Vec::new(), move |maintainer| {
+                let began_ms = maintainer.context.clock.steady_ms();
+                tables.iter().for_each(|table| drop(noted(maintainer.expire(table.id))));
+                let took_ms = maintainer.context.clock.steady_ms() - began_ms;
+                Ended::Resting(Lane::Retention, (RETENTION_REST * took_ms).min(MAX_REST_MS))
+            });
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, table: TableId, reply: oneshot::Sender<JobResult>) {
+        let closed = match self.requests.len() {
+            MAX_REQUESTS.. => Err(MaintenanceError::busy()),
+            _ => self.maintainer.close_segment(),
+        };
+        match closed {
+            Ok(through) => {
+                self.sealers.try_postponed_again();
+                self.requests.push_back(Request { table, through, reply });
+            }
+            Err(error) => drop(reply.send(Err(error))),
+        }
+    }
+
+    fn answer_request(&mut self) -> JobResult {
+        if self.requests.is_empty() || !self.is_free(Lane::Request) {
+            return Ok(());
+        }
+        // Other tables are sealed too, because a segment leaves the disk only when all have left it.
+        let unsealed = self.maintainer.unsealed()?;
+        let is_ready = |request: &Request| {
+            let own = unsealed.iter().copied().filter(|(origin, _)| *origin <= request.through);
+            self.sealers.has_given_up(own) && !self.is_being_rewritten(request.table)
+        };
+        if let Some(at) = self.requests.iter().position(is_ready)
+            && let Some(request @ Request { table, .. }) = self.requests.remove(at)
+        {
+            let failure = self.sealers.failure_of(table);
+            self.start(Lane::Request, vec![table], move |maintainer| {
+                let mut purged = maintainer.purge(table);
+                for _ in 0..RETRIES {
+                    if matches!(purged, Err(MaintenanceError::Stale)) {
+                        purged = maintainer.purge(table);
+                    }
+                }
+                let _ = request.reply.send(failure.map_or(purged, Err));
+                Ended::Job(Lane::Request)
+            });
+        }
+        Ok(())
+    }
+
+    fn start_scrub(&mut self) {
+        if self.pass.scrubs
+            && self.pass.to_rewrite.is_empty()
+            && self.is_free(Lane::Rewriting)
+            && let Some(mut scrubber) = self.scrubber.take()
+        {
+            self.pass.scrubs = false;
+            self.start(Lane::Rewriting, Vec::new(), move |maintainer| {
+                let _ = noted(scrubber.take_turn(maintainer));
+                Ended::Scrub(scrubber)
+            });
+        }
+    }
+
+    fn start_rewrites(
+        &mut self,
+        lane: Lane,
+        list: fn(&mut Pass) -> &mut VecDeque<(TableId, Effort)>,
+    ) {
+        if !self.is_free(lane) {
+            return;
+        }
+        let mut next = Vec::new();
+        while next.len() < self.pass.tables_in_a_job.max(1)
+            && let Some(&(table, _)) = list(&mut self.pass).front()
+            && !self.is_being_rewritten(table)
+        {
+            next.extend(list(&mut self.pass).pop_front());
+        }
+        if !next.is_empty() {
+            self.start(lane, next.iter().map(|(table, _)| *table).collect(), move |maintainer| {
+                for (table, effort) in next {
+                    let _ = noted(maintainer.tidy(table, effort));
+                }
+                Ended::Job(lane)
+            });
+        }
+    }
+
+    fn start_backfill(&mut self) -> JobResult {
+        if !self.is_free(Lane::Backfill) {
+            return Ok(());
+        }
         let topics = self.maintainer.shard.call_blocking(|shard| {
             let expanded =
                 shard.state().tables.iter().filter(|(_, table)| table.expansion.is_some());
@@ -160,36 +338,18 @@ impl Background {
                 table.partitions.values().any(|partition| !partition.backfill.is_empty())
             });
             behind.map(|(id, _)| *id).collect::<Vec<_>>()
-        });
-        let advanced = |topic: &TableId| {
-            at_priority(LOWEST_PRIORITY, || noted(self.maintainer.backfill(*topic)))
-                == Some(Some(true))
-        };
-        topics.unwrap_or_default().into_iter().filter(advanced).count() > 0
-    }
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Maintain(TableId);
-
-impl Call for Maintain {
-    type Answer = Result<(), MaintenanceError>;
-    const TIME_LIMIT: Duration = Duration::from_millis(6 * HOUR_MS as u64);
-
-    async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
-        let ((reply, outcome), shard) = (oneshot::channel(), shard.signals());
-        if shard.maintenance.try_send(MaintenanceRequest::Now(self.0, reply)).is_err() {
-            return Ok(Err(MaintenanceError::Refused(
-                "too much maintenance is waiting; try again".into(),
-            )));
+        })?;
+        if !topics.is_empty() {
+            self.start(Lane::Backfill, Vec::new(), move |maintainer| {
+                let advances =
+                    |topic: &TableId| matches!(noted(maintainer.backfill(*topic)), Ok(true));
+                match topics.into_iter().filter(advances).count() {
+                    // It waits for an open transaction, or has failed.
+                    0 => Ended::Resting(Lane::Backfill, SECOND_MS),
+                    _ => Ended::Job(Lane::Backfill),
+                }
+            });
         }
-        outcome.await.map_err(|_| Unavailable(shard.id))
-    }
-}
-
-impl Engine {
-    /// Seals all that the table has acknowledged so far, expires and compacts it, and waits for that.
-    pub async fn maintain(&self, table: TableId) -> Result<(), MaintenanceError> {
-        self.call_each(self.shard_ids(), Maintain(table)).await?.into_iter().collect()
+        Ok(())
     }
 }

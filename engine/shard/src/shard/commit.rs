@@ -137,6 +137,9 @@ impl Shard {
         } else {
             self.writer.commit();
         }
+        if self.has_large_commit() {
+            self.timers.saturated_ms = Some(self.commits.began_us / 1000);
+        }
         self.commits.cut = cut.map(|cut| Cut { manifest: self.writer.manifest, ..cut });
     }
 
@@ -172,6 +175,13 @@ impl Shard {
                 && sealing.get(&table) != Some(&file.origin)
         });
         self.write_checkpoint();
+        // Only the segment that has just closed may wait, and a quiet table's rows in older ones.
+        let small_bytes = self.small_bytes();
+        let waiting = || self.state.tables.values().flat_map(|table| table.files.unsealed());
+        self.writer.sealer_keeps_up = !self.is_saturated()
+            && waiting().all(|file| file.origin.0 + 1 >= number.0 || can_grow(file, small_bytes));
+        let is_kept = self.writer.sealer_keeps_up;
+        self.writer.forget_written(|old| !is_kept || old < number);
         let mut unused = std::mem::take(&mut self.commits.replaced_pages);
         unused.extend(
             (!self.state.segments.contains(number))

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use stoa_catalog::Table;
 use stoa_format::{DataFile, Epoch, FileId, FileRole, Offset, PartitionId, SegmentNumber, TableId};
 use stoa_storage::{
-    Backlog, Edit, FileList, FilePin, JobResult, JobSnapshot, JobTarget, MaintenanceError,
-    PartitionReader, PartitionStatistics, TableRows, Unsealed,
+    Backlog, Edit, FileList, JobResult, JobSnapshot, JobTarget, MaintenanceError, PartitionReader,
+    PartitionStatistics, TableRows, Unsealed,
 };
 
 use crate::error::PartitionError;
 use crate::partition::Partition;
-use crate::shard::Shard;
 use crate::shard::commit::can_grow;
+use crate::shard::{Commits, Shard};
 use crate::state::Change;
 
 impl JobTarget for Shard {
@@ -46,6 +46,7 @@ impl JobTarget for Shard {
             epoch: self.epoch(),
             catalog: self.catalog.clone(),
             now_ms: self.wall_ms(),
+            spare_bytes: self.spare_space.bytes(),
             partitions,
         })
     }
@@ -79,8 +80,21 @@ impl JobTarget for Shard {
         {
             return Err(MaintenanceError::Stale);
         }
+        for file in edit.remove.iter().filter(|file| !self.is_minor(file)).collect::<Vec<_>>() {
+            if edit.add.is_empty() {
+                self.commits.expired_through = self.commits.expired_through.max(file.origin);
+            }
+            self.writer.forget_written(|number| number == file.origin);
+        }
+        edit.window_bytes.take_if(|_| {
+            edit.remove.iter().any(|file| file.origin <= self.commits.dropped_through)
+        });
         self.change(Change::Edit(Edit { now_ms: self.wall_ms(), ..edit }));
         Ok(())
+    }
+
+    fn empty_window(&mut self) {
+        self.trim_window_to(0);
     }
 
     fn close_active_segment(&mut self) {
@@ -126,6 +140,11 @@ impl JobTarget for Shard {
                     can_grow: can_grow(file, self.small_bytes())
                         && table.files.iter().next_back() == Some(file)
                         && self.commits.sealing.get(id) != Some(&file.origin),
+                    is_closing: file
+                        .segments()
+                        .zip(self.commits.closing.as_ref())
+                        .is_some_and(|(own, (closing, _))| own.contains(&closing.number)),
+                    is_minor: self.is_minor(file),
                     oldest_ms: file.summary.broker_ms.0,
                     max_wait_ms: compacted
                         .map_or(i64::MAX, |table| table.settings.max_compaction_lag_ms),
@@ -133,7 +152,15 @@ impl JobTarget for Shard {
             }));
         }
         let segment_bytes = self.state.segments.iter().map(|segment| segment.length).sum();
-        Backlog { files, segment_bytes, urgent_through: self.commits.urgent_through }
+        let Commits { urgent_through, expired_through, .. } = self.commits;
+        Backlog {
+            files,
+            segments: self.waiting_segments(),
+            segment_bytes,
+            urgent_through,
+            expired_through,
+            disk: self.room,
+        }
     }
 
     fn sealing_snapshot(&mut self, table: TableId, origin: SegmentNumber) -> Option<JobSnapshot> {
@@ -143,10 +170,6 @@ impl JobTarget for Shard {
             self.commits.sealing.insert(table, origin);
         }
         Some(job)
-    }
-
-    fn pin(&self) -> FilePin {
-        self.retirement.pin()
     }
 
     fn committed_reader(
@@ -162,6 +185,17 @@ impl JobTarget for Shard {
 }
 
 impl Shard {
+    fn is_minor(&self, file: &DataFile) -> bool {
+        file.summary.event_bytes < self.writer.segment_bytes() / 4
+    }
+
+    /// The closed segments, but for those that only quiet tables' rows still gather in.
+    pub(super) fn waiting_segments(&self) -> usize {
+        let all = self.state.tables.values().flat_map(|table| table.files.unsealed());
+        let ready = all.filter(|file| !can_grow(file, self.small_bytes()));
+        ready.map(|file| file.origin).collect::<foldhash::HashSet<_>>().len()
+    }
+
     /// Moves a partition's start to `before`, or with `None` to its end. Returns the start.
     pub fn delete_records(
         &mut self,

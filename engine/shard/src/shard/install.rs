@@ -23,12 +23,15 @@ impl Shard {
             let own = self.state.tables.get(table).into_iter().flat_map(|own| own.files.unsealed());
             let last = own.filter_map(|file| Some(*file.segments()?.end())).max();
             self.commits.urgent_through = self.commits.urgent_through.max(last.unwrap_or_default());
+            self.commits.dropped_through =
+                self.commits.dropped_through.max(last.unwrap_or_default());
             self.commits.sealing.remove(table);
             self.change(Change::DropTable(*table));
             self.metrics.tables.remove(table);
             // Its space comes back when the segments that it shares with others are sealed.
             if self.writer.appender.index().tables.contains_key(table) {
                 self.close_active_segment();
+                self.commits.dropped_through = self.writer.appender.segment().number;
             }
         }
         let changed: Vec<_> = match before.version == self.state.catalog {

@@ -17,6 +17,7 @@ pub(crate) mod report;
 mod start;
 mod transactions;
 mod upkeep;
+mod window;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,7 +29,7 @@ use stoa_format::{
 };
 use stoa_io::StorageError;
 use stoa_storage::{
-    CommitRules, Cut, LazyFiles, Ownership, Retirement, ShardContext, Unavailable, Writer,
+    CommitRules, Cut, LazyFiles, Ownership, Retirement, Room, ShardContext, Unavailable, Writer,
 };
 
 use crate::enlistment::Ended;
@@ -60,6 +61,8 @@ pub struct Shard {
     retirement: Retirement,
     expansions: Expansions,
     spare_space: SpareSpace,
+    room: Room,
+    holds_producers: bool,
     timers: Timers,
     metrics: ShardMetrics,
     /// What the scrub has found.
@@ -94,6 +97,10 @@ struct Commits {
     replaced_pages: Vec<PathBuf>,
     /// Somebody wants the segments up to this one off the disk.
     urgent_through: SegmentNumber,
+    /// The newest segment with rows of a table that has been dropped. None up to it joins the replay window.
+    dropped_through: SegmentNumber,
+    /// The newest segment in which most rows have expired.
+    expired_through: SegmentNumber,
     /// The origin of the data file that a job is sealing, or last was, for each table.
     sealing: foldhash::HashMap<TableId, SegmentNumber>,
 }
@@ -105,6 +112,7 @@ struct Timers {
     /// In the active segment.
     first_written_ms: Option<i64>,
     fetched_ms: i64,
+    saturated_ms: Option<i64>,
     swept_ms: i64,
 }
 

@@ -95,6 +95,7 @@ impl Shard {
                 .map(|state| state.files.clone())
                 .unwrap_or_default(),
             segments: self.state.segments.clone(),
+            window: self.state.window.clone(),
             closing: self.commits.closing.clone().map(|(segment, index)| (segment.number, index)),
             _pin: self.retirement.pin(),
         }

@@ -1,11 +1,13 @@
 //! What a shard tells people and monitors about itself.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use serde::{Deserialize, Serialize};
 use stoa_catalog::Table;
 use stoa_format::{PartitionId, TableId};
-use stoa_storage::{Bounds, FileList};
+use stoa_storage::{Bounds, FileList, JobTarget};
 
-use crate::metrics::ShardMetrics;
+use crate::metrics::{SealingMetrics, ShardMetrics};
 use crate::shard::Shard;
 
 /// One shard's part of a table.
@@ -60,6 +62,17 @@ impl Shard {
         }
     }
 
+    pub fn sealing_metrics(&self) -> SealingMetrics {
+        let (counts, files) = (&self.context.store.counts, self.backlog().files);
+        let oldest_ms = files.iter().filter(|file| !file.can_grow).map(|file| file.oldest_ms).min();
+        SealingMetrics {
+            lag_ms: oldest_ms.map_or(0, |oldest_ms| (self.wall_ms() - oldest_ms).max(0) as u64),
+            window_bytes: self.state.window.size_bytes(),
+            replayed_bytes: counts.replayed_bytes.load(Relaxed),
+            rebuilt_bytes: counts.rebuilt_bytes.load(Relaxed),
+        }
+    }
+
     pub fn metrics(&self) -> ShardMetrics {
         let mut metrics = self.metrics.clone();
         for (table, index) in &self.writer.appender.index().tables {
@@ -75,7 +88,7 @@ impl Shard {
             metrics.damaged_files += self.damage_to(*id).count();
         }
         ShardMetrics {
-            unsealed_segments: self.state.segments.iter().len(),
+            unsealed_segments: self.waiting_segments(),
             available: self.failure.is_none(),
             ..metrics
         }

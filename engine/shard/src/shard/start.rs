@@ -92,6 +92,8 @@ impl Shard {
             commits: Default::default(),
             expansions: Default::default(),
             spare_space: Default::default(),
+            room: Default::default(),
+            holds_producers: false,
             timers: Default::default(),
             metrics: Default::default(),
             damage: Default::default(),

@@ -11,6 +11,7 @@ mod large;
 mod membership;
 mod quiet_tables;
 mod recovery;
+mod replay_window;
 mod replica;
 mod reshard;
 mod sealed_files;
@@ -18,6 +19,7 @@ mod sparse_reads;
 mod storage;
 mod transactions;
 mod upgrade;
+mod urgency;
 
 pub(crate) fn seeds(default: u64) -> std::ops::Range<u64> {
     let number =

@@ -23,13 +23,7 @@ fn run(bench: &Bench, minutes: usize) {
         bench.produce("busy", &[("k", Some(&value))]);
         bench.advance(MINUTE_MS);
         bench.settle();
-        assert!(
-            bench
-                .maintainer
-                .seal_all(&bench.maintainer.due_for_sealing().unwrap())
-                .iter()
-                .all(Result::is_ok)
-        );
+        bench.seal_due();
     }
     bench.settle();
 }

@@ -68,7 +68,8 @@ impl Replica {
             let tiered =
                 Arc::new(TieredDisk { local: Arc::new(disk.clone()), cache, shard: ShardId(0) });
             let store = Store::new(tiered, directory, 0, ShardId(0), 0);
-            ShardContext { store, follower: Some(cuts.clone()), ..context }
+            let replay_bytes = if is_tiered { 0 } else { u64::MAX };
+            ShardContext { store, follower: Some(cuts.clone()), replay_bytes, ..context }
         });
         let copier = copier(&bench, &bucket, is_tiered.then_some(0));
         (bench, Replica { bucket, cuts, copier })

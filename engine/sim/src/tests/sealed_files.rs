@@ -1,5 +1,6 @@
 //! What a sealed file records for those who read it later.
 
+use parquet::basic::ColumnOrder;
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::schema::types::Type;
 use stoa_catalog::{ExpansionRequest, TableName};
@@ -38,13 +39,14 @@ fn field_ids(field: &Type, ids: &mut Vec<i32>) {
 }
 
 #[test]
-fn every_field_of_a_sealed_file_has_an_id_of_its_own() {
+fn every_field_of_a_sealed_file_has_an_id_of_its_own_and_an_order_that_old_readers_know() {
     let bench = Bench::new();
     bench.create("t", 1, &[]);
     let list = |of| ColumnType::List(Box::new(of));
     let columns = vec![
         Declared::new("a", list(list(ColumnType::Int64))),
         Declared::new("b", list(ColumnType::String)),
+        Declared::new("c", ColumnType::Float64),
     ];
     let request = ExpansionRequest {
         into: TableName::new("s", "e"),
@@ -54,7 +56,7 @@ fn every_field_of_a_sealed_file_has_an_id_of_its_own() {
         backfill: false,
     };
     bench.change(|catalog, clock| catalog.create_expansion(VIEW, "t", &request, clock)).unwrap();
-    bench.produce("t", &[("k", Some(r#"{"a": [[1]], "b": ["x"]}"#))]);
+    bench.produce("t", &[("k", Some(r#"{"a": [[1]], "b": ["x"], "c": 0.5}"#))]);
     bench.maintain("t");
     assert_eq!(bench.files(".parquet").len(), 2);
     for path in bench.files(".parquet") {
@@ -65,6 +67,8 @@ fn every_field_of_a_sealed_file_has_an_id_of_its_own() {
         let top = metadata.file_metadata().schema().get_fields();
         top.iter().for_each(|field| field_ids(field, &mut ids));
         assert!(ids.len() > top.len());
+        let orders = metadata.file_metadata().column_orders().unwrap();
+        assert!(orders.iter().all(|order| matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))));
         assert_eq!(ids.iter().collect::<std::collections::BTreeSet<_>>().len(), ids.len());
     }
 }

@@ -74,7 +74,7 @@ impl FileList {
     }
 
     /// The files with this origin or a later one.
-    pub(crate) fn from_origin(
+    pub(crate) fn since_origin(
         &self,
         origin: SegmentNumber,
     ) -> impl Iterator<Item = &DataFile> + Clone {

@@ -19,7 +19,7 @@ const STEPS_IN_A_TURN: usize = 32;
 impl<A: ShardAccess> Maintainer<A> {
     /// Returns whether it got anywhere. Events of an open transaction wait for its end.
     pub fn backfill(&self, topic: TableId) -> JobResult<bool> {
-        let mut job = self.job_snapshot(topic)?;
+        let mut job = self.unpinned_snapshot(topic)?;
         let mut steps = 0;
         for partition in job.partitions.keys().copied().collect::<Vec<_>>() {
             while steps < STEPS_IN_A_TURN && self.backfill_step(&mut job, partition)? {

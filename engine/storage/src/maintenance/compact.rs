@@ -76,7 +76,7 @@ impl Keys {
 
 impl<A: ShardAccess> Maintainer<A> {
     pub(super) fn compact(&self, table: TableId, effort: Effort) -> JobResult {
-        let job = self.job_snapshot(table)?;
+        let job = self.unpinned_snapshot(table)?;
         let settings = &job.rows.table.settings;
         if !settings.compact {
             return Ok(());
@@ -131,11 +131,13 @@ impl<A: ShardAccess> Maintainer<A> {
         decided: &Arc<Table>,
         due: Vec<(PartitionId, Offset)>,
     ) -> JobResult<bool> {
-        let (table, job) = (decided.id, self.job_snapshot(decided.id)?);
+        let (table, job) = (decided.id, self.unpinned_snapshot(decided.id)?);
         let (mut rewriting_bytes, mut keys_bytes) = (0, 0);
         for (data_file, _) in sealed_prefix(&job) {
-            let budget = Budget::for_rewriting(&job.rows, &[data_file])?;
-            rewriting_bytes = budget.total_bytes.max(rewriting_bytes);
+            let budget = Budget::for_rewriting(&job.rows, &[data_file]).map_err(Into::into);
+            let budget =
+                budget.map(|budget| rewriting_bytes = budget.total_bytes.max(rewriting_bytes));
+            self.unless_expired(table, data_file, budget)?;
             keys_bytes += (data_file.summary.event_bytes + 64 * data_file.summary.rows) as usize;
         }
         let keys_bytes = keys_bytes.min(self.context.memory.segment);
@@ -149,16 +151,21 @@ impl<A: ShardAccess> Maintainer<A> {
         for (partition, offset) in due {
             round.enter(&job, partition).dropped_tombstones_before = offset;
         }
-        self.map_keys(&job, &mut round)?;
+        for (data_file, file) in sealed_prefix(&job) {
+            self.unless_expired(table, data_file, self.map_keys(&job, file, &mut round))?;
+            if round.full {
+                break;
+            }
+        }
         if round.cleaned.is_empty() {
             return Ok(false);
         }
         let (epoch, files) = (job.epoch, sealed_prefix(&job).collect::<Vec<_>>());
         drop(job);
-        // A fresh snapshot for each file, because one that is held keeps the replaced files on disk.
-        let job = || self.job_snapshot(table).map(|job| JobSnapshot { epoch, ..job });
+        // Retention may move the starts meanwhile, so each file gets a fresh snapshot.
+        let job = || self.unpinned_snapshot(table).map(|job| JobSnapshot { epoch, ..job });
         for (data_file, file) in files {
-            self.sweep(&job()?, data_file, file, &round)?;
+            self.unless_expired(table, data_file, self.sweep(&job()?, data_file, file, &round))?;
         }
         self.apply_by_policy(
             &job()?,
@@ -168,46 +175,54 @@ impl<A: ShardAccess> Maintainer<A> {
         Ok(round.full)
     }
 
-    fn map_keys(&self, job: &JobSnapshot, round: &mut Round) -> JobResult {
+    /// Retention goes on beside a round, and nothing else takes files from its table. Were the round to
+    /// end with each file that expires, a long one might never finish.
+    fn unless_expired(&self, table: TableId, file: DataFile, outcome: JobResult) -> JobResult {
+        match outcome {
+            Err(_) if self.job_snapshot(table)?.rows.files.list.find(file.origin).is_none() => {
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn map_keys(&self, job: &JobSnapshot, file: SealedFile, round: &mut Round) -> JobResult {
         let table = &round.decided.clone();
         let newest_ms = job.now_ms.saturating_sub(table.settings.min_compaction_lag_ms);
         let too_new =
             |time_ms: i64| table.settings.min_compaction_lag_ms > 0 && time_ms > newest_ms;
-        for (_, file) in sealed_prefix(job) {
-            let footer = self.store().footer(file)?;
-            let mut keys = Keys::new(table, &footer);
-            for sealed in &footer.directory.extents {
-                let partition = sealed.extent.partition;
-                let Some(statistics) = job.partitions.get(&partition) else { continue };
-                let new = statistics.compaction.clean.max(statistics.bounds.start)
-                    ..statistics.bounds.last_stable;
-                if sealed.extent.end <= new.start
-                    || sealed.extent.first >= new.end
-                    || too_new(sealed.extent.broker_ms.0)
-                {
-                    continue;
-                }
-                let mut clean = None;
-                for (_, key, offset, _) in keys
-                    .of(sealed)?
-                    .filter(|(_, _, offset, time_ms)| new.contains(offset) && !too_new(*time_ms))
-                {
-                    // An event from before the topic was compacted may have no key. It stays.
-                    round.full =
-                        key.is_some_and(|key| !round.latest.insert(partition, key, offset));
-                    if round.full {
-                        break;
-                    }
-                    clean = Some(offset + 1);
-                }
-                if let Some(clean) = clean {
-                    let cleaned = round.enter(job, partition);
-                    cleaned.clean = clean;
-                    cleaned.met_tombstones |= sealed.tombstones > 0;
-                }
+        let footer = self.store().footer(file)?;
+        let mut keys = Keys::new(table, &footer);
+        for sealed in &footer.directory.extents {
+            let partition = sealed.extent.partition;
+            let Some(statistics) = job.partitions.get(&partition) else { continue };
+            let new = statistics.compaction.clean.max(statistics.bounds.start)
+                ..statistics.bounds.last_stable;
+            if sealed.extent.end <= new.start
+                || sealed.extent.first >= new.end
+                || too_new(sealed.extent.broker_ms.0)
+            {
+                continue;
+            }
+            let mut clean = None;
+            for (_, key, offset, _) in keys
+                .of(sealed)?
+                .filter(|(_, _, offset, time_ms)| new.contains(offset) && !too_new(*time_ms))
+            {
+                // An event from before the topic was compacted may have no key. It stays.
+                round.full = key.is_some_and(|key| !round.latest.insert(partition, key, offset));
                 if round.full {
-                    return Ok(());
+                    break;
                 }
+                clean = Some(offset + 1);
+            }
+            if let Some(clean) = clean {
+                let cleaned = round.enter(job, partition);
+                cleaned.clean = clean;
+                cleaned.met_tombstones |= sealed.tombstones > 0;
+            }
+            if round.full {
+                break;
             }
         }
         Ok(())

@@ -17,6 +17,12 @@ pub enum MaintenanceError {
     Stale,
 }
 
+impl MaintenanceError {
+    pub fn busy() -> MaintenanceError {
+        MaintenanceError::Refused("too much maintenance is waiting; try again".into())
+    }
+}
+
 /// Another node gets only the message.
 impl From<MaintenanceError> for String {
     fn from(error: MaintenanceError) -> String {

@@ -20,7 +20,7 @@ impl<A: ShardAccess> Maintainer<A> {
             (self.store().memory.work.limit_bytes() / 4 / SLAB_BYTES).clamp(MIN_FILES, MAX_FILES);
         let most_bytes = MAX_MERGED_BYTES.min(2 * self.store().memory.event_bytes as u64);
         loop {
-            let job = self.job_snapshot(table)?;
+            let job = self.unpinned_snapshot(table)?;
             let mut rest = job.rows.files.list.iter();
             let mut from_each = std::iter::from_fn(|| Some((rest.clone(), rest.next()?).0));
             let found =

@@ -19,18 +19,21 @@ pub(crate) mod scrub;
 mod seal;
 mod slab;
 pub(crate) mod target;
+pub(crate) mod urgency;
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use stoa_catalog::Table;
-use stoa_format::{DataFile, FileId, SegmentNumber, TableId};
+use stoa_format::{DataFile, FileId, FileLocation, Offset, SegmentNumber, TableId};
+use stoa_io::StorageError;
 
 use crate::context::ShardContext;
 use crate::edit::Edit;
 use crate::file_list::page::Page;
 use crate::maintenance::error::{JobResult, MaintenanceError};
 use crate::maintenance::notes::Notes;
-use crate::maintenance::target::{JobSnapshot, ShardAccess};
+use crate::maintenance::target::{JobSnapshot, PartitionStatistics, ShardAccess};
 use crate::store::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +63,25 @@ impl<A: ShardAccess> Maintainer<A> {
 
     pub fn job_snapshot(&self, table: TableId) -> JobResult<JobSnapshot> {
         self.shard.call(move |shard| shard.job_snapshot(table))?.ok_or(MaintenanceError::Stale)
+    }
+
+    fn unpinned_snapshot(&self, table: TableId) -> JobResult<JobSnapshot> {
+        self.job_snapshot(table).map(JobSnapshot::unpinned)
+    }
+
+    /// Turns the failure to find a file of `table` into [`MaintenanceError::Stale`], if an edit has removed it.
+    fn unless_removed<T>(&self, table: TableId, outcome: JobResult<T>) -> JobResult<T> {
+        if let Err(MaintenanceError::Storage(StorageError::Io { path, cause })) = &outcome
+            && cause.kind() == ErrorKind::NotFound
+        {
+            let files = self.job_snapshot(table)?.rows.files;
+            let segments = files.segments.iter().map(FileLocation::Segment);
+            let mut live = segments.chain(files.list.iter().map(|file| file.location));
+            if !live.any(|location| self.store().path(location) == *path) {
+                return Err(MaintenanceError::Stale);
+            }
+        }
+        outcome
     }
 
     fn new_file_id(&self, table: TableId) -> JobResult<FileId> {
@@ -102,31 +124,55 @@ impl<A: ShardAccess> Maintainer<A> {
         Ok(all)
     }
 
+    /// The quick part of retention: moves the partitions' starts, and drops the files behind them.
+    pub fn expire(&self, table: TableId) -> JobResult {
+        [self.move_starts(table), self.reclaim(table, None)].into_iter().collect()
+    }
+
     /// Everything but sealing and backfilling. A damaged file does not stop the later steps.
     pub fn tidy(&self, table: TableId, effort: Effort) -> JobResult {
-        [
-            self.expire(table),
-            self.compact(table, effort),
-            self.reclaim(table, effort),
-            self.merge(table),
-            self.store_pages(table),
-        ]
-        .into_iter()
-        .collect()
+        let steps: [&dyn Fn() -> JobResult; 5] = [
+            &|| self.expire(table),
+            &|| self.compact(table, effort),
+            &|| self.reclaim(table, Some(effort)),
+            &|| self.merge(table),
+            &|| self.store_pages(table),
+        ];
+        steps.map(|step| self.unless_removed(table, step())).into_iter().collect()
+    }
+
+    /// Closes the active segment, and waits until it can be sealed. Returns the newest that has rows.
+    pub fn close_segment(&self) -> JobResult<SegmentNumber> {
+        let newest = self.shard.call(|shard| {
+            shard.close_active_segment();
+            shard.backlog().urgent_through
+        })?;
+        self.shard.settle()?;
+        Ok(newest)
+    }
+
+    /// For a table that has been sealed: returns once no row that it has lost is on the disk.
+    pub fn purge(&self, table: TableId) -> JobResult {
+        let outcome = self.tidy(table, Effort::Thorough);
+        let job = self.unpinned_snapshot(table)?;
+        let has_lost_rows =
+            |own: &PartitionStatistics| own.bounds.start.max(own.compaction.clean) > Offset(0);
+        if job.partitions.values().any(has_lost_rows) {
+            self.shard.call(|shard| shard.empty_window())?;
+        }
+        self.shard.settle()?;
+        outcome
     }
 
     /// Seals all that the table has acknowledged so far, and tidies it thoroughly.
     pub fn maintain_now(&self, table: TableId) -> JobResult {
-        self.shard.call(|shard| shard.close_active_segment())?;
-        self.shard.settle()?;
-        let unsealed = self.unsealed()?;
+        self.close_segment()?;
         let mut outcome = self.expire(table);
+        let unsealed = self.unsealed()?;
         // Other tables are sealed too, because a segment leaves the disk only when all have left it.
         for ((_, owner), sealed) in unsealed.iter().zip(self.seal_all(&unsealed)) {
             outcome = outcome.and(if *owner == table { sealed.map(drop) } else { Ok(()) });
         }
-        outcome = outcome.and(self.tidy(table, Effort::Thorough));
-        self.shard.settle()?;
-        outcome
+        outcome.and(self.purge(table))
     }
 }

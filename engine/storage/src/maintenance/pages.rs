@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use stoa_format::{DataFile, FileId, FileRole, PageIndex, SealedFile, TableId, write_page};
-use stoa_io::{At, StorageError};
+use stoa_io::At;
 
 use crate::edit::Edit;
 use crate::file_list::page::Page;
@@ -44,10 +44,7 @@ impl<A: ShardAccess> Maintainer<A> {
     pub(super) fn mend_pages(&self, lists: &[(TableId, FileList)]) -> JobResult {
         let all = lists.iter().flat_map(|(_, list)| list.pages()).filter_map(|page| page.stored());
         for stored in all {
-            if let Some(error) =
-                self.store().verify_page(stored).err().filter(StorageError::is_loss)
-            {
-                tracing::warn!(error = error.cause(), "a page of a list of files is written again");
+            if self.store().verify_page(stored).is_err_and(|error| error.is_loss()) {
                 self.mend_page(stored)?;
             }
         }
@@ -58,7 +55,9 @@ impl<A: ShardAccess> Maintainer<A> {
     pub fn mend_page(&self, stored: SealedFile) -> JobResult {
         let job = self.job_snapshot(stored.id.table)?;
         let at = job.rows.files.list.pages().iter().position(|page| page.stored() == Some(stored));
-        at.map_or(Ok(()), |at| self.store_again(&job, at..at + 1))
+        let Some(at) = at else { return Ok(()) };
+        tracing::warn!(path = %self.store().sealed_path(stored.id).display(), "a damaged page of a list of files is written again");
+        self.store_again(&job, at..at + 1)
     }
 
     /// Stores the pages at these positions again, from what the shard has of them in memory.

@@ -23,7 +23,7 @@ fn raise(starts: &mut Starts, partition: PartitionId, offset: Offset) {
 }
 
 impl<A: ShardAccess> Maintainer<A> {
-    pub(super) fn expire(&self, table: TableId) -> JobResult {
+    pub(super) fn move_starts(&self, table: TableId) -> JobResult {
         let job = self.job_snapshot(table)?;
         let (table, mut starts) = (&job.rows.table, Starts::new());
         if is_due_in_active_segment(&job) {
@@ -166,13 +166,15 @@ impl<A: ShardAccess> Maintainer<A> {
         Ok(found)
     }
 
-    /// Drops the data files whose rows all lie before their partitions' starts, and rewrites those
-    /// in which enough do.
-    pub(super) fn reclaim(&self, table: TableId, effort: Effort) -> JobResult {
+    /// Drops the data files whose rows all lie before their partitions' starts, and with an `effort`
+    /// rewrites those in which enough do.
+    pub(super) fn reclaim(&self, table: TableId, effort: Option<Effort>) -> JobResult {
         let job = self.job_snapshot(table)?;
         let (snapshot, files) = (&job.rows, &job.rows.files);
         let starts = Some(job.starts());
-        if effort == Effort::Routine && self.notes.of(&job, |notes| notes.reclaimed == starts) {
+        if effort != Some(Effort::Thorough)
+            && self.notes.of(&job, |notes| notes.reclaimed == starts)
+        {
             return Ok(());
         }
         let (mut dead, mut wasteful) = (Vec::new(), Vec::new());
@@ -198,8 +200,11 @@ impl<A: ShardAccess> Maintainer<A> {
                 dead_rows += (start - extent.first).clamp(0, extent.rows.into()) as u64;
                 any_live |= start < extent.end;
             }
-            let enough =
-                if effort == Effort::Thorough { 1 } else { data_file.summary.rows.div_ceil(2) };
+            let enough = if effort == Some(Effort::Thorough) {
+                1
+            } else {
+                data_file.summary.rows.div_ceil(2)
+            };
             if !any_live {
                 dead.push(*data_file);
             } else if dead_rows >= enough && matches!(data_file.location, FileLocation::Sealed(_)) {
@@ -213,9 +218,8 @@ impl<A: ShardAccess> Maintainer<A> {
             self.apply(&job, Edit { remove: dead, ..Edit::default() })?;
         }
         drop(job);
-        // A fresh snapshot for each file, because one that is held keeps the replaced files on disk.
-        wasteful.into_iter().try_for_each(|data_file| {
-            self.replace(&self.job_snapshot(table)?, &[data_file], Unreadable::Fail)
+        wasteful.into_iter().filter(|_| effort.is_some()).try_for_each(|data_file| {
+            self.replace(&self.unpinned_snapshot(table)?, &[data_file], Unreadable::Fail)
         })
     }
 }

@@ -4,7 +4,7 @@ use stoa_format::{SealedFile, SegmentNumber, TableId};
 use stoa_io::DAY_MS;
 
 use crate::maintenance::Maintainer;
-use crate::maintenance::error::JobResult;
+use crate::maintenance::error::{JobResult, MaintenanceError};
 use crate::maintenance::target::ShardAccess;
 
 /// What one turn reads. At a turn a minute, that is 360 GiB a day for each shard.
@@ -28,14 +28,14 @@ impl Scrubber {
         if after.is_none() && self.began_ms.is_some_and(|began_ms| now_ms - began_ms < ROUND_MS) {
             return Ok(());
         }
-        let (lists, _pin) = maintainer.shard.call(|shard| (shard.lists(), shard.pin()))?;
+        let lists = maintainer.shard.call(|shard| shard.lists())?;
         let rest = lists
             .iter()
             .filter(|(table, _)| after.is_none_or(|(last, _)| *table >= last))
             .flat_map(|(table, list)| {
                 let next =
                     after.filter(|(last, _)| last == table).map_or(0, |(_, origin)| origin.0 + 1);
-                list.from_origin(SegmentNumber(next))
+                list.since_origin(SegmentNumber(next))
                     .filter_map(|file| Some((file.origin, file.sealed()?)))
             });
         if after.is_none() {
@@ -54,7 +54,9 @@ impl Scrubber {
         let store = maintainer.store();
         let is_local = |file: &SealedFile| !store.disk.is_remote(&store.sealed_path(file.id));
         for file in files.into_iter().map(|(_, file)| file).filter(is_local) {
-            if let Err(error) = store.verify_sealed(file) {
+            let verified = maintainer
+                .unless_removed(file.id.table, store.verify_sealed(file).map_err(Into::into));
+            if let Err(MaintenanceError::Storage(error)) = verified {
                 tracing::error!(%error, "the scrub could not verify a sealed file");
                 if error.is_loss() {
                     maintainer

@@ -3,20 +3,26 @@
 //! A busy table gets a file for each segment. A quiet one's rows gather over many segments first.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use stoa_format::{Offset, PartitionId, SegmentNumber, TableId, Unflushed};
-use stoa_io::MINUTE_MS;
+use stoa_format::{
+    DataFile, FileLocation, IndexLocation, Offset, PartitionId, SegmentNumber, TableId, Unflushed,
+};
+use stoa_io::{Access, MIB};
 
 use crate::edit::Edit;
 use crate::maintenance::Maintainer;
-use crate::maintenance::budget::{Budget, runs_within};
+use crate::maintenance::budget::{Budget, entry, runs_within};
 use crate::maintenance::error::{JobResult, MaintenanceError};
 use crate::maintenance::loaded::Loaded;
-use crate::maintenance::target::{Backlog, JobSnapshot, ShardAccess, Unsealed};
+use crate::maintenance::target::{JobSnapshot, ShardAccess};
 use crate::read::files::RowRange;
 
-/// A quiet table's rows wait for others for this long, and it gets a file no more often.
-const GATHERING_MS: i64 = 10 * MINUTE_MS;
+/// From this many waiting segments on, files are compressed less and sooner.
+const HURRIED_BACKLOG: usize = 4;
+/// Uncompressed events of more partitions than these are too scattered in a segment to be replayed from it.
+const MAX_REPLAYED_PARTITIONS: usize = 32;
 /// Files that are flushed together. Each has a descriptor open until then.
 const FILES_IN_A_FLUSH: usize = 64;
 /// The same, in events. The segments that they came from stay on the disk until then.
@@ -29,30 +35,37 @@ struct Written {
     file: Option<Unflushed>,
 }
 
-impl<A: ShardAccess> Maintainer<A> {
-    /// The origin and the table of each data file that should be sealed now, oldest first.
-    pub fn due_for_sealing(&self) -> JobResult<Vec<(SegmentNumber, TableId)>> {
-        let Backlog { files, segment_bytes, urgent_through } =
-            self.shard.call(|shard| shard.backlog())?;
-        // Waiting keeps whole segments on the disk, so it must take little of what is free.
-        let has_room = self.store().space().is_ok_and(|space| segment_bytes < space.free_bytes / 8);
-        let now_ms = self.context.clock.wall_ms();
-        let is_due = |file: &&Unsealed| {
-            let since_ms = self
-                .notes
-                .sealed_ms(file.table)
-                .map_or(file.oldest_ms, |sealed_ms| sealed_ms.max(file.oldest_ms));
-            // A clock that has stepped back must not make them wait.
-            let has_waited = !(0..GATHERING_MS).contains(&(now_ms - since_ms))
-                || now_ms - file.oldest_ms >= file.max_wait_ms;
-            !file.can_grow || !has_room || file.origin <= urgent_through || has_waited
-        };
-        let mut due: Vec<_> =
-            files.iter().filter(is_due).map(|file| (file.origin, file.table)).collect();
-        due.sort();
-        Ok(due)
-    }
+/// Counts some bytes while it lives.
+struct Reserved<'a>(&'a AtomicU64, u64);
 
+impl Reserved<'_> {
+    fn new(count: &AtomicU64, bytes: u64) -> Reserved<'_> {
+        count.fetch_add(bytes, Relaxed);
+        Reserved(count, bytes)
+    }
+}
+
+impl Drop for Reserved<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Relaxed);
+    }
+}
+
+/// Whether a consumer gets `runs` sooner from their segment. Whole batches are sent as they are. Events in
+/// columns must be put together either way, and a sealed file has each partition's in one place.
+fn is_quicker_than_parquet(runs: &[RowRange<'_>]) -> bool {
+    let is_whole_batch =
+        |run: &&RowRange<'_>| entry(run).parts.is_some_and(|parts| parts.others.length == 0);
+    let partitions = runs.chunk_by(|one, next| one.extent().partition == next.extent().partition);
+    partitions.count() <= MAX_REPLAYED_PARTITIONS
+        || runs.iter().filter(is_whole_batch).count() >= runs.len() / 2
+}
+
+fn is_in_one_sound_segment(file: &DataFile) -> bool {
+    matches!(file.location, FileLocation::Segment(last) if last.number == file.origin && last.index != IndexLocation::Salvaged)
+}
+
+impl<A: ShardAccess> Maintainer<A> {
     /// Seals the table's data file of that origin. Returns false if it must wait: for an open
     /// transaction, or for its segment's last commit.
     pub fn seal(&self, table: TableId, origin: SegmentNumber) -> JobResult<bool> {
@@ -63,7 +76,7 @@ impl<A: ShardAccess> Maintainer<A> {
     pub fn seal_all(&self, all: &[(SegmentNumber, TableId)]) -> Vec<JobResult<bool>> {
         let (mut outcomes, mut waiting, mut waiting_bytes) = (Vec::new(), Vec::new(), 0);
         for (position, &(origin, table)) in all.iter().enumerate() {
-            outcomes.push(self.write(table, origin).map(|written| {
+            outcomes.push(self.unless_removed(table, self.write(table, origin)).map(|written| {
                 let Some(written) = written else { return false };
                 waiting_bytes +=
                     written.edit.remove.iter().map(|file| file.summary.event_bytes).sum::<u64>();
@@ -101,7 +114,7 @@ impl<A: ShardAccess> Maintainer<A> {
     /// `None` if it must wait.
     fn write(&self, table: TableId, segment: SegmentNumber) -> JobResult<Option<Written>> {
         let job = self.shard.call(move |shard| shard.sealing_snapshot(table, segment))?;
-        let job = job.ok_or(MaintenanceError::Stale)?;
+        let job = job.ok_or(MaintenanceError::Stale)?.unpinned();
         let (snapshot, files) = (&job.rows, &job.rows.files);
         let Some(data_file) = files.list.find(segment).filter(|file| file.sealed().is_none())
         else {
@@ -111,21 +124,29 @@ impl<A: ShardAccess> Maintainer<A> {
             return Ok(None);
         }
         let contents = files.contents(data_file)?;
-        let mut live = Vec::new();
+        let (mut live, mut has_aborted) = (Vec::new(), false);
         for range in contents.row_ranges() {
             let (extent, transaction) = (range.extent(), range.transaction());
             let visibility = snapshot.visibility(extent.partition);
             if visibility.is_open(transaction, extent.first) {
                 return Ok(None);
             }
-            if extent.end > visibility.bounds.start
-                && !visibility.is_aborted(transaction, extent.first)
-            {
+            let is_aborted = visibility.is_aborted(transaction, extent.first);
+            has_aborted |= is_aborted;
+            if extent.end > visibility.bounds.start && !is_aborted {
                 live.push(range);
             }
         }
         let file = self.write_runs(&job, segment, &live)?;
+        let replays = self.context.replay_bytes > 0
+            && snapshot.table.is_topic()
+            && !has_aborted
+            && is_in_one_sound_segment(data_file)
+            && is_quicker_than_parquet(&live);
+        // Space was reserved ahead of the writes, so the file is longer than its commits.
+        let length = || self.store().log.open(segment, Access::Cached)?.length();
         let edit = Edit {
+            window_bytes: replays.then(length).and_then(Result::ok),
             remove: vec![*data_file],
             sealed: self.sealed_until(&job, segment),
             ..Edit::default()
@@ -144,10 +165,22 @@ impl<A: ShardAccess> Maintainer<A> {
         let _permit = store.memory.work.acquire_blocking(budget.total_bytes);
         let mut writer =
             store.sealed_writer(table, self.new_file_id(table.id)?, budget.largest_bytes);
+        // The file takes the place of these blocks, out of the room that producers leave for that. If
+        // it turns out much larger, it may take a part of what they still have.
+        let reserved_bytes = (runs_within(runs, usize::MAX).1 * 5 / 4 + MIB) as u64;
+        let _reserved = Reserved::new(&store.counts.sealing_bytes, reserved_bytes);
+        writer.keep_within(reserved_bytes + job.spare_bytes / 4);
+        if job.rows.files.list.statistics().unsealed_files >= HURRIED_BACKLOG {
+            writer.hurry();
+        }
+        writer.borrow_values();
         while !runs.is_empty() {
             let (count, _) = runs_within(runs, budget.blocks_bytes);
             let next = runs.split_off(..count).expect("they were counted");
             Loaded::read(store, next)?.write(next, &job.rows, &mut writer)?;
+            if table.is_topic() {
+                writer.end_row_group()?;
+            }
             if !runs.is_empty() {
                 writer.write_slab()?;
             }

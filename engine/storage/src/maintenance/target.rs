@@ -13,7 +13,6 @@ use crate::file_list::FileList;
 use crate::maintenance::error::{JobResult, Unavailable};
 use crate::read::partition::PartitionReader;
 use crate::read::snapshot::Snapshot;
-use crate::retirement::FilePin;
 use crate::table_rows::TableRows;
 use crate::visibility::Bounds;
 
@@ -24,7 +23,18 @@ pub struct JobSnapshot {
     pub epoch: Epoch,
     pub catalog: Arc<Catalog>,
     pub now_ms: i64,
+    /// What producers may still write to the shard's disk.
+    pub spare_bytes: u64,
     pub partitions: BTreeMap<PartitionId, PartitionStatistics>,
+}
+
+impl JobSnapshot {
+    /// For a job that may take long on a busy core. A pin would keep every file that expires meanwhile
+    /// on the disk. Such a job may find one of its inputs gone, and is then stale.
+    pub(super) fn unpinned(mut self) -> JobSnapshot {
+        self.rows.files._pin = Default::default();
+        self
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -68,10 +78,25 @@ impl Compaction {
 #[derive(Debug, Default)]
 pub struct Backlog {
     pub files: Vec<Unsealed>,
-    /// What the segments take on the disk.
+    /// How many the segments are, and what they take on the disk.
+    pub segments: usize,
     pub segment_bytes: u64,
     /// Somebody wants the segments up to this one off the disk.
     pub urgent_through: SegmentNumber,
+    /// The newest segment in which most rows have expired.
+    pub expired_through: SegmentNumber,
+    pub disk: Room,
+}
+
+/// How much of a shard's disk is free.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Room {
+    #[default]
+    Plenty,
+    /// What is only a cache must leave it.
+    Short,
+    /// Producers will soon be refused.
+    VeryShort,
 }
 
 /// One data file of a table whose rows are in closed segments.
@@ -81,6 +106,10 @@ pub struct Unsealed {
     pub origin: SegmentNumber,
     /// Whether it is small, and the table's next segment would join it.
     pub can_grow: bool,
+    /// Whether the last commit of its segment is still on its way.
+    pub is_closing: bool,
+    /// Whether it is a small part of its segments, which other tables fill.
+    pub is_minor: bool,
     /// When the broker received its oldest row.
     pub oldest_ms: i64,
     /// How long the table's settings let its rows wait.
@@ -102,8 +131,6 @@ pub trait JobTarget {
     /// takes no further segments.
     fn sealing_snapshot(&mut self, table: TableId, origin: SegmentNumber) -> Option<JobSnapshot>;
 
-    fn pin(&self) -> FilePin;
-
     fn new_file_id(&mut self, table: TableId) -> FileId;
 
     /// `epoch` is the snapshot's: a recovery since then may have removed the edit's new files. With
@@ -112,6 +139,9 @@ pub trait JobTarget {
 
     /// The message shows in the table's status for as long as the file is live.
     fn note_damage(&mut self, file: FileId, message: String);
+
+    /// Takes the replay window off the disk, since it may have rows that a table no longer has.
+    fn empty_window(&mut self);
 
     /// Closes the active segment with the next commit, if it holds rows.
     fn close_active_segment(&mut self);

@@ -1,24 +1,29 @@
 //! Turns a partition's rows into the record batches that a consumer gets.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use bytes::Bytes;
 use stoa_format::{
-    BatchBuilder, Codec, Event, Events, HEADER_BYTES, Offset, RunEntry, Stamp, codec_of, restamp,
+    BatchBuilder, Codec, Event, Footer, HEADER_BYTES, Offset, RowsBlock, RunEntry, SealedExtent,
+    Stamp, codec_of, restamp,
 };
 use stoa_io::StorageError;
 
 use crate::read::files::{RowRange, Step, large};
 use crate::read::partition::{PartitionReader, RecentRun};
+use crate::read::read_limit::ReadLimit;
+use crate::read::records::FetchedRecords;
 
 /// The size of a rebuilt batch, before compression.
 const BATCH_BYTES: usize = 128 << 10;
 /// Room for an answer is made once, because growing it would copy it.
 const MAX_RESERVED_BYTES: usize = 2 << 20;
+/// A smaller stored batch is copied, which is cheaper than a part of its own.
+const MIN_UNCOPIED_BYTES: usize = 4 << 10;
 /// A record's lengths and deltas take no more than this in a batch.
 const RECORD_OVERHEAD_BYTES: usize = 32;
-/// An unsealed block mixes partitions. A fetch that has something stops after reading this much
-/// of them, so that the blocks are still cached when the next partition wants them.
-const MAX_BLOCK_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct FetchLimits {
@@ -36,6 +41,14 @@ pub struct NeedsMemory {
     pub bytes: usize,
 }
 
+/// Where some rows are read from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    Unsealed,
+    ReplayWindow,
+    Parquet,
+}
+
 struct Fetch<'a> {
     reader: &'a PartitionReader,
     /// The working memory that it may use, and what it has found that it needs instead.
@@ -43,8 +56,19 @@ struct Fetch<'a> {
     needs: Option<NeedsMemory>,
     limits: FetchLimits,
     builder: BatchBuilder,
-    block_bytes: u64,
-    last_block: u64,
+    /// See [`FetchedRecords`].
+    stored: Vec<(usize, Bytes)>,
+    stored_bytes: usize,
+    block_bytes: usize,
+    last_block: *const RowsBlock,
+    end: Offset,
+    read_limit: ReadLimit<'a>,
+    /// The codec that the topic names, or `None` for the producer's.
+    codec: Option<Codec>,
+    /// Whether it has met rows of the replay window.
+    has_replayed: bool,
+    /// That of the latest rows, and how large the answer was before them.
+    source: (Source, usize),
     /// Where the open batch must end: at a new epoch, or at another time of the broker's.
     epoch_end: Offset,
     timestamp_ms: i64,
@@ -76,13 +100,32 @@ impl PartitionReader {
         }
     }
 
+    /// The same as [`PartitionReader::size_hint`], up to `at_most_bytes`, and also for rows that are not
+    /// recent. It blocks.
+    pub fn measure(&self, at_most_bytes: usize) -> usize {
+        let mut size_bytes = 0;
+        let walked = self.walk(|range| {
+            let extent = range.extent();
+            let left = (extent.end - extent.first.max(self.from)) as f64
+                / (extent.end - extent.first) as f64;
+            size_bytes += (left * extent.event_bytes as f64) as usize + HEADER_BYTES;
+            Ok(if size_bytes < at_most_bytes {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
+        });
+        // An error is an answer too.
+        walked.map_or(usize::MAX, |_| size_bytes.max(1))
+    }
+
     pub fn fetch(&self, limits: FetchLimits) -> Result<Vec<u8>, StorageError> {
         let mut permitted_bytes = 0;
         loop {
             let _permit = (permitted_bytes > 0)
                 .then(|| self.files.store.memory.work.acquire_blocking(permitted_bytes));
             match self.fetch_within(limits, permitted_bytes)? {
-                Ok(records) => return Ok(records),
+                Ok(records) => return Ok(records.into_vec()),
                 Err(needs) => permitted_bytes = needs.bytes,
             }
         }
@@ -93,14 +136,23 @@ impl PartitionReader {
         &self,
         limits: FetchLimits,
         permitted_bytes: usize,
-    ) -> Result<Result<Vec<u8>, NeedsMemory>, StorageError> {
+    ) -> Result<Result<FetchedRecords, NeedsMemory>, StorageError> {
         if self.from >= self.until {
-            return Ok(Ok(Vec::new()));
+            return Ok(Ok(FetchedRecords::default()));
         }
-        let codec = self.table.settings.codec.filter(|codec| Some(*codec) != limits.unreadable);
-        let mut builder = BatchBuilder::new(codec.unwrap_or_default());
+        self.fetch_from(limits, permitted_bytes, true)
+    }
+
+    fn fetch_from(
+        &self,
+        limits: FetchLimits,
+        permitted_bytes: usize,
+        replays: bool,
+    ) -> Result<Result<FetchedRecords, NeedsMemory>, StorageError> {
+        let mut builder = BatchBuilder::default();
+        let expected_bytes = self.expected_bytes.unwrap_or_else(|| self.size_hint());
         builder.reserve(
-            limits.max_bytes.min(self.size_hint().saturating_mul(2)).min(MAX_RESERVED_BYTES),
+            limits.max_bytes.min(expected_bytes.saturating_mul(2)).min(MAX_RESERVED_BYTES),
         );
         builder.log_append_time = self.table.settings.log_append_time;
         let mut fetch = Fetch {
@@ -109,17 +161,35 @@ impl PartitionReader {
             needs: None,
             limits,
             builder,
+            stored: Vec::new(),
+            stored_bytes: 0,
             block_bytes: 0,
-            last_block: 0,
+            last_block: std::ptr::null(),
+            end: self.from,
+            read_limit: ReadLimit::new(self, limits.max_bytes),
+            codec: self.table.settings.codec,
+            has_replayed: false,
+            source: (Source::Unsealed, 0),
             epoch_end: Offset(0),
             timestamp_ms: 0,
         };
-        let outcome = fetch.reader.walk(|range| fetch.add(range));
-        if let Some(needs) = fetch.needs.filter(|_| fetch.builder.size_bytes() == 0) {
+        let outcome =
+            self.walk_from(i64::MIN, replays, |range, is_replayed| fetch.add(range, is_replayed));
+        fetch.switch_to(Source::Unsealed);
+        if let Some(error) =
+            outcome.as_ref().err().filter(|_| fetch.has_replayed && fetch.size_bytes() == 0)
+        {
+            tracing::warn!(
+                error = error.cause(),
+                "a segment of the replay window cannot be read. Its events are served from Parquet"
+            );
+            return self.fetch_from(limits, permitted_bytes, false);
+        }
+        if let Some(needs) = fetch.needs.filter(|_| fetch.size_bytes() == 0) {
             return Ok(Err(needs));
         }
         // What came before an error is served. The next fetch meets the error first.
-        if fetch.builder.size_bytes() == 0 && outcome? && fetch.fits(0) {
+        if fetch.size_bytes() == 0 && outcome? && fetch.fits(0) {
             // Markers, aborted rows or removed ones end the log. The consumer must get past them.
             fetch.builder.epoch = self.visibility.epoch_at(self.until + -1).0;
             // librdkafka takes an answer without records for one that did not fit, and fails after
@@ -129,51 +199,117 @@ impl PartitionReader {
                 false => fetch.builder.push_gap(self.from, self.until),
             }
         }
-        let mut records = fetch.builder.finish();
-        if records.len() < records.capacity() / 4 {
-            records.shrink_to_fit();
+        let mut built = fetch.builder.finish();
+        if built.len() < built.capacity() / 4 {
+            built.shrink_to_fit();
         }
-        Ok(Ok(records))
+        Ok(Ok(FetchedRecords {
+            built,
+            stored: fetch.stored,
+            block_bytes: fetch.block_bytes,
+            end: fetch.end,
+        }))
     }
 }
 
 impl Fetch<'_> {
+    #[inline(always)]
+    fn size_bytes(&self) -> usize {
+        self.builder.size_bytes() + self.stored_bytes
+    }
+
     fn fits(&self, bytes: usize) -> bool {
-        let used = self.builder.size_bytes();
+        let used = self.size_bytes();
         used + bytes + HEADER_BYTES <= self.limits.max_bytes
             || used == 0 && self.limits.at_least_one
     }
 
-    fn add(&mut self, range: RowRange<'_>) -> Step {
-        let (reader, store) = (self.reader, &self.reader.files.store);
-        if !self.fits(0) {
+    fn add(&mut self, range: RowRange<'_>, is_replayed: bool) -> Step {
+        let before_bytes = self.size_bytes();
+        if !self.fits(0) || !self.read_limit.allows(&range, before_bytes) {
             return Ok(ControlFlow::Break(()));
         }
-        if let RowRange::Run { entry, block, alone, .. } = range {
-            // The block, and the copy of a batch that is forwarded.
-            if !self.is_permitted(2 * large(entry.location.length as usize)) {
-                return Ok(ControlFlow::Break(()));
+        self.has_replayed |= is_replayed;
+        match range {
+            RowRange::Run { entry, .. } => {
+                self.switch_to(if is_replayed { Source::ReplayWindow } else { Source::Unsealed });
+                self.add_run(range, entry)
             }
-            if block.is_none()
-                && alone.is_none()
-                && std::mem::replace(&mut self.last_block, entry.location.position)
-                    != entry.location.position
-            {
-                self.block_bytes += entry.location.length;
+            RowRange::Sealed(footer, sealed) => {
+                self.switch_to(Source::Parquet);
+                self.add_sealed(range, footer, sealed)
             }
-            if self.block_bytes > MAX_BLOCK_BYTES && self.builder.size_bytes() > 0 {
-                return Ok(ControlFlow::Break(()));
-            }
-            let block = range.block(store)?.expect("a run has a block");
-            let whole = entry.run_in(&block).and_then(|run| block.batch(run));
-            if let Some(whole) = whole.filter(|whole| self.can_forward(whole, entry)) {
-                return Ok(self.forward(whole, entry));
-            }
+        }
+    }
+
+    /// Counts what has come from the source before, as it will be sent.
+    fn switch_to(&mut self, next: Source) {
+        let ((source, start), counts) = (self.source, &self.reader.files.store.counts);
+        if source == next {
+            return;
+        }
+        self.builder.close();
+        self.source = (next, self.size_bytes());
+        let count = match source {
+            Source::Unsealed => return,
+            Source::ReplayWindow => &counts.replayed_bytes,
+            Source::Parquet => &counts.rebuilt_bytes,
+        };
+        count.fetch_add((self.size_bytes() - start) as u64, Relaxed);
+    }
+
+    fn add_run(&mut self, range: RowRange<'_>, entry: &RunEntry) -> Step {
+        let (reader, store) = (self.reader, &self.reader.files.store);
+        // The block, and the copy of a batch that is forwarded.
+        if !self.is_permitted(2 * large(entry.location.length as usize)) {
+            return Ok(ControlFlow::Break(()));
+        }
+        let block = range.block(store)?.expect("a run has a block");
+        let run = entry.run_in(&block).expect("the block was checked for it");
+        let whole = block.batch(run);
+        if whole.is_some_and(|whole| self.can_forward(whole, entry)) {
+            return Ok(self.forward(&block, block.batch_bytes(run), entry));
         }
         if !self.is_permitted(range.working_bytes(store)) {
             return Ok(ControlFlow::Break(()));
         }
-        range.each_event(store, reader.from..reader.until, |events, row| self.rebuild(events, row))
+        self.came_in(whole.and_then(codec_of).unwrap_or_default());
+        range.with_block(&block).each_event(store, reader.from..reader.until, |events, row| {
+            let (offset, timestamp_ms) = (events.offset(row), reader.timestamp_ms(events, row));
+            self.rebuild(
+                Event { offset, timestamp_ms, key: events.key(row), value: events.value(row) },
+                events.headers(row),
+            )
+        })
+    }
+
+    fn add_sealed(
+        &mut self,
+        range: RowRange<'_>,
+        footer: &Arc<Footer>,
+        sealed: &SealedExtent,
+    ) -> Step {
+        let (reader, store) = (self.reader, &self.reader.files.store);
+        if !self.is_permitted(range.working_bytes(store)) {
+            return Ok(ControlFlow::Break(()));
+        }
+        let slab = store.fetched_slab(footer, sealed.slab, self.builder.log_append_time)?;
+        self.came_in(sealed.codec);
+        let events = slab.events(sealed);
+        Ok(events
+            .within(reader.from..reader.until)
+            .try_for_each(|row| self.rebuild(events.event(row), events.headers.of(row))))
+    }
+
+    /// Says what the producer of the next events compressed them with.
+    fn came_in(&mut self, codec: Codec) {
+        let codec = Some(self.codec.unwrap_or(codec))
+            .filter(|codec| Some(*codec) != self.limits.unreadable)
+            .unwrap_or_default();
+        if codec != self.builder.codec {
+            self.builder.close();
+            self.builder.codec = codec;
+        }
     }
 
     fn is_permitted(&mut self, bytes: usize) -> bool {
@@ -184,13 +320,13 @@ impl Fetch<'_> {
     fn can_forward(&self, whole: &[u8], entry: &RunEntry) -> bool {
         let codec = codec_of(whole);
         let allowed = self.reader.table.settings.codec.is_none_or(|named| Some(named) == codec);
-        // An uncompressed batch costs no more when it is rebuilt, and then keeps to the limits.
+        // An uncompressed batch costs little more when it is rebuilt, and then keeps to the limits.
         let allowed = allowed && codec != Some(Codec::None);
         // Events before the start have been deleted, and must not come back inside their batch.
         allowed && codec != self.limits.unreadable && entry.first >= self.reader.bounds().start
     }
 
-    fn forward(&mut self, whole: &[u8], entry: &RunEntry) -> ControlFlow<()> {
+    fn forward(&mut self, block: &RowsBlock, whole: Bytes, entry: &RunEntry) -> ControlFlow<()> {
         if !self.fits(whole.len() - HEADER_BYTES) {
             return ControlFlow::Break(());
         }
@@ -201,26 +337,46 @@ impl Fetch<'_> {
             max_timestamp_ms: if log_append_time { entry.broker_ms } else { entry.max_producer_ms },
             log_append_time,
         };
-        restamp(self.builder.push_whole(whole), &stamp);
+        // What a permit covers must not outlast it.
+        let is_copied = whole.len() < MIN_UNCOPIED_BYTES
+            || self.permitted_bytes > 0
+            || stamp.changes_checksum(&whole);
+        let copied_bytes = if is_copied { whole.len() } else { HEADER_BYTES };
+        restamp(self.builder.push_whole(&whole[..copied_bytes]), &stamp);
+        if !is_copied {
+            self.stored.push((self.builder.size_bytes(), whole.slice(copied_bytes..)));
+            self.stored_bytes += whole.len() - copied_bytes;
+            if !std::ptr::eq(std::mem::replace(&mut self.last_block, block), block) {
+                self.block_bytes += block.size_bytes();
+            }
+        }
+        self.end = entry.end();
         ControlFlow::Continue(())
     }
 
     #[inline(always)]
-    fn rebuild(&mut self, events: &Events<'_>, row: usize) -> ControlFlow<()> {
-        if !self.fits(events.size_bytes(row) as usize + RECORD_OVERHEAD_BYTES) {
+    fn rebuild<'e>(
+        &mut self,
+        event: Event<'_>,
+        headers: impl Iterator<Item = (&'e [u8], Option<&'e [u8]>)> + Clone,
+    ) -> ControlFlow<()> {
+        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+        let headers_bytes: usize =
+            headers.clone().map(|(key, value)| key.len() + length(value)).sum();
+        if !self
+            .fits(length(event.key) + length(event.value) + headers_bytes + RECORD_OVERHEAD_BYTES)
+        {
             return ControlFlow::Break(());
         }
-        let (offset, timestamp_ms) = (events.offset(row), self.reader.timestamp_ms(events, row));
+        let Event { offset, timestamp_ms, .. } = event;
         let other_time = self.builder.log_append_time && timestamp_ms != self.timestamp_ms;
         if offset >= self.epoch_end || other_time || self.builder.is_full(offset, BATCH_BYTES) {
             self.builder.close();
             (self.builder.epoch, self.epoch_end) = self.reader.visibility.epoch_at(offset);
             self.timestamp_ms = timestamp_ms;
         }
-        self.builder.push(
-            Event { offset, timestamp_ms, key: events.key(row), value: events.value(row) },
-            events.headers(row),
-        );
+        self.builder.push(event, headers);
+        self.end = offset + 1;
         ControlFlow::Continue(())
     }
 }

@@ -14,6 +14,7 @@ use stoa_io::{LARGE_BYTES, Permit, StorageError};
 
 use crate::closed_segments::ClosedSegments;
 use crate::file_list::FileList;
+use crate::replay_window::ReplayWindow;
 use crate::retirement::FilePin;
 use crate::store::Store;
 
@@ -23,6 +24,7 @@ pub struct TableFiles {
     pub table: TableId,
     pub list: FileList,
     pub segments: ClosedSegments,
+    pub window: ReplayWindow,
     /// A closed segment whose index is not on the disk yet.
     pub closing: Option<(SegmentNumber, Arc<SegmentIndex>)>,
     pub _pin: FilePin,
@@ -79,6 +81,18 @@ impl TableFiles {
             indexes: indexes.collect::<Result<_, StorageError>>()?,
             table: self.table,
         })
+    }
+
+    /// The rows of a sealed file as the replay window has them, if it does.
+    pub(super) fn replayed(
+        &self,
+        data_file: &DataFile,
+        partition: PartitionId,
+    ) -> Option<Contents> {
+        let segment =
+            self.window.instead_of(data_file).filter(|_| data_file.deletions.is_none())?;
+        let index = self.store.index(segment, self.table, Some(partition)).ok()?;
+        Some(Contents::Segments { indexes: vec![(segment.number, index)], table: self.table })
     }
 
     pub(crate) fn is_closing(&self, data_file: &DataFile) -> bool {
@@ -183,6 +197,14 @@ impl<'a> RowRange<'a> {
             RowRange::Sealed(..) => None,
             RowRange::Run { entry, .. } => entry.transaction,
         }
+    }
+
+    /// The same, for a run whose block is at hand.
+    pub(super) fn with_block(mut self, at_hand: &'a Arc<RowsBlock>) -> RowRange<'a> {
+        if let RowRange::Run { block, .. } = &mut self {
+            *block = Some(at_hand);
+        }
+        self
     }
 
     /// The block of a run, from memory or through the cache.

@@ -2,12 +2,15 @@
 //!
 //! A reader works on what its shard handed it at one moment, and pins the files of that moment.
 
+pub(crate) mod ahead;
 pub(crate) mod fetch;
 pub(crate) mod files;
 pub(crate) mod finder;
 pub(crate) mod partition;
 pub(crate) mod portable;
 pub(crate) mod published;
+mod read_limit;
+pub(crate) mod records;
 pub(crate) mod scan;
 mod search;
 pub(crate) mod snapshot;

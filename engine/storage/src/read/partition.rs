@@ -31,6 +31,10 @@ pub struct PartitionReader {
     pub(crate) all_recent: bool,
     /// The part of the topic's partitions on this shard that is read beside it, and with it.
     pub(crate) share: f32,
+    /// Whether its topic has other partitions on this shard.
+    pub(crate) has_neighbours: bool,
+    /// About how large its next answer will be, if a read-ahead has found that out.
+    pub(crate) expected_bytes: Option<usize>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -99,12 +103,14 @@ impl PartitionReader {
             recent,
             all_recent,
             share: 1.0,
+            has_neighbours: false,
+            expected_bytes: None,
         }
     }
 
     /// Says that it is one of `count` partitions that its topic has on the shard.
     pub fn one_of(self, count: usize) -> PartitionReader {
-        PartitionReader { share: 1.0 / count.max(1) as f32, ..self }
+        PartitionReader { share: 1.0 / count.max(1) as f32, has_neighbours: count > 1, ..self }
     }
 
     /// Says that `count` of those are read together. The more they are, the sooner it reads the
@@ -143,47 +149,56 @@ impl PartitionReader {
     /// Visits the row ranges that hold readable rows. Returns whether it reached the end.
     pub(crate) fn walk(
         &self,
-        visit: impl FnMut(RowRange<'_>) -> Step,
-    ) -> Result<bool, StorageError> {
-        self.walk_from_time(i64::MIN, visit)
-    }
-
-    /// The same, but it may pass over those that have no timestamp of `time_ms` or later.
-    fn walk_from_time(
-        &self,
-        time_ms: i64,
         mut visit: impl FnMut(RowRange<'_>) -> Step,
     ) -> Result<bool, StorageError> {
-        let (mut cursor, mut sparseness) = (self.from, Sparseness::new(self.share));
+        self.walk_from(i64::MIN, false, |range, _| visit(range))
+    }
+
+    /// The same, but it may pass over those that have no timestamp of `time_ms`
+    /// or later. If it `replays`, it takes rows from the replay window, and tells `visit` which.
+    pub(super) fn walk_from(
+        &self,
+        time_ms: i64,
+        replays: bool,
+        mut visit: impl FnMut(RowRange<'_>, bool) -> Step,
+    ) -> Result<bool, StorageError> {
+        let from = self.from;
+        let (mut cursor, mut sparseness) = (from, Sparseness::new(self.share));
         // A file that cannot be opened fails the walk only if it may hold the next offset.
         let mut unreadable = None;
-        let mut step = |mut range: RowRange<'_>, unreadable: &mut Option<StorageError>| {
-            let Extent { first, end, .. } = range.extent();
-            if let Some(error) = unreadable.take().filter(|_| first > cursor) {
-                return Err(error);
-            }
-            cursor = end;
-            if first >= self.until {
-                return Ok(Some(true));
-            }
-            if let RowRange::Run { segment, entry, alone, block: None, .. } = &mut range {
-                *alone = sparseness.reads_alone(*segment, entry).then_some(self.table.id);
-            }
-            let skip = self.visibility.is_aborted(range.transaction(), first);
-            Ok((!skip && visit(range)?.is_break()).then_some(false))
-        };
+        let mut step =
+            |mut range: RowRange<'_>, is_replayed, unreadable: &mut Option<StorageError>| {
+                let Extent { first, end, .. } = range.extent();
+                if let Some(error) = unreadable.take().filter(|_| first > cursor) {
+                    return Err(error);
+                }
+                cursor = end;
+                if first >= self.until {
+                    return Ok(Some(true));
+                }
+                if let RowRange::Run { segment, entry, alone, block: None, .. } = &mut range {
+                    *alone = sparseness.reads_alone(*segment, entry).then_some(self.table.id);
+                }
+                let skip = self.visibility.is_aborted(range.transaction(), first);
+                Ok((!skip && visit(range, is_replayed)?.is_break()).then_some(false))
+            };
         let wanted = Wanted {
             partition: self.partition,
-            from: self.from,
+            from,
             time_ms,
             by_broker: self.table.settings.log_append_time,
         };
-        let is_in_files = !self.all_recent && self.from < self.until;
+        let is_in_files = !self.all_recent && from < self.until;
         for data_file in is_in_files.then(|| self.files.search(wanted)).into_iter().flatten() {
-            match self.files.contents_of(data_file, Some(self.partition)) {
+            let replayed =
+                replays.then(|| self.files.replayed(data_file, self.partition)).flatten();
+            let is_replayed = replayed.is_some();
+            match replayed
+                .map_or_else(|| self.files.contents_of(data_file, Some(self.partition)), Ok)
+            {
                 Ok(contents) => {
-                    for range in contents.row_ranges_from(self.partition, self.from) {
-                        if let Some(reached_end) = step(range, &mut unreadable)? {
+                    for range in contents.row_ranges_from(self.partition, from) {
+                        if let Some(reached_end) = step(range, is_replayed, &mut unreadable)? {
                             return Ok(reached_end);
                         }
                     }
@@ -191,7 +206,9 @@ impl PartitionReader {
                 Err(error) => drop(unreadable.get_or_insert(error)),
             }
         }
-        for RecentRun { segment, entry, block } in &self.recent {
+        for RecentRun { segment, entry, block } in
+            self.recent.iter().filter(|run| run.entry.end() > from)
+        {
             let range = RowRange::Run {
                 segment: *segment,
                 partition: self.partition,
@@ -199,7 +216,7 @@ impl PartitionReader {
                 block: block.as_ref(),
                 alone: None,
             };
-            if let Some(reached_end) = step(range, &mut unreadable)? {
+            if let Some(reached_end) = step(range, false, &mut unreadable)? {
                 return Ok(reached_end);
             }
         }
@@ -213,7 +230,7 @@ impl PartitionReader {
         mut wanted: impl FnMut(&Extent) -> bool,
         mut visit: impl FnMut(&Events<'_>, usize) -> ControlFlow<()>,
     ) -> Result<bool, StorageError> {
-        self.walk_from_time(time_ms, |range| {
+        self.walk_from(time_ms, false, |range, _| {
             if !wanted(&range.extent()) {
                 return Ok(ControlFlow::Continue(()));
             }

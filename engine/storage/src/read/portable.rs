@@ -40,7 +40,15 @@ impl PortableFiles {
 
     fn attach(self, table: &Table, store: &Arc<Store>) -> TableFiles {
         let PortableFiles { list, segments, closing, pin } = self;
-        TableFiles { store: store.clone(), table: table.id, list, segments, closing, _pin: pin }
+        TableFiles {
+            store: store.clone(),
+            table: table.id,
+            list,
+            segments,
+            window: Default::default(),
+            closing,
+            _pin: pin,
+        }
     }
 }
 
@@ -132,6 +140,8 @@ impl PortableReaders {
                 recent,
                 all_recent,
                 share,
+                has_neighbours: false,
+                expected_bytes: None,
             }
         })
     }

@@ -77,7 +77,7 @@ impl TableFiles {
         };
         while low < high {
             let middle = SegmentNumber(low.0 + (high.0 - low.0) / 2);
-            let probes = self.list.from_origin(middle).take_while(|file| file.origin < high);
+            let probes = self.list.since_origin(middle).take_while(|file| file.origin < high);
             match probes.take(MAX_PROBES).find_map(|file| Some((file.origin, ends_before(file)?))) {
                 Some((origin, true)) => low = SegmentNumber(origin.0 + 1),
                 _ => high = middle,

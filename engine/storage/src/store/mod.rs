@@ -3,10 +3,15 @@
 //! Any thread can read through a [`Store`]. A file stays on disk while a reader holds a pin that
 //! was taken when the file was live.
 
+mod lent;
+pub(crate) mod loads;
+mod read_positions;
 mod segments;
+mod written;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
@@ -22,6 +27,9 @@ use crate::cache::{Cache, Key};
 use crate::commit_log::CommitLog;
 use crate::local_log::LocalLog;
 use crate::names::{SET_ASIDE, file_name, segment_name, segment_number, shard_directory_name};
+use crate::store::lent::LentMemory;
+use crate::store::read_positions::ReadPositions;
+use crate::store::written::WrittenChunks;
 
 #[derive(Debug)]
 pub struct Store {
@@ -36,6 +44,20 @@ pub struct Store {
     /// for each of its partitions.
     last_index: Mutex<Option<(Key, Arc<SegmentIndex>)>>,
     pub memory: Arc<SharedMemory>,
+    pub(crate) read_positions: ReadPositions,
+    pub(crate) written: Arc<WrittenChunks>,
+    _lent: Arc<LentMemory>,
+    pub counts: Counts,
+}
+
+/// What any thread counts about a shard's files.
+#[derive(Debug, Default)]
+pub struct Counts {
+    /// Of sealed events that consumers have got: those from the replay window, and those from Parquet.
+    pub replayed_bytes: AtomicU64,
+    pub rebuilt_bytes: AtomicU64,
+    /// The disk space that sealers are using, and will give back with their segments.
+    pub sealing_bytes: AtomicU64,
 }
 
 impl Store {
@@ -73,8 +95,23 @@ impl Store {
         cache_bytes: usize,
     ) -> Arc<Store> {
         let cache = Arc::new(Cache::new(cache_bytes));
-        memory.work.lend_to(&cache);
-        Arc::new(Store { log, disk, directory, shard, cache, last_index: Mutex::default(), memory })
+        let (read_positions, written, counts) =
+            (ReadPositions::default(), Arc::default(), Counts::default());
+        let lent = Arc::new(LentMemory { cache: cache.clone(), written: Arc::clone(&written) });
+        memory.work.lend_to(&lent);
+        Arc::new(Store {
+            log,
+            disk,
+            directory,
+            shard,
+            cache,
+            last_index: Mutex::default(),
+            memory,
+            read_positions,
+            written,
+            _lent: lent,
+            counts,
+        })
     }
 
     /// The names of the segments and of whatever else is in the directory.

@@ -8,7 +8,7 @@ use stoa_format::{
     IndexDirectory, IndexLocation, PartitionId, RowsBlock, Run, RunEntry, SegmentIndex,
     SegmentNumber, Span, TableId, TablePartition, decode,
 };
-use stoa_io::{Access, At, StorageError};
+use stoa_io::{Access, At, StorageError, read_all};
 
 use crate::cache::Key;
 use crate::store::Store;
@@ -19,18 +19,16 @@ fn access_for(size_bytes: u64) -> Access {
 }
 
 impl Store {
-    fn read_block(
-        &self,
-        number: SegmentNumber,
-        location: BlockLocation,
-    ) -> Result<Option<Block>, StorageError> {
-        let path = self.segment_path(number);
-        let file = self.log.open(number, access_for(location.length)).at(&path)?;
-        if location.end() > file.length().at(&path)? {
-            return Ok(None);
-        }
-        let bytes = file.read(location.position, location.length as usize).at(&path)?;
-        Ok(Block::decode(bytes, self.segment_id(number), location.position))
+    /// A *stripe* is a part of the log, of which the cache holds sixteen. Readers that share blocks take
+    /// one stripe in each fetch. A segment is as large as the cache, or smaller.
+    pub(crate) fn stripe(&self, segment: SegmentNumber, position: u64) -> u64 {
+        let stripe_bytes = (self.cache.capacity_bytes() as u64 / 16).clamp(1 << 20, 8 << 20);
+        segment.0.wrapping_mul(16).wrapping_add((position / stripe_bytes).min(15))
+    }
+
+    /// Whether the cache has room now for the stripes that neighbouring readers are in.
+    pub(crate) fn can_share_blocks(&self) -> bool {
+        self.cache.limit_bytes() >= self.cache.capacity_bytes() / 2
     }
 
     /// The run that the index of segment `number` says `block` has.
@@ -50,54 +48,72 @@ impl Store {
         )
     }
 
-    /// Reads rows blocks past the cache.
+    /// Reads rows blocks past the cache. Those that are still in memory need no disk.
     pub fn read_blocks(
         &self,
         number: SegmentNumber,
         locations: &[BlockLocation],
     ) -> Result<Vec<RowsBlock>, StorageError> {
-        let bodies =
-            self.read_together(number, locations, BlockKind::Rows)?.into_iter().zip(locations);
-        bodies
-            .map(|(body, at)| {
-                RowsBlock::decode(body).ok_or_else(|| self.damaged_block(number, at.position))
-            })
-            .collect()
+        let kept: Vec<_> = locations.iter().map(|at| self.written.block(number, *at)).collect();
+        let missing: Vec<_> = locations
+            .iter()
+            .zip(&kept)
+            .filter_map(|(at, kept)| kept.is_none().then_some(*at))
+            .collect();
+        let mut read = self.read_together(number, &missing)?.into_iter();
+        let decode = |(at, kept): (&BlockLocation, Option<Bytes>)| match kept {
+            Some(block) => RowsBlock::decode(block.slice(BLOCK_HEADER_BYTES..))
+                .ok_or_else(|| self.damaged_block(number, at.position)),
+            None => self.decode_rows(number, *at, read.next().expect("it was read")),
+        };
+        locations.iter().zip(kept).map(decode).collect()
     }
 
-    /// The verified bodies of some blocks, with one read for those that lie close together.
+    /// The body of a block that has been read, if it verifies and is of this kind.
+    fn body_of(
+        &self,
+        number: SegmentNumber,
+        at: BlockLocation,
+        bytes: Bytes,
+        kind: BlockKind,
+    ) -> Result<Bytes, StorageError> {
+        let block = Block::decode(bytes, self.segment_id(number), at.position)
+            .filter(|block| block.kind == kind);
+        block.map(|block| block.body).ok_or_else(|| self.damaged_block(number, at.position))
+    }
+
+    pub(super) fn decode_rows(
+        &self,
+        number: SegmentNumber,
+        at: BlockLocation,
+        bytes: Bytes,
+    ) -> Result<RowsBlock, StorageError> {
+        RowsBlock::decode(self.body_of(number, at, bytes, BlockKind::Rows)?)
+            .ok_or_else(|| self.damaged_block(number, at.position))
+    }
+
+    /// The bytes of some blocks, not yet verified.
     fn read_together(
         &self,
         number: SegmentNumber,
         locations: &[BlockLocation],
-        kind: BlockKind,
     ) -> Result<Vec<Bytes>, StorageError> {
-        const SPAN_BYTES: u64 = 4 << 20;
-        let path = self.segment_path(number);
-        let size_bytes =
-            locations.iter().fold(0_u64, |sum, location| sum.saturating_add(location.length));
-        let file = self.log.open(number, access_for(size_bytes)).at(&path)?;
-        let close = |one: &BlockLocation, next: &BlockLocation| {
-            next.position.checked_sub(one.end()).is_some_and(|gap| gap <= 16 << 10)
-                && one.position / SPAN_BYTES == next.position / SPAN_BYTES
-        };
-        let mut blocks = Vec::with_capacity(locations.len());
-        for span in locations.chunk_by(close) {
-            let (start, end) = (span[0].position, span[span.len() - 1].end());
-            if end > file.length().at(&path)? {
-                return Err(self.damaged_block(number, start));
-            }
-            let bytes = file.read(start, (end - start) as usize).at(&path)?;
-            for location in span {
-                let bytes = bytes
-                    .slice((location.position - start) as usize..(location.end() - start) as usize);
-                let block = Block::decode(bytes, self.segment_id(number), location.position)
-                    .filter(|block| block.kind == kind);
-                let body = block.map(|block| block.body);
-                blocks.push(body.ok_or_else(|| self.damaged_block(number, location.position))?);
-            }
+        if locations.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(blocks)
+        let (path, size_bytes) = (
+            self.segment_path(number),
+            locations.iter().fold(0_u64, |sum, at| sum.saturating_add(at.length)),
+        );
+        let file = self.log.open(number, access_for(size_bytes)).at(&path)?;
+        let length = file.length().at(&path)?;
+        if let Some(at) = locations.iter().find(|at| at.end() > length) {
+            return Err(self.damaged_block(number, at.position));
+        }
+        read_all(
+            &locations.iter().map(|at| (file.clone(), at.position..at.end())).collect::<Vec<_>>(),
+        )
+        .at(&path)
     }
 
     pub fn rows(
@@ -106,7 +122,8 @@ impl Store {
         location: BlockLocation,
     ) -> Result<Arc<RowsBlock>, StorageError> {
         self.cache.get_or_load(Key::Rows(number, location.position), || {
-            Ok(self.read_blocks(number, &[location])?.remove(0))
+            // Not from what is kept for the sealer, since a small block would keep its whole buffer.
+            self.decode_rows(number, location, self.read_together(number, &[location])?.remove(0))
         })
     }
 
@@ -174,12 +191,12 @@ impl Store {
         partition: Option<PartitionId>,
     ) -> Result<Arc<SegmentIndex>, StorageError> {
         let (number, whole) = (segment.number, Key::Index(segment.number, segment.length));
-        let body = |location: BlockLocation| {
-            let block = self.read_block(number, location)?;
-            block
-                .map(|block| block.body)
-                .ok_or_else(|| self.damaged_block(number, location.position))
+        let bodies = |locations: &[BlockLocation], kind| {
+            let read = self.read_together(number, locations)?.into_iter().zip(locations);
+            read.map(|(bytes, at)| self.body_of(number, *at, bytes, kind))
+                .collect::<Result<Vec<_>, _>>()
         };
+        let body = |at| bodies(&[at], BlockKind::Index).map(|mut all| all.remove(0));
         match (self.cache.get(whole), segment.index) {
             (Some(index), _) => Ok(index),
             (_, IndexLocation::Rebuilt | IndexLocation::Salvaged) => {
@@ -199,7 +216,7 @@ impl Store {
                 let Some(&(_, at)) = parts.first() else { return Ok(Arc::default()) };
                 self.load_index(Key::TableIndex(number, at.position), || {
                     let locations: Vec<_> = parts.iter().map(|(_, location)| *location).collect();
-                    let bodies = self.read_together(number, &locations, BlockKind::TableIndex)?;
+                    let bodies = bodies(&locations, BlockKind::TableIndex)?;
                     SegmentIndex::decode_table(table, &bodies, at.position)
                         .ok_or_else(|| self.damaged_block(number, at.position))
                 })

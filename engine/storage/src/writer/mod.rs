@@ -24,6 +24,7 @@ use stoa_format::{
 };
 use stoa_io::{AlignedBuffer, File, SECTOR_BYTES, StorageError};
 
+use crate::cache::Key;
 use crate::operation::{Completion, LogOperation};
 use crate::store::Store;
 use crate::writer::tail::Tail;
@@ -84,6 +85,8 @@ pub struct Writer {
     last_commit_bytes: u64,
     /// While it is set, little is allocated ahead of the writes.
     pub is_short_of_space: bool,
+    /// While it is set, what has been written stays in memory for the sealer.
+    pub sealer_keeps_up: bool,
     /// Of the commit that was started last.
     pub manifest: Manifest,
     manifest_sector: AlignedBuffer,
@@ -104,9 +107,12 @@ impl Writer {
             checkpoint_end: 0,
             last_commit_bytes: u64::MAX,
             is_short_of_space: false,
+            sealer_keeps_up: false,
             manifest: Manifest::default(),
             manifest_sector: AlignedBuffer::default(),
         };
+        // An earlier life of the shard may have begun a segment of the same number.
+        writer.forget_written(|_| true);
         writer.plan_file(false);
         writer
     }
@@ -126,6 +132,18 @@ impl Writer {
             allocated_bytes: bytes.next_multiple_of(SECTOR_BYTES as u64),
             busy: false,
         });
+    }
+
+    /// Lets go of what it has kept for the sealer of the segments that `goes` picks.
+    pub fn forget_written(&self, goes: impl Fn(SegmentNumber) -> bool) {
+        self.store.written.forget(goes);
+    }
+
+    /// Of the commit in flight, or 0.
+    pub fn committing_bytes(&self) -> u64 {
+        self.committing
+            .filter(|(progress, _)| progress.segment == self.durable.segment)
+            .map_or(0, |_| self.last_commit_bytes)
     }
 
     /// The size at which a segment closes.
@@ -339,6 +357,23 @@ impl Writer {
         Ok(false)
     }
 
+    /// Under such a load the tail lasts for a few hundredths of a second, so the cache gets the block too.
+    fn cache_if_large(
+        &self,
+        segment: SegmentNumber,
+        blocks: &[BlockLocation],
+        buffer_bytes: usize,
+    ) {
+        // Until its first commit is durable, a segment's number may be used again.
+        if let [at] = *blocks
+            && at.length as usize >= buffer_bytes / 2
+            && segment <= self.durable.segment
+            && let Some(block) = self.tail.get(segment, at)
+        {
+            self.store.cache.insert(Key::Rows(segment, at.position), block);
+        }
+    }
+
     fn written(&mut self, commit: u64, position: u64, buffer: AlignedBuffer) {
         let at = self
             .writes
@@ -348,12 +383,22 @@ impl Writer {
             self.writes.swap_remove(at.expect("the write was issued"));
         let capacity = buffer.capacity();
         self.writing_bytes -= capacity;
+        let is_for_sealer = self.sealer_keeps_up
+            && buffer.len() >= capacity / 3
+            && self.store.written.has_room(capacity);
         if position < HEAD_BYTES {
             self.manifest_sector = buffer;
-        } else if !self.tail.is_wanted() || rows_blocks.is_empty() {
+        } else if rows_blocks.is_empty() || !self.tail.is_wanted() && !is_for_sealer {
             self.appender.recycle(buffer);
-        } else if buffer.len() >= capacity / 2 {
-            self.tail.keep((segment, position), &Bytes::from_owner(buffer), capacity, &rows_blocks);
+        } else if buffer.len() >= capacity / 2 || is_for_sealer {
+            let chunk = Bytes::from_owner(buffer);
+            if self.tail.is_wanted() {
+                self.tail.keep((segment, position), &chunk, capacity, &rows_blocks);
+                self.cache_if_large(segment, &rows_blocks, capacity);
+            }
+            if is_for_sealer {
+                self.store.written.keep((segment, position), chunk, capacity);
+            }
         } else {
             // A small commit must not hold a whole buffer.
             self.tail.keep(

@@ -51,6 +51,8 @@ impl Tail {
             let block =
                 RowsBlock::decode(chunk.slice(body.clone())).expect("the shard wrote this block");
             size_bytes += block.size_bytes() - body.len();
+            let block =
+                if locations.len() == 1 { block.in_buffer_of(allocated_bytes) } else { block };
             self.blocks.insert((segment, location.position), Arc::new(block));
         }
         self.chunks.push_back((

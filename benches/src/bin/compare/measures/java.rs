@@ -22,7 +22,7 @@ pub(super) fn take(bench: &mut Bench) -> Result<()> {
     let event_bytes = Shape::Headline.workload().event_bytes();
     let events = (EVENTS_PER_WINDOW_SECOND * bench.site.window.as_secs_f64()) as u64;
     let events = events.min(TURN_BYTES_MAX / event_bytes as u64);
-    let turns = bench.rounds(&[Side::Stoa, Side::Kafka], Topics::Delete, |site, broker| {
+    let turns = bench.rounds(&Side::AS_THEY_SHIP, Topics::Delete, |site, broker| {
         let topic = broker.create_topic(Shape::Headline.partitions(), &[])?;
         let (kafka, address) = (&site.kafka, &broker.address);
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use stoa_benches::load::{self, Produce, Report};
 
-use super::produce::create_topic;
 use crate::bench::{Bench, Topics};
 use crate::table::Target::AtMost;
 use crate::table::rounded;
@@ -31,12 +30,12 @@ fn one_at_a_time(bench: &mut Bench) -> Result<()> {
 /// Each request holds one batch, as it does from a real producer that the broker keeps up with.
 fn at_a_fixed_rate(bench: &mut Bench) -> Result<()> {
     let batches = Shape::Headline.batches();
-    let flat_out = Produce { request_bytes: 0, ..bench.site.burst(&batches) };
+    let flat_out = Produce { request_bytes: 0, ..bench.site.short_load(&batches) };
 
     // Flushing Kafka sets the pace. In a run without it, the next slowest broker does.
     let pacer = *bench.site.sides.last().expect("a run has a broker");
     let top = bench.rounds(&[pacer], Topics::Delete, |site, broker| {
-        load::produce(&create_topic(site, broker, Shape::Headline, &batches)?, &batches, flat_out)
+        load::produce(&site.create_topic(broker, Shape::Headline, &batches)?, &batches, flat_out)
     })?;
     let rate = top.row("", Report::events_per_second).samples[&pacer].median() / 2.0;
 
@@ -44,7 +43,7 @@ fn at_a_fixed_rate(bench: &mut Bench) -> Result<()> {
     let paced =
         Produce { events_per_second: Some(rate), events_max: flat_out.events_max / 2, ..flat_out };
     let turns = bench.rounds(&Side::ALL, Topics::Delete, |site, broker| {
-        let topic = create_topic(site, broker, Shape::Headline, &batches)?;
+        let topic = site.create_topic(broker, Shape::Headline, &batches)?;
         Ok((load::produce(&topic, &batches, paced)?, load::tail(&topic, &batches, paced)?))
     })?;
     let load = format!("{} events/s, half of {pacer}'s top rate", rounded(rate));

@@ -1,12 +1,15 @@
 //! The measures, one file for each. Each file states Stoa's targets beside the figures that they judge.
 
 mod busy;
-mod fetch;
+mod flat;
 mod java;
 mod latency;
-mod produce;
+mod overload;
+mod pipeline;
+mod settled;
 mod shards;
 mod startup;
+mod steady;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -19,17 +22,25 @@ pub(crate) enum Measure {
     Startup,
     /// Acknowledgement and end-to-end latency
     Latency,
-    /// Reading sealed data from the disk
-    Fetch,
-    /// Stoa's acknowledgement latency while it seals, compacts and scans
+    /// A load until it is sealed or synced, and then a consumer that catches up on it
+    Settled,
+    /// The highest rate at which Stoa's sealing lag stays flat
+    Flat,
+    /// Stoa's acknowledgement latency beside sealing, compaction, scans and a catch-up
     Busy,
     /// Kafka's own ProducerPerformance and ConsumerPerformance
     Java,
-    /// Stoa's CPU for each GB with two shards and with one
+    /// Stoa on two cores: with one shard, and with two
     Shards,
+    /// JSON into typed Parquet: Stoa with an expansion, and Kafka with Spark
+    Pipeline,
+    /// Stoa under lasting overload, with retention by size
+    Overload,
+    /// The steady rate with consumers at the tail
+    Tail,
     // Last, so that the aftermath of 10,000 partitions on Kafka's heap slows no other measure.
-    /// Burst and held rates, CPU for each GB, peak memory, and the disk's limit
-    Produce,
+    /// The rate in the last quarter of a long load, with its backlog and the disk's limit
+    Steady,
 }
 
 impl Measure {
@@ -37,11 +48,15 @@ impl Measure {
         match self {
             Measure::Startup => startup::take(bench),
             Measure::Latency => latency::take(bench),
-            Measure::Fetch => fetch::take(bench),
+            Measure::Settled => settled::take(bench),
+            Measure::Flat => flat::take(bench),
             Measure::Busy => busy::take(bench),
             Measure::Java => java::take(bench),
             Measure::Shards => shards::take(bench),
-            Measure::Produce => produce::take(bench),
+            Measure::Pipeline => pipeline::take(bench),
+            Measure::Overload => overload::take(bench),
+            Measure::Tail => steady::take_with_tail(bench),
+            Measure::Steady => steady::take(bench),
         }
     }
 }

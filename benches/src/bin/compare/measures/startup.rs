@@ -13,7 +13,7 @@ use crate::workloads::ONE_EVENT;
 
 pub(super) fn take(bench: &mut Bench) -> Result<()> {
     let (site, event) = (&bench.site, Arc::new(ONE_EVENT.build()));
-    let turns = Turns::take(site, &[Side::Stoa, Side::Kafka], |side| {
+    let turns = Turns::take(site, &Side::AS_THEY_SHIP, |side| {
         let mut broker = site.start(side)?;
         let topic = broker.create_topic(1, &[])?;
         load::produce(

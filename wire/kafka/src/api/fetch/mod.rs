@@ -11,7 +11,9 @@ use stoa_engine::batch::Codec;
 use stoa_engine::error::StorageError;
 use stoa_engine::ids::TableId;
 use stoa_engine::memory::Permit;
-use stoa_engine::read::{FetchLimits, NeedsMemory, PartitionReader};
+use stoa_engine::read::{
+    FetchLimits, FetchedRecords, NeedsMemory, PartitionReader, find_neighbours, read_ahead,
+};
 use stoa_engine::shard::{Bounds, Shard};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -32,6 +34,7 @@ const MAX_ANSWER_BYTES: usize = 8 << 20;
 const MAX_INLINE_BYTES: usize = 512 << 10;
 /// Smaller records are copied into the frame, which is cheaper than a part of their own.
 const MIN_PART_BYTES: usize = 4 << 10;
+const LARGE_PART_BYTES: usize = 256 << 10;
 /// A request that names very many partitions holds memory that others may wait for.
 const MAX_WIDE_WAIT: Duration = Duration::from_secs(1);
 
@@ -44,11 +47,11 @@ struct Large {
 }
 
 /// Which answer it is, its topic, and its records.
-type Fetched = (usize, TableId, Result<Vec<u8>, StorageError>);
+type Fetched = (usize, TableId, Result<FetchedRecords, StorageError>);
 
 struct Answer {
     key: Key,
-    outcome: Result<(Bounds, Vec<u8>), Refusal>,
+    outcome: Result<(Bounds, FetchedRecords), Refusal>,
 }
 
 pub(super) async fn handle(
@@ -77,7 +80,13 @@ pub(super) async fn handle(
         let found = session.look(call, read_committed, max_bytes).await;
         let sizes = found.iter().filter_map(|found| Some(reader(found)?.size_hint()));
         let ready_bytes = sizes.fold(0, usize::saturating_add);
-        if ready_bytes >= min_bytes
+        let (found, known_bytes) = match ready_bytes {
+            usize::MAX if min_bytes > 1 => {
+                call.engine.offload(move || measure(found, min_bytes)).await
+            }
+            _ => (found, ready_bytes),
+        };
+        if known_bytes >= min_bytes
             || found.iter().any(|found| found.outcome.is_err())
             || Instant::now() >= deadline
         {
@@ -89,9 +98,11 @@ pub(super) async fn handle(
     };
 
     let budget_permit = call.budgets.responses.reserve(ready_bytes.min(max_bytes)).await;
-    let (answers, damaged, permit) = read(call, found, max_bytes, ready_bytes).await;
-    let got_records =
-        |answer: &Answer| answer.outcome.as_ref().is_ok_and(|(_, records)| !records.is_empty());
+    let (answers, damaged, permit) =
+        read(call, found, max_bytes, ready_bytes, session.id != 0).await;
+    let got_records = |answer: &Answer| {
+        answer.outcome.as_ref().is_ok_and(|(_, records)| records.size_bytes() > 0)
+    };
     if damaged && !answers.iter().any(got_records) {
         drop(budget_permit);
         // The client will ask again at once, and each failure is logged.
@@ -106,6 +117,8 @@ pub(super) async fn handle(
     } else if call.pace.is_wide() {
         session.close(call).await;
     }
+    let mut records = answers.iter().flat_map(|answer| &answer.outcome);
+    call.pace.holds_blocks.set(records.any(|(_, records)| records.block_bytes() > 0));
     let version = call.version;
     let encode = move || encode(response, version, 0, id, read_committed, answers);
     call.pace.permit.set(permit);
@@ -116,54 +129,70 @@ fn reader(found: &Found) -> Option<&PartitionReader> {
     found.outcome.as_ref().ok()?.1.as_ref()
 }
 
-/// Returns the answers, whether a file could not be read, and the memory of a large answer.
+/// Roughly how much there is to read, up to `at_most_bytes`. It blocks.
+fn measure(found: Vec<Found>, at_most_bytes: usize) -> (Vec<Found>, usize) {
+    let add = |sum: usize, reader: &PartitionReader| match at_most_bytes.checked_sub(sum) {
+        Some(left_bytes @ 1..) => sum.saturating_add(reader.measure(left_bytes)),
+        _ => sum,
+    };
+    let size_bytes = found.iter().filter_map(reader).fold(0, add);
+    (found, size_bytes)
+}
+
+/// Returns the answers, whether a file could not be read, and the memory of a large answer. In a
+/// session, partitions take turns: those that get records now come last in the next request.
 async fn read(
     call: &Call<'_>,
     found: Vec<Found>,
-    mut left_bytes: usize,
+    total_bytes: usize,
     ready_bytes: usize,
+    takes_turns: bool,
 ) -> (Vec<Answer>, bool, Option<Permit>) {
-    let inline = ready_bytes.min(left_bytes) <= MAX_INLINE_BYTES
+    let inline = ready_bytes.min(total_bytes) <= MAX_INLINE_BYTES
         && found.iter().filter_map(reader).all(PartitionReader::is_quick);
     let (mut answers, mut readers) = (Vec::with_capacity(found.len()), Vec::new());
     for Found { key, max_bytes, outcome } in found {
         let outcome = outcome.map(|(bounds, reader)| {
             readers.extend(reader.map(|reader| (answers.len(), max_bytes, reader)));
-            (bounds, Vec::new())
+            (bounds, FetchedRecords::default())
         });
         answers.push(Answer { key, outcome });
         call.pace.step().await;
     }
-    let (unreadable, mut at_least_one) = ((call.version < 10).then_some(Codec::Zstd), true);
-    let work = move || {
-        let mut fetched = Vec::new();
-        let mut together = foldhash::HashMap::<_, usize>::default();
-        readers.iter().for_each(|(.., reader)| *together.entry(reader.topic()).or_default() += 1);
-        for (at, max_bytes, mut reader) in readers {
-            reader.read_with(together[&reader.topic()]);
-            if !at_least_one && left_bytes == 0 {
-                break;
-            }
-            let limits =
-                FetchLimits { max_bytes: max_bytes.min(left_bytes), at_least_one, unreadable };
-            let records = match reader.fetch_within(limits, 0) {
-                Ok(Err(needs)) if at_least_one => {
-                    return (fetched, Some(Large { at, reader, limits, needs }));
-                }
-                // Its turn comes, because partitions that got records go to the back.
-                Ok(Err(_)) => continue,
-                records => records.map(Result::unwrap_or_default),
-            };
-            let size_bytes = records.as_ref().map_or(0, Vec::len);
-            // An answer that is too full for this partition is not worth reading the others for.
-            let is_full = records.is_ok() && size_bytes == 0 && limits.max_bytes == left_bytes;
-            left_bytes = if is_full { 0 } else { left_bytes.saturating_sub(size_bytes) };
-            at_least_one &= size_bytes == 0;
-            fetched.push((at, reader.topic(), records));
-        }
-        (fetched, None)
+    let limits = FetchLimits {
+        max_bytes: total_bytes,
+        at_least_one: true,
+        unreadable: (call.version < 10).then_some(Codec::Zstd),
     };
-    let (mut fetched, large) = if inline { work() } else { call.engine.offload(work).await };
+    let (mut fetched, large) = if inline {
+        fetch_each(&mut readers, limits)
+    } else {
+        let (engine, read_aheads) = (call.engine.clone(), call.read_aheads.clone());
+        call.engine
+            .offload(move || {
+                find_neighbours(readers.iter_mut().map(|(.., reader)| reader));
+                load(&mut readers, total_bytes);
+                let (fetched, large) = fetch_each(&mut readers, limits);
+                // The disk works on the next request while this answer is on its way.
+                readers.rotate_left(if takes_turns { fetched.len() } else { 0 });
+                readers.retain(|(.., reader)| reader.start() < reader.end());
+                if !readers.is_empty()
+                    && let Ok(turn) = read_aheads.try_acquire_owned()
+                {
+                    // A request for few partitions is read further ahead, so that several reads are in flight.
+                    let asked_bytes: usize =
+                        readers.iter().map(|(_, max_bytes, _)| max_bytes).sum();
+                    let times = (total_bytes / asked_bytes.max(1)).clamp(1, 8);
+                    readers.iter_mut().for_each(|(_, max_bytes, _)| *max_bytes *= times);
+                    drop(engine.offload(move || {
+                        load(&mut readers, total_bytes);
+                        drop(turn);
+                    }));
+                }
+                (fetched, large)
+            })
+            .await
+    };
     let (mut damaged, mut permit) = (false, None);
     if let Some(large) = large {
         let (one, memory) = read_large(call, large).await;
@@ -172,11 +201,58 @@ async fn read(
     }
     for (at, topic, records) in fetched {
         damaged |= records.is_err();
-        call.shard.with(|shard| shard.count_fetched(topic, records.as_ref().map_or(0, Vec::len)));
+        call.shard.with(|shard| {
+            shard.count_fetched(topic, records.as_ref().map_or(0, FetchedRecords::size_bytes))
+        });
         answers[at].outcome =
             answers[at].outcome.clone().and_then(|(bounds, _)| Ok((bounds, records?)));
     }
     (answers, damaged, permit)
+}
+
+/// Each with its answer's position and its own limit.
+type Readers = Vec<(usize, usize, PartitionReader)>;
+
+fn load(readers: &mut Readers, total_bytes: usize) {
+    read_ahead(readers.iter_mut().map(|(_, max_bytes, reader)| (reader, *max_bytes)), total_bytes);
+}
+
+/// `all` are the limits of the whole answer. Each reader is left where its records end.
+fn fetch_each(readers: &mut Readers, mut all: FetchLimits) -> (Vec<Fetched>, Option<Large>) {
+    // A small batch may keep a large block in memory.
+    let (mut fetched, mut block_bytes, most_block_bytes) = (Vec::new(), 0, 2 * all.max_bytes);
+    for (position, (at, max_bytes, reader)) in readers.iter_mut().enumerate() {
+        if !all.at_least_one && all.max_bytes == 0 {
+            break;
+        }
+        let limits = FetchLimits { max_bytes: all.max_bytes.min(*max_bytes), ..all };
+        let mut records = match reader.fetch_within(limits, 0) {
+            Ok(Err(needs)) if all.at_least_one => {
+                let (at, _, reader) = readers.remove(position);
+                return (fetched, Some(Large { at, reader, limits, needs }));
+            }
+            // Its turn comes, because partitions that got records go to the back.
+            Ok(Err(_)) => continue,
+            records => records.map(Result::unwrap_or_default),
+        };
+        let size_bytes = records.as_ref().map_or(0, FetchedRecords::size_bytes);
+        if let Ok(records) = &mut records {
+            reader.pass_over(records);
+            if block_bytes >= most_block_bytes {
+                records.release_blocks();
+            }
+            block_bytes += records.block_bytes();
+        }
+        // An answer that is too full for this partition is not worth reading the others for. Nor is
+        // one that has room for only a part of the next, whose rest would be read again.
+        let left_bytes = all.max_bytes.saturating_sub(size_bytes);
+        let is_full = records.is_ok() && size_bytes == 0 && limits.max_bytes == all.max_bytes
+            || size_bytes >= LARGE_PART_BYTES && left_bytes < size_bytes;
+        all.max_bytes = if is_full { 0 } else { left_bytes };
+        all.at_least_one &= size_bytes == 0;
+        fetched.push((*at, reader.topic(), records));
+    }
+    (fetched, None)
 }
 
 async fn read_large(call: &Call<'_>, mut large: Large) -> (Fetched, Permit) {
@@ -186,7 +262,7 @@ async fn read_large(call: &Call<'_>, mut large: Large) -> (Fetched, Permit) {
                 Ok(Err(needs)) => return Err(Box::new(Large { needs, ..large })),
                 records => records.map(Result::unwrap_or_default),
             };
-            permit.shrink_to(records.as_ref().map_or(0, Vec::len));
+            permit.shrink_to(records.as_ref().map_or(0, FetchedRecords::size_bytes));
             Ok(((large.at, large.reader.topic(), records), permit))
         });
         match reading.await {
@@ -204,7 +280,7 @@ fn encode(
     read_committed: bool,
     mut answers: Vec<Answer>,
 ) -> Response {
-    let mut parts = Vec::new();
+    let mut parts = Vec::<Bytes>::new();
     frame.bytes.put_i32(0);
     if version >= 7 {
         frame.bytes.put_i16(code);
@@ -234,19 +310,21 @@ fn encode(
             }
             let records =
                 outcome.as_mut().map(|(_, records)| std::mem::take(records)).unwrap_or_default();
-            frame.count(Some(records.len()));
-            if records.len() < MIN_PART_BYTES {
-                frame.bytes.put_slice(&records);
+            frame.count(Some(records.size_bytes()));
+            if records.size_bytes() < MIN_PART_BYTES {
+                frame.bytes.put_slice(&records.into_vec());
             } else {
-                parts.extend([std::mem::take(&mut frame.bytes), records]);
+                parts.push(std::mem::take(&mut frame.bytes).into());
+                parts.extend(records.into_parts());
             }
             frame.end_struct();
         }
         frame.end_struct();
     }
     frame.end_struct();
-    parts.push(frame.bytes);
-    let later_bytes = parts[1..].iter().map(Vec::len).sum();
-    set_size(&mut parts[0], later_bytes);
-    parts.into_iter().map(Bytes::from).collect()
+    parts.push(frame.bytes.into());
+    let mut first = Vec::from(std::mem::take(&mut parts[0]));
+    set_size(&mut first, parts.iter().map(Bytes::len).sum());
+    parts[0] = first.into();
+    parts
 }
