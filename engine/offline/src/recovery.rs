@@ -11,8 +11,8 @@ use stoa_format::{ClosedSegment, Epoch, IndexLocation, Offset, SealedFile, Segme
 use stoa_io::{At, SECTOR_BYTES, StorageError};
 use stoa_shard::{Change, Shard, State};
 use stoa_storage::{
-    Edit, LiveFiles, NewPages, Pins, ShardContext, Store, file_name, is_shard_file, segment_name,
-    segment_number,
+    Edit, LiveFiles, NewPages, Pins, ShardContext, Store, file_name, is_shard_file, kept_mark_name,
+    segment_name, segment_number,
 };
 
 use crate::replay::{Damage, Replay, malformed_block};
@@ -135,8 +135,14 @@ fn retire_orphans(shard: &mut Shard, names: &[String], mode: Mode) -> Result<(),
     let LiveFiles { segments, sealed } = shard.state().live_files();
     let kept = shard.state().window.segments().map(|segment| segment.number);
     let live = sealed.iter().map(|(_, file)| file_name(file.id));
-    let live: foldhash::HashSet<_> =
-        live.chain(segments.into_keys().chain(kept).map(segment_name)).collect();
+    let live: foldhash::HashSet<_> = live
+        .chain(
+            segments
+                .into_keys()
+                .chain(kept)
+                .flat_map(|number| [segment_name(number), kept_mark_name(number)]),
+        )
+        .collect();
     let ours = names.iter().filter(|name| is_shard_file(name) && !live.contains(*name));
     let orphans: Vec<_> = ours.map(|name| store.directory.join(name)).collect();
     // Damage may have taken the edit that named one, and then it is the only copy of its rows.

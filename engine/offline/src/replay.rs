@@ -18,7 +18,7 @@ use stoa_format::{
 };
 use stoa_io::{Access, At, File, StorageError};
 use stoa_shard::State;
-use stoa_storage::{Store, segment_number};
+use stoa_storage::{Store, kept_mark_name, segment_number};
 
 /// The most partitions that an error names one by one.
 const NAMED_GAPS: usize = 20;
@@ -54,6 +54,13 @@ impl Replay {
         let mut numbers: Vec<_> = names.iter().filter_map(|name| segment_number(name)).collect();
         numbers.sort();
         while let Some(number) = numbers.pop() {
+            if names.contains(&kept_mark_name(number)) {
+                let detail = "it is missing or has no valid manifest, and the segment before it is only in the replay window";
+                return Err(StorageError::damaged(
+                    &store.segment_path(SegmentNumber(number.0 + 1)),
+                    detail,
+                ));
+            }
             if let Some(replay) = read_segment(store, number)? {
                 return Ok(Some(replay));
             }

@@ -9,6 +9,8 @@ pub(crate) const SHARD_PREFIX: &str = "shard-";
 
 const SEGMENT_SUFFIX: &str = ".segment";
 
+const KEPT_SUFFIX: &str = ".kept";
+
 pub const PAGE_SUFFIX: &str = ".files";
 pub const SEALED_SUFFIX: &str = ".parquet";
 
@@ -53,12 +55,18 @@ pub fn remove_shard_directories(
 }
 
 pub fn is_shard_file(file_name: &str) -> bool {
-    [SEALED_SUFFIX, PAGE_SUFFIX].iter().any(|suffix| file_name.ends_with(suffix))
+    [SEALED_SUFFIX, PAGE_SUFFIX, KEPT_SUFFIX].iter().any(|suffix| file_name.ends_with(suffix))
         || segment_number(file_name).is_some()
 }
 
 pub fn segment_name(number: SegmentNumber) -> String {
     format!("{:012}{SEGMENT_SUFFIX}", number.0)
+}
+
+/// An empty file beside a segment of the replay window. It proves that a later segment was durable, so a
+/// recovery that has lost that one does not quietly go back to this.
+pub fn kept_mark_name(number: SegmentNumber) -> String {
+    format!("{:012}{KEPT_SUFFIX}", number.0)
 }
 
 pub fn segment_number(file_name: &str) -> Option<SegmentNumber> {

@@ -30,6 +30,8 @@ const ROW_GROUP_ROWS: usize = 256 << 10;
 pub(super) struct Style {
     pub(super) page_rows: usize,
     pub(super) has_large_rows: bool,
+    /// Whether its columns go without dictionaries and compressors, to save memory.
+    pub(super) is_plain: bool,
     /// Of zstd.
     pub(super) level: i32,
     /// Whether it may keep the batches of a row group, so as not to copy their values.
@@ -189,7 +191,7 @@ fn gather(batches: &[RecordBatch], column: usize, rows: &[(usize, usize)]) -> Re
 
 fn properties(
     schema: &SchemaRef,
-    Style { page_rows, has_large_rows, level, .. }: Style,
+    Style { page_rows, has_large_rows, is_plain, level, .. }: Style,
 ) -> Result<WriterProperties> {
     let mut builder = WriterProperties::builder()
         .set_created_by(concat!("stoa version ", env!("CARGO_PKG_VERSION")).into())
@@ -197,6 +199,9 @@ fn properties(
         .set_data_page_size_limit(PAGE_BYTES)
         .set_data_page_row_count_limit(page_rows)
         .set_dictionary_page_size_limit(2 * PAGE_BYTES);
+    if is_plain {
+        builder = builder.set_compression(Compression::UNCOMPRESSED).set_dictionary_enabled(false);
+    }
     if has_large_rows {
         // A dictionary, a minimum and a maximum would each be one more copy of a large value.
         builder =

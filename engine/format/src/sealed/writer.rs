@@ -119,6 +119,7 @@ impl SealedWriter {
                 page_rows: (SLAB_CELLS / width(schema)).clamp(1, SLAB_ROWS),
                 has_large_rows: largest_bytes > LARGE_BYTES,
                 level: USUAL_LEVEL,
+                is_plain: false,
                 borrows: false,
             },
             room_bytes: u64::MAX,
@@ -134,6 +135,12 @@ impl SealedWriter {
     /// once. For batches of which all rows are pushed, or that are in memory anyway. Call it before the first row.
     pub fn borrow_values(&mut self) {
         self.style.borrows = true;
+    }
+
+    /// Has it leave the columns uncompressed, if their dictionaries and compressors would take more than
+    /// `memory_bytes`. Call it before the first row.
+    pub fn fit_columns_in(&mut self, memory_bytes: usize) {
+        self.style.is_plain = width(&self.schema) * COLUMN_WRITER_BYTES > memory_bytes;
     }
 
     /// Has it fail once the file takes more than `room_bytes`.

@@ -47,6 +47,7 @@ impl JobTarget for Shard {
             catalog: self.catalog.clone(),
             now_ms: self.wall_ms(),
             spare_bytes: self.spare_space.bytes(),
+            durable_segment: self.durable_segment(),
             partitions,
         })
     }

@@ -204,6 +204,23 @@ fn the_window_gives_way_on_a_short_disk_before_a_producer_is_refused() {
 }
 
 #[test]
+fn a_recovery_that_has_lost_the_newest_segment_does_not_go_back_to_one_of_the_window() {
+    for removes in [false, true] {
+        let mut bench = with_topic(u64::MAX, &[]);
+        fill(&bench, 1);
+        bench.produce("t", &[("k", Some("acknowledged"))]);
+        let newest = &bench.files(".segment")[1];
+        if removes {
+            bench.disk.remove(newest).unwrap()
+        } else {
+            bench.disk.tamper(newest, Vec::clear)
+        }
+        let error = bench.restart().unwrap_err().to_string();
+        assert!(error.contains(&*newest.to_string_lossy()), "{error}");
+    }
+}
+
+#[test]
 fn a_damaged_or_missing_segment_of_the_window_costs_nothing() {
     for removes in [false, true] {
         let mut bench = with_topic(u64::MAX, &[]);

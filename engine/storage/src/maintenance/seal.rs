@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use stoa_format::{
     DataFile, FileLocation, IndexLocation, Offset, PartitionId, SegmentNumber, TableId, Unflushed,
 };
-use stoa_io::{Access, MIB};
+use stoa_io::MIB;
 
 use crate::edit::Edit;
 use crate::maintenance::Maintainer;
@@ -140,13 +140,12 @@ impl<A: ShardAccess> Maintainer<A> {
         let file = self.write_runs(&job, segment, &live)?;
         let replays = self.context.replay_bytes > 0
             && snapshot.table.is_topic()
+            && job.durable_segment > segment
             && !has_aborted
             && is_in_one_sound_segment(data_file)
             && is_quicker_than_parquet(&live);
-        // Space was reserved ahead of the writes, so the file is longer than its commits.
-        let length = || self.store().log.open(segment, Access::Cached)?.length();
         let edit = Edit {
-            window_bytes: replays.then(length).and_then(Result::ok),
+            window_bytes: replays.then(|| self.store().mark_kept(segment)).and_then(Result::ok),
             remove: vec![*data_file],
             sealed: self.sealed_until(&job, segment),
             ..Edit::default()

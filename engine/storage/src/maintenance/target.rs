@@ -25,6 +25,8 @@ pub struct JobSnapshot {
     pub now_ms: i64,
     /// What producers may still write to the shard's disk.
     pub spare_bytes: u64,
+    /// The newest segment with a durable commit.
+    pub durable_segment: SegmentNumber,
     pub partitions: BTreeMap<PartitionId, PartitionStatistics>,
 }
 

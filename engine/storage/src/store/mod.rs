@@ -26,7 +26,9 @@ use stoa_io::{Access, At, Disk, File, SharedMemory, Space, StorageError};
 use crate::cache::{Cache, Key};
 use crate::commit_log::CommitLog;
 use crate::local_log::LocalLog;
-use crate::names::{SET_ASIDE, file_name, segment_name, segment_number, shard_directory_name};
+use crate::names::{
+    SET_ASIDE, file_name, kept_mark_name, segment_name, segment_number, shard_directory_name,
+};
 use crate::store::lent::LentMemory;
 use crate::store::read_positions::ReadPositions;
 use crate::store::written::WrittenChunks;
@@ -141,8 +143,20 @@ impl Store {
 
     /// Removes a segment or any other file.
     pub fn remove(&self, path: &Path) -> io::Result<()> {
-        self.segment_at(path)
-            .map_or_else(|| self.disk.remove(path), |number| self.log.remove(number))
+        let Some(number) = self.segment_at(path) else { return self.disk.remove(path) };
+        self.log.remove(number)?;
+        if self.log.rules().is_flush {
+            // Most segments have none, and one that stays is an orphan.
+            let _ = self.disk.remove(&self.directory.join(kept_mark_name(number)));
+        }
+        Ok(())
+    }
+
+    /// For a segment that joins the replay window, once a later one is durable. Returns what it takes
+    /// on the disk, which is more than its commits, since space was reserved ahead of them.
+    pub(crate) fn mark_kept(&self, number: SegmentNumber) -> io::Result<u64> {
+        self.disk.create(&self.directory.join(kept_mark_name(number)), Access::Cached)?;
+        self.log.open(number, Access::Cached)?.length()
     }
 
     pub fn footer(&self, file: SealedFile) -> Result<Arc<Footer>, StorageError> {
@@ -184,13 +198,15 @@ impl Store {
 
     /// No row that it is given may be larger than `largest_bytes`.
     pub fn sealed_writer(&self, table: &Table, id: FileId, largest_bytes: usize) -> SealedWriter {
-        SealedWriter::new(
+        let mut writer = SealedWriter::new(
             self.disk.clone(),
             self.sealed_path(id),
             (table.schema(), table.numbered_schema()),
             id,
             largest_bytes,
-        )
+        );
+        writer.fit_columns_in(self.memory.work.limit_bytes() / 2);
+        writer
     }
 
     /// Has readers use this index of a segment, until the cache needs its room.
