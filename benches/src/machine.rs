@@ -126,17 +126,23 @@ pub fn evict(directory: &Path) -> Result<()> {
 }
 
 /// What fio writes as a durable log does, in MB a second: into new space, past the page cache, with four
-/// writes of 1 MiB in flight and a flush every 32 MiB. It stops after `duration` or `size_bytes`. Many disks are
-/// much faster for the first few gigabytes.
+/// writes of 1 MiB in flight and a flush every 32 MiB. It stops after `duration` or `size_bytes`. As
+/// in a steady load only the last quarter counts, since many disks are much faster for the first few gigabytes.
 pub fn disk_limit(directory: &Path, duration: Duration, size_bytes: u64) -> Result<f64> {
     let directory = tempfile::tempdir_in(directory)?;
     let mut fio = Command::new("fio");
     fio.current_dir(directory.path())
         .args(["--name=limit", "--rw=write", "--bs=1m", "--direct=1", "--ioengine=libaio"])
         .args(["--iodepth=4", &format!("--size={size_bytes}"), "--fdatasync=32", "--end_fsync=1"])
-        .args(["--output-format=json", &format!("--runtime={}ms", duration.as_millis())]);
-    let report: serde_json::Value = serde_json::from_str(&output(&mut fio)?)?;
-    Ok(report["jobs"][0]["write"]["bw_bytes"].as_f64().context("fio reported no write rate")? / 1e6)
+        .args(["--write_bw_log=rate", &format!("--runtime={}ms", duration.as_millis())]);
+    output(&mut fio)?;
+    // Each write has a line, which begins with its time in milliseconds.
+    let log = fs::read_to_string(directory.path().join("rate_bw.1.log"))?;
+    let times_ms: Vec<f64> =
+        log.lines().filter_map(|line| line.split(',').next()?.parse().ok()).collect();
+    let end_ms = *times_ms.last().context("fio reported no write")?;
+    let writes = times_ms.iter().filter(|time_ms| **time_ms > 0.75 * end_ms).count();
+    Ok((writes << 20) as f64 / 1e3 / (0.25 * end_ms))
 }
 
 /// Runs a program to its end and returns what it printed. If it fails, so does this.

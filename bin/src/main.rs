@@ -1,5 +1,6 @@
 //! `stoa`: the server, and the commands that talk to it.
 
+mod allocator;
 mod client;
 mod commands;
 mod output;
@@ -15,7 +16,7 @@ use commands::{
 };
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: allocator::Allocator = allocator::Allocator::new();
 
 const EXAMPLES: &str = "\
 Start here:

@@ -30,9 +30,6 @@ pub(crate) use storage::bucket;
 use tls::Certificate;
 pub(crate) use tls::cryptography;
 
-/// Huge pages are faster, but each thread leaves some half empty, which adds up to about 90 MiB.
-const MIN_MEMORY_FOR_HUGE_PAGES: usize = 512 << 20;
-
 /// `given` are the flags and variables from which `options` came.
 pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
     let options = config::complete(options, given)?;
@@ -72,10 +69,7 @@ pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
         local_bytes: options.local_size.map(|size| size.as_u64()),
     };
     let running = Running::start_with(config, &more)?;
-    if running.engine().memory_bytes() < MIN_MEMORY_FOR_HUGE_PAGES {
-        // Where this is refused, there are none.
-        let _ = rustix::thread::disable_transparent_huge_pages(true);
-    }
+    crate::ALLOCATOR.keep_within(running.engine().memory_bytes());
     let (engine, query_threads) = (running.engine(), QueryThreads::start()?);
     let sql = Sql::new(engine.clone(), &query_threads, options.query_timeout);
     let outcome = runtime.block_on(async {

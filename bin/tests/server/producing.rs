@@ -179,3 +179,16 @@ fn a_retry_after_kill_9_gets_its_first_offset_and_no_second_copy() {
         id
     );
 }
+
+#[test]
+fn a_request_too_wide_for_one_commit_stores_each_batch_once_and_in_order() {
+    let mut server = Server::start();
+    let (mut client, event) = (Raw::with_topic(&server, "--partitions 2"), batch("v"));
+    let sent: Vec<_> = (0..70_000).map(|number| (number % 2, &event[..])).collect();
+    let answer = client.call(9, &produce_request(&sent));
+    let outcomes = answer.responses[0].partition_responses.iter();
+    let outcomes = outcomes.map(|outcome| (outcome.error_code, outcome.base_offset));
+    assert!(outcomes.eq((0..70_000).map(|number| (0, number / 2))));
+    server.crash();
+    assert_eq!(Raw::connect(&server.brokers[0]).produce(1, &event), (0, 35_000));
+}

@@ -55,6 +55,12 @@ pub struct Extent {
 }
 
 impl Extent {
+    /// About how much of `bytes`, which all its rows take, belongs to those from the offset `from` on.
+    pub fn bytes_from(&self, from: Offset, bytes: u64) -> usize {
+        let part = (self.end - self.first.max(from)) as f64 / (self.end - self.first) as f64;
+        (part * bytes as f64) as usize
+    }
+
     pub fn summary(&self) -> Summary {
         Summary {
             rows: self.rows.into(),

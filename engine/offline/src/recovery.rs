@@ -11,7 +11,7 @@ use stoa_format::{ClosedSegment, Epoch, IndexLocation, Offset, SealedFile, Segme
 use stoa_io::{At, SECTOR_BYTES, StorageError};
 use stoa_shard::{Change, Shard, State};
 use stoa_storage::{
-    Edit, LiveFiles, NewPages, Pins, ShardContext, Store, file_name, is_shard_file, kept_mark_name,
+    Edit, LiveFiles, NewPages, Pins, ShardContext, Store, file_id, is_shard_file, kept_mark_name,
     segment_name, segment_number,
 };
 
@@ -134,16 +134,17 @@ fn retire_orphans(shard: &mut Shard, names: &[String], mode: Mode) -> Result<(),
     let store = &shard.context().store;
     let LiveFiles { segments, sealed } = shard.state().live_files();
     let kept = shard.state().window.segments().map(|segment| segment.number);
-    let live = sealed.iter().map(|(_, file)| file_name(file.id));
-    let live: foldhash::HashSet<_> = live
-        .chain(
-            segments
-                .into_keys()
-                .chain(kept)
-                .flat_map(|number| [segment_name(number), kept_mark_name(number)]),
-        )
+    let sealed: foldhash::HashSet<_> = sealed.iter().map(|(_, file)| file.id).collect();
+    let segments: foldhash::HashSet<_> = segments
+        .into_keys()
+        .chain(kept)
+        .flat_map(|number| [segment_name(number), kept_mark_name(number)])
         .collect();
-    let ours = names.iter().filter(|name| is_shard_file(name) && !live.contains(*name));
+    let is_live = |name: &String| match file_id(name) {
+        Some(id) => sealed.contains(&id),
+        None => segments.contains(name),
+    };
+    let ours = names.iter().filter(|name| is_shard_file(name) && !is_live(name));
     let orphans: Vec<_> = ours.map(|name| store.directory.join(name)).collect();
     // Damage may have taken the edit that named one, and then it is the only copy of its rows.
     for orphan in orphans.iter().filter(|_| mode == Mode::Repair) {

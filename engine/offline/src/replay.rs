@@ -55,11 +55,11 @@ impl Replay {
         numbers.sort();
         while let Some(number) = numbers.pop() {
             if names.contains(&kept_mark_name(number)) {
-                let detail = "it is missing or has no valid manifest, and the segment before it is only in the replay window";
-                return Err(StorageError::damaged(
-                    &store.segment_path(SegmentNumber(number.0 + 1)),
-                    detail,
-                ));
+                let detail = format!(
+                    "its newest segment is missing or has no valid manifest. Segment {} is older, and only in the replay window",
+                    number.0
+                );
+                return Err(StorageError::damaged(&store.directory, detail));
             }
             if let Some(replay) = read_segment(store, number)? {
                 return Ok(Some(replay));

@@ -8,13 +8,14 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use stoa_catalog::{Catalog, CatalogError, Table, TableName};
 use stoa_format::{
-    Batch, BatchBuilder, Codec, Event, Offset, PartitionId, Sequence, ShardId, ViewId,
+    Batch, BatchBuilder, Codec, Event, Offset, PartitionId, Sequence, ShardId, TableId, ViewId,
 };
 use stoa_io::{Clock, MemoryPlan, SharedMemory, StorageError};
 use stoa_offline::{BlockingDriver, Mode, StandaloneShard, open_shard};
 use stoa_shard::{Acting, AppendError, Offered, Prepared, Shard};
 use stoa_storage::{
-    FetchLimits, Maintainer, Scan, ShardContext, Store, find_neighbours, read_ahead,
+    FetchLimits, JobResult, Maintainer, Scan, ShardAccess, ShardContext, Store, find_neighbours,
+    read_ahead,
 };
 
 use crate::bucket::SimulatedBucket;
@@ -26,6 +27,17 @@ pub(crate) const DIRECTORY: &str = "/data";
 
 /// An offset, a key and a value.
 pub(crate) type Row = (i64, String, Option<String>);
+
+/// The steps with which a server answers a request for maintenance, one after another.
+pub(crate) fn maintain_now(maintainer: &Maintainer<impl ShardAccess>, table: TableId) -> JobResult {
+    maintainer.close_segment()?;
+    let mut outcome = maintainer.expire(table);
+    let unsealed = maintainer.unsealed()?;
+    for ((_, owner), sealed) in unsealed.iter().zip(maintainer.seal_all(&unsealed)) {
+        outcome = outcome.and(if *owner == table { sealed.map(drop) } else { Ok(()) });
+    }
+    outcome.and(maintainer.purge(table))
+}
 
 pub(crate) struct Bench {
     pub(crate) disk: SimulatedDisk,
@@ -278,7 +290,7 @@ impl Bench {
     }
 
     pub(crate) fn maintain(&self, topic: &str) {
-        self.maintainer.maintain_now(self.topic(topic).id).unwrap();
+        maintain_now(&self.maintainer, self.topic(topic).id).unwrap();
     }
 
     /// Seals what the scheduler would, however urgent.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use stoa_format::{FileId, FileRole, SegmentNumber, ShardId};
+use stoa_format::{Epoch, FileId, FileRole, SegmentNumber, ShardId, TableId};
 use stoa_io::{At, Disk, StorageError};
 
 pub(crate) const SHARD_PREFIX: &str = "shard-";
@@ -79,4 +79,32 @@ pub fn file_name(id: FileId) -> String {
         FileRole::Page => PAGE_SUFFIX,
     };
     format!("{}-{:06}-{:08}{suffix}", id.table, id.epoch.0, id.number)
+}
+
+/// What [`file_name`] was given.
+pub fn file_id(file_name: &str) -> Option<FileId> {
+    let (role, stem) = match file_name.strip_suffix(SEALED_SUFFIX) {
+        Some(stem) => (FileRole::Rows, stem),
+        None => (FileRole::Page, file_name.strip_suffix(PAGE_SUFFIX)?),
+    };
+    let (table, rest) = stem.split_once('-')?;
+    let (epoch, number) = rest.rsplit_once('-')?;
+    let table = TableId(u128::from_str_radix(table, 16).ok()?.to_be_bytes());
+    Some(FileId { role, table, epoch: Epoch(epoch.parse().ok()?), number: number.parse().ok()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_name_of_a_file_tells_its_id() {
+        for role in [FileRole::Rows, FileRole::Page] {
+            for (byte, epoch, number) in [(0, 0, 0), (7, -1, 12), (255, i32::MAX, u64::MAX)] {
+                let id = FileId { role, table: TableId([byte; 16]), epoch: Epoch(epoch), number };
+                assert_eq!(file_id(&file_name(id)), Some(id));
+            }
+        }
+        assert_eq!(file_id("orders.parquet"), None);
+    }
 }

@@ -49,6 +49,7 @@ fn operation_of(Submission { file, write, tag }: Submission<Purpose>) -> LogOper
 
 /// Its channels need no bound of their own: the shard limits what it has in flight.
 pub struct Queue {
+    store: Arc<Store>,
     ring: Option<AsyncFd<Ring<Purpose>>>,
     helper: std::sync::mpsc::Sender<LogOperation>,
     finish: mpsc::UnboundedSender<Completion>,
@@ -63,12 +64,12 @@ impl Queue {
         let uring = uring && store.log.rules().is_flush;
         let (helper, operations) = std::sync::mpsc::channel::<LogOperation>();
         let (finish, finished) = mpsc::unbounded_channel();
-        let report = finish.clone();
+        let (report, own) = (finish.clone(), store.clone());
         std::thread::Builder::new().name("stoa-disk".into()).spawn(move || {
-            operations.iter().try_for_each(|operation| report.send(operation.run(&store)).ok())
+            operations.iter().try_for_each(|operation| report.send(operation.run(&own)).ok())
         })?;
         let ring = uring.then(|| Ring::new()?.register()).transpose()?;
-        Ok(Queue { ring, helper, finish, finished, removals: 0, in_flight: 0 })
+        Ok(Queue { store, ring, helper, finish, finished, removals: 0, in_flight: 0 })
     }
 
     pub fn is_idle(&self) -> bool {
@@ -80,9 +81,12 @@ impl Queue {
         self.removals += usize::from(matches!(operation, LogOperation::Remove { .. }));
         let refused = match (&mut self.ring, operation) {
             (Some(_), LogOperation::Remove { path }) if self.removals <= MAX_LAZY_REMOVALS => {
-                let finish = self.finish.clone();
+                let (finish, mark) = (self.finish.clone(), self.store.mark_beside(&path));
                 tokio_uring::spawn(async move {
                     let result = tokio_uring::fs::remove_file(&path).await.map(|()| None);
+                    if let Some(mark) = mark.filter(|_| result.is_ok()) {
+                        let _ = tokio_uring::fs::remove_file(mark).await;
+                    }
                     finish
                         .send(Completion { operation: LogOperation::Remove { path }, result })
                         .ok()

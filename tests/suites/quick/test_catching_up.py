@@ -8,7 +8,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 from harness.cluster import send, unique
 from harness.records import Record
-from harness.waiting import PATIENCE_S
+from harness.waiting import PATIENCE_S, wait_for
 
 pytestmark = pytest.mark.stoa_only
 
@@ -73,3 +73,12 @@ def test_a_fetch_waits_for_its_least_size_when_the_events_are_sealed(broker, clu
     began = time.monotonic()
     assert first_value(cluster, topic, {"fetch.min.bytes": 1_000_000, "fetch.wait.max.ms": 1500}) == b"v"
     assert time.monotonic() - began >= 1.5
+
+
+def test_a_segment_that_leaves_the_window_leaves_no_file_behind(broker, cluster):
+    topic = cluster.create_topic(1)
+    cluster.produce(topic, [Record(0, None, "v")] * 10)
+    broker.maintain(topic)
+    assert list(broker.data.glob("*/*.kept"))
+    broker.cli("topic", "delete", topic, "--yes")
+    wait_for("the marks to go", lambda: not list(broker.data.glob("*/*.kept")))

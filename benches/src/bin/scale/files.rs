@@ -137,7 +137,7 @@ pub(crate) fn measure(parent: &Path, files: u64) -> Result<()> {
     let mut both = [fill(parent, (files / 1000).max(1), &batch)?, fill(parent, files, &batch)?];
     let mut totals = [[Duration::ZERO; 4]; 2];
     for filled in &mut both {
-        println!("restart with {} files: {:.0?}", filled.files, filled.rig.restart()?);
+        println!("restart with {} files: {:.2?}", filled.files, filled.rig.restart()?);
     }
     for round in 0..ROUNDS {
         let parts = [0.0, 0.5].map(|half| (f64::from(round) + half) / f64::from(ROUNDS));
@@ -153,7 +153,7 @@ pub(crate) fn measure(parent: &Path, files: u64) -> Result<()> {
     {
         let [few, many] = totals.map(|totals| totals[position] / ROUNDS);
         println!(
-            "{name}: {few:.0?} with {} files, {many:.0?} with {files}: {:.2} times",
+            "{name}: {few:.2?} with {} files, {many:.2?} with {files}: {:.2} times",
             both[0].files,
             many.div_duration_f64(few)
         );

@@ -12,6 +12,10 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use stoa_benches::machine;
 
+/// The server's own.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(about)]
 struct Arguments {

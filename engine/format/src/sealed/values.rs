@@ -16,6 +16,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::ColumnDescPtr;
 use zstd::bulk::Compressor;
+use zstd::stream::raw::CParameter;
 
 use crate::batch::varint;
 use crate::sealed::output::{Output, Splice};
@@ -25,6 +26,8 @@ const SAMPLES: usize = 8;
 const SAMPLE_BYTES: usize = 2 << 10;
 /// With less than this, a wrong guess costs too little time to be worth a sample.
 const MIN_SAMPLED_BYTES: usize = 32 << 10;
+/// At the size of a page, zstd would also take shorter ones, which cost time and save nothing in events.
+const SHORTEST_MATCH_BYTES: u32 = 7;
 
 thread_local! {
     static ZSTD: RefCell<Compressor<'static>> = RefCell::default();
@@ -35,6 +38,7 @@ fn compress(input: &[u8], level: i32, output: &mut Vec<u8>) -> Result<()> {
     output.reserve(zstd::compress_bound(input.len()));
     ZSTD.with_borrow_mut(|zstd| {
         zstd.set_compression_level(level)?;
+        zstd.set_parameter(CParameter::MinMatch(SHORTEST_MATCH_BYTES))?;
         zstd.compress_to_buffer(input, output)
     })?;
     Ok(())

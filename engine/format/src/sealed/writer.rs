@@ -26,9 +26,9 @@ const SLAB_BYTES: u64 = 1000 << 10;
 const RECORD_BYTES: u64 = 12;
 /// A slab of this size ends with its partition, so that no two consumers need the same one.
 const OWN_SLAB_BYTES: u64 = 32 << 10;
-/// Levels of zstd. The faster one leaves JSON about a third larger.
+/// Levels of zstd. The faster one leaves JSON about 40% larger.
 const USUAL_LEVEL: i32 = 1;
-const FASTER_LEVEL: i32 = -1;
+const FASTER_LEVEL: i32 = -3;
 /// A slab holds on to the batches that its rows are in, and ends early when they have this many.
 const MAX_HELD_COLUMNS: usize = 100_000;
 /// An extent this small may have events of several codecs, and names the last that compresses. So

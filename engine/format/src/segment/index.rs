@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::data_file::{ClosedSegment, DataFile, FileLocation};
 use crate::encoding::{decode, encode};
 use crate::ids::{Offset, PartitionId, ProducerId, TableId};
-use crate::segment::block::BlockLocation;
+use crate::segment::block::{BLOCK_HEADER_BYTES, BlockLocation};
 use crate::segment::columns::Span;
 use crate::segment::rows::{RowsBlock, Run, RunParts};
 use crate::summary::Summary;
@@ -47,6 +47,18 @@ pub struct RunEntry {
 impl RunEntry {
     pub fn end(&self) -> Offset {
         self.first + self.rows.into()
+    }
+
+    /// Where its values and the rest of it are in its segment, if it can be read without its block.
+    pub fn ranges(&self) -> Option<[std::ops::Range<u64>; 2]> {
+        let (parts, body) = (self.parts?, self.location.position + BLOCK_HEADER_BYTES as u64);
+        let spans = [parts.values.range(), parts.others.range()];
+        Some(spans.map(|span| body + span.start as u64..body + span.end as u64))
+    }
+
+    /// Whether it is known to be stored as its producer sent it, and not in columns.
+    pub fn is_whole_batch(&self) -> bool {
+        self.parts.is_some_and(|parts| parts.others.length == 0)
     }
 
     /// The run as far as the index knows it, which is enough to read its rows.

@@ -19,6 +19,9 @@ const ATTEMPTS: usize = 8;
 /// For one partition in one request. Clients send one, and each new one moves the partition's others.
 const MAX_PRODUCERS: usize = 16;
 
+/// A request with more batches takes several commits, since one would hold the shard for too long.
+const BATCHES_IN_A_COMMIT: usize = 32_768;
+
 /// What became of each batch. None of it may be told to the client before the ticket is durable.
 pub(crate) type Produced = (Vec<Result<Appended, AppendError>>, Ticket);
 
@@ -36,8 +39,8 @@ fn has_too_many_producers(offered: &[Offered]) -> bool {
 }
 
 impl Engine {
-    /// Appends the batches of one request to one commit of `shard`. They may be part of a
-    /// transaction only of the producer that has `transactional_id`.
+    /// Appends the batches of one request to `shard`. They may be part of a transaction only of the
+    /// producer that has `transactional_id`.
     pub(crate) async fn produce(
         &self,
         shard: &LocalShard,
@@ -58,11 +61,30 @@ impl Engine {
                 Err(error) => return shard.refuse(&offered, error),
             }
         }
-        shard.produce(offered, Acting::For(owner)).await
+        match offered.len() {
+            ..=BATCHES_IN_A_COMMIT => shard.produce(offered, Acting::For(owner)).await,
+            _ => Box::pin(shard.produce_in_parts(offered, Acting::For(owner))).await,
+        }
     }
 }
 
 impl LocalShard {
+    /// Returns the ticket of the last part, or that of the first whose commit failed.
+    async fn produce_in_parts(&self, offered: Vec<Offered>, acting: Acting) -> Produced {
+        let (mut outcomes, mut rest) = (Vec::with_capacity(offered.len()), offered.into_iter());
+        loop {
+            let part = rest.by_ref().take(BATCHES_IN_A_COMMIT).collect();
+            let (appended, ticket) = self.produce(part, acting).await;
+            let was_served = self.with(|shard| shard.is_served())
+                && !matches!(appended.first(), Some(Err(AppendError::Unavailable(_))));
+            outcomes.extend(appended);
+            if !was_served || rest.as_slice().is_empty() || self.durable(ticket).await.is_err() {
+                outcomes.extend(rest.map(|_| Err(Unavailable(self.signals().id).into())));
+                return (outcomes, ticket);
+            }
+        }
+    }
+
     pub(crate) async fn produce(&self, offered: Vec<Offered>, acting: Acting) -> Produced {
         self.until(|shard| (!shard.is_congested() && !shard.holds_producers()).then_some(())).await;
         let light =

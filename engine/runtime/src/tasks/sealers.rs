@@ -119,7 +119,7 @@ impl Sealers {
     /// must leave working memory for requests and the caches, and must leave the producers most of their `spare_bytes`.
     fn has_room_for(&self, urgency: Urgency, spare_bytes: u64) -> bool {
         let context = &self.jobs.maintainer.context;
-        let (pool, job_bytes) = (&context.store.memory.work, context.memory.segment * 3 / 2);
+        let (pool, job_bytes) = (&context.store.memory.work, context.memory.segment * 5 / 4);
         let running_bytes = self.job_count * job_bytes;
         // A job that has just started has no permit yet.
         let free_bytes = pool.free_bytes().min(pool.limit_bytes().saturating_sub(running_bytes));

@@ -17,7 +17,7 @@ use stoa_offline::{DataDirectory, repair};
 use stoa_shard::{Additions, Caller, Committed, Decision};
 use stoa_storage::{FetchLimits, JobTarget, Scan, file_name, segment_number};
 
-use crate::bench::{Bench, DIRECTORY, Row, VIEW, batch};
+use crate::bench::{Bench, DIRECTORY, Row, VIEW, batch, maintain_now};
 use crate::disk::SimulatedDisk;
 use crate::released::released_directory;
 
@@ -170,7 +170,7 @@ fn use_everything(bench: &Bench) {
             bench.append(&topic.name.table, 0, &batch(Codec::None, None, &[("key 0", Some("{}"))]));
     }
     bench.advance(DAY_MS);
-    tables.iter().for_each(|table| drop(bench.maintainer.maintain_now(table.id)));
+    tables.iter().for_each(|table| drop(maintain_now(&bench.maintainer, table.id)));
     bench.shard().metrics();
 }
 

@@ -16,7 +16,7 @@ use stoa_storage::{
     JobTarget, LogOperation, Maintainer, ShardAccess, ShardContext, Store, Unavailable,
 };
 
-use crate::bench::{Bench, DIRECTORY, VIEW, open};
+use crate::bench::{Bench, DIRECTORY, VIEW, maintain_now, open};
 use crate::bucket::SimulatedBucket;
 use crate::clock::SimulatedClock;
 use crate::disk::SimulatedDisk;
@@ -243,7 +243,7 @@ fn a_file_that_is_finished_after_its_shard_has_moved_leaves_the_bucket() {
     let sealed = || bucket.names().iter().filter(|name| name.ends_with(".parquet")).count();
     let maintainer =
         Maintainer::new(Moving(&bench, &disk, &sealed), bench.maintainer.context.clone());
-    maintainer.maintain_now(bench.topic("t").id).unwrap_err();
+    maintain_now(&maintainer, bench.topic("t").id).unwrap_err();
     assert_eq!(sealed(), 0);
 }
 

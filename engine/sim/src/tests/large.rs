@@ -14,7 +14,7 @@ use stoa_offline::Mode;
 use stoa_shard::{Acting, AppendError, Offered, Prepared};
 use stoa_storage::{FetchLimits, RowTooLarge, ShardContext, Store, TableRows};
 
-use crate::bench::{Bench, VIEW, batch, open};
+use crate::bench::{Bench, VIEW, batch, maintain_now, open};
 
 fn target() -> TableName {
     TableName::new("public", "e")
@@ -200,7 +200,7 @@ fn an_event_from_a_server_with_more_memory_is_served_and_stays_unsealed() {
     let catalog = large.shard().catalog().clone();
     let maintainer = open(context, catalog, Mode::Recover).unwrap();
     let bench = Bench { maintainer, ..large };
-    let error = bench.maintainer.maintain_now(bench.topic("t").id).unwrap_err().to_string();
+    let error = maintain_now(&bench.maintainer, bench.topic("t").id).unwrap_err().to_string();
     assert!(error.contains("stay unsealed until --memory is 80.0 MiB"), "{error}");
     assert!(bench.offsets("t").into_iter().eq(0..10));
 }

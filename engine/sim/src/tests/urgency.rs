@@ -6,7 +6,7 @@ use stoa_format::{BatchBuilder, Codec, Event, Offset};
 use stoa_io::{Access, Disk, HOUR_MS, MINUTE_MS};
 use stoa_storage::{Effort, Urgency};
 
-use crate::bench::{Bench, batch};
+use crate::bench::{Bench, batch, maintain_now};
 use crate::disk::SimulatedDisk;
 
 const SEGMENT_BYTES: usize = 96 << 10;
@@ -126,7 +126,7 @@ fn a_file_that_outgrows_its_segment_leaves_the_producers_their_room() {
     // The producer's zstd finds the repeats, which are further apart than a page is long.
     append_value(&bench, Codec::Zstd, &noise(200_000), 100);
     bench.advance(1);
-    let error = bench.maintainer.maintain_now(bench.topic("t").id).unwrap_err();
+    let error = maintain_now(&bench.maintainer, bench.topic("t").id).unwrap_err();
     assert!(error.to_string().contains("the disk cannot spare"), "{error}");
     bench.advance(1);
     assert_eq!((bench.produce("t", &[("k", Some("v"))]), sealed_bytes(&bench)), (100, 0));

@@ -74,9 +74,10 @@ impl Budget {
         let row_limit = store.memory.event_bytes + row_excess_bytes(store, table);
         let largest_bytes =
             entries().map(|run| run.event_bytes as usize).max().unwrap_or(0).min(row_limit);
-        let (event_bytes, rows) = entries().fold((0, 0), |(bytes, rows), run| {
-            (bytes + u64::from(run.event_bytes), rows + run.rows as usize)
-        });
+        let event_bytes = entries().map(|run| u64::from(run.event_bytes)).sum();
+        // Whole batches become columns only a slab at a time.
+        let rows: usize =
+            entries().filter(|run| !run.is_whole_batch()).map(|run| run.rows as usize).sum();
         let is_sequential = runs.is_sorted_by_key(block_of);
         let made_bytes =
             if is_sequential { 0 } else { context.memory.segment.min(rows * MADE_ROW_BYTES) };

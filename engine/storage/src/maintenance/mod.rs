@@ -163,16 +163,4 @@ impl<A: ShardAccess> Maintainer<A> {
         self.shard.settle()?;
         outcome
     }
-
-    /// Seals all that the table has acknowledged so far, and tidies it thoroughly.
-    pub fn maintain_now(&self, table: TableId) -> JobResult {
-        self.close_segment()?;
-        let mut outcome = self.expire(table);
-        let unsealed = self.unsealed()?;
-        // Other tables are sealed too, because a segment leaves the disk only when all have left it.
-        for ((_, owner), sealed) in unsealed.iter().zip(self.seal_all(&unsealed)) {
-            outcome = outcome.and(if *owner == table { sealed.map(drop) } else { Ok(()) });
-        }
-        outcome.and(self.purge(table))
-    }
 }

@@ -54,11 +54,9 @@ impl Drop for Reserved<'_> {
 /// Whether a consumer gets `runs` sooner from their segment. Whole batches are sent as they are. Events in
 /// columns must be put together either way, and a sealed file has each partition's in one place.
 fn is_quicker_than_parquet(runs: &[RowRange<'_>]) -> bool {
-    let is_whole_batch =
-        |run: &&RowRange<'_>| entry(run).parts.is_some_and(|parts| parts.others.length == 0);
     let partitions = runs.chunk_by(|one, next| one.extent().partition == next.extent().partition);
     partitions.count() <= MAX_REPLAYED_PARTITIONS
-        || runs.iter().filter(is_whole_batch).count() >= runs.len() / 2
+        || runs.iter().filter(|run| entry(run).is_whole_batch()).count() >= runs.len() / 2
 }
 
 fn is_in_one_sound_segment(file: &DataFile) -> bool {
@@ -140,10 +138,12 @@ impl<A: ShardAccess> Maintainer<A> {
         let file = self.write_runs(&job, segment, &live)?;
         let replays = self.context.replay_bytes > 0
             && snapshot.table.is_topic()
-            && job.durable_segment > segment
             && !has_aborted
             && is_in_one_sound_segment(data_file)
-            && is_quicker_than_parquet(&live);
+            && is_quicker_than_parquet(&live)
+            // The next segment's first commit may have been on its way when the job began.
+            && (job.durable_segment > segment
+                || self.unpinned_snapshot(table)?.durable_segment > segment);
         let edit = Edit {
             window_bytes: replays.then(|| self.store().mark_kept(segment)).and_then(Result::ok),
             remove: vec![*data_file],

@@ -103,10 +103,7 @@ impl PartitionReader {
                         .into()
                 }
             };
-            let extent = range.extent();
-            let left = (extent.end - extent.first.max(self.from)) as f64
-                / (extent.end - extent.first) as f64;
-            used_bytes += (left * stored_bytes as f64) as usize + 1;
+            used_bytes += range.extent().bytes_from(self.from, stored_bytes) + 1;
             Ok(ControlFlow::Continue(()))
         });
         used_bytes

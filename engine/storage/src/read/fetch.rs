@@ -56,12 +56,10 @@ struct Fetch<'a> {
     needs: Option<NeedsMemory>,
     limits: FetchLimits,
     builder: BatchBuilder,
-    /// See [`FetchedRecords`].
-    stored: Vec<(usize, Bytes)>,
+    /// All but what the builder has.
+    records: FetchedRecords,
     stored_bytes: usize,
-    block_bytes: usize,
     last_block: *const RowsBlock,
-    end: Offset,
     read_limit: ReadLimit<'a>,
     /// The codec that the topic names, or `None` for the producer's.
     codec: Option<Codec>,
@@ -106,9 +104,7 @@ impl PartitionReader {
         let mut size_bytes = 0;
         let walked = self.walk(|range| {
             let extent = range.extent();
-            let left = (extent.end - extent.first.max(self.from)) as f64
-                / (extent.end - extent.first) as f64;
-            size_bytes += (left * extent.event_bytes as f64) as usize + HEADER_BYTES;
+            size_bytes += extent.bytes_from(self.from, extent.event_bytes) + HEADER_BYTES;
             Ok(if size_bytes < at_most_bytes {
                 ControlFlow::Continue(())
             } else {
@@ -161,11 +157,9 @@ impl PartitionReader {
             needs: None,
             limits,
             builder,
-            stored: Vec::new(),
+            records: FetchedRecords { end: self.from, ..FetchedRecords::default() },
             stored_bytes: 0,
-            block_bytes: 0,
             last_block: std::ptr::null(),
-            end: self.from,
             read_limit: ReadLimit::new(self, limits.max_bytes),
             codec: self.table.settings.codec,
             has_replayed: false,
@@ -179,10 +173,12 @@ impl PartitionReader {
         if let Some(error) =
             outcome.as_ref().err().filter(|_| fetch.has_replayed && fetch.size_bytes() == 0)
         {
-            tracing::warn!(
-                error = error.cause(),
-                "a segment of the replay window cannot be read. Its events are served from Parquet"
-            );
+            if !self.files.store.counts.has_window_failed.swap(true, Relaxed) {
+                tracing::warn!(
+                    error = error.cause(),
+                    "a segment of the replay window cannot be read. Its events are served from Parquet, as are those of any other such segment"
+                );
+            }
             return self.fetch_from(limits, permitted_bytes, false);
         }
         if let Some(needs) = fetch.needs.filter(|_| fetch.size_bytes() == 0) {
@@ -203,12 +199,7 @@ impl PartitionReader {
         if built.len() < built.capacity() / 4 {
             built.shrink_to_fit();
         }
-        Ok(Ok(FetchedRecords {
-            built,
-            stored: fetch.stored,
-            block_bytes: fetch.block_bytes,
-            end: fetch.end,
-        }))
+        Ok(Ok(FetchedRecords { built, ..fetch.records }))
     }
 }
 
@@ -344,13 +335,13 @@ impl Fetch<'_> {
         let copied_bytes = if is_copied { whole.len() } else { HEADER_BYTES };
         restamp(self.builder.push_whole(&whole[..copied_bytes]), &stamp);
         if !is_copied {
-            self.stored.push((self.builder.size_bytes(), whole.slice(copied_bytes..)));
+            self.records.stored.push((self.builder.size_bytes(), whole.slice(copied_bytes..)));
             self.stored_bytes += whole.len() - copied_bytes;
             if !std::ptr::eq(std::mem::replace(&mut self.last_block, block), block) {
-                self.block_bytes += block.size_bytes();
+                self.records.block_bytes += block.size_bytes();
             }
         }
-        self.end = entry.end();
+        self.records.end = entry.end();
         ControlFlow::Continue(())
     }
 
@@ -376,7 +367,7 @@ impl Fetch<'_> {
             self.timestamp_ms = timestamp_ms;
         }
         self.builder.push(event, headers);
-        self.end = offset + 1;
+        self.records.end = offset + 1;
         ControlFlow::Continue(())
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use stoa_format::{
-    BLOCK_HEADER_BYTES, BlockLocation, FetchedSlab, Footer, RowsBlock, RunEntry, SegmentNumber,
-    SlabPlan, TablePartition,
+    BlockLocation, FetchedSlab, Footer, RowsBlock, RunEntry, SegmentNumber, SlabPlan,
+    TablePartition,
 };
 use stoa_io::{Access, At, File, FileRange, SECTOR_BYTES, StorageError, read_all};
 
@@ -95,14 +95,11 @@ impl<'a> Loads<'a> {
         entry: &RunEntry,
     ) {
         let position = entry.location.position;
-        let Some(parts) =
-            entry.parts.filter(|_| !self.store.cache.has(Key::Rows(number, position)))
+        let Some(ranges) =
+            entry.ranges().filter(|_| !self.store.cache.has(Key::Rows(number, position)))
         else {
             return;
         };
-        let body = position + BLOCK_HEADER_BYTES as u64;
-        let spans = [parts.values.range(), parts.others.range()];
-        let ranges = spans.map(|span| body + span.start as u64..body + span.end as u64);
         self.list_in_segment(
             Key::Run(number, position, entry.run),
             number,

@@ -11,7 +11,7 @@ mod written;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
@@ -60,6 +60,8 @@ pub struct Counts {
     pub rebuilt_bytes: AtomicU64,
     /// The disk space that sealers are using, and will give back with their segments.
     pub sealing_bytes: AtomicU64,
+    /// Whether the log has been told that the replay window cannot be read.
+    pub(crate) has_window_failed: AtomicBool,
 }
 
 impl Store {
@@ -145,11 +147,17 @@ impl Store {
     pub fn remove(&self, path: &Path) -> io::Result<()> {
         let Some(number) = self.segment_at(path) else { return self.disk.remove(path) };
         self.log.remove(number)?;
-        if self.log.rules().is_flush {
+        if let Some(mark) = self.mark_beside(path) {
             // Most segments have none, and one that stays is an orphan.
-            let _ = self.disk.remove(&self.directory.join(kept_mark_name(number)));
+            let _ = self.disk.remove(&mark);
         }
         Ok(())
+    }
+
+    /// Where the mark of a segment in the replay window would be. It must go after the segment.
+    pub(crate) fn mark_beside(&self, path: &Path) -> Option<PathBuf> {
+        let number = self.segment_at(path).filter(|_| self.log.rules().is_flush)?;
+        Some(self.directory.join(kept_mark_name(number)))
     }
 
     /// For a segment that joins the replay window, once a later one is durable. Returns what it takes

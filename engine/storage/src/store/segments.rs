@@ -6,7 +6,7 @@ use bytes::Bytes;
 use stoa_format::{
     BLOCK_HEADER_BYTES, Block, BlockKind, BlockLocation, Blocks, ClosedSegment, Found, HEAD_BYTES,
     IndexDirectory, IndexLocation, PartitionId, RowsBlock, Run, RunEntry, SegmentIndex,
-    SegmentNumber, Span, TableId, TablePartition, decode,
+    SegmentNumber, TableId, TablePartition, decode,
 };
 use stoa_io::{Access, At, StorageError, read_all};
 
@@ -159,25 +159,19 @@ impl Store {
         entry: &RunEntry,
     ) -> Result<Arc<RowsBlock>, StorageError> {
         let position = entry.location.position;
-        let (Some(parts), None) =
-            (entry.parts, self.cache.get::<RowsBlock>(Key::Rows(number, position)))
+        let (Some([values, others]), None) =
+            (entry.ranges(), self.cache.get::<RowsBlock>(Key::Rows(number, position)))
         else {
             return self.rows(number, entry.location);
         };
         self.cache.get_or_load(Key::Run(number, position, entry.run), || {
             let path = self.segment_path(number);
             let file = self.log.open(number, Access::Direct).at(&path)?;
-            let read = |span: Span| match span.range() {
-                range if range.is_empty() => Ok(Bytes::new()),
-                range => file
-                    .read(position + (BLOCK_HEADER_BYTES + range.start) as u64, range.len())
-                    .at(&path),
-            };
-            let (values, others) = (read(parts.values)?, read(parts.others)?);
+            let read = read_all(&[(file.clone(), values), (file, others)]).at(&path)?;
             let run = RowsBlock::of_run(
                 at.table,
                 (entry.run, entry.to_run(at.partition)),
-                [&values, &others],
+                [&read[0], &read[1]],
             );
             run.ok_or_else(|| self.damaged_block(number, position))
         })

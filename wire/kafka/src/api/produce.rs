@@ -138,7 +138,7 @@ pub(crate) async fn handle(
         };
 
     // A partition takes any sequence number from a new producer, so it would take the next request's.
-    if matches!(outcomes.first(), Some(Err(AppendError::Unavailable(_))))
+    if outcomes.iter().any(|outcome| matches!(outcome, Err(AppendError::Unavailable(_))))
         && !matches!(broker.shard.with(|shard| shard.outcome(ticket)), Some(Err(_)))
     {
         return Err(Fatal::Unchecked);
