@@ -54,7 +54,7 @@ pub struct Maintainer<A> {
 
 impl<A: ShardAccess> Maintainer<A> {
     pub fn new(shard: A, context: ShardContext) -> Maintainer<A> {
-        Maintainer { shard, context, page_files: 512, notes: Notes::default() }
+        Maintainer { shard, context, page_files: 1024, notes: Notes::default() }
     }
 
     fn store(&self) -> &Arc<Store> {
