@@ -45,7 +45,7 @@ pub(crate) struct Options {
     #[arg(long, env = "STOA_S3", value_name = "HOST:PORT")]
     pub(super) s3: Option<String>,
     /// Such as 512MiB. The server stays within this plus 128MiB [default: 1GiB for each shard, or less to fit the machine]
-    #[arg(long, env = "STOA_MEMORY", value_name = "SIZE")]
+    #[arg(long, env = "STOA_MEMORY", value_name = "SIZE", value_parser = size)]
     pub(super) memory: Option<ByteSize>,
     /// Copies everything to this bucket in the background, for `stoa restore`
     #[arg(long, env = "STOA_REPLICATE_TO", value_name = "s3://BUCKET/PREFIX")]
@@ -54,10 +54,10 @@ pub(crate) struct Options {
     #[arg(long, env = "STOA_CLUSTER", value_name = "s3://BUCKET/PREFIX")]
     pub(super) cluster: Option<String>,
     /// With a bucket, how much of the sealed files stays on this disk [default: all of them with a replica, 10GiB in a cluster]
-    #[arg(long, env = "STOA_LOCAL_SIZE", value_name = "SIZE")]
+    #[arg(long, env = "STOA_LOCAL_SIZE", value_name = "SIZE", value_parser = size)]
     pub(super) local_size: Option<ByteSize>,
     /// How much of the disk keeps segments after they are sealed, for consumers that are behind. 0 keeps none [default: a tenth of the disk, up to 10GiB]
-    #[arg(long, env = "STOA_REPLAY_SIZE", value_name = "SIZE")]
+    #[arg(long, env = "STOA_REPLAY_SIZE", value_name = "SIZE", value_parser = size)]
     pub(super) replay_size: Option<ByteSize>,
     /// In a cluster, the least time between two commits of a shard. Each costs a request
     #[arg(long, env = "STOA_LINGER", value_name = "DURATION", default_value = "25ms", value_parser = linger)]
@@ -120,6 +120,11 @@ fn duration(text: &str) -> Result<Duration> {
     let sensible =
         read.ok().filter(|duration| (Duration::from_millis(1)..=YEAR).contains(duration));
     sensible.ok_or_else(|| anyhow!("write it like 30s, 5m or 6h, from 1ms to a year"))
+}
+
+fn size(text: &str) -> Result<ByteSize> {
+    let size = text.parse().ok();
+    size.ok_or_else(|| anyhow!("write it like 512MiB or 10GB, or as a number of bytes"))
 }
 
 fn linger(text: &str) -> Result<Duration> {

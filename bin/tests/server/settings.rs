@@ -48,6 +48,7 @@ fn a_mistake_is_refused_with_its_remedy() {
         ("datadir = 'x'", "did you mean \"data-dir\""),
         ("require-auth = 'no'", "true or false"),
         ("memory = 'lots'", "--memory"),
+        ("replay-size = '10 gigs'", "like 512MiB"),
         ("query-timeout = 0", "like 30s"),
         ("data-dir = 'a'\ndata_dir = 'b'", "given twice"),
         ("shards = 1\nshards 2", "line 2"),
