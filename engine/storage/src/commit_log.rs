@@ -18,8 +18,8 @@ pub trait CommitLog: Debug + Send + Sync {
 
     fn ownership(&self) -> Ownership;
 
-    /// In any order.
-    fn segments(&self) -> io::Result<Vec<SegmentNumber>>;
+    /// In any order. `names` are those in the shard's directory, which may be very many.
+    fn segments(&self, names: &[String]) -> io::Result<Vec<SegmentNumber>>;
 
     /// Begins a segment. The file reads as `length` zeros.
     fn create(&self, segment: SegmentNumber, length: u64) -> io::Result<Arc<dyn File>>;

@@ -41,13 +41,8 @@ impl CommitLog for LocalLog {
         Ownership::Permanent
     }
 
-    fn segments(&self) -> io::Result<Vec<SegmentNumber>> {
-        Ok(self
-            .disk
-            .list(&self.directory)?
-            .iter()
-            .filter_map(|name| segment_number(name))
-            .collect())
+    fn segments(&self, names: &[String]) -> io::Result<Vec<SegmentNumber>> {
+        Ok(names.iter().filter_map(|name| segment_number(name)).collect())
     }
 
     fn create(&self, segment: SegmentNumber, length: u64) -> io::Result<Arc<dyn File>> {

@@ -138,7 +138,7 @@ impl CommitLog for BucketLog {
         }
     }
 
-    fn segments(&self) -> io::Result<Vec<SegmentNumber>> {
+    fn segments(&self, _: &[String]) -> io::Result<Vec<SegmentNumber>> {
         Ok(self.log()?.segments())
     }
 

@@ -120,8 +120,8 @@ impl Store {
 
     /// The names of the segments and of whatever else is in the directory.
     pub fn list(&self) -> Result<Vec<String>, StorageError> {
-        let segments = self.log.segments().at(&self.directory)?;
         let mut names = self.disk.list(&self.directory).at(&self.directory)?;
+        let segments = self.log.segments(&names).at(&self.directory)?;
         names.retain(|name| segment_number(name).is_none());
         names.extend(segments.into_iter().map(segment_name));
         Ok(names)
