@@ -169,7 +169,9 @@ impl<A: ShardAccess> Maintainer<A> {
         let reserved_bytes = (runs_within(runs, usize::MAX).1 * 5 / 4 + MIB) as u64;
         let _reserved = Reserved::new(&store.counts.sealing_bytes, reserved_bytes);
         writer.keep_within(reserved_bytes + job.spare_bytes / 4);
-        if job.rows.files.list.statistics().unsealed_files >= HURRIED_BACKLOG {
+        // The faster level makes larger files, which a disk that is nearly full cannot afford.
+        let roomy = job.spare_bytes / 4 >= reserved_bytes;
+        if roomy && job.rows.files.list.statistics().unsealed_files >= HURRIED_BACKLOG {
             writer.hurry();
         }
         writer.borrow_values();
