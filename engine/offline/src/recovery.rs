@@ -11,7 +11,7 @@ use stoa_format::{ClosedSegment, Epoch, IndexLocation, Offset, SealedFile, Segme
 use stoa_io::{At, SECTOR_BYTES, StorageError};
 use stoa_shard::{Change, Shard, State};
 use stoa_storage::{
-    Edit, LiveFiles, NewPages, Pins, ShardContext, Store, file_id, is_shard_file, kept_mark_name,
+    Edit, LiveFiles, NewPages, Pins, ShardContext, Store, closed_mark_name, file_id, is_shard_file,
     segment_name, segment_number,
 };
 
@@ -138,7 +138,7 @@ fn retire_orphans(shard: &mut Shard, names: &[String], mode: Mode) -> Result<(),
     let segments: foldhash::HashSet<_> = segments
         .into_keys()
         .chain(kept)
-        .flat_map(|number| [segment_name(number), kept_mark_name(number)])
+        .flat_map(|number| [segment_name(number), closed_mark_name(number)])
         .collect();
     let is_live = |name: &String| match file_id(name) {
         Some(id) => sealed.contains(&id),

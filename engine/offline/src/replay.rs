@@ -18,7 +18,7 @@ use stoa_format::{
 };
 use stoa_io::{Access, At, File, StorageError};
 use stoa_shard::State;
-use stoa_storage::{Store, kept_mark_name, segment_number};
+use stoa_storage::{Store, closed_mark_name, segment_number};
 
 /// The most partitions that an error names one by one.
 const NAMED_GAPS: usize = 20;
@@ -54,9 +54,9 @@ impl Replay {
         let mut numbers: Vec<_> = names.iter().filter_map(|name| segment_number(name)).collect();
         numbers.sort();
         while let Some(number) = numbers.pop() {
-            if names.contains(&kept_mark_name(number)) {
+            if names.contains(&closed_mark_name(number)) {
                 let detail = format!(
-                    "its newest segment is missing or has no valid manifest. Segment {} is older, and only in the replay window",
+                    "its newest segment is missing or has no valid manifest. Segment {} is an older one",
                     number.0
                 );
                 return Err(StorageError::damaged(&store.directory, detail));

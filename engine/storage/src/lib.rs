@@ -47,7 +47,7 @@ pub use maintenance::target::{
 pub use maintenance::urgency::{Due, Urgency};
 pub use maintenance::{Effort, Maintainer};
 pub use names::{
-    PAGE_SUFFIX, SEALED_SUFFIX, file_id, file_name, is_shard_file, kept_mark_name,
+    PAGE_SUFFIX, SEALED_SUFFIX, closed_mark_name, file_id, file_name, is_shard_file,
     remove_shard_directories, segment_name, segment_number, shard_directory_name,
 };
 pub use operation::{Completion, LogOperation};

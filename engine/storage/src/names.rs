@@ -9,7 +9,7 @@ pub(crate) const SHARD_PREFIX: &str = "shard-";
 
 const SEGMENT_SUFFIX: &str = ".segment";
 
-const KEPT_SUFFIX: &str = ".kept";
+const CLOSED_SUFFIX: &str = ".closed";
 
 pub const PAGE_SUFFIX: &str = ".files";
 pub const SEALED_SUFFIX: &str = ".parquet";
@@ -55,7 +55,7 @@ pub fn remove_shard_directories(
 }
 
 pub fn is_shard_file(file_name: &str) -> bool {
-    [SEALED_SUFFIX, PAGE_SUFFIX, KEPT_SUFFIX].iter().any(|suffix| file_name.ends_with(suffix))
+    [SEALED_SUFFIX, PAGE_SUFFIX, CLOSED_SUFFIX].iter().any(|suffix| file_name.ends_with(suffix))
         || segment_number(file_name).is_some()
 }
 
@@ -63,10 +63,10 @@ pub fn segment_name(number: SegmentNumber) -> String {
     format!("{:012}{SEGMENT_SUFFIX}", number.0)
 }
 
-/// An empty file beside a segment of the replay window. It proves that a later segment was durable, so a
+/// An empty file beside a segment that has been sealed from. It proves that a later segment was durable, so a
 /// recovery that has lost that one does not quietly go back to this.
-pub fn kept_mark_name(number: SegmentNumber) -> String {
-    format!("{:012}{KEPT_SUFFIX}", number.0)
+pub fn closed_mark_name(number: SegmentNumber) -> String {
+    format!("{:012}{CLOSED_SUFFIX}", number.0)
 }
 
 pub fn segment_number(file_name: &str) -> Option<SegmentNumber> {

@@ -57,6 +57,17 @@ fn rows_that_wait_in_many_segments_survive_a_power_cut() {
 }
 
 #[test]
+fn a_recovery_that_has_lost_the_newest_segment_does_not_go_back_to_one_that_waits() {
+    let mut bench = two_topics();
+    run(&bench, 3);
+    let sealed = bench.files(".parquet");
+    bench.disk.remove(bench.files(".segment").last().unwrap()).unwrap();
+    let error = bench.restart().unwrap_err().to_string();
+    assert!(error.contains("its newest segment is missing"), "{error}");
+    assert_eq!(bench.files(".parquet"), sealed);
+}
+
+#[test]
 fn a_short_disk_does_not_wait_for_a_quiet_topic() {
     let bench = two_topics();
     bench.disk.set_capacity(3 << 20);

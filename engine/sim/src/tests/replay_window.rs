@@ -216,7 +216,7 @@ fn a_recovery_that_has_lost_the_newest_segment_does_not_go_back_to_one_of_the_wi
             bench.disk.tamper(newest, Vec::clear)
         }
         let error = bench.restart().unwrap_err().to_string();
-        assert!(error.contains(&*newest.to_string_lossy()), "{error}");
+        assert!(error.contains("its newest segment is missing"), "{error}");
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use stoa_format::{
     DataFile, FileLocation, IndexLocation, Offset, PartitionId, SegmentNumber, TableId, Unflushed,
 };
-use stoa_io::MIB;
+use stoa_io::{Access, MIB};
 
 use crate::edit::Edit;
 use crate::maintenance::Maintainer;
@@ -136,16 +136,20 @@ impl<A: ShardAccess> Maintainer<A> {
             }
         }
         let file = self.write_runs(&job, segment, &live)?;
-        let replays = self.context.replay_bytes > 0
+        // The next segment's first commit may have been on its way when the job began.
+        let is_followed = job.durable_segment > segment
+            || self.unpinned_snapshot(table)?.durable_segment > segment;
+        let is_marked = is_followed && self.store().mark_closed(segment).is_ok();
+        let replays = is_marked
+            && self.context.replay_bytes > 0
             && snapshot.table.is_topic()
             && !has_aborted
             && is_in_one_sound_segment(data_file)
-            && is_quicker_than_parquet(&live)
-            // The next segment's first commit may have been on its way when the job began.
-            && (job.durable_segment > segment
-                || self.unpinned_snapshot(table)?.durable_segment > segment);
+            && is_quicker_than_parquet(&live);
+        // Space was reserved ahead of the writes, so the file is longer than its commits.
+        let length = || self.store().log.open(segment, Access::Cached)?.length();
         let edit = Edit {
-            window_bytes: replays.then(|| self.store().mark_kept(segment)).and_then(Result::ok),
+            window_bytes: replays.then(length).and_then(Result::ok),
             remove: vec![*data_file],
             sealed: self.sealed_until(&job, segment),
             ..Edit::default()

@@ -27,7 +27,7 @@ use crate::cache::{Cache, Key};
 use crate::commit_log::CommitLog;
 use crate::local_log::LocalLog;
 use crate::names::{
-    SET_ASIDE, file_name, kept_mark_name, segment_name, segment_number, shard_directory_name,
+    SET_ASIDE, closed_mark_name, file_name, segment_name, segment_number, shard_directory_name,
 };
 use crate::store::lent::LentMemory;
 use crate::store::read_positions::ReadPositions;
@@ -148,23 +148,22 @@ impl Store {
         let Some(number) = self.segment_at(path) else { return self.disk.remove(path) };
         self.log.remove(number)?;
         if let Some(mark) = self.mark_beside(path) {
-            // Most segments have none, and one that stays is an orphan.
+            // It may have none, and one that stays is an orphan.
             let _ = self.disk.remove(&mark);
         }
         Ok(())
     }
 
-    /// Where the mark of a segment in the replay window would be. It must go after the segment.
+    /// Where the mark of a closed segment would be. It must go after the segment.
     pub(crate) fn mark_beside(&self, path: &Path) -> Option<PathBuf> {
         let number = self.segment_at(path).filter(|_| self.log.rules().is_flush)?;
-        Some(self.directory.join(kept_mark_name(number)))
+        Some(self.directory.join(closed_mark_name(number)))
     }
 
-    /// For a segment that joins the replay window, once a later one is durable. Returns what it takes
-    /// on the disk, which is more than its commits, since space was reserved ahead of them.
-    pub(crate) fn mark_kept(&self, number: SegmentNumber) -> io::Result<u64> {
-        self.disk.create(&self.directory.join(kept_mark_name(number)), Access::Cached)?;
-        self.log.open(number, Access::Cached)?.length()
+    /// For a segment that may outlive its sealing, once a later one is durable.
+    pub(crate) fn mark_closed(&self, number: SegmentNumber) -> io::Result<()> {
+        let mark = self.mark_beside(&self.segment_path(number));
+        mark.map_or(Ok(()), |mark| self.disk.create(&mark, Access::Cached).map(drop))
     }
 
     pub fn footer(&self, file: SealedFile) -> Result<Arc<Footer>, StorageError> {
