@@ -34,7 +34,7 @@ fn report(path: &Path) -> Result<usize> {
 pub(crate) fn verify(path: &Path) -> Result<()> {
     match report(path)? {
         0 => Ok(writeln!(io::stdout(), "{} is sound", path.display())?),
-        _ => bail!("found the damage above; `stoa-tools repair` can set it aside"),
+        _ => bail!("found the damage above; `stoa-tools repair` shows what can be saved"),
     }
 }
 

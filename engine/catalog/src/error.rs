@@ -31,7 +31,7 @@ pub enum CatalogError {
     InvalidName { name: String, rule: &'static str },
     #[error("a topic has 1 to {MAX_PARTITIONS} partitions, not {0}")]
     InvalidPartitions(i32),
-    #[error("give a partition count, or set num.partitions on the view")]
+    #[error("give a partition count (--partitions), or set num.partitions on the view")]
     NoPartitionCount,
     #[error("{0}")]
     InvalidSetting(String),

@@ -9,7 +9,7 @@ use stoa_io::{Access, Disk, StorageError};
 use stoa_shard::State;
 use stoa_storage::{FilePin, Progress, Snapshot, Store, TableFiles};
 
-use crate::replay::Replay;
+use crate::replay::{Replay, newest_segment_lost};
 use crate::replica_link::Link;
 use crate::shards::{CACHE_BYTES, check_has_catalog};
 
@@ -150,8 +150,7 @@ impl StoppedShard {
     fn read(store: Arc<Store>, catalog: &Catalog) -> Result<StoppedShard, StorageError> {
         let names = store.list()?;
         let replay = Replay::read(&store, &names)?;
-        let mut replay =
-            replay.ok_or_else(|| StorageError::damaged(&store.directory, "it has no segment"))?;
+        let mut replay = replay.ok_or_else(|| newest_segment_lost(&store))?;
         let (number, path) = (replay.number, store.segment_path(replay.number));
         replay.absorb_last_commit(&path)?;
         let Replay { mut state, index, length, torn, damage, .. } = replay;

@@ -15,7 +15,7 @@ use stoa_storage::{
     segment_name, segment_number,
 };
 
-use crate::replay::{Damage, Replay, malformed_block};
+use crate::replay::{Damage, Replay, malformed_block, newest_segment_lost};
 use crate::standalone::BlockingDriver;
 
 /// How many offsets a repair passes over in a partition whose last events may be lost. It is more
@@ -177,9 +177,7 @@ fn check(
     mode: Mode,
 ) -> Result<(), StorageError> {
     match replay {
-        None if mode != Mode::Create => {
-            Err(StorageError::damaged(&store.directory, "it has no segment"))
-        }
+        None if mode != Mode::Create => Err(newest_segment_lost(store)),
         Some(Replay { damage: Some(damage), number, .. }) if mode != Mode::Repair => {
             Err(StorageError::damaged(&store.segment_path(*number), damage.describe(catalog)))
         }

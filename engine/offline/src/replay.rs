@@ -55,11 +55,7 @@ impl Replay {
         numbers.sort();
         while let Some(number) = numbers.pop() {
             if names.contains(&closed_mark_name(number)) {
-                let detail = format!(
-                    "its newest segment is missing or has no valid manifest. Segment {} is an older one",
-                    number.0
-                );
-                return Err(StorageError::damaged(&store.directory, detail));
+                return Err(newest_segment_lost(store));
             }
             if let Some(replay) = read_segment(store, number)? {
                 return Ok(Some(replay));
@@ -107,6 +103,13 @@ impl Replay {
         }
         Ok(())
     }
+}
+
+/// It alone says what the shard holds, so there is nothing to repair from.
+pub(crate) fn newest_segment_lost(store: &Store) -> StorageError {
+    let detail = "its newest segment is missing or has no valid manifest. \
+                  Restore the whole data directory from a backup or a replica";
+    StorageError::unusable(&store.directory, detail)
 }
 
 pub(crate) fn malformed_block(path: &Path, location: BlockLocation) -> StorageError {

@@ -171,8 +171,9 @@ impl Opener<'_> {
         let shard_bytes = total_bytes / usize::from(shards);
         if shard_bytes < MemoryPlan::MINIMUM_PER_SHARD {
             let needed_mib = usize::from(shards) * (MemoryPlan::MINIMUM_PER_SHARD >> 20);
-            let detail =
-                format!("with --shards {shards}, it needs a --memory of {needed_mib}MiB or more");
+            let detail = format!(
+                "a server with this many shards ({shards}) needs a --memory of {needed_mib}MiB or more"
+            );
             return Err(StorageError::unusable(&self.config.directory, detail));
         }
         Ok(Memory {

@@ -38,7 +38,7 @@ pub enum AppendError {
     NotInTransaction,
     #[error("the producer has an open transaction, and the batch is not transactional")]
     OutsideTransaction,
-    #[error("the disk is nearly full; delete a topic, shorten a retention or add space")]
+    #[error("the disk is full or nearly full; delete a topic, shorten a retention or add space")]
     DiskFull,
     #[error(
         "an event or a row has {size_bytes} bytes uncompressed, and may have {limit_bytes}, which \

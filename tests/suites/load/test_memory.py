@@ -100,12 +100,24 @@ def test_many_of_the_widest_requests_at_once_stay_within_the_memory(broker, memo
     broker.flags = ["--memory", str(memory)]
     broker.start()
     broker.cli("topic", "create", "wide", "--partitions", "20000")
-    for label, api, version, body in wide_requests(min(memory // 512, 500_000) - 1000):
+    fetch = next(each for each in wide_requests(memory // 1024 - 1000) if each[0] == "Fetch")
+    others = [each for each in wide_requests(min(memory // 512, 500_000) - 1000) if each[0] != "Fetch"]
+    for label, api, version, body in [fetch, *others]:
         if len(body) < memory // 8 and label != "CreateTopics":
             with ThreadPoolExecutor(4) as threads:
-                list(threads.map(partial(raw.call, broker.port, api, version), [body] * 4))
+                assert all(threads.map(partial(raw.call, broker.port, api, version), [body] * 4))
             print(label, end=": ")
             assert_within(broker, memory)
+
+
+def test_a_fetch_that_is_too_wide_for_the_memory_is_refused(broker):
+    broker.flags = ["--memory", "64MiB"]
+    broker.start()
+    _, api, version, body = next(each for each in wide_requests(66_000) if each[0] == "Fetch")
+    with socket.create_connection(("127.0.0.1", broker.port), timeout=60) as connection:
+        connection.sendall(raw.request(api, version, body))
+        assert connection.recv(4) == b""
+    assert "all that --memory has room for" in broker.log.read_text()
 
 
 def test_a_client_that_does_not_read_its_large_answer_keeps_no_producer_waiting(broker):

@@ -232,7 +232,9 @@ impl Call<'_> {
             return header.decode(body);
         }
         let elements = shape::elements(&header.api.shape, header.version, body.clone())?;
-        self.pace.admit(elements, 2 * body.rest.len()).await?;
+        // A fetch also keeps a session entry and a reader for each partition.
+        let weight = if header.api.key == ApiKey::Fetch { 2 } else { 1 };
+        self.pace.admit(weight * elements, 2 * body.rest.len()).await?;
         let (own, bytes, flexible) = (header.detached(), body.rest.to_vec(), body.flexible);
         let request = self.engine.compute(move || own.decode(Reader::new(&bytes, flexible))).await;
         if matches!(header.api.key, ApiKey::JoinGroup | ApiKey::SyncGroup) {
