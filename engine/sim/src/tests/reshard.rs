@@ -42,7 +42,7 @@ fn a_change_of_the_shard_count_keeps_everything_through_a_crash_at_any_step() {
             run.bench.restart().unwrap();
             run.check_survivor(epoch)
                 .unwrap_or_else(|fault| panic!("seed {seed}, step {step}: {fault}"));
-            let in_use = run.bench.files("").len();
+            let in_use = run.bench.files(".parquet").len() + run.bench.files(".segment").len();
             let with_rows = disk.paths().into_iter().filter(|path| {
                 path.extension().is_some_and(|end| end == "parquet" || end == "segment")
             });
