@@ -18,10 +18,11 @@ use crate::codec::Fatal;
 
 /// How long a task goes on before the thread's other tasks get a turn.
 pub(crate) const TURN: Duration = Duration::from_millis(2);
-/// The clock is read once for this many elements.
+/// The clock is read once for this many elements, unless the request is wide. Then each may touch a fresh
+/// huge page, which can take milliseconds in a virtual machine.
 const ELEMENTS_IN_A_STEP: usize = 32;
 /// A request or an answer with more elements is wide.
-const MAX_NARROW: usize = 4096;
+pub(crate) const MAX_NARROW: usize = 4096;
 /// What an element takes in the decoded request, in the handler and in the answer.
 const ELEMENT_BYTES: usize = 512;
 
@@ -61,7 +62,7 @@ impl<'a> Pace<'a> {
     /// Counts one element, and lets other tasks run if this one's turn is over.
     pub(crate) async fn step(&self) {
         self.steps.update(|count| count + 1);
-        if self.steps.get().is_multiple_of(ELEMENTS_IN_A_STEP) {
+        if self.is_wide() || self.steps.get().is_multiple_of(ELEMENTS_IN_A_STEP) {
             self.pause().await;
         }
     }

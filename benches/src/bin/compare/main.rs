@@ -31,7 +31,7 @@ use crate::workloads::Shape;
 
 /// Compare Stoa with Apache Kafka, and print a Markdown table.
 ///
-/// Needs two cores, 40 GB of disk, Java 17, Maven and fio. Each round of a full run takes about 35 minutes.
+/// Needs two cores, 40 GB of disk, Java 17, Maven and fio. Each round of a full run takes about 50 minutes.
 #[derive(Parser)]
 struct Arguments {
     /// Take only these measures

@@ -32,6 +32,8 @@ use crate::writer::tail::Tail;
 const MAX_WRITES_IN_FLIGHT: usize = 8;
 /// Commits up to this size wait mostly for the flush, so the space ahead of them is zeroed.
 const SMALL_COMMIT_BYTES: u64 = 2 * SECTOR_BYTES as u64;
+/// Of a segment's index in memory. Closing the segment encodes it on the shard's thread, in about 30 ms.
+const MAX_INDEX_BYTES: u64 = 8 << 20;
 
 /// How far a shard's commits are durable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -178,7 +180,8 @@ impl Writer {
     /// Whether the segment, its index in memory, or what the sealer adds to its rows has reached its size.
     pub fn is_full(&self) -> bool {
         self.appender.length() >= self.checkpoint_end + self.segment_bytes
-            || self.appender.index().size_bytes() as u64 >= self.segment_bytes / 4
+            || self.appender.index().size_bytes() as u64
+                >= MAX_INDEX_BYTES.min(self.segment_bytes / 4)
             || self.appender.column_rows * MADE_ROW_BYTES as u64 >= self.segment_bytes
     }
 

@@ -18,7 +18,7 @@ use stoa_engine::shard::{Shard, Unavailable};
 use super::acls::operation_bits;
 use crate::broker::Broker;
 use crate::codec::text;
-use crate::pace::Pace;
+use crate::pace::{MAX_NARROW, Pace};
 use crate::refusal::Refusal;
 
 pub(super) struct Call<'a> {
@@ -132,6 +132,18 @@ impl Call<'_> {
     pub(super) fn list<T>(&self, list: impl FnOnce(&Shard) -> T) -> Result<T, Refusal> {
         let listed = self.shard.with(|shard| shard.is_served().then(|| list(shard)));
         listed.ok_or_else(|| Refusal::not_yet(Unavailable(self.id)))
+    }
+
+    /// Converts each item, away from the shard's thread if they are many. It takes no room for them, so it
+    /// suits a request that goes on to wait for other clients.
+    pub(super) async fn convert<Item: Send + 'static, T: Send + 'static>(
+        &self,
+        items: Vec<Item>,
+        each: fn(Item) -> T,
+    ) -> Vec<T> {
+        let is_wide = items.len() > MAX_NARROW;
+        let convert = move || items.into_iter().map(each).collect();
+        if is_wide { self.engine.compute(convert).await } else { convert() }
     }
 
     /// The keys that occur more than once.

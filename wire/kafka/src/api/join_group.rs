@@ -22,7 +22,7 @@ pub(super) async fn handle(call: &Call<'_>, request: JoinGroupRequest) -> JoinGr
         answer.with_protocol_name((call.version < 7).then(Default::default))
     };
     // A copy, or the group would keep the whole request in memory.
-    let protocols = request.protocols.iter().map(|given| Protocol {
+    let protocols = call.convert(request.protocols, |given| Protocol {
         name: given.name.to_string(),
         metadata: Bytes::copy_from_slice(&given.metadata),
     });
@@ -38,7 +38,7 @@ pub(super) async fn handle(call: &Call<'_>, request: JoinGroupRequest) -> JoinGr
         }
         .into(),
         protocol_type: request.protocol_type.to_string(),
-        protocols: protocols.collect(),
+        protocols: protocols.await,
         takes_id_first: call.version >= 4,
         can_skip_assignment: call.version >= 9,
     };

@@ -11,6 +11,7 @@ use stoa_engine::groups::GroupError;
 use stoa_engine::ids::PartitionId;
 
 use super::call::{Call, existing};
+use crate::pace::MAX_NARROW;
 use crate::refusal::{Coded, Refusal, flatten};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=0;
@@ -25,22 +26,21 @@ pub(super) async fn handle(call: &Call<'_>, request: OffsetDeleteRequest) -> Off
         let mut topics = Vec::new();
         for wanted in request.topics.into_iter().filter(|_| exists.is_ok()) {
             let topic = call.topic(Read, &wanted.name);
-            let partitions: Vec<_> = wanted
-                .partitions
-                .iter()
-                .map(|wanted| PartitionId(wanted.partition_index))
-                .collect();
-            let deleted = call.shard.with(|shard| {
-                shard.delete_offsets_as(call.principal, group, topic.as_deref().ok(), &partitions)
-            });
-            let deleted = flatten(deleted);
-            let partitions = partitions.iter().map(|partition| {
-                let code = existing(&topic, partition.0).and(deleted.clone()).code();
-                OffsetDeleteResponsePartition::default()
-                    .with_partition_index(partition.0)
-                    .with_error_code(code)
-            });
-            let partitions = call.pace.collect(partitions).await;
+            let mut partitions = Vec::with_capacity(wanted.partitions.len());
+            for part in wanted.partitions.chunks(MAX_NARROW) {
+                let part: Vec<_> =
+                    part.iter().map(|wanted| PartitionId(wanted.partition_index)).collect();
+                let deleted = flatten(call.shard.with(|shard| {
+                    shard.delete_offsets_as(call.principal, group, topic.as_deref().ok(), &part)
+                }));
+                let answers = part.iter().map(|partition| {
+                    let code = existing(&topic, partition.0).and(deleted.clone()).code();
+                    OffsetDeleteResponsePartition::default()
+                        .with_partition_index(partition.0)
+                        .with_error_code(code)
+                });
+                partitions.extend(call.pace.collect(answers).await);
+            }
             call.pace.pause().await;
             topics.push(
                 OffsetDeleteResponseTopic::default()

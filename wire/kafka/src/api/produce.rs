@@ -108,7 +108,8 @@ pub(crate) async fn handle(
         broker.view_in(&catalog).rights(principal).may(Write, Resource::TransactionalId, name);
 
     // For each batch, whether its topic has LogAppendTime, unless it is refused here.
-    let (mut offered, mut verdicts) = (Vec::new(), Vec::new());
+    let mut verdicts = Vec::with_capacity(request.elements);
+    let mut offered = Vec::with_capacity(request.elements);
     for Topic { name, batches } in &request.topics {
         let topic = match request.acks {
             -1..=1 if version >= 13 => {

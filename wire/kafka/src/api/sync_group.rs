@@ -19,14 +19,13 @@ pub(super) async fn handle(call: &Call<'_>, request: SyncGroupRequest) -> SyncGr
         instance_id: request.group_instance_id.as_deref(),
         generation: request.generation_id,
     };
-    let assignments = request
-        .assignments
-        .iter()
-        .map(|given| (given.member_id.to_string(), Bytes::copy_from_slice(&given.assignment)));
+    let assignments = call.convert(request.assignments, |given| {
+        (given.member_id.to_string(), Bytes::copy_from_slice(&given.assignment))
+    });
     let sync = SyncRequest {
         protocol_type: request.protocol_type.map(|name| name.to_string()),
         protocol: request.protocol_name.map(|name| name.to_string()),
-        assignments: assignments.collect(),
+        assignments: assignments.await,
     };
     let syncing = call
         .with_members(|shard| shard.sync_group_as(call.principal, &request.group_id, caller, sync));

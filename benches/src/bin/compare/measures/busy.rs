@@ -13,6 +13,7 @@ use stoa_benches::client::Topic;
 use stoa_benches::load::{self, Produce, Report};
 use stoa_benches::workload::{Batches, Workload};
 
+use super::steady::long_load;
 use crate::bench::{Bench, Topics};
 use crate::table::Target::AtMost;
 use crate::turns::Side;
@@ -29,18 +30,20 @@ pub(super) fn take(bench: &mut Bench) -> Result<()> {
     at_half_the_rate(bench, &keyed)
 }
 
-/// Half of what the server takes flat out, while it seals that, compacts another topic, and serves a
+/// Half of the server's steady rate, while it seals that, compacts another topic, and serves a
 /// consumer that catches up on a third. It seals the load itself in the quiet turn too.
 fn at_half_the_rate(bench: &mut Bench, keyed: &Arc<Batches>) -> Result<()> {
     let batches = Shape::Headline.batches();
     let turns = bench.rounds(&[Side::Stoa], Topics::Delete, |site, broker| {
         let partitions = Shape::Headline.partitions();
+        let steady = broker.create_topic(partitions, &[])?;
+        let rate =
+            load::produce(&steady, &batches, long_load(&batches))?.steady_events_per_second() / 2.0;
+        broker.delete_topics()?;
         let (old, topic) =
             (broker.create_topic(partitions, &[])?, broker.create_topic(partitions, &[])?);
         let backlog = broker.create_topic(Shape::Json.partitions(), &COMPACT)?;
-        let rate = load::produce(&old, &batches, site.short_load(&batches))?
-            .steady_events_per_second()
-            / 2.0;
+        load::produce(&old, &batches, site.short_load(&batches))?;
         broker.settle(&old)?;
         let paced = Produce { events_per_second: Some(rate), ..Produce::flat_out(2 * site.window) };
         let quiet = load::produce(&topic, &batches, paced)?;

@@ -22,6 +22,10 @@ const DURATION: Duration = Duration::from_secs(75);
 /// As they are sent.
 const MAX_BYTES: u64 = 18_000_000_000;
 
+pub(super) fn long_load(batches: &Batches) -> Produce {
+    Produce { events_max: batches.events_in(MAX_BYTES), ..Produce::flat_out(DURATION) }
+}
+
 struct Steady {
     report: Report,
     cost: Cost,
@@ -36,10 +40,8 @@ impl Steady {
         batches: &Batches,
         load: impl FnOnce(Produce) -> Result<Report>,
     ) -> Result<Steady> {
-        let options =
-            Produce { events_max: batches.events_in(MAX_BYTES), ..Produce::flat_out(DURATION) };
         broker.process.reset_peak()?;
-        let (report, cost) = Cost::of(site, broker, || load(options))?;
+        let (report, cost) = Cost::of(site, broker, || load(long_load(batches)))?;
         let (backlog_bytes, peak_mib) = (broker.backlog_bytes()?, broker.process.peak_mib()?);
         Ok(Steady { report, cost, backlog_bytes, peak_mib })
     }

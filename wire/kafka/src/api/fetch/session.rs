@@ -173,8 +173,8 @@ impl Session {
         limit_bytes: usize,
     ) -> Vec<Found> {
         self.due.extend(self.watch.take_moved().filter_map(|at| self.keys.get(&at).cloned()));
-        let (mut found, room) =
-            (Vec::new(), IndexSet::with_capacity_and_hasher(self.due.len(), Default::default()));
+        let mut found = Vec::with_capacity(self.due.len());
+        let room = IndexSet::with_capacity_and_hasher(self.due.len(), Default::default());
         for key in std::mem::replace(&mut self.due, room) {
             let news = call
                 .shard
