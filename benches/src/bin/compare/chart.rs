@@ -1,4 +1,4 @@
-//! Draws the rows that set Stoa a target against Kafka as an SVG bar chart.
+//! Draws the rows that compare Stoa with Kafka as an SVG bar chart, without their rows of detail.
 //!
 //! The rows have different units, so each has a scale of its own, and every bar carries its figure.
 
@@ -13,7 +13,7 @@ const BAR_WIDTH_MAX: f64 = 540.0;
 
 pub(crate) fn draw(rows: &[Row]) -> String {
     let (mut shapes, mut top) = (String::new(), MARGIN);
-    for row in rows.iter().filter(|row| row.samples.len() > 1 && !row.goals.is_empty()) {
+    for row in rows.iter().filter(|row| row.samples.len() > 1 && !row.label.starts_with('…')) {
         let label = row.label.replace('&', "&amp;").replace('<', "&lt;");
         shapes +=
             &format!("<text x='{MARGIN}' y='{}' font-weight='bold'>{label}</text>\n", top + 12);
@@ -54,15 +54,15 @@ fn bar(side: Side, figure: f64, longest: f64, top: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::table::{Samples, Target};
+    use crate::table::Samples;
 
     #[test]
-    fn bars_are_in_proportion_and_only_rows_with_a_target_are_drawn() {
+    fn bars_are_in_proportion_and_rows_of_detail_are_left_out() {
         let samples = [(Side::Stoa, 400.0), (Side::Kafka, 100.0)];
         let samples = samples.map(|(side, figure)| (side, Samples::new([figure]).unwrap())).into();
         let row = Row { label: "Rate".into(), samples, goals: Vec::new(), stolen_percent: 0.0 };
-        let svg = draw(&[row.clone(), row.against(Side::Kafka, Target::AtLeast(1.0))]);
-        assert_eq!(svg.matches(">Rate<").count(), 1);
+        let svg = draw(&[row.clone(), Row { label: "… its cost".into(), ..row }]);
+        assert!(svg.contains(">Rate<") && !svg.contains("its cost"), "{svg}");
         assert!(svg.contains("width='540'") && svg.contains("width='135'"), "{svg}");
     }
 }

@@ -93,8 +93,10 @@ impl Call<'_> {
         &self,
         work: impl FnOnce(&mut Shard) -> Result<Answer<T>, Denied>,
     ) -> Result<Result<T, GroupError>, Denied> {
+        let waiting = self.shard.with(work)?;
+        self.pace.give_room_back();
         // A recovery drops the waiting requests, and their clients try again.
-        let Ok(answer) = self.shard.with(work)?.await else {
+        let Ok(answer) = waiting.await else {
             return Ok(Err(Unavailable(self.id).into()));
         };
         Ok(self.shard.commit(|_| answer).await.unwrap_or_else(|error| Err(error.into())))
@@ -134,8 +136,7 @@ impl Call<'_> {
         listed.ok_or_else(|| Refusal::not_yet(Unavailable(self.id)))
     }
 
-    /// Converts each item, away from the shard's thread if they are many. It takes no room for them, so it
-    /// suits a request that goes on to wait for other clients.
+    /// Converts each item, away from the shard's thread if they are many.
     pub(super) async fn convert<Item: Send + 'static, T: Send + 'static>(
         &self,
         items: Vec<Item>,

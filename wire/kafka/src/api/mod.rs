@@ -236,11 +236,7 @@ impl Call<'_> {
         let weight = if header.api.key == ApiKey::Fetch { 2 } else { 1 };
         self.pace.admit(weight * elements, 2 * body.rest.len()).await?;
         let (own, bytes, flexible) = (header.detached(), body.rest.to_vec(), body.flexible);
-        let request = self.engine.compute(move || own.decode(Reader::new(&bytes, flexible))).await;
-        if matches!(header.api.key, ApiKey::JoinGroup | ApiKey::SyncGroup) {
-            self.pace.give_room_back();
-        }
-        request
+        self.engine.compute(move || own.decode(Reader::new(&bytes, flexible))).await
     }
 
     /// So is a wide answer encoded, and dropped.
