@@ -28,8 +28,10 @@ pub(crate) struct Allocator {
 }
 
 struct Bound {
-    memory_bytes: usize,
-    /// Its second number is how many pages are resident.
+    memory_bytes: AtomicUsize,
+    /// Whether the pages of the binary count.
+    counts_code: bool,
+    /// Its second number is how many pages are resident, and its third how many of those are of files.
     statistics: File,
     page_bytes: usize,
 }
@@ -45,10 +47,29 @@ impl Allocator {
             // Where this is refused, there are none.
             let _ = rustix::thread::disable_transparent_huge_pages(true);
         }
+        self.set_bound(memory_bytes, true);
+    }
+
+    /// The same for a worker, which shares its code with the server. The bound may change.
+    pub(crate) fn keep_own_within(&self, memory_bytes: usize) {
+        match self.bound.get() {
+            Some(bound) => bound.memory_bytes.store(memory_bytes, Relaxed),
+            None => self.set_bound(memory_bytes, false),
+        }
+    }
+
+    fn set_bound(&self, memory_bytes: usize, counts_code: bool) {
         // SAFETY: it takes no pointer.
         let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         match File::open("/proc/self/statm") {
-            Ok(statistics) => _ = self.bound.set(Bound { memory_bytes, statistics, page_bytes }),
+            Ok(statistics) => {
+                _ = self.bound.set(Bound {
+                    memory_bytes: memory_bytes.into(),
+                    counts_code,
+                    statistics,
+                    page_bytes,
+                })
+            }
             Err(error) => tracing::warn!(%error, "without /proc, the server may outgrow --memory"),
         }
     }
@@ -71,8 +92,11 @@ impl Bound {
     fn is_passed_with(&self, more_bytes: usize) -> Option<bool> {
         let mut line = [0; 128];
         let length = self.statistics.read_at(&mut line, 0).ok()?;
-        let pages: usize = str::from_utf8(&line[..length]).ok()?.split(' ').nth(1)?.parse().ok()?;
-        Some(pages * self.page_bytes + more_bytes > self.memory_bytes)
+        let mut numbers =
+            str::from_utf8(&line[..length]).ok()?.split(' ').skip(1).map(str::parse::<usize>);
+        let (resident, of_files) = (numbers.next()?.ok()?, numbers.next()?.ok()?);
+        let pages = if self.counts_code { resident } else { resident.saturating_sub(of_files) };
+        Some((pages * self.page_bytes).saturating_add(more_bytes) > self.memory_bytes.load(Relaxed))
     }
 }
 

@@ -10,8 +10,10 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
-use ureq::http::{Method, Request};
+use ureq::http::request::Builder;
+use ureq::http::{Method, Request, Response};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use ureq::{AsSendBody, Body, SendBody};
 
 #[derive(Args)]
 #[command(next_help_heading = "Finding the server")]
@@ -125,41 +127,68 @@ impl Client {
         })
     }
 
-    /// The body of a successful answer. Each part of `path` is escaped.
-    pub(crate) fn stream(
-        &self,
-        method: Method,
-        path: &[&str],
-        body: &Value,
-    ) -> Result<impl Read + use<>> {
+    /// Each part of `path` is escaped.
+    fn request(&self, method: Method, path: &[&str], options: &[(&str, String)]) -> Builder {
         let escape = |part: &str| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string();
         let path: Vec<_> = path.iter().map(|part| escape(part)).collect();
+        let options: String =
+            options.iter().map(|(name, value)| format!("&{name}={}", escape(value))).collect();
         let request = Request::builder().method(method).uri(format!(
-            "{}/api/v1/{}?view={}",
+            "{}/api/v1/{}?view={}{options}",
             self.url,
             path.join("/"),
             escape(&self.view)
         ));
-        let request = self
-            .authorization
+        self.authorization
             .iter()
-            .fold(request, |request, value| request.header("authorization", value));
-        let response = match body {
-            Value::Null => request.body(()).map(|request| self.agent.run(request)),
-            _ => request
-                .header("content-type", "application/json")
-                .body(body.to_string())
-                .map(|request| self.agent.run(request)),
-        };
+            .fold(request, |request, value| request.header("authorization", value))
+    }
+
+    /// A successful answer.
+    pub(crate) fn send(
+        &self,
+        method: Method,
+        path: &[&str],
+        body: &Value,
+    ) -> Result<Response<Body>> {
+        match body {
+            Value::Null => self.run(self.request(method, path, &[]).body(())),
+            _ => self.run(
+                self.request(method, path, &[])
+                    .header("content-type", "application/json")
+                    .body(body.to_string()),
+            ),
+        }
+    }
+
+    /// The server may refuse before the file is sent.
+    pub(crate) fn upload(
+        &self,
+        path: &[&str],
+        options: &[(&str, String)],
+        file: &mut dyn Read,
+    ) -> Result<Value> {
+        let request = self
+            .request(Method::POST, path, options)
+            .header("content-type", "application/octet-stream")
+            .header("expect", "100-continue");
+        self.json(self.run(request.body(SendBody::from_reader(file)))?)
+    }
+
+    fn run(
+        &self,
+        request: Result<Request<impl AsSendBody>, ureq::http::Error>,
+    ) -> Result<Response<Body>> {
+        let response = request.map(|request| self.agent.run(request));
         let response =
             response.with_context(|| format!("{:?} is not a server's address", self.url))?;
         let response = response.map_err(|error| {
             anyhow!("cannot reach a Stoa server at {} ({error}); {}", self.url, advice(&error))
         })?;
-        let (status, body) = (response.status(), response.into_body().into_reader());
-        if status.is_success() {
-            return Ok(body);
+        if response.status().is_success() {
+            return Ok(response);
         }
+        let (status, body) = (response.status(), response.into_body().into_reader());
         let advice =
             if status == 401 && self.authorization.is_none() { " (see --user)" } else { "" };
         let answer: Value =
@@ -171,8 +200,12 @@ impl Client {
     }
 
     pub(crate) fn call(&self, method: Method, path: &[&str], body: &Value) -> Result<Value> {
+        self.json(self.send(method, path, body)?)
+    }
+
+    fn json(&self, response: Response<Body>) -> Result<Value> {
         let answer =
-            serde_json::from_reader(std::io::BufReader::new(self.stream(method, path, body)?));
+            serde_json::from_reader(std::io::BufReader::new(response.into_body().into_reader()));
         answer.with_context(|| format!("{} did not answer as Stoa does", self.url))
     }
 

@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod output;
 mod serve;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -12,7 +13,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use client::Client;
 use commands::{
-    Options, acl, bucket, cluster, events, expansion, group, sql, table, topic, user, view,
+    Options, acl, bucket, cluster, events, expansion, group, query, sql, table, topic, user, view,
 };
 
 #[global_allocator]
@@ -42,6 +43,8 @@ enum Command {
     Serve(Box<serve::Options>),
     /// Run a SQL statement, or open a shell
     Sql(sql::Options),
+    /// List and cancel running SQL statements
+    Query(Options<query::Command>),
     /// Create, list, describe, change and delete topics
     Topic(Options<topic::Command>),
     /// Send each line of standard input to a topic as one event
@@ -52,7 +55,7 @@ enum Command {
     Group(Options<group::Command>),
     /// Parse a topic's JSON values into a typed table as they are written
     Expansion(Options<expansion::Command>),
-    /// Describe, maintain and set the retention of ordinary tables
+    /// Load files into ordinary tables, describe and maintain them, and set their retention
     Table(Options<table::Command>),
     /// Create, list, change and delete views, each a Kafka cluster and a database of its own
     View(Options<view::Command>),
@@ -79,6 +82,7 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
             serve::run(*options, matches.subcommand().expect("it is serve").1)
         }
         Command::Sql(options) => sql::run(&client()?, options),
+        Command::Query(options) => query::run(&client()?, options),
         Command::Topic(options) => topic::run(&client()?, options),
         Command::Produce(options) => events::produce(&client()?, &options),
         Command::Consume(options) => events::consume(&client()?, &options),
@@ -95,6 +99,9 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == worker::ARGUMENT) {
+        return worker::run();
+    }
     match run(&Arguments::command().get_matches()) {
         Err(error) if !output::is_closed_pipe(&error) => {
             output::complain(&error);

@@ -33,8 +33,8 @@ pub mod bucket {
 pub mod catalog {
     pub use stoa_catalog::{
         Catalog, CatalogEditor, CatalogError, DEFAULT_SCHEMA, DEFAULT_VIEW, Definition, Endpoint,
-        Expansion, ExpansionRequest, MAX_NESTING, Mapping, SettingChange, TOPICS_SCHEMA, Table,
-        TableName, TopicSettings, ValueKind, View, ViewSettings,
+        Expansion, ExpansionRequest, MAX_NESTING, Mapping, SettingChange, SqlView, TOPICS_SCHEMA,
+        Table, TableName, TopicSettings, ValueKind, View, ViewSettings,
     };
     pub use stoa_format::{Column, ColumnType, Declared, Precision, field, topic};
 }
@@ -63,7 +63,7 @@ pub mod error {
 
 /// Events' values as columns.
 pub mod expansion {
-    pub use stoa_decode::infer;
+    pub use stoa_decode::{Inference, RowDecoder, infer};
 
     /// Reads JSON without building a tree of it.
     pub mod json {
@@ -84,8 +84,8 @@ pub mod groups {
 /// The running engine, from the crate `stoa-runtime`.
 pub mod host {
     pub use stoa_runtime::{
-        ClusterConfig, ClusterStatus, Config, DiskRoom, Engine, IoMode, LocalShard, Options, Peers,
-        Running, ShardAddress, ShardHandle, Storage, TableSnapshot, Watch,
+        ClusterConfig, ClusterStatus, Config, DiskRoom, Engine, Insertion, IoMode, LocalShard,
+        Options, Peers, Running, ShardAddress, ShardHandle, Storage, TableSnapshot, Watch,
     };
     pub use stoa_storage::MaintenanceError;
 
@@ -103,7 +103,7 @@ pub mod ids {
 
 /// How the server's memory is divided.
 pub mod memory {
-    pub use stoa_io::{MemoryPlan, Permit};
+    pub use stoa_io::{MemoryPlan, Overdraft, Permit};
 }
 
 /// What a server counts.
@@ -126,8 +126,9 @@ pub mod offline {
 pub mod read {
     pub use stoa_format::{Download, Events, Summary, panic_is_contained};
     pub use stoa_storage::{
-        FetchLimits, FetchedRecords, NeedsMemory, OffsetFinder, PartitionReader, Position, Prune,
-        Published, Scan, Snapshot, ZoneColumn, Zones, find_neighbours, read_ahead,
+        DetachedStores, FetchLimits, FetchedRecords, NeedsMemory, OffsetFinder, PartitionReader,
+        Position, Prune, Published, Scan, Snapshot, SnapshotHolder, ZoneColumn, Zones,
+        find_neighbours, read_ahead,
     };
 }
 

@@ -6,6 +6,8 @@ pub(crate) mod cluster;
 pub(crate) mod events;
 pub(crate) mod expansion;
 pub(crate) mod group;
+mod load;
+pub(crate) mod query;
 pub(crate) mod sql;
 pub(crate) mod table;
 pub(crate) mod topic;

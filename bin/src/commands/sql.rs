@@ -34,6 +34,15 @@ pub(crate) struct Options {
     /// The same as --format json
     #[arg(long)]
     json: bool,
+    /// Such as Europe/Paris. SET TIME ZONE changes it for the statements that follow
+    #[arg(long, env = "STOA_TIME_ZONE", value_name = "ZONE", default_value = "UTC")]
+    time_zone: String,
+}
+
+struct Session<'a> {
+    client: &'a Client,
+    format: Format,
+    time_zone: String,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -44,18 +53,22 @@ enum Format {
     Json,
 }
 
-pub(crate) fn run(client: &Client, Options { query, format, json }: Options) -> Result<()> {
-    let format = if json { Format::Json } else { format };
+pub(crate) fn run(
+    client: &Client,
+    Options { query, format, json, time_zone }: Options,
+) -> Result<()> {
+    let mut session =
+        Session { client, format: if json { Format::Json } else { format }, time_zone };
     let script = match query {
         Some(query) => query,
-        None if io::stdin().is_terminal() => return shell(client, format),
+        None if io::stdin().is_terminal() => return shell(&mut session),
         None => io::read_to_string(io::stdin()).context("cannot read standard input")?,
     };
     let (statements, rest) = stoa_sql::split_statements(&script);
-    statements.into_iter().chain(rest).try_for_each(|statement| execute(client, &statement, format))
+    statements.into_iter().chain(rest).try_for_each(|statement| execute(&mut session, &statement))
 }
 
-fn shell(client: &Client, format: Format) -> Result<()> {
+fn shell(session: &mut Session<'_>) -> Result<()> {
     let mut editor = rustyline::DefaultEditor::new()?;
     let history = std::env::home_dir().unwrap_or_default().join(".stoa_history");
     // A shell works without its history.
@@ -84,20 +97,28 @@ fn shell(client: &Client, format: Format) -> Result<()> {
                 .and_then(|_| editor.append_history(&history));
             statements
                 .iter()
-                .try_for_each(|statement| execute(client, statement, format))
+                .try_for_each(|statement| execute(session, statement))
                 .unwrap_or_else(|error| output::complain(&error));
         }
     }
 }
 
-fn execute(client: &Client, query: &str, format: Format) -> Result<()> {
+fn execute(Session { client, format, time_zone }: &mut Session<'_>, query: &str) -> Result<()> {
     let wire_format = match format {
         Format::Table => "arrow",
         Format::Csv => "csv",
         Format::Json => "json",
     };
-    let mut result =
-        client.stream(Method::POST, &["sql"], &json!({ "query": query, "format": wire_format }))?;
+    let response = client.send(
+        Method::POST,
+        &["sql"],
+        &json!({ "query": query, "format": wire_format, "time_zone": time_zone }),
+    )?;
+    if let Some(zone) = response.headers().get("stoa-time-zone").and_then(|zone| zone.to_str().ok())
+    {
+        zone.clone_into(time_zone);
+    }
+    let mut result = response.into_body().into_reader();
     if matches!(format, Format::Table) {
         return print_tables(StreamReader::try_new_buffered(result, None).context(BROKE_OFF)?);
     }

@@ -7,12 +7,15 @@ use ureq::http::Method;
 
 use super::Changes;
 use super::Options;
+use super::load;
 use super::topic::size;
 use crate::client::Client;
 use crate::output;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Add all the rows of a CSV, JSON Lines or Parquet file to a table, or none
+    Load(Box<load::Load>),
     /// Show a table's size and retention
     Describe {
         #[arg(value_name = "SCHEMA.TABLE")]
@@ -34,6 +37,7 @@ pub(crate) enum Command {
 
 pub(crate) fn run(client: &Client, Options { command, output }: Options<Command>) -> Result<()> {
     let (name, method, action, body) = match command {
+        Command::Load(load) => return load::run(client, &output, *load),
         Command::Describe { name } => (name, Method::GET, None, Value::Null),
         Command::Set { name, changes } => (name, Method::PATCH, None, changes.body()),
         Command::Maintain { name } => (name, Method::POST, Some("maintain"), json!({})),

@@ -122,8 +122,8 @@ fn spell(flag: &Arg, values: impl IntoIterator<Item = OsString>) -> Result<Vec<O
 
 /// Other programs set `STOA_` variables too. So a near miss is refused, and the rest get a warning.
 pub(crate) fn check_variables() -> Result<()> {
-    const OF_CLIENTS: [&str; 5] =
-        ["STOA_URL", "STOA_VIEW", "STOA_USER", "STOA_PASSWORD", "STOA_CA_CERT"];
+    const OF_CLIENTS: [&str; 6] =
+        ["STOA_URL", "STOA_TIME_ZONE", "STOA_VIEW", "STOA_USER", "STOA_PASSWORD", "STOA_CA_CERT"];
     const OF_KUBERNETES: [&str; 2] = ["_PORT", "_SERVICE_"];
     let command = command();
     let known: Vec<_> = command

@@ -17,7 +17,7 @@ use stoa_engine::catalog::{DEFAULT_VIEW, SettingChange};
 use stoa_engine::host::{self, Config, Engine, Running};
 use stoa_http::{Access, KafkaPorts, Server};
 use stoa_kafka::Kafka;
-use stoa_sql::{QueryThreads, Sql};
+use stoa_sql::{Sql, SqlOptions};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 
@@ -70,8 +70,12 @@ pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
     };
     let running = Running::start_with(config, &more)?;
     crate::ALLOCATOR.keep_within(running.engine().memory_bytes());
-    let (engine, query_threads) = (running.engine(), QueryThreads::start()?);
-    let sql = Sql::new(engine.clone(), &query_threads, options.query_timeout);
+    let (engine, mut limits) = (running.engine(), SqlOptions::default());
+    limits.timeout = options.query_timeout;
+    limits.worker = Some(crate::worker::command);
+    (limits.spill_directory, limits.spill_bytes) =
+        (options.spill_dir.clone(), options.spill_size.map(|size| size.as_u64()));
+    let sql = Sql::start(engine.clone(), runtime.handle().clone(), limits);
     let outcome = runtime.block_on(async {
         let serving = async {
             let mut servers = open_ports(engine, sql, &options, certificate).await?;
@@ -84,7 +88,7 @@ pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
         }
     });
     runtime.shutdown_background();
-    drop((query_threads, running));
+    drop(running);
     outcome
 }
 
@@ -196,12 +200,12 @@ async fn open_ports(
 }
 
 /// A panic in the engine is a broken invariant. Going on could commit a state that is half changed,
-/// and a restart is always safe. A query or an HTTP request that panics only fails.
+/// and a restart is always safe. An HTTP request that panics only fails.
 fn abort_on_engine_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
-        let only_fails = matches!(std::thread::current().name(), Some("stoa-query" | "stoa-http"));
+        let only_fails = std::thread::current().name() == Some("stoa-http");
         if !only_fails && !stoa_engine::read::panic_is_contained() {
             std::process::abort();
         }

@@ -71,6 +71,12 @@ pub(crate) struct Options {
     /// Stops a query that runs for longer. A bare number is seconds
     #[arg(long, env = "STOA_QUERY_TIMEOUT", value_name = "DURATION", default_value = "5m", value_parser = duration)]
     pub(super) query_timeout: Duration,
+    /// Where queries put what does not fit in memory [default: spill, in the data directory]
+    #[arg(long, env = "STOA_SPILL_DIR", value_name = "DIR")]
+    pub(super) spill_dir: Option<PathBuf>,
+    /// How much all queries together may put there [default: a quarter of its disk]
+    #[arg(long, env = "STOA_SPILL_SIZE", value_name = "SIZE", value_parser = size)]
+    pub(super) spill_size: Option<ByteSize>,
     /// A PEM certificate chain, for TLS on every port. SIGHUP reads it again
     #[arg(long, env = "STOA_TLS_CERT", value_name = "FILE")]
     pub(super) tls_cert: Option<PathBuf>,

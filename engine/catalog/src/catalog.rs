@@ -92,7 +92,7 @@ impl Catalog {
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
-        self.views().flat_map(|view| view.tables())
+        self.views().flat_map(|view| view.tables_and_drafts())
     }
 
     pub fn table(&self, id: TableId) -> Option<&Arc<Table>> {

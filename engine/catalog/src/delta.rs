@@ -9,6 +9,7 @@ use stoa_format::{CatalogVersion, Document, TableId, ViewId};
 use crate::acl::Acls;
 use crate::catalog::Catalog;
 use crate::persistent::{Named, Same, differences};
+use crate::sql_view::SqlView;
 use crate::table::Table;
 use crate::user::User;
 use crate::view::View;
@@ -27,11 +28,13 @@ pub(crate) struct Delta {
 
 #[derive(Serialize, Deserialize)]
 struct ViewDelta {
-    /// Without its ACLs, users and schemas.
+    /// Without its ACLs, users, schemas and SQL views.
     view: View,
     acls: Option<Arc<Acls>>,
     users: Changes<Same<User>>,
     schemas: Changes<Changes<Same<Table>>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    sql_views: Changes<Same<SqlView>>,
 }
 
 impl Document for Delta {
@@ -93,6 +96,7 @@ impl ViewDelta {
                 acls: Arc::default(),
                 users: Named::new(),
                 schemas: Named::new(),
+                sql_views: Named::new(),
                 ..after.clone()
             },
             acls: before
@@ -100,16 +104,20 @@ impl ViewDelta {
                 .then(|| after.acls.clone()),
             users: changes(before.map(|view| &view.users), &after.users),
             schemas: schemas.collect(),
+            sql_views: changes(before.map(|view| &view.sql_views), &after.sql_views),
         }
     }
 
     fn applied_to(self, before: Option<Arc<View>>) -> View {
         let mut view = self.view;
-        if let Some(View { acls, users, schemas, .. }) = before.map(Arc::unwrap_or_clone) {
-            (view.acls, view.users, view.schemas) = (acls, users, schemas);
+        if let Some(View { acls, users, schemas, sql_views, .. }) = before.map(Arc::unwrap_or_clone)
+        {
+            (view.acls, view.users, view.schemas, view.sql_views) =
+                (acls, users, schemas, sql_views);
         }
         view.acls = self.acls.unwrap_or(view.acls);
         apply(&mut view.users, self.users);
+        apply(&mut view.sql_views, self.sql_views);
         for (name, tables) in self.schemas {
             match tables {
                 Some(tables) => apply(view.schemas.entry(name).or_default(), tables),

@@ -12,10 +12,11 @@ use crate::changes::expansions::ExpansionRequest;
 use crate::error::CatalogError;
 use crate::names::{DEFAULT_VIEW, TableName};
 use crate::permission::Denied;
-use crate::permission::Operation::{Alter, AlterConfigs, Create, Delete};
+use crate::permission::Operation::{Alter, AlterConfigs, Create, Delete, Read, Write};
 use crate::principal::Principal;
 use crate::rights::Rights;
 use crate::settings::SettingChange;
+use crate::sql_view::SqlView;
 use crate::table::Table;
 use crate::user::User;
 use crate::view::Endpoint;
@@ -94,6 +95,87 @@ impl<'a> CatalogEditor<'a> {
         self.next.drop_table(view, name)
     }
 
+    /// Rights go by name, so the new name must not give the principal any that it lacks.
+    pub fn rename_table(
+        &mut self,
+        view: ViewId,
+        from: &TableName,
+        to: &TableName,
+    ) -> Result<(), CatalogError> {
+        let rights = self.rights(view)?;
+        [Alter, Read, Write, Delete]
+            .into_iter()
+            .try_for_each(|needed| rights.check_table(needed, from))?;
+        rights.check_table(Create, to)?;
+        self.next.rename_table(view, from, to)
+    }
+
+    pub fn add_column(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+        column: Declared,
+    ) -> Result<(), CatalogError> {
+        self.rights(view)?.check_table(Alter, name)?;
+        self.next.add_column(view, name, column)
+    }
+
+    pub fn drop_column(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+        column: &str,
+    ) -> Result<(), CatalogError> {
+        self.rights(view)?.check_table(Alter, name)?;
+        let current = self.next.view(view)?;
+        if let Some(topic) =
+            current.table(name).ok().and_then(|table| current.topic_expanded_into(table.id))
+        {
+            self.check_expansion_of(view, &topic.name.table)?;
+        }
+        self.next.drop_column(view, name, column)
+    }
+
+    pub fn rename_column(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+        from: &str,
+        to: &str,
+    ) -> Result<(), CatalogError> {
+        self.rights(view)?.check_table(Alter, name)?;
+        self.next.rename_column(view, name, from, to)
+    }
+
+    pub fn create_sql_view(&mut self, view: ViewId, new: SqlView) -> Result<(), CatalogError> {
+        self.rights(view)?.check_table(Create, &new.name)?;
+        self.next.create_sql_view(view, new)
+    }
+
+    pub fn drop_sql_view(&mut self, view: ViewId, name: &TableName) -> Result<(), CatalogError> {
+        self.rights(view)?.check_table(Delete, name)?;
+        self.next.drop_sql_view(view, name)
+    }
+
+    /// Gives a draft its name. With `replaces`, a table that has the name is dropped.
+    pub fn publish_draft(
+        &mut self,
+        draft: &Table,
+        name: &TableName,
+        replaces: bool,
+    ) -> Result<(), CatalogError> {
+        self.rights(draft.view)?.check_table(Create, name)?;
+        if !self.next.table(draft.id).is_some_and(|table| table.is_draft()) {
+            return Err(CatalogError::Refused(
+                "the new table was given up while it was being filled".into(),
+            ));
+        }
+        if replaces && !name.is_topic() && self.next.view(draft.view)?.table(name).is_ok() {
+            self.drop_table(draft.view, name)?;
+        }
+        self.next.rename_table(draft.view, &draft.name, name)
+    }
+
     pub fn create_schema(&mut self, view: ViewId, name: &str) -> Result<(), CatalogError> {
         self.rights(view)?.check_schema(Create, name)?;
         self.next.create_schema(view, name)
@@ -111,6 +193,10 @@ impl<'a> CatalogEditor<'a> {
             .view(view)?
             .tables_in(name)
             .try_for_each(|table| rights.check_on(Delete, table))?;
+        let mut sql_views =
+            self.next.view(view)?.sql_views().filter(|found| found.name.schema == name);
+        sql_views.try_for_each(|found| rights.check_table(Delete, &found.name))?;
+        drop(sql_views);
         self.next.drop_schema(view, name, cascade)
     }
 

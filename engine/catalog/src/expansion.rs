@@ -12,6 +12,7 @@ pub mod provenance {
     pub const EXCESS: &str = "_excess";
     pub const ERROR: &str = "_error";
     pub const VALUE: &str = "_value";
+    pub const ALL: [&str; 7] = [PARTITION, OFFSET, TIMESTAMP, MISSING, EXCESS, ERROR, VALUE];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

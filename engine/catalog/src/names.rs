@@ -13,6 +13,9 @@ pub const TOPICS_SCHEMA: &str = "kafka_topics";
 /// The schema of a table whose name gives none.
 pub const DEFAULT_SCHEMA: &str = "public";
 
+/// Holds the tables that are still being filled. No schema of a user's can have this name.
+pub(crate) const DRAFTS_SCHEMA: &str = "";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableName {
     pub schema: String,

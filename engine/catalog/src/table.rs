@@ -10,7 +10,7 @@ use stoa_format::{
     TablePartition, ViewId, field, position_in, topic_schema, with_nested_ids,
 };
 
-use crate::columns::check_columns;
+use crate::columns::{check_columns, check_identifier};
 use crate::error::CatalogError;
 use crate::expansion::Expansion;
 use crate::names::TableName;
@@ -22,6 +22,13 @@ const HIDDEN: [(FieldId, &str, ColumnType); 3] = [
     (field::PARTITION, "_stoa_partition", ColumnType::Int32),
     (field::OFFSET, "_stoa_row", ColumnType::Int64),
 ];
+
+fn check_not_hidden(name: &str) -> Result<(), CatalogError> {
+    match HIDDEN.iter().any(|(_, hidden, _)| *hidden == name) {
+        true => Err(CatalogError::invalid_name(name, "Stoa keeps it for itself")),
+        false => Ok(()),
+    }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Table {
@@ -44,6 +51,9 @@ pub struct Table {
     /// For each nested column, the ID of the first field inside it. Format 1 gave those none.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     nested: BTreeMap<FieldId, FieldId>,
+    /// For a draft, when it was last known that somebody is filling it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) draft_renewed_ms: Option<i64>,
     #[serde(skip)]
     schema: OnceLock<SchemaRef>,
 }
@@ -70,12 +80,18 @@ impl Table {
             columns,
             next_field,
             nested: BTreeMap::new(),
+            draft_renewed_ms: None,
             schema,
         }
     }
 
     pub fn is_topic(&self) -> bool {
         self.name.is_topic()
+    }
+
+    /// Whether it is still being filled, and has no name yet.
+    pub fn is_draft(&self) -> bool {
+        self.draft_renewed_ms.is_some()
     }
 
     pub fn partition_count(&self) -> usize {
@@ -156,11 +172,7 @@ impl Table {
         at: usize,
         added: &[Declared],
     ) -> Result<(), CatalogError> {
-        if let Some(taken) =
-            added.iter().find(|new| HIDDEN.iter().any(|(_, name, _)| *name == new.name))
-        {
-            return Err(CatalogError::invalid_name(&taken.name, "Stoa keeps it for itself"));
-        }
+        added.iter().try_for_each(|column| check_not_hidden(&column.name))?;
         let present =
             self.columns.iter().map(|column| Declared::new(&column.name, column.kind.clone()));
         check_columns(&present.chain(added.iter().cloned()).collect::<Vec<_>>())?;
@@ -173,6 +185,20 @@ impl Table {
         );
         self.next_field.0 += added.len() as u32;
         (self.nested, self.next_field) = self.nested_ids();
+        self.schema = OnceLock::new();
+        Ok(())
+    }
+
+    pub(crate) fn rename_column(&mut self, id: FieldId, name: &str) -> Result<(), CatalogError> {
+        check_not_hidden(name)?;
+        check_identifier(name)?;
+        if self.columns.iter().any(|column| column.name == name) {
+            return Err(CatalogError::Exists(format!("column {name:?}")));
+        }
+        self.columns
+            .iter_mut()
+            .filter(|column| column.id == id)
+            .for_each(|column| column.name = name.into());
         self.schema = OnceLock::new();
         Ok(())
     }

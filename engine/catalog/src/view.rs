@@ -1,5 +1,6 @@
 //! A view: one tenant, with its own tables, settings and users.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -7,11 +8,14 @@ use stoa_format::{TableId, ViewId};
 use stoa_io::Clock;
 
 use crate::acl::Acls;
+use crate::columns::check_identifier;
 use crate::error::CatalogError;
-use crate::names::{DEFAULT_SCHEMA, TOPICS_SCHEMA, TableName};
+use crate::names::{DEFAULT_SCHEMA, DRAFTS_SCHEMA, TOPICS_SCHEMA, TableName};
 use crate::persistent::{Named, Same};
 use crate::settings::ViewSettings;
+use crate::sql_view::SqlView;
 use crate::table::Table;
+use crate::table_names;
 use crate::user::{User, user_with_token};
 
 /// One Kafka cluster and one database.
@@ -26,6 +30,9 @@ pub struct View {
     pub acls: Arc<Acls>,
     pub(crate) users: Named<Same<User>>,
     pub(crate) schemas: Named<Named<Same<Table>>>,
+    /// By their names as an ACL spells them.
+    #[serde(default, skip_serializing_if = "Named::is_empty")]
+    pub(crate) sql_views: Named<Same<SqlView>>,
 }
 
 /// Where a view's Kafka clients connect, as its creator wrote it.
@@ -49,6 +56,7 @@ impl View {
                 .map(|name| (name.to_owned(), Named::new()))
                 .into_iter()
                 .collect(),
+            sql_views: Named::new(),
         }
     }
 
@@ -57,22 +65,27 @@ impl View {
         View { users: Named::new(), acls: Arc::default(), ..self.only(|_| false, |_| false) }
     }
 
-    /// A schema stays if it is wanted, or if one of its tables is.
+    /// A schema stays if it is wanted, or if one of its tables or SQL views is.
     pub(crate) fn only(
         &self,
-        table: impl Fn(&Table) -> bool,
+        table: impl Fn(&TableName) -> bool,
         schema: impl Fn(&str) -> bool,
     ) -> View {
+        let sql_views = self.sql_views.iter().filter(|(_, kept)| table(&kept.name));
+        let sql_views: Named<Same<SqlView>> =
+            sql_views.map(|(key, kept)| (key.clone(), kept.clone())).collect();
+        let with_sql_views: HashSet<_> = sql_views.values().map(|kept| &kept.name.schema).collect();
         let schemas = self.schemas.iter().filter_map(|(name, tables)| {
-            let kept = tables.iter().filter(|(_, kept)| table(kept));
+            let kept = tables.iter().filter(|(_, kept)| table(&kept.name));
             let kept: Named<Same<Table>> =
                 kept.map(|(name, table)| (name.clone(), table.clone())).collect();
             let stays = !kept.is_empty()
+                || with_sql_views.contains(name)
                 || [TOPICS_SCHEMA, DEFAULT_SCHEMA].contains(&&**name)
                 || schema(name);
             stays.then(|| (name.clone(), kept))
         });
-        View { schemas: schemas.collect(), ..self.clone() }
+        View { schemas: schemas.collect(), sql_views, ..self.clone() }
     }
 
     pub fn users(&self) -> impl Iterator<Item = &Arc<User>> {
@@ -96,11 +109,41 @@ impl View {
     }
 
     pub fn schemas(&self) -> impl Iterator<Item = &str> {
-        self.schemas.keys().map(String::as_str)
+        self.schemas.keys().map(String::as_str).filter(|name| *name != DRAFTS_SCHEMA)
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
+        self.tables_and_drafts().filter(|table| !table.is_draft())
+    }
+
+    pub(crate) fn tables_and_drafts(&self) -> impl Iterator<Item = &Arc<Table>> {
         self.schemas.values().flat_map(Named::values).map(|table| &table.0)
+    }
+
+    pub fn sql_views(&self) -> impl Iterator<Item = &Arc<SqlView>> {
+        self.sql_views.values().map(|found| &found.0)
+    }
+
+    pub fn sql_view(&self, name: &TableName) -> Option<&Arc<SqlView>> {
+        self.sql_views.get(&table_names::whole(&name.schema, &name.table)).map(|found| &found.0)
+    }
+
+    /// Whether an ordinary table or a SQL view can be given that name.
+    pub(crate) fn check_name_is_free(&self, name: &TableName) -> Result<(), CatalogError> {
+        if name.is_topic() {
+            let advice =
+                "holds only topics. Make one with `stoa topic create` or a Kafka admin client";
+            return Err(CatalogError::Refused(format!("{TOPICS_SCHEMA} {advice}")));
+        }
+        check_identifier(&name.table)?;
+        if !self.schemas().any(|schema| schema == name.schema) {
+            return Err(CatalogError::UnknownSchema(name.schema.clone()));
+        }
+        match (self.table(name), self.sql_view(name)) {
+            (Ok(_), _) => Err(CatalogError::Exists(format!("table {name}"))),
+            (_, Some(_)) => Err(CatalogError::Exists(format!("SQL view {name}"))),
+            _ => Ok(()),
+        }
     }
 
     pub fn tables_in(&self, schema: &str) -> impl Iterator<Item = &Arc<Table>> + use<'_> {

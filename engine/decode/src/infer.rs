@@ -20,17 +20,28 @@ enum Seen {
 
 /// The columns come in the order in which they were first seen. Empty if no value is an object.
 pub fn infer<'a>(values: impl Iterator<Item = &'a [u8]>) -> Vec<Declared> {
-    let mut seen = Seen::Nulls;
-    values
-        .map(json::document)
-        .filter(|text| text.starts_with(b"{"))
-        .for_each(|text| seen.add(text, 0));
-    let Seen::Object(mut fields) = seen else { return Vec::new() };
-    use provenance::{ERROR, EXCESS, MISSING, OFFSET, PARTITION, TIMESTAMP, VALUE};
-    fields.retain(|(name, _)| {
-        ![PARTITION, OFFSET, TIMESTAMP, MISSING, EXCESS, ERROR, VALUE].contains(&name.as_str())
-    });
-    declare(fields)
+    let mut inference = Inference::default();
+    values.for_each(|value| inference.add(value));
+    let mut columns = inference.columns();
+    columns.retain(|column| !provenance::ALL.contains(&column.name.as_str()));
+    columns
+}
+
+/// Finds columns for values that come one at a time.
+#[derive(Debug, Default)]
+pub struct Inference(Seen);
+
+impl Inference {
+    pub fn add(&mut self, value: &[u8]) {
+        let text = json::document(value);
+        if text.starts_with(b"{") {
+            self.0.add(text, 0);
+        }
+    }
+
+    pub fn columns(self) -> Vec<Declared> {
+        if let Seen::Object(fields) = self.0 { declare(fields) } else { Vec::new() }
+    }
 }
 
 fn declare(fields: Vec<(String, Seen)>) -> Vec<Declared> {

@@ -8,11 +8,13 @@ mod json;
 mod numbers;
 mod plain;
 mod report;
+mod rows;
 mod scalar;
 #[cfg(test)]
 mod tests;
 mod times;
 
 pub use expander::{Expander, MAX_ADDED_BYTES, Origin};
-pub use infer::infer;
+pub use infer::{Inference, infer};
 pub use json::{document, elements, members, text};
+pub use rows::RowDecoder;

@@ -60,6 +60,11 @@ impl Names {
         self.in_row.len() == MAX_NAMES
     }
 
+    /// Whether the open row has none.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.in_row.is_empty()
+    }
+
     pub(crate) fn add(&mut self, path: &FieldPath<'_>) {
         if self.is_full() {
             return;

@@ -18,6 +18,7 @@ pub use disk::reserve::{Reserve, Urgency};
 pub use disk::ring::{Ring, Submission};
 pub use disk::{Access, Disk, File, Space};
 pub use error::{At, FORMAT_VERSION, StorageError};
+pub use memory::overdraft::Overdraft;
 pub use memory::pool::{Permit, Pool, Shrinkable};
 pub use memory::spare::SpareBuffers;
 pub use memory::{LARGE_BYTES, MIB, MemoryPlan, OVERHEAD_BYTES, SharedMemory};

@@ -281,6 +281,7 @@ fn start_shard(
     let shard = LocalShard::new(shard, queue, signals, engine.0.workers.clone());
     if shard.signals().id == ShardId(0) {
         tokio::task::spawn_local(engine.clone().keep_watching_space());
+        tokio::task::spawn_local(engine.clone().keep_dropping_drafts(engine.0.clock.wall_ms()));
     }
     tokio::task::spawn_local(shard.clone().drive(engine.clone()));
     tokio::task::spawn_local(shard.clone().keep_time());

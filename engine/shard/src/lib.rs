@@ -46,6 +46,7 @@ pub use shard::report::TableStatus;
 pub use shard::{Shard, Ticket};
 pub use space::headroom_bytes;
 pub use state::{Change, State, TableState};
+pub use transactions::coordinator::INSERT_ID_PREFIX;
 pub use transactions::coordinator::TransactionCoordinator;
 pub use transactions::error::TransactionError;
 pub use transactions::record::{Additions, Decision, Transaction, TransactionState};

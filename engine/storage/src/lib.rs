@@ -53,6 +53,7 @@ pub use names::{
 pub use operation::{Completion, LogOperation};
 pub use queue::Queue;
 pub use read::ahead::{find_neighbours, read_ahead};
+pub use read::detached::{DetachedStores, SnapshotHolder};
 pub use read::fetch::{FetchLimits, NeedsMemory};
 pub use read::files::{Contents, RowRange, TableFiles};
 pub use read::finder::OffsetFinder;

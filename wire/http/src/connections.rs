@@ -3,8 +3,8 @@
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -36,12 +36,18 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) struct Peer {
     pub(crate) address: SocketAddr,
     welcome: Arc<AtomicBool>,
+    time_zone: Arc<Mutex<Option<(String, String)>>>,
 }
 
 impl Peer {
     /// Lets the connection outlive [`LOGIN_TIME`].
     pub(crate) fn welcome(&self) {
         self.welcome.store(true, Ordering::Relaxed);
+    }
+
+    /// The one that a Flight client has set, after the credentials with which it did.
+    pub(crate) fn time_zone(&self) -> MutexGuard<'_, Option<(String, String)>> {
+        self.time_zone.lock().expect("no holder panics")
     }
 
     async fn overstays(&self) {
@@ -71,7 +77,7 @@ pub(crate) async fn serve(
         };
         match accepted {
             Ok((socket, address)) => {
-                let peer = Peer { address, welcome: Arc::default() };
+                let peer = Peer { address, welcome: Arc::default(), time_zone: Arc::default() };
                 let connection =
                     Connection { server: server.clone(), router: router.clone(), peer, kind };
                 server.traffic().connections += 1;
@@ -135,7 +141,11 @@ impl Connection {
             .keep_alive_timeout(IDLE_TIME);
         builder.http2().max_header_list_size(MAX_HEAD_BYTES as u32);
         let mut serving = pin!(builder.serve_connection(TokioIo::new(socket), service));
-        let idle = async { while timeout(IDLE_TIME, asked.notified()).await.is_ok() {} };
+        let idle = async {
+            while timeout(IDLE_TIME, asked.notified()).await.is_ok()
+                || self.peer.time_zone().is_some()
+            {}
+        };
         tokio::select! {
             served = &mut serving => return served.map_err(io::Error::other),
             // Answers that are under way are finished.

@@ -11,6 +11,7 @@ mod metrics;
 mod nodes;
 mod pages;
 mod s3;
+mod session;
 
 use std::io;
 use std::net::TcpListener;
@@ -91,6 +92,7 @@ impl Server {
             .route("/metrics", get(metrics::scrape))
             .route_service(&format!("{FLIGHT_PATH}{{method}}"), flight)
             .layer(from_fn_with_state(self.clone(), login::identify))
+            .layer(axum::middleware::from_fn(session::keep))
             .layer(from_fn_with_state(self.clone(), nodes::require_lease))
             .merge(description)
             .merge(console::routes())

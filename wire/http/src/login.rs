@@ -2,6 +2,7 @@
 //!
 //! It leaves the [`Principal`] and the [`View`] that the request names among its extensions.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::{Query, Request, State};
@@ -10,7 +11,6 @@ use axum::middleware::Next;
 use axum::response::Response;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
-use serde::Deserialize;
 use stoa_engine::access::{Principal, User};
 use stoa_engine::catalog::{CatalogError, DEFAULT_VIEW, View};
 
@@ -97,13 +97,15 @@ pub(crate) async fn identify(
 }
 
 fn view_name(request: &Request) -> Result<String, ApiError> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Options {
-        view: Option<String>,
+    let Query(mut options) = Query::<BTreeMap<String, String>>::try_from_uri(request.uri())
+        .map_err(|fault| ApiError::invalid(fault.body_text()))?;
+    let view = options.remove("view");
+    // Only a load has others, and it checks them.
+    if let Some(unknown) =
+        options.keys().next().filter(|_| !request.uri().path().ends_with("/load"))
+    {
+        return Err(ApiError::invalid(format!("unknown field `{unknown}`, expected `view`")));
     }
-    let Query(Options { view }) =
-        Query::try_from_uri(request.uri()).map_err(|fault| ApiError::invalid(fault.body_text()))?;
     let in_header = request
         .headers()
         .get("view")

@@ -109,7 +109,10 @@ pub(crate) async fn scrape(scope: Scope) -> Result<impl IntoResponse, ApiError> 
 
     for (name, kind, help, read) in OF_TABLES {
         page.begin(name, kind, help);
-        for (view, table) in catalog.tables().filter_map(|table| Some((shown(table.view)?, table)))
+        for (view, table) in catalog
+            .tables()
+            .filter(|table| !table.is_draft())
+            .filter_map(|table| Some((shown(table.view)?, table)))
         {
             let labels = [
                 ("view", &*view.name),

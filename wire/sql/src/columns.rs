@@ -1,6 +1,6 @@
 //! Names and column types as SQL spells them, and types as a query's results have them.
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use datafusion::sql::sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, Ident};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -10,13 +10,12 @@ use stoa_engine::catalog::{
 };
 
 use crate::error::SqlError;
-use crate::statement;
+use crate::tokens::tokenise;
 
 /// Reads a list such as `id BIGINT, at TIMESTAMP`. The names are those of JSON fields, so they keep
 /// their case without quotes.
 pub fn parse_columns(text: &str) -> Result<Vec<Declared>, SqlError> {
-    let mut parser =
-        Parser::new(&GenericDialect).with_tokens_with_locations(statement::tokenise(text, true)?);
+    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokenise(text, true)?);
     let columns = parser.parse_comma_separated(|parser| {
         Ok((parser.parse_identifier()?, parser.parse_data_type()?))
     });
@@ -29,8 +28,7 @@ pub fn parse_columns(text: &str) -> Result<Vec<Declared>, SqlError> {
 
 /// Reads `schema.table` or `table` as a query would.
 pub fn parse_table_name(text: &str) -> Result<TableName, SqlError> {
-    let mut parser =
-        Parser::new(&GenericDialect).with_tokens_with_locations(statement::tokenise(text, true)?);
+    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokenise(text, true)?);
     match parser.parse_multipart_identifier().as_deref() {
         Ok([table]) => Ok(TableName::new(DEFAULT_SCHEMA, &folded(table))),
         Ok([schema, table]) => Ok(TableName::new(&folded(schema), &folded(table))),
@@ -121,18 +119,48 @@ fn from_sql(kind: &ast::DataType, spell: fn(&Ident) -> String, depth: usize) -> 
     })
 }
 
+/// The columns of a table for rows of this schema.
+pub(crate) fn for_schema(schema: &Schema) -> Result<Vec<Declared>, SqlError> {
+    let column = |field: &FieldRef| match from_arrow(field.data_type()) {
+        Some(kind) => Ok(Declared::new(field.name(), kind)),
+        None => Err(SqlError::Invalid(format!(
+            "column {:?} is {}, which Stoa does not store; cast it to another type",
+            field.name(),
+            type_name(field.data_type())
+        ))),
+    };
+    schema.fields().iter().map(column).collect()
+}
+
+/// A type as SQL spells it.
+pub(crate) fn type_name(kind: &DataType) -> String {
+    match (kind, from_arrow(kind)) {
+        (DataType::Null, _) => "NULL".into(),
+        (_, Some(stored)) => stored.to_string(),
+        (DataType::Interval(_) | DataType::Duration(_), _) => "INTERVAL".into(),
+        (DataType::Decimal256(precision, scale), _) => format!("DECIMAL({precision}, {scale})"),
+        (DataType::List(item), _) => format!("{}[]", type_name(item.data_type())),
+        (DataType::Map(..), _) => "MAP".into(),
+        (DataType::Struct(_), _) => "STRUCT".into(),
+        (other, _) => other.to_string(),
+    }
+}
+
 /// The type in which a table keeps a query's column.
-pub(crate) fn from_arrow(kind: &DataType) -> Option<ColumnType> {
+fn from_arrow(kind: &DataType) -> Option<ColumnType> {
     use ColumnType::{
         Boolean, Float32, Float64, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64,
     };
     Some(match kind {
         _ if kind.is_string() || kind.is_null() => ColumnType::String,
         _ if kind.is_binary() => ColumnType::Binary,
-        DataType::Decimal128(precision, scale) => {
+        DataType::Decimal32(precision, scale)
+        | DataType::Decimal64(precision, scale)
+        | DataType::Decimal128(precision, scale) => {
             ColumnType::Decimal { precision: *precision, scale: (*scale).try_into().ok()? }
         }
-        DataType::Date32 => ColumnType::Date,
+        DataType::Float16 => Float32,
+        DataType::Date32 | DataType::Date64 => ColumnType::Date,
         DataType::Time32(_) | DataType::Time64(_) => ColumnType::Time,
         DataType::Timestamp(TimeUnit::Nanosecond, _) => {
             ColumnType::Timestamp(Precision::Nanoseconds)
@@ -142,7 +170,11 @@ pub(crate) fn from_arrow(kind: &DataType) -> Option<ColumnType> {
         }
         DataType::Timestamp(..) => ColumnType::Timestamp(Precision::Milliseconds),
         DataType::Dictionary(_, value) => from_arrow(value)?,
-        DataType::List(item) | DataType::LargeList(item) => {
+        DataType::List(item)
+        | DataType::LargeList(item)
+        | DataType::FixedSizeList(item, _)
+        | DataType::ListView(item)
+        | DataType::LargeListView(item) => {
             ColumnType::List(Box::new(from_arrow(item.data_type())?))
         }
         DataType::Map(entry, _)

@@ -1,10 +1,11 @@
 use std::time::Duration;
 
-use datafusion::error::DataFusionError;
 use stoa_engine::access::Denied;
 use stoa_engine::catalog::CatalogError;
 use stoa_engine::error::StorageError;
 use stoa_engine::shard::{AppendError, Unavailable};
+
+use crate::messages::Failure;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SqlError {
@@ -17,6 +18,10 @@ pub enum SqlError {
     OutOfMemory(String),
     #[error("the query ran for longer than the server's --query-timeout of {} seconds", .0.as_secs_f64())]
     TimedOut(Duration),
+    #[error("the query was cancelled")]
+    Cancelled,
+    #[error("the query needs more room on the disk than the server allows: {0}")]
+    OutOfSpace(String),
     #[error("too many queries are running; try again")]
     Busy,
     #[error("the query failed inside the query engine: {0}")]
@@ -39,31 +44,33 @@ impl SqlError {
     }
 }
 
-impl From<DataFusionError> for SqlError {
-    fn from(error: DataFusionError) -> SqlError {
-        match error.find_root() {
-            DataFusionError::ResourcesExhausted(detail) => {
-                SqlError::OutOfMemory(detail.lines().next().unwrap_or_default().to_owned())
-            }
-            DataFusionError::External(cause)
-                if let Some(storage) = cause.downcast_ref::<StorageError>() =>
-            {
-                tracing::error!(error = %storage, "a query failed");
-                storage.clone().into()
-            }
-            DataFusionError::External(cause)
-                if let Some(denied) = cause.downcast_ref::<Denied>() =>
-            {
-                denied.clone().into()
-            }
-            DataFusionError::SQL(cause, _) => SqlError::invalid(cause),
-            root => SqlError::invalid(root.message()),
-        }
-    }
-}
-
 impl From<arrow::error::ArrowError> for SqlError {
     fn from(error: arrow::error::ArrowError) -> SqlError {
         SqlError::invalid(error)
+    }
+}
+
+impl From<Failure> for SqlError {
+    fn from(failure: Failure) -> SqlError {
+        match failure {
+            Failure::Invalid(message) => SqlError::Invalid(message),
+            Failure::OutOfMemory(detail) => SqlError::OutOfMemory(detail),
+            Failure::OutOfSpace(detail) => SqlError::OutOfSpace(detail),
+            Failure::Denied(_) => SqlError::Internal("it has no snapshot of a table".into()),
+            Failure::Storage { path, detail, is_damage } => {
+                let path = std::path::Path::new(&path);
+                let error = if is_damage {
+                    StorageError::damaged(path, detail)
+                } else {
+                    StorageError::unusable(path, detail)
+                };
+                tracing::error!(%error, "a query failed");
+                error.into()
+            }
+            Failure::Internal(detail) => {
+                tracing::warn!(detail, "a query failed inside the query engine");
+                SqlError::Internal("try writing it another way; the server's log has more".into())
+            }
+        }
     }
 }

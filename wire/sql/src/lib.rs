@@ -1,24 +1,40 @@
 //! SQL over Stoa's engine: DataFusion on pinned snapshots, and Arrow Flight SQL.
 //!
-//! Queries run on threads of their own, at a lower priority than the shards, within one share of
-//! memory and a time limit. Dropping a query's results stops it.
+//! DataFusion cannot be interrupted, and counts only a part of its memory. So a statement runs in a
+//! *worker*, a process that can be killed, and the server never so much as parses it.
+//!
+//! | Module | Runs in | Job |
+//! | --- | --- | --- |
+//! | `server`, `flight` | The server | Rights, snapshots, commits and limits |
+//! | `messages` | Both | What they say to each other |
+//! | `worker` | A worker | Plans and runs a statement, and encodes its rows |
+//! | `dialect` | A worker | What Stoa's SQL adds to DataFusion's, or corrects |
+//! | `load` | A worker | Reads CSV, JSON Lines and Parquet |
 
-mod catalog;
+mod change;
 mod columns;
+mod compat;
+mod dialect;
+mod encoding;
 mod error;
 mod flight;
-mod functions;
-mod guards;
-mod prune;
-mod reuse;
-mod run;
-mod scan;
-mod statement;
-mod update;
-mod views;
+mod floats;
+mod load;
+mod messages;
+mod server;
+mod session;
+mod tokens;
+mod worker;
 
 pub use columns::{parse_columns, parse_table_name};
+pub use compat::{QueryThreads, Results};
+pub use encoding::Format;
 pub use error::SqlError;
 pub use flight::flight_service;
-pub use run::{QueryThreads, Results, Sql};
-pub use statement::split_statements;
+pub use load::options::LoadOptions;
+pub use server::output::Output;
+pub use server::running::RunningQuery;
+pub use server::service::{Loaded, Sql, SqlOptions};
+pub use session::Session;
+pub use tokens::split_statements;
+pub use worker::run_worker;

@@ -50,7 +50,7 @@ impl Catalog {
         if delimiter.as_deref() == Some("") {
             return Err(CatalogError::Refused("the delimiter cannot be empty".into()));
         }
-        if !current.schemas.contains_key(&into.schema) {
+        if !current.schemas().any(|schema| schema == into.schema) {
             self.create_schema(view, &into.schema)?;
         }
         let target = match current.table(&into) {

@@ -116,15 +116,17 @@ impl Catalog {
         columns: &[Declared],
         clock: &dyn Clock,
     ) -> Result<Arc<Table>, CatalogError> {
-        if name.is_topic() {
-            let advice =
-                "holds only topics. Make one with `stoa topic create` or a Kafka admin client";
-            return Err(CatalogError::Refused(format!("{TOPICS_SCHEMA} {advice}")));
-        }
-        check_identifier(&name.table)?;
-        if self.view(view)?.table(name).is_ok() {
-            return Err(CatalogError::Exists(format!("table {name}")));
-        }
+        self.view(view)?.check_name_is_free(name)?;
+        self.add_table(view, name, columns, clock)
+    }
+
+    pub(super) fn add_table(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+        columns: &[Declared],
+        clock: &dyn Clock,
+    ) -> Result<Arc<Table>, CatalogError> {
         let (id, placement) = (TableId(clock.unique_id()), (0..self.shards).map(ShardId).collect());
         let mut table =
             Table::new(id, view, name.clone(), placement, TopicSettings::keep_everything());
@@ -176,6 +178,9 @@ impl Catalog {
         name: &TableName,
     ) -> Result<Arc<Table>, CatalogError> {
         let view = self.view_mut(view)?;
+        if view.sql_view(name).is_some() {
+            return Err(CatalogError::Refused(format!("{name} is a SQL view, not a table")));
+        }
         let table = view.table(name)?.clone();
         if let Some(source) = view.topic_expanded_into(table.id) {
             let topic = &source.name.table;
@@ -208,17 +213,21 @@ impl Catalog {
         name: &str,
         cascade: bool,
     ) -> Result<(), CatalogError> {
+        check_identifier(name)?;
         if RESERVED_SCHEMAS.contains(&name) {
             return Err(CatalogError::Refused(format!("schema {name} is part of every view")));
         }
         let tables: Vec<_> =
             self.view(view)?.tables_in(name).map(|table| table.name.clone()).collect();
-        if !cascade && !tables.is_empty() {
+        let sql_views = self.view(view)?.sql_views().map(|found| found.name.clone());
+        let sql_views: Vec<_> = sql_views.filter(|found| found.schema == name).collect();
+        if !cascade && tables.len() + sql_views.len() > 0 {
             return Err(CatalogError::Refused(format!(
-                "schema {name:?} has tables. Drop them, or add CASCADE"
+                "schema {name:?} has tables or SQL views. Drop them, or add CASCADE"
             )));
         }
         tables.iter().try_for_each(|table| self.drop_table(view, table).map(drop))?;
+        sql_views.iter().try_for_each(|found| self.drop_sql_view(view, found))?;
         let removed = self.view_mut(view)?.schemas.remove(name);
         removed.map(drop).ok_or_else(|| CatalogError::UnknownSchema(name.to_owned()))
     }

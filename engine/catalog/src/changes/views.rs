@@ -67,7 +67,7 @@ impl Catalog {
             return Err(CatalogError::Refused("the default view cannot be deleted".into()));
         }
         let view = self.view_named(name)?.clone();
-        self.dropped.extend(view.tables().map(|table| table.id));
+        self.dropped.extend(view.tables_and_drafts().map(|table| table.id));
         self.views.remove(&view.id);
         self.forget_index();
         Ok(())

@@ -239,7 +239,8 @@ impl Rights<'_> {
     /// The view without the tables and schemas that the principal may not know of. `None` if it
     /// may know of all.
     pub fn visible_part(&self) -> Option<View> {
+        let sees_table = |name: &TableName| self.check_table(Operation::Describe, name).is_ok();
         let sees_schema = |schema: &str| self.check_schema(Operation::Describe, schema).is_ok();
-        (self.blanket != Some(true)).then(|| self.view.only(|table| self.sees(table), sees_schema))
+        (self.blanket != Some(true)).then(|| self.view.only(sees_table, sees_schema))
     }
 }

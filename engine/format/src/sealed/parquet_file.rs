@@ -16,6 +16,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 
 use crate::schema::{topic, topic_schema};
+use crate::sealed::keys::KeyHashes;
 use crate::sealed::output::Output;
 use crate::sealed::values::{
     PAGE_BYTES, Picked, Placeholders, ValueChunk, is_worth_sampling, shrink,
@@ -50,6 +51,7 @@ pub(super) struct ParquetFile {
     rows: usize,
     /// A topic's values go here, and not to their writer. Only the keys come before them.
     values: Option<ValueChunk>,
+    keys: KeyHashes,
 }
 
 impl ParquetFile {
@@ -75,6 +77,7 @@ impl ParquetFile {
             columns: Vec::new(),
             rows: 0,
             values,
+            keys: KeyHashes::default(),
         })
     }
 
@@ -96,9 +99,11 @@ impl ParquetFile {
                 writers.next();
                 continue;
             }
-            for (leaf, writer) in
-                compute_leaves(field, &gather(batches, position, rows)?)?.iter().zip(&mut writers)
-            {
+            let column = gather(batches, position, rows)?;
+            if self.values.is_some() && position == topic::KEY {
+                self.keys.add(&column);
+            }
+            for (leaf, writer) in compute_leaves(field, &column)?.iter().zip(&mut writers) {
                 writer.write(leaf)?;
             }
         }
@@ -153,10 +158,11 @@ impl ParquetFile {
             return Ok(());
         }
         self.borrowed_bytes = 0;
-        let chunks =
+        let mut chunks =
             self.columns.drain(..).map(ArrowColumnWriter::close).collect::<Result<Vec<_>>>()?;
         let mut values = None;
         if let Some(chunk) = &mut self.values {
+            chunks[topic::KEY].close_mut().bloom_filter = self.keys.finish();
             let keys_bytes = chunks[topic::KEY].close().metadata.compressed_size() as usize;
             let position = self.file.bytes_written() + keys_bytes;
             let leaf = self.file.schema_descr().column(topic::VALUE);

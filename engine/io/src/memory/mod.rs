@@ -8,8 +8,9 @@
 //! | Requests, and connections | 4 each |
 //! | Answers, and the members of groups | 2 each |
 //! | Write buffers, the tail, commits on their way to a bucket, and transfers | 1 each |
-//! | Working memory | 16. The caches have up to 4 of them, while work does not want them. |
+//! | Working memory | 16. Queries have up to 8 of them. The caches have up to 4, while nobody else wants them. |
 
+pub(crate) mod overdraft;
 pub(crate) mod pool;
 pub(crate) mod spare;
 

@@ -25,7 +25,9 @@ pub trait Shrinkable: std::fmt::Debug + Send + Sync {
 pub struct Pool {
     units: Arc<Semaphore>,
     limit_bytes: usize,
-    waiters: AtomicUsize,
+    pub(super) waiters: AtomicUsize,
+    /// What all permits cover together. A waiter takes units before it has enough, and those are not counted.
+    pub(super) granted_bytes: AtomicUsize,
     /// They share what no permit covers.
     caches: Mutex<Vec<Weak<dyn Shrinkable>>>,
 }
@@ -57,7 +59,13 @@ impl Pool {
     pub fn new(limit_bytes: usize) -> Arc<Pool> {
         let units = (limit_bytes / UNIT_BYTES).min(u32::MAX as usize);
         let (limit_bytes, units) = (units * UNIT_BYTES, Arc::new(Semaphore::new(units)));
-        Arc::new(Pool { units, limit_bytes, waiters: 0.into(), caches: Mutex::default() })
+        Arc::new(Pool {
+            units,
+            limit_bytes,
+            waiters: 0.into(),
+            granted_bytes: 0.into(),
+            caches: Mutex::default(),
+        })
     }
 
     pub fn limit_bytes(&self) -> usize {
@@ -75,16 +83,20 @@ impl Pool {
         let waiting = Waiting::for_units_of(self);
         let units = self.units.clone().acquire_many_owned(count).await;
         drop(waiting);
+        self.grant(units.expect("the semaphore is never closed"))
+    }
+
+    fn grant(self: &Arc<Self>, units: OwnedSemaphorePermit) -> Permit {
+        self.granted_bytes.fetch_add(units.num_permits() * UNIT_BYTES, Relaxed);
         self.fit_caches();
-        Permit { units: units.expect("the semaphore is never closed"), pool: self.clone() }
+        Permit { units, pool: self.clone() }
     }
 
     /// For work that can as well be left undone. It overtakes nobody who waits.
     pub fn try_acquire(self: &Arc<Self>, bytes: usize) -> Option<Permit> {
         let count = u32::try_from(bytes.div_ceil(UNIT_BYTES)).ok()?;
         let units = self.units.clone().try_acquire_many_owned(count).ok()?;
-        self.fit_caches();
-        Some(Permit { units, pool: self.clone() })
+        Some(self.grant(units))
     }
 
     pub fn free_bytes(&self) -> usize {
@@ -103,9 +115,15 @@ impl Pool {
 }
 
 impl Permit {
+    pub(super) fn bytes(&self) -> usize {
+        self.units.num_permits() * UNIT_BYTES
+    }
+
     /// Gives back what is beyond `bytes`.
     pub fn shrink_to(&mut self, bytes: usize) {
-        drop(self.units.split(self.units.num_permits().saturating_sub(bytes.div_ceil(UNIT_BYTES))));
+        let count = self.units.num_permits().saturating_sub(bytes.div_ceil(UNIT_BYTES));
+        self.pool.granted_bytes.fetch_sub(count * UNIT_BYTES, Relaxed);
+        drop(self.units.split(count));
         self.pool.fit_caches();
     }
 

@@ -4,6 +4,8 @@ mod authorized;
 mod catalog;
 pub(crate) mod cluster;
 pub(crate) mod groups;
+pub(crate) mod insert_transaction;
+pub(crate) mod insertion;
 pub(crate) mod login;
 pub(crate) mod maintain;
 mod monitoring;

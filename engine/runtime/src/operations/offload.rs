@@ -1,6 +1,6 @@
 //! Runs work away from the shards' threads.
 
-use stoa_io::Permit;
+use stoa_io::{Overdraft, Permit};
 
 use crate::engine::Engine;
 use crate::workers::run_on;
@@ -21,6 +21,11 @@ impl Engine {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> impl Future<Output = T> + Send + 'static {
         run_on(&self.0.workers.threads, work)
+    }
+
+    /// Counts memory that is in use elsewhere, as by queries, against the working memory.
+    pub fn overdraft(&self) -> Overdraft {
+        Overdraft::new(self.0.workers.memory.clone())
     }
 
     /// Runs work that blocks, once there are `bytes` of working memory for it. Until the permit is dropped, its

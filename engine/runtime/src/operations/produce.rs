@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use foldhash::HashMap;
-use stoa_format::{BatchError, TableId, ViewName, claims_of, stored_bytes};
+use stoa_format::{BatchError, Producer, TableId, ViewName, claims_of, stored_bytes};
 use stoa_io::{MIB, Permit};
 use stoa_shard::{Acting, AppendError, Appended, Offered, Prepared, Shard, Ticket};
 use stoa_storage::{TableRows, Unavailable};
@@ -142,6 +142,7 @@ impl LocalShard {
     /// Appends all of the rows to an ordinary table in one commit, or none.
     pub(crate) async fn insert(
         &self,
+        transaction: Option<Producer>,
         table: TableId,
         batches: Vec<RecordBatch>,
     ) -> Result<Result<(), AppendError>, Unavailable> {
@@ -159,7 +160,10 @@ impl LocalShard {
             Err(error) => return Ok(Err(error)),
         };
         let insert = |shard: &mut Shard| {
-            shard.is_served().then(|| shard.insert(table, blocks)).ok_or(Unavailable(shard.id()))
+            shard
+                .is_served()
+                .then(|| shard.insert_in(transaction, table, blocks))
+                .ok_or(Unavailable(shard.id()))
         };
         let (outcome, ticket) = self.write_holding(permit, insert).await;
         self.durable(ticket).await.and(outcome)

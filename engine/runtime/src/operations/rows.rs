@@ -13,7 +13,7 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use stoa_catalog::Table;
 use stoa_decode::infer;
-use stoa_format::{Declared, Offset, PartitionId, ShardId, TableId, TablePartition};
+use stoa_format::{Declared, Offset, PartitionId, Producer, ShardId, TableId, TablePartition};
 use stoa_shard::{Acting, AppendError, Offered, PartitionError};
 use stoa_storage::{MaintenanceError, PartitionReader, PortableReaders, Unavailable};
 
@@ -29,7 +29,7 @@ const SAMPLE_BYTES: usize = 16 << 20;
 pub(crate) struct Append(TableId, Vec<(PartitionId, Bytes)>);
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Insert(TableId, Vec<Columns>);
+pub(crate) struct Insert(TableId, Vec<Columns>, Option<Producer>);
 
 /// Goes to another node as an Arrow stream.
 #[derive(Clone, Serialize, Deserialize)]
@@ -86,7 +86,7 @@ impl Call for Insert {
 
     async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
         let batches: Vec<_> = self.1.into_iter().map(|Columns(batch)| batch).collect();
-        shard.insert(self.0, batches).await
+        shard.insert(self.2, self.0, batches).await
     }
 }
 
@@ -149,8 +149,21 @@ impl Engine {
         table: TableId,
         batches: Vec<RecordBatch>,
     ) -> Result<(), AppendError> {
-        let shard = ShardId(u16::from(table.0[0]) % self.shards().len() as u16);
-        self.call(shard, Insert(table, batches.into_iter().map(Columns).collect())).await?
+        self.insert_in(None, table, batches).await
+    }
+
+    pub(crate) async fn insert_in(
+        &self,
+        transaction: Option<Producer>,
+        table: TableId,
+        batches: Vec<RecordBatch>,
+    ) -> Result<(), AppendError> {
+        let batches = batches.into_iter().map(Columns).collect();
+        self.call(self.shard_for_inserts(table), Insert(table, batches, transaction)).await?
+    }
+
+    pub(crate) fn shard_for_inserts(&self, table: TableId) -> ShardId {
+        ShardId(u16::from(table.0[0]) % self.shards().len() as u16)
     }
 
     /// A reader for each partition in `from` that exists, in their order. An offset outside its

@@ -32,6 +32,17 @@ impl Engine {
             && self.disk_room() != DiskRoom::Full
     }
 
+    /// How much of the disk may hold what is not the log's, such as a query's spill files. Producers are
+    /// refused only well after this has come down to 0.
+    pub fn spare_disk_bytes(&self) -> u64 {
+        let spare = |space: stoa_io::Space| {
+            let headroom_bytes =
+                headroom_bytes(self.memory().segment, space, self.shards().len() as u16);
+            space.free_bytes.saturating_sub(2 * headroom_bytes)
+        };
+        self.disk_space().map_or(0, spare)
+    }
+
     pub fn disk_room(&self) -> DiskRoom {
         let Some(space) = self.disk_space() else { return DiskRoom::Enough };
         let headroom_bytes =

@@ -12,6 +12,7 @@ use crate::engine::Engine;
 use crate::operations::groups::{
     DeleteGroup, DescribeGroup, ListGroups, ListOffsets, ResetOffsets,
 };
+use crate::operations::insert_transaction::{EndInsert, OpenInsert, RenewInsert};
 use crate::operations::maintain::Maintain;
 use crate::operations::queries::{Hold, Release, Status, TakeSnapshots};
 use crate::operations::rows::{Append, Insert, OpenReaders};
@@ -61,7 +62,10 @@ calls!(
     DescribeGroup,
     DeleteGroup,
     ResetOffsets,
-    ProducerOf
+    ProducerOf,
+    OpenInsert,
+    RenewInsert,
+    EndInsert
 );
 
 impl Engine {

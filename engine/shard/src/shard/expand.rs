@@ -2,7 +2,7 @@
 
 use stoa_catalog::Table;
 use stoa_decode::Origin;
-use stoa_format::{PartitionId, Records, Run, Sequence, TableId, TablePartition};
+use stoa_format::{PartitionId, Producer, Records, Run, Sequence, TableId, TablePartition};
 use stoa_storage::TableRows;
 
 use crate::error::{AppendError, PartitionError};
@@ -100,11 +100,34 @@ impl Shard {
 
     /// Appends all of the rows to an ordinary table, or none. Columns that are left out read as null.
     pub fn insert(&mut self, table: TableId, blocks: Vec<TableRows>) -> Result<(), AppendError> {
+        self.insert_in(None, table, blocks)
+    }
+
+    /// The same, as part of the open transaction of a producer, if one is given.
+    pub fn insert_in(
+        &mut self,
+        transaction: Option<Producer>,
+        table: TableId,
+        blocks: Vec<TableRows>,
+    ) -> Result<(), AppendError> {
         if self.catalog.table(table).is_none_or(|table| table.is_topic()) {
             return Err(PartitionError::Unknown.into());
         }
+        let at = self.own_partition(table);
+        let is_enlisted = |producer: Producer| {
+            let open = self.state.enlisted.get(&producer.id);
+            open.is_some_and(|open| open.epoch == producer.epoch && open.partitions.contains(&at))
+        };
+        if !transaction.is_none_or(is_enlisted) {
+            return Err(AppendError::NotInTransaction);
+        }
         self.make_room_for(&blocks)?;
-        blocks.into_iter().for_each(|rows| self.write_rows(table, rows, None));
+        let sequence =
+            transaction.map(|producer| Sequence { producer, first: -1, transactional: true });
+        for rows in blocks {
+            let source = Run { sequence, ..self.next_run(at, rows.rows, self.wall_ms()) };
+            self.write_rows(table, rows, Some(&source));
+        }
         Ok(())
     }
 }

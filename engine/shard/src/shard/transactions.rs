@@ -46,6 +46,10 @@ impl Shard {
         })
     }
 
+    pub fn renew_transaction(&mut self, id: &ViewName) {
+        self.with_transactions(|transactions, shard| transactions.renew(shard, id))
+    }
+
     pub fn decide(
         &mut self,
         id: &ViewName,

@@ -17,6 +17,9 @@ use crate::transactions::record::TransactionState::{
 };
 use crate::transactions::record::{Additions, Decision, Transaction};
 
+/// Begins the transactional ID of an insert that takes several commits. The rest is random, and no
+/// listing has it, so no client can fence it.
+pub const INSERT_ID_PREFIX: &str = "\0insert-";
 pub(crate) const MAX_TIMEOUT_MS: i64 = DAY_MS;
 /// An ID that has not been used for this long is forgotten.
 const ID_EXPIRY_MS: i64 = 7 * DAY_MS;
@@ -85,7 +88,10 @@ impl TransactionCoordinator {
         view: ViewId,
         now_ms: i64,
     ) -> impl Iterator<Item = (&str, &Transaction, Option<i64>)> {
-        let all = self.records.iter().filter(move |(id, _)| id.view == view);
+        let all = self
+            .records
+            .iter()
+            .filter(move |(id, _)| id.view == view && !id.name.starts_with(INSERT_ID_PREFIX));
         all.map(move |(id, record)| {
             (id.name.as_str(), record, record.is_open().then_some(now_ms - record.started_ms))
         })
@@ -203,6 +209,19 @@ impl TransactionCoordinator {
         let serial = record.serial;
         self.store_transaction(shard, id, record);
         Ok((serial, shards))
+    }
+
+    /// Starts an open transaction's timeout anew.
+    pub(crate) fn renew(&mut self, shard: &ShardStatus<'_>, id: &ViewName) {
+        if let Some(record) =
+            self.transaction(shard, id).ok().filter(|record| record.state == Ongoing)
+        {
+            self.store_transaction(
+                shard,
+                id,
+                Transaction { started_ms: shard.wall_ms(), ..record.clone() },
+            );
+        }
     }
 
     pub(crate) fn decide(

@@ -3,6 +3,7 @@
 //! A reader works on what its shard handed it at one moment, and pins the files of that moment.
 
 pub(crate) mod ahead;
+pub(crate) mod detached;
 pub(crate) mod fetch;
 pub(crate) mod files;
 pub(crate) mod finder;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
@@ -120,6 +120,13 @@ impl Scan {
         footer: &Arc<Footer>,
         number: usize,
     ) -> Result<Batches, StorageError> {
+        let keys =
+            self.prune.as_deref().and_then(Prune::keys).filter(|_| snapshot.table.is_topic());
+        if let Some(keys) = keys
+            && !footer.may_have_keys(number, keys)?
+        {
+            return Ok(Box::new(std::iter::empty()));
+        }
         let directory = &footer.directory;
         let group = footer.row_groups().nth(number).expect("the footer listed it");
         let (mut skipped, mut event_bytes) = (Vec::new(), 1);
@@ -147,7 +154,12 @@ impl Scan {
         }
         let batch_rows =
             (group.len() as u64 * BATCH_BYTES / event_bytes).clamp(1, BATCH_ROWS as u64);
-        let rows = subtract(group, skipped);
+        let mut rows = subtract(group, skipped);
+        if let Some(keys) = keys.filter(|_| !rows.is_empty()) {
+            let batches =
+                footer.read(&snapshot.table.project(&[field::KEY]), &rows, batch_rows as usize)?;
+            rows = rows_with_keys(batches, rows, keys)?;
+        }
         if rows.is_empty() {
             return Ok(Box::new(std::iter::empty()));
         }
@@ -173,6 +185,25 @@ impl Scan {
             batches.map(move |batch| batch.map_err(|error| StorageError::damaged(&path, error))),
         ))
     }
+}
+
+/// Those of `rows` that have one of `keys`. `batches` are the keys of all of `rows`.
+fn rows_with_keys(
+    batches: impl Iterator<Item = Result<RecordBatch, StorageError>>,
+    rows: Vec<Range<usize>>,
+    keys: &[Vec<u8>],
+) -> Result<Vec<Range<usize>>, StorageError> {
+    let (mut rows, mut found) = (rows.into_iter().flatten(), Vec::<Range<usize>>::new());
+    for batch in batches {
+        for (key, row) in batch?.column(0).as_binary::<i32>().iter().zip(&mut rows) {
+            match found.last_mut() {
+                _ if !key.is_some_and(|key| keys.iter().any(|wanted| wanted == key)) => {}
+                Some(last) if last.end == row => last.end += 1,
+                _ => found.push(row..row + 1),
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// The items whose rows the filter may want.

@@ -165,7 +165,10 @@ impl From<SqlError> for ApiError {
             SqlError::Append(error) => return error.into(),
             SqlError::Denied(error) => return error.into(),
             SqlError::Invalid(_) => StatusCode::BAD_REQUEST,
-            SqlError::OutOfMemory(_) | SqlError::TimedOut(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            SqlError::OutOfMemory(_)
+            | SqlError::OutOfSpace(_)
+            | SqlError::TimedOut(_)
+            | SqlError::Cancelled => StatusCode::UNPROCESSABLE_ENTITY,
             SqlError::Busy | SqlError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             SqlError::Internal(_) | SqlError::Storage(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };

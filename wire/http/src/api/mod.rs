@@ -6,8 +6,8 @@ mod cluster;
 mod encoding;
 mod error;
 mod expansions;
-mod floats;
 mod groups;
+mod load;
 mod produce;
 mod read;
 mod request;
@@ -75,6 +75,9 @@ pub(crate) fn routes(server: &Server) -> (Router<Server>, Router<Server>) {
         .routes(routes!(groups::describe_group, groups::delete_group))
         .routes(routes!(groups::reset_offsets))
         .routes(routes!(sql::execute))
+        .routes(routes!(sql::list_queries))
+        .routes(routes!(sql::cancel_query))
+        .routes(routes!(load::load_table))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     let (router, description) = OpenApiRouter::new().nest("/api/v1", api).split_for_parts();
     let description = std::sync::Arc::new(description);
@@ -97,10 +100,15 @@ fn complete(description: &OpenApi) -> Value {
     let parameter = |name: &str, place: &str| json!({ "name": name, "in": place, "required": place == "path", "schema": { "type": "string" } });
     for (path, operations) in document["paths"].as_object_mut().into_iter().flatten() {
         let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-        let parameters: Value =
+        let parameters: Vec<_> =
             names.map(|name| parameter(name, "path")).chain([parameter("view", "query")]).collect();
         for (_, operation) in operations.as_object_mut().into_iter().flatten() {
-            operation["parameters"] = parameters.clone();
+            let own = operation["parameters"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|own| own["in"] == "query");
+            operation["parameters"] = parameters.iter().chain(own).cloned().collect();
             for (_, success) in operation["responses"].as_object_mut().into_iter().flatten() {
                 success["description"] = "Success".into();
             }

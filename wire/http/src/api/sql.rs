@@ -1,22 +1,16 @@
-//! Runs a statement, and streams its rows as JSON lines, CSV or Arrow.
+//! Runs a statement and streams its rows, and lists and cancels the statements that are running.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Schema};
-use arrow::error::ArrowError;
-use arrow::ipc::writer::StreamWriter;
-use arrow::json::writer::{EncoderOptions, LineDelimited, make_encoder};
-use axum::http::header;
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, TryStreamExt, stream};
-use serde::Deserialize;
-use stoa_sql::SqlError;
+use serde::{Deserialize, Serialize};
+use stoa_sql::Session;
 use utoipa::ToSchema;
 
-use super::error::ApiError;
-use super::floats::NamedFloats;
+use super::error::{Answer, ApiError};
 use super::request::{Body, Scope};
+use crate::session::TIME_ZONE;
 
 /// The status waits for this much of the result, so that most failures get one of their own.
 const HELD_BYTES: usize = 1 << 20;
@@ -27,6 +21,8 @@ pub(super) struct Statement {
     query: String,
     #[serde(default)]
     format: Format,
+    /// Such as `Europe/Paris`. The answer's `stoa-time-zone` header has the one for the next statement.
+    time_zone: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, ToSchema)]
@@ -38,102 +34,88 @@ enum Format {
     Arrow,
 }
 
-enum Encoder {
-    Json,
-    Csv { has_header: bool },
-    Arrow(Box<StreamWriter<Vec<u8>>>),
-}
-
 /// Run a SQL statement
 #[utoipa::path(post, path = "/sql", request_body = Statement, responses((status = 200, content(("application/x-ndjson"), ("text/csv"), ("application/vnd.apache.arrow.stream")))))]
 pub(super) async fn execute(
     scope: Scope,
     Body(body): Body<Statement>,
 ) -> Result<Response, ApiError> {
-    let results = scope.server.sql.execute(&scope.principal, &body.query).await?;
-    let (content_type, mut encoder) = match body.format {
-        Format::Json => ("application/x-ndjson", Encoder::Json),
-        Format::Csv => ("text/csv; charset=utf-8", Encoder::Csv { has_header: false }),
-        Format::Arrow => {
-            let writer =
-                StreamWriter::try_new(Vec::new(), &results.schema()).map_err(SqlError::from)?;
-            ("application/vnd.apache.arrow.stream", Encoder::Arrow(Box::new(writer)))
-        }
+    let (content_type, format) = match body.format {
+        Format::Json => ("application/x-ndjson", stoa_sql::Format::Json),
+        Format::Csv => ("text/csv; charset=utf-8", stoa_sql::Format::Csv),
+        Format::Arrow => ("application/vnd.apache.arrow.stream", stoa_sql::Format::Arrow),
     };
-    // An empty batch first, so that a result without rows still has its header.
-    let batches = stream::iter([Ok(RecordBatch::new_empty(results.schema()))])
-        .chain(results)
-        .map_ok(Some)
-        .chain(stream::iter([Ok(None)]));
-    let mut chunks = batches.map(move |batch| Ok::<_, SqlError>(encoder.encode(batch?.as_ref())?));
+    let session = Session::new(body.time_zone.clone());
+    let mut chunks =
+        scope.server.sql.execute_in(&scope.principal, &session, &body.query, format).await?;
+    if body.time_zone.is_none() && session.time_zone().is_some() {
+        return Err(ApiError::invalid(
+            "a request is a session of its own, so SET TIME ZONE would be forgotten. Send \"time_zone\" with each statement",
+        ));
+    }
     let mut held = Vec::new();
     while held.len() < HELD_BYTES
         && let Some(chunk) = chunks.try_next().await?
     {
-        held.extend(chunk);
+        held.extend_from_slice(&chunk);
     }
     // A later failure breaks the response off, which no client takes for a whole result.
     let rest = chunks.inspect_err(
         |error| tracing::warn!(%error, "a query failed after part of its result was sent"),
     );
-    Ok((
-        [(header::CONTENT_TYPE, content_type)],
-        axum::body::Body::from_stream(stream::iter([Ok(held)]).chain(rest)),
-    )
-        .into_response())
+    let body = axum::body::Body::from_stream(stream::iter([Ok(held.into())]).chain(rest));
+    let mut response = ([(header::CONTENT_TYPE, content_type)], body).into_response();
+    response.headers_mut().extend(
+        session.time_zone().and_then(|zone| Some((TIME_ZONE, HeaderValue::try_from(zone).ok()?))),
+    );
+    Ok(response)
 }
 
-impl Encoder {
-    /// `None` ends the result.
-    fn encode(&mut self, batch: Option<&RecordBatch>) -> Result<Vec<u8>, ArrowError> {
-        let mut bytes = Vec::new();
-        match (self, batch) {
-            (Encoder::Json, Some(batch)) => {
-                arrow::json::WriterBuilder::new()
-                    .with_explicit_nulls(true)
-                    .with_encoder_factory(Arc::new(NamedFloats))
-                    .build::<_, LineDelimited>(&mut bytes)
-                    .write(batch)?;
-            }
-            (Encoder::Csv { has_header }, Some(batch)) => {
-                arrow::csv::WriterBuilder::new()
-                    .with_header(!std::mem::replace(has_header, true))
-                    .build(&mut bytes)
-                    .write(&flat(batch)?)?;
-            }
-            (Encoder::Arrow(writer), batch) => {
-                match batch {
-                    Some(batch) => writer.write(batch)?,
-                    None => writer.finish()?,
-                }
-                bytes = std::mem::take(writer.get_mut());
-            }
-            (_, None) => {}
-        }
-        Ok(bytes)
-    }
+#[derive(Serialize, ToSchema)]
+pub(super) struct Query {
+    id: u64,
+    user: Option<String>,
+    /// `running`, or `waiting` for its turn.
+    state: &'static str,
+    elapsed_ms: u64,
+    memory_bytes: usize,
+    spill_bytes: u64,
+    /// Those that it has added to a table so far. Nobody sees them before it ends.
+    written_rows: u64,
+    /// Its first 4 KiB.
+    query: String,
 }
 
-/// CSV has no lists or structs, so they become JSON text.
-fn flat(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
-    let options = EncoderOptions::default()
-        .with_explicit_nulls(true)
-        .with_encoder_factory(Arc::new(NamedFloats));
-    let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(|(field, column)| {
-        if !field.data_type().is_nested() {
-            return Ok((field.clone(), column.clone()));
-        }
-        let mut encoder = make_encoder(field, column, &options)?;
-        let texts = (0..column.len()).map(|row| {
-            let mut text = Vec::new();
-            (!encoder.is_null(row)).then(|| encoder.encode(row, &mut text))?;
-            String::from_utf8(text).ok()
-        });
-        Ok((
-            Arc::new(field.as_ref().clone().with_data_type(DataType::Utf8)),
-            Arc::new(texts.collect::<StringArray>()) as ArrayRef,
-        ))
+#[derive(Serialize, ToSchema)]
+pub(super) struct Cancelled {
+    cancelled: u64,
+}
+
+/// List this server's running statements: all of the view's for an admin, and otherwise one's own
+#[utoipa::path(get, path = "/queries", responses((status = 200, body = Vec<Query>)))]
+pub(super) async fn list_queries(scope: Scope) -> Json<Vec<Query>> {
+    let all = scope.server.sql.queries(&scope.principal).into_iter().map(|query| Query {
+        id: query.id,
+        user: query.user,
+        state: if query.is_waiting { "waiting" } else { "running" },
+        elapsed_ms: query.elapsed.as_millis() as u64,
+        memory_bytes: query.memory_bytes,
+        spill_bytes: query.spill_bytes,
+        written_rows: query.written_rows,
+        query: query.text,
     });
-    let (fields, columns): (Vec<_>, Vec<_>) = columns.collect::<Result<_, ArrowError>>()?;
-    RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)
+    Json(all.collect())
+}
+
+/// Cancel a statement
+#[utoipa::path(delete, path = "/queries/{name}", responses((status = 200, body = Cancelled)))]
+pub(super) async fn cancel_query(scope: Scope) -> Answer<Cancelled> {
+    let id = scope.name.parse().ok().filter(|id| scope.server.sql.cancel(&scope.principal, *id));
+    let unknown = || {
+        ApiError::new(
+            StatusCode::NOT_FOUND,
+            "no query of yours with that ID is running on this server",
+        )
+    };
+    Ok(Json(Cancelled { cancelled: id.ok_or_else(unknown)? }))
 }

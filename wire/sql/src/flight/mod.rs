@@ -1,40 +1,43 @@
-//! Arrow Flight SQL. Whoever mounts it puts the [`Principal`] in each request's extensions.
+//! Arrow Flight SQL. Whoever mounts it puts the [`Principal`] and the [`Session`] in each request's extensions.
 //!
 //! A query runs when its ticket is redeemed. A change runs as soon as it is asked for, because a
 //! client that expects no rows may never fetch them.
 
+mod information;
 mod metadata;
 mod prepared;
+mod status;
+mod transfer;
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::{Int64Type, Schema, SchemaRef};
-use arrow::ipc::writer::IpcWriteOptions;
-use arrow_flight::decode::FlightRecordBatchStream;
-use arrow_flight::encode::FlightDataEncoderBuilder;
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
 use arrow_flight::error::FlightError;
 use arrow_flight::flight_service_server::{FlightService, FlightServiceServer};
 use arrow_flight::sql::server::{FlightSqlService, PeekableFlightDataStream};
-use arrow_flight::sql::{self, ProstMessageExt};
+use arrow_flight::sql::{self, ProstMessageExt, TableExistsOption, TableNotExistOption};
 use arrow_flight::{
     Action, FlightDescriptor, FlightEndpoint, FlightInfo, HandshakeRequest, HandshakeResponse,
-    IpcMessage, SchemaAsIpc, Ticket,
+    Ticket,
 };
 use async_trait::async_trait;
-use bytes::Bytes;
-use datafusion::common::ScalarValue;
 use futures::stream::BoxStream;
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt};
 use prost::Message;
 use stoa_engine::access::Principal;
-use stoa_engine::catalog::{CatalogError, View};
+use stoa_engine::catalog::{CatalogError, DEFAULT_SCHEMA, TableName, View};
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::change::Existing;
+use crate::encoding::{Chunk, schema_bytes};
 use crate::error::SqlError;
-use crate::run::{Results, Sql, count_batch};
-use crate::statement::MAX_TEXT_BYTES;
+use crate::server::output::Output;
+use crate::server::service::Sql;
+use crate::session::Session;
+use crate::tokens::MAX_TEXT_BYTES;
 use prepared::{Prepared, Statements};
+use transfer::one_batch;
 
 type Info = Result<Response<FlightInfo>, Status>;
 type Rows = Result<Response<<Flight as FlightService>::DoGetStream>, Status>;
@@ -50,26 +53,11 @@ struct Flight {
     statements: Statements,
 }
 
-impl From<SqlError> for Status {
-    fn from(error: SqlError) -> Status {
-        let status = match &error {
-            SqlError::Catalog(CatalogError::Storage(_)) | SqlError::Internal(_) => Status::internal,
-            SqlError::Denied(_) | SqlError::Catalog(CatalogError::Denied(_)) => {
-                Status::permission_denied
-            }
-            SqlError::Invalid(_) | SqlError::Catalog(_) => Status::invalid_argument,
-            SqlError::OutOfMemory(_) | SqlError::Busy => Status::resource_exhausted,
-            SqlError::TimedOut(_) => Status::deadline_exceeded,
-            SqlError::Storage(_) => Status::data_loss,
-            SqlError::Append(_) | SqlError::Unavailable(_) => Status::unavailable,
-        };
-        // The message travels in a header, and clients drop a response whose headers are large.
-        let message = error.to_string();
-        status(message[..message.floor_char_boundary(2000)].to_owned())
-    }
+fn sender<T>(request: &Request<T>) -> Principal {
+    request.extensions().get().cloned().unwrap_or_default()
 }
 
-fn sender<T>(request: &Request<T>) -> Principal {
+fn session<T>(request: &Request<T>) -> Session {
     request.extensions().get().cloned().unwrap_or_default()
 }
 
@@ -87,76 +75,16 @@ fn statement_ticket(text: String) -> sql::TicketStatementQuery {
     sql::TicketStatementQuery { statement_handle: text.into() }
 }
 
-fn encode(
-    schema: SchemaRef,
-    batches: impl Stream<Item = Result<RecordBatch, SqlError>> + Send + 'static,
-) -> Response<<Flight as FlightService>::DoGetStream> {
-    let batches = batches.map_err(|error| FlightError::from(Status::from(error)));
-    Response::new(
-        FlightDataEncoderBuilder::new()
-            .with_schema(schema)
-            .build(batches)
-            .map_err(Status::from)
-            .boxed(),
-    )
-}
-
-fn one_batch(batch: RecordBatch) -> Response<<Flight as FlightService>::DoGetStream> {
-    encode(batch.schema(), futures::stream::iter([Ok(batch)]))
-}
-
-fn schema_bytes(schema: &Schema) -> Result<Bytes, SqlError> {
-    Ok(IpcMessage::try_from(SchemaAsIpc::new(schema, &IpcWriteOptions::default()))?.0)
-}
-
 /// The rows that a change added. A query is run to its end, and adds none.
-async fn count(mut results: Results) -> Result<i64, SqlError> {
-    let mut count = 0;
-    while let Some(batch) = results.try_next().await? {
-        count += if results.is_update() {
-            batch.column(0).as_primitive::<Int64Type>().value(0)
-        } else {
-            0
-        };
-    }
-    Ok(count)
+async fn count(mut output: Output) -> Result<i64, SqlError> {
+    while output.try_next().await?.is_some() {}
+    Ok(output.added_rows.unwrap_or(0) as i64)
 }
 
 /// The answer to a change that has been made: a ticket that only repeats its count.
-async fn changed(results: Results, request: Request<FlightDescriptor>) -> Info {
-    let count = count(results).await?;
-    info(
-        &count_batch(count).schema(),
-        &statement_ticket(format!("SELECT {count} AS count")),
-        request,
-    )
-}
-
-async fn read_parameters(
-    request: Request<PeekableFlightDataStream>,
-) -> Result<Vec<Vec<ScalarValue>>, Status> {
-    // A client with no parameters sends one message that holds only the command.
-    let messages = request
-        .into_inner()
-        .try_filter(|message| std::future::ready(!message.data_header.is_empty()));
-    let mut batches =
-        FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from));
-    let (mut sets, mut size_bytes) = (Vec::new(), 0);
-    while let Some(batch) = batches.try_next().await? {
-        for row in 0..batch.num_rows() {
-            let values =
-                batch.columns().iter().map(|column| ScalarValue::try_from_array(column, row));
-            let values = values.collect::<Result<Vec<_>, _>>().map_err(SqlError::from)?;
-            size_bytes += 64 + values.iter().map(ScalarValue::size).sum::<usize>();
-            if size_bytes > prepared::MAX_BYTES / 4 {
-                return Err(Status::resource_exhausted(
-                    "the parameters have more than 16 MiB; send them in parts",
-                ));
-            }
-            sets.push(values);
-        }
-    }
-    Ok(sets)
+async fn changed(output: Output, request: Request<FlightDescriptor>) -> Info {
+    let (schema, count) = (output.schema(), count(output).await?);
+    info(&schema, &statement_ticket(format!("SELECT {count} AS count")), request)
 }
 
 impl Flight {
@@ -175,8 +103,14 @@ impl Flight {
         info(&answer(command.clone(), &*self.view(&request)?)?.schema(), &command, request)
     }
 
-    async fn run(&self, principal: &Principal, statement: &Prepared) -> Result<Results, SqlError> {
-        self.sql.execute_with(principal, &statement.text, statement.parameters.clone()).await
+    fn run<'a, T>(
+        &'a self,
+        request: &Request<T>,
+        text: &'a str,
+        parameters: Vec<Chunk>,
+    ) -> impl Future<Output = Result<Output, SqlError>> + use<'a, T> {
+        let (principal, session) = (sender(request), session(request));
+        async move { self.sql.run(&principal, &session, text, None, parameters).await }
     }
 }
 
@@ -197,10 +131,14 @@ impl FlightSqlService for Flight {
         command: sql::CommandStatementQuery,
         request: Request<FlightDescriptor>,
     ) -> Info {
-        let principal = sender(&request);
-        match self.sql.describe(&principal, &command.query).await?.columns {
+        match self
+            .sql
+            .describe(&sender(&request), &session(&request), &command.query)
+            .await?
+            .columns
+        {
             Some(columns) => info(&columns, &statement_ticket(command.query), request),
-            None => changed(self.sql.execute(&principal, &command.query).await?, request).await,
+            None => changed(self.run(&request, &command.query, Vec::new()).await?, request).await,
         }
     }
 
@@ -209,11 +147,10 @@ impl FlightSqlService for Flight {
         ticket: sql::TicketStatementQuery,
         request: Request<Ticket>,
     ) -> Rows {
-        let results = self
-            .sql
-            .execute(&sender(&request), &String::from_utf8_lossy(&ticket.statement_handle))
-            .await?;
-        Ok(encode(results.schema(), results))
+        Ok(transfer::result(
+            self.run(&request, &String::from_utf8_lossy(&ticket.statement_handle), Vec::new())
+                .await?,
+        ))
     }
 
     async fn do_put_statement_update(
@@ -221,7 +158,58 @@ impl FlightSqlService for Flight {
         command: sql::CommandStatementUpdate,
         request: Request<PeekableFlightDataStream>,
     ) -> Result<i64, Status> {
-        Ok(count(self.sql.execute(&sender(&request), &command.query).await?).await?)
+        Ok(count(self.run(&request, &command.query, Vec::new()).await?).await?)
+    }
+
+    async fn do_put_statement_ingest(
+        &self,
+        command: sql::CommandStatementIngest,
+        request: Request<PeekableFlightDataStream>,
+    ) -> Result<i64, Status> {
+        let (principal, view, options) = (
+            sender(&request),
+            self.view(&request)?,
+            command.table_definition_options.unwrap_or_default(),
+        );
+        if command.temporary
+            || command.catalog.is_some_and(|catalog| !catalog.is_empty() && catalog != view.name)
+        {
+            return Err(Status::invalid_argument(format!(
+                "no table is temporary, and the only catalog here is {:?}",
+                view.name
+            )));
+        }
+        let name = TableName::new(
+            command.schema.as_deref().filter(|schema| !schema.is_empty()).unwrap_or(DEFAULT_SCHEMA),
+            &command.table,
+        );
+        let existing = match options.if_exists() {
+            TableExistsOption::Append => None,
+            TableExistsOption::Replace => Some(Existing::Replace),
+            TableExistsOption::Fail | TableExistsOption::Unspecified => Some(Existing::Refuse),
+        };
+        let input = transfer::input(request).map_err(|status| {
+            SqlError::Invalid(format!(
+                "the data broke off, so nothing was added: {}",
+                status.message()
+            ))
+        });
+        match self
+            .sql
+            .ingest(
+                &principal,
+                name,
+                options.if_not_exist() != TableNotExistOption::Fail,
+                existing,
+                input.boxed(),
+            )
+            .await
+        {
+            Err(SqlError::Catalog(error @ CatalogError::Exists(_))) => {
+                Err(Status::already_exists(error.to_string()))
+            }
+            added => Ok(added? as i64),
+        }
     }
 
     async fn do_action_create_prepared_statement(
@@ -230,7 +218,7 @@ impl FlightSqlService for Flight {
         request: Request<Action>,
     ) -> Result<sql::ActionCreatePreparedStatementResult, Status> {
         let principal = sender(&request);
-        let description = self.sql.describe(&principal, &action.query).await?;
+        let description = self.sql.describe(&principal, &session(&request), &action.query).await?;
         let statement = Prepared {
             owner: principal,
             text: action.query,
@@ -241,8 +229,13 @@ impl FlightSqlService for Flight {
             // JDBC takes a statement without columns for a change.
             dataset_schema: schema_bytes(
                 description.columns.as_deref().unwrap_or(&Schema::empty()),
-            )?,
-            parameter_schema: schema_bytes(&description.parameters)?,
+            )
+            .map_err(SqlError::from)?,
+            parameter_schema: schema_bytes(&transfer::parameters_for(
+                &request,
+                &description.parameters,
+            ))
+            .map_err(SqlError::from)?,
             prepared_statement_handle: self.statements.store(None, statement),
         })
     }
@@ -263,7 +256,7 @@ impl FlightSqlService for Flight {
     ) -> Result<sql::DoPutPreparedStatementResult, Status> {
         let before = self.statements.get(&sender(&request), &command.prepared_statement_handle)?;
         let (owner, text, parameters) =
-            (before.owner.clone(), before.text.clone(), read_parameters(request).await?);
+            (before.owner.clone(), before.text.clone(), transfer::parameters(request).await?);
         let handle = self.statements.store(
             Some(command.prepared_statement_handle),
             Prepared { owner, text, parameters, ..*before },
@@ -278,8 +271,10 @@ impl FlightSqlService for Flight {
     ) -> Result<i64, Status> {
         let statement =
             self.statements.get(&sender(&request), &command.prepared_statement_handle)?;
-        let (principal, parameters) = (sender(&request), read_parameters(request).await?);
-        Ok(count(self.sql.execute_with(&principal, &statement.text, parameters).await?).await?)
+        let (principal, session, parameters) =
+            (sender(&request), session(&request), transfer::parameters(request).await?);
+        Ok(count(self.sql.run(&principal, &session, &statement.text, None, parameters).await?)
+            .await?)
     }
 
     async fn get_flight_info_prepared_statement(
@@ -290,7 +285,11 @@ impl FlightSqlService for Flight {
         let statement =
             self.statements.get(&sender(&request), &command.prepared_statement_handle)?;
         if statement.is_update {
-            return changed(self.run(&sender(&request), &statement).await?, request).await;
+            return changed(
+                self.run(&request, &statement.text, statement.parameters.clone()).await?,
+                request,
+            )
+            .await;
         }
         // Parameters can change the columns' types, so the rows alone tell them.
         let endpoint =
@@ -305,13 +304,11 @@ impl FlightSqlService for Flight {
         command: sql::CommandPreparedStatementQuery,
         request: Request<Ticket>,
     ) -> Rows {
-        let results = self
-            .run(
-                &sender(&request),
-                &*self.statements.get(&sender(&request), &command.prepared_statement_handle)?,
-            )
-            .await?;
-        Ok(encode(results.schema(), results))
+        let statement =
+            self.statements.get(&sender(&request), &command.prepared_statement_handle)?;
+        Ok(transfer::result(
+            self.run(&request, &statement.text, statement.parameters.clone()).await?,
+        ))
     }
 
     async fn get_flight_info_catalogs(
@@ -383,7 +380,7 @@ impl FlightSqlService for Flight {
         command: sql::CommandGetSqlInfo,
         request: Request<FlightDescriptor>,
     ) -> Info {
-        self.metadata_info(command, request, metadata::server)
+        self.metadata_info(command, request, information::server)
     }
 
     async fn do_get_sql_info(
@@ -391,7 +388,87 @@ impl FlightSqlService for Flight {
         command: sql::CommandGetSqlInfo,
         request: Request<Ticket>,
     ) -> Rows {
-        Ok(one_batch(metadata::server(command, &*self.view(&request)?)?))
+        Ok(one_batch(information::server(command, &*self.view(&request)?)?))
+    }
+
+    async fn get_flight_info_xdbc_type_info(
+        &self,
+        command: sql::CommandGetXdbcTypeInfo,
+        request: Request<FlightDescriptor>,
+    ) -> Info {
+        self.metadata_info(command, request, information::types)
+    }
+
+    async fn do_get_xdbc_type_info(
+        &self,
+        command: sql::CommandGetXdbcTypeInfo,
+        request: Request<Ticket>,
+    ) -> Rows {
+        Ok(one_batch(information::types(command, &*self.view(&request)?)?))
+    }
+
+    async fn get_flight_info_primary_keys(
+        &self,
+        command: sql::CommandGetPrimaryKeys,
+        request: Request<FlightDescriptor>,
+    ) -> Info {
+        self.metadata_info(command, request, metadata::primary_keys)
+    }
+
+    async fn do_get_primary_keys(
+        &self,
+        command: sql::CommandGetPrimaryKeys,
+        request: Request<Ticket>,
+    ) -> Rows {
+        Ok(one_batch(metadata::primary_keys(command, &*self.view(&request)?)?))
+    }
+
+    async fn get_flight_info_exported_keys(
+        &self,
+        command: sql::CommandGetExportedKeys,
+        request: Request<FlightDescriptor>,
+    ) -> Info {
+        self.metadata_info(command, request, metadata::foreign_keys)
+    }
+
+    async fn do_get_exported_keys(
+        &self,
+        command: sql::CommandGetExportedKeys,
+        request: Request<Ticket>,
+    ) -> Rows {
+        Ok(one_batch(metadata::foreign_keys(command, &*self.view(&request)?)?))
+    }
+
+    async fn get_flight_info_imported_keys(
+        &self,
+        command: sql::CommandGetImportedKeys,
+        request: Request<FlightDescriptor>,
+    ) -> Info {
+        self.metadata_info(command, request, metadata::foreign_keys)
+    }
+
+    async fn do_get_imported_keys(
+        &self,
+        command: sql::CommandGetImportedKeys,
+        request: Request<Ticket>,
+    ) -> Rows {
+        Ok(one_batch(metadata::foreign_keys(command, &*self.view(&request)?)?))
+    }
+
+    async fn get_flight_info_cross_reference(
+        &self,
+        command: sql::CommandGetCrossReference,
+        request: Request<FlightDescriptor>,
+    ) -> Info {
+        self.metadata_info(command, request, metadata::foreign_keys)
+    }
+
+    async fn do_get_cross_reference(
+        &self,
+        command: sql::CommandGetCrossReference,
+        request: Request<Ticket>,
+    ) -> Rows {
+        Ok(one_batch(metadata::foreign_keys(command, &*self.view(&request)?)?))
     }
 
     async fn register_sql_info(&self, _: i32, _: &sql::SqlInfo) {}

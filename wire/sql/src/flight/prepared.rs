@@ -5,9 +5,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use datafusion::common::ScalarValue;
 use stoa_engine::access::Principal;
 use tonic::Status;
+
+use crate::encoding::Chunk;
 
 /// Clients may never close theirs. Past either limit, the longest unused are forgotten.
 const MAX_STATEMENTS: usize = 4096;
@@ -18,7 +19,7 @@ pub(super) struct Prepared {
     pub(super) owner: Principal,
     pub(super) text: String,
     pub(super) is_update: bool,
-    pub(super) parameters: Vec<Vec<ScalarValue>>,
+    pub(super) parameters: Vec<Chunk>,
 }
 
 impl Prepared {
@@ -50,7 +51,11 @@ impl Statements {
             [*uses, self.secret.hash_one(*uses)].map(u64::to_be_bytes).concat().into()
         });
         let size_bytes = statement.text.len()
-            + statement.parameters.iter().flatten().map(ScalarValue::size).sum::<usize>();
+            + statement
+                .parameters
+                .iter()
+                .map(|chunk| chunk.header.len() + chunk.body.len())
+                .sum::<usize>();
         while entries.len() >= MAX_STATEMENTS
             || entries.values().map(|entry| entry.size_bytes).sum::<usize>() + size_bytes
                 > MAX_BYTES

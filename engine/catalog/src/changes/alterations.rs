@@ -1,0 +1,107 @@
+//! Renaming an ordinary table, and adding, dropping and renaming its columns.
+
+use std::sync::Arc;
+
+use stoa_format::{Declared, FieldId, ViewId};
+
+use crate::catalog::Catalog;
+use crate::error::CatalogError;
+use crate::expansion::provenance;
+use crate::names::TableName;
+use crate::persistent::Same;
+use crate::table::Table;
+
+fn ordinary(name: &TableName) -> Result<&TableName, CatalogError> {
+    match name.is_topic() {
+        true => Err(CatalogError::Refused("a topic's name and columns never change".into())),
+        false => Ok(name),
+    }
+}
+
+impl Catalog {
+    /// The table keeps its rows, its expansion, and its memory of the topics that were expanded into it.
+    pub fn rename_table(
+        &mut self,
+        view: ViewId,
+        from: &TableName,
+        to: &TableName,
+    ) -> Result<(), CatalogError> {
+        let view = self.view_mut(view)?;
+        let mut table = Table::clone(view.table(ordinary(from)?)?);
+        view.check_name_is_free(to)?;
+        (table.name, table.draft_renewed_ms) = (to.clone(), None);
+        view.schemas.entry(from.schema.clone()).or_default().remove(&from.table);
+        view.schemas
+            .entry(to.schema.clone())
+            .or_default()
+            .insert(to.table.clone(), Same(Arc::new(table)));
+        Ok(())
+    }
+
+    /// The rows that are there have a null in it.
+    pub fn add_column(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+        column: Declared,
+    ) -> Result<(), CatalogError> {
+        let table = self.view_mut(view)?.table_mut(ordinary(name)?)?;
+        table.insert_columns(table.columns().len(), &[column])
+    }
+
+    /// An expansion that fills the column no longer does.
+    pub fn drop_column(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+        column: &str,
+    ) -> Result<(), CatalogError> {
+        let id = self.changeable_column(view, name, column)?;
+        let view = self.view_mut(view)?;
+        if view.table(name)?.columns().len() == 1 {
+            return Err(CatalogError::Refused(format!("{column:?} is the only column of {name}")));
+        }
+        if let Some(topic) =
+            view.topic_expanded_into(view.table(name)?.id).map(|topic| topic.name.clone())
+            && let Some(rule) = &mut view.table_mut(&topic)?.expansion
+        {
+            rule.mappings.retain(|mapping| mapping.column != id);
+        }
+        view.table_mut(name)?.remove_column(id);
+        Ok(())
+    }
+
+    /// An expansion goes on filling the column from the same field.
+    pub fn rename_column(
+        &mut self,
+        view: ViewId,
+        name: &TableName,
+        from: &str,
+        to: &str,
+    ) -> Result<(), CatalogError> {
+        let id = self.changeable_column(view, name, from)?;
+        self.view_mut(view)?.table_mut(name)?.rename_column(id, to)
+    }
+
+    fn changeable_column(
+        &self,
+        view: ViewId,
+        name: &TableName,
+        column: &str,
+    ) -> Result<FieldId, CatalogError> {
+        let view = self.view(view)?;
+        let table = view.table(ordinary(name)?)?;
+        let found = table.columns().iter().find(|own| own.name == column);
+        let found = found
+            .ok_or_else(|| CatalogError::Refused(format!("{name} has no column {column:?}")))?;
+        match view.topic_expanded_into(table.id) {
+            Some(topic) if provenance::ALL.contains(&column) => {
+                Err(CatalogError::Refused(format!(
+                    "the expansion of topic {:?} needs the column {column:?}",
+                    topic.name.table
+                )))
+            }
+            _ => Ok(found.id),
+        }
+    }
+}

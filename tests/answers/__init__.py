@@ -1,0 +1,1 @@
+"""The same queries over the same rows in Stoa, PostgreSQL and DuckDB."""

@@ -1,0 +1,183 @@
+//! Replaces the expressions for which DataFusion gives a wrong answer, or none.
+
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::functions::datetime::expr_fn::to_local_time;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, cast, lit,
+};
+use datafusion::optimizer::AnalyzerRule;
+
+use crate::dialect::arithmetic::{self, ROUND_TO_EVEN, WITHIN_PRECISION};
+use crate::dialect::events::TEXT;
+use crate::dialect::text::BYTES_AS_LETTERS;
+use crate::dialect::{dates, zones};
+
+/// These may change an expression's type.
+pub(super) const BEFORE_COERCION: Corrections =
+    Corrections("correct_before_coercion", before_coercion);
+/// These see the operands of an operator with one type, and keep an expression's.
+pub(super) const AFTER_COERCION: Corrections =
+    Corrections("correct_after_coercion", after_coercion);
+
+#[derive(Debug)]
+pub(super) struct Corrections(&'static str, fn(Expr, &Scope<'_>) -> Transformed<Expr>);
+
+pub(super) struct Scope<'a> {
+    schema: &'a DFSchema,
+    zone: &'a str,
+}
+
+impl Scope<'_> {
+    /// What has no type is left for DataFusion to refuse.
+    fn type_of(&self, expr: &Expr) -> DataType {
+        expr.get_type(self.schema).unwrap_or(DataType::Null)
+    }
+}
+
+impl AnalyzerRule for Corrections {
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+        let zone = config
+            .execution
+            .time_zone
+            .as_ref()
+            .map_or_else(|| zones::UTC.to_owned(), ToString::to_string);
+        let mut has_changed = false;
+        let corrected = plan.transform_up_with_subqueries(|node| {
+            let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
+            let scope = Scope { schema: &schema, zone: &zone };
+            let node = node.map_expressions(|expr| {
+                let name = names.save(&expr);
+                Ok(expr
+                    .transform_up(|part| Ok(self.1(part, &scope)))?
+                    .update_data(|expr| name.restore(expr)))
+            })?;
+            has_changed |= node.transformed;
+            if has_changed { node.map_data(LogicalPlan::recompute_schema) } else { Ok(node) }
+        });
+        Ok(corrected?.data)
+    }
+}
+
+fn before_coercion(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
+    use Operator::{RegexIMatch, RegexMatch, RegexNotIMatch, RegexNotMatch};
+    // An instant is in the session's zone, whichever zone it was written in.
+    if matches!(&expr, Expr::ScalarFunction(call) if call.name() == "timezone")
+        && let DataType::Timestamp(unit, Some(_)) = scope.type_of(&expr)
+    {
+        return Transformed::yes(cast(expr, DataType::Timestamp(unit, Some(scope.zone.into()))));
+    }
+    let has_changed = match &mut expr {
+        Expr::Like(like) | Expr::SimilarTo(like) => {
+            match_bytes(&mut like.expr, &mut like.pattern, scope)
+        }
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch,
+            right,
+        }) => match_bytes(left, right, scope),
+        Expr::ScalarFunction(call) => match (call.func.name(), &mut call.args[..]) {
+            ("contains" | "starts_with" | "ends_with" | "regexp_like", [text, pattern, ..]) => {
+                match_bytes(text, pattern, scope)
+            }
+            ("to_char" | "to_date" | "to_timestamp", [_, format]) => {
+                dates::translate_format(format)
+            }
+            _ => false,
+        },
+        _ => false,
+    };
+    Transformed::new_transformed(expr, has_changed)
+}
+
+/// DataFusion would cast bytes to text, which fails for a single event that is not UTF-8.
+fn match_bytes(text: &mut Expr, pattern: &mut Expr, scope: &Scope<'_>) -> bool {
+    let wrap = |expr: &mut Expr, function: &datafusion::logical_expr::ScalarUDF| {
+        *expr = function.call(vec![std::mem::take(expr)])
+    };
+    match (scope.type_of(text).is_binary(), scope.type_of(pattern).is_binary()) {
+        (true, true) => [text, pattern].into_iter().for_each(|expr| wrap(expr, &BYTES_AS_LETTERS)),
+        (true, false) => wrap(text, &TEXT),
+        (false, _) => return false,
+    }
+    true
+}
+
+fn after_coercion(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
+    use Operator::{Divide, Minus, Multiply, Plus};
+    match &mut expr {
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: op @ (Plus | Minus | Multiply | Divide),
+            right,
+        }) => {
+            let kind = scope.type_of(right);
+            if kind.is_integer()
+                && scope.type_of(left) == kind
+                && let Some(function) = arithmetic::checked(*op)
+            {
+                return Transformed::yes(
+                    function.call(vec![std::mem::take(left), std::mem::take(right)]),
+                );
+            }
+            match kind.is_decimal()
+                && matches!(scope.type_of(&expr), DataType::Decimal128(DECIMAL128_MAX_PRECISION, _))
+            {
+                true => Transformed::yes(WITHIN_PRECISION.call(vec![expr])),
+                false => Transformed::no(expr),
+            }
+        }
+        Expr::Negative(operand)
+            if let (Ok(zero), Some(subtract)) =
+                (ScalarValue::new_zero(&scope.type_of(operand)), arithmetic::checked(Minus))
+                && zero.data_type().is_integer() =>
+        {
+            Transformed::yes(subtract.call(vec![lit(zero), std::mem::take(operand)]))
+        }
+        Expr::Cast(Cast { expr: operand, field })
+        | Expr::TryCast(TryCast { expr: operand, field }) => {
+            let has_changed = prepare_cast(operand, field.data_type(), scope);
+            Transformed::new_transformed(expr, has_changed)
+        }
+        _ => Transformed::no(expr),
+    }
+}
+
+/// Changes `operand` so that Arrow's cast of it is right.
+fn prepare_cast(operand: &mut Expr, to: &DataType, scope: &Scope<'_>) -> bool {
+    let written = if let Expr::Literal(ScalarValue::Float64(Some(number)), _) = operand {
+        Some(*number)
+    } else {
+        None
+    };
+    let from = std::mem::take(operand);
+    let (prepared, has_changed) = match (scope.type_of(&from), written) {
+        // A number that is written with a point is rounded as the decimal that it looks like.
+        (_, Some(number)) if to.is_integer() => (lit(number.round()), true),
+        (_, Some(number)) if to.is_decimal() && number.is_finite() => {
+            (lit(number.to_string()), true)
+        }
+        (kind, _) if kind.is_floating() && to.is_integer() => {
+            (ROUND_TO_EVEN.call(vec![from]), true)
+        }
+        (DataType::Decimal128(_, 1..), _) if to.is_integer() => {
+            (cast(from, DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0)), true)
+        }
+        (DataType::Timestamp(_, Some(zone)), _)
+            if matches!(to, DataType::Timestamp(_, None)) && *zone != *zones::UTC =>
+        {
+            (to_local_time(vec![from]), true)
+        }
+        _ => (from, false),
+    };
+    *operand = prepared;
+    has_changed
+}

@@ -1,0 +1,159 @@
+//! Functions of dates and times.
+
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
+use chrono::{DateTime, Datelike, NaiveDate};
+use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
+use datafusion::logical_expr::{Expr, ScalarFunctionArgs, ScalarUDF, lit};
+
+use crate::dialect::function::{Function, arrays};
+use crate::dialect::zones;
+
+/// `date_diff(unit, start, end)`. As in DuckDB, it counts the boundaries of that unit between the two.
+pub(super) fn date_diff() -> Arc<ScalarUDF> {
+    let result_type = |types: &[DataType]| {
+        let is_time = |kind: &DataType| {
+            matches!(
+                kind,
+                DataType::Timestamp(..) | DataType::Date32 | DataType::Date64 | DataType::Null
+            ) || kind.is_string()
+        };
+        match types {
+            [unit, start, end] if unit.is_string() && is_time(start) && is_time(end) => {
+                Ok(DataType::Int64)
+            }
+            _ => plan_err!("date_diff takes a unit such as 'day', and two dates or timestamps"),
+        }
+    };
+    Function::new("date_diff", result_type, differences).build()
+}
+
+fn differences(call: &ScalarFunctionArgs) -> Result<ArrayRef> {
+    let arguments = arrays(call)?;
+    let has_instant = arguments
+        .iter()
+        .any(|argument| matches!(argument.data_type(), DataType::Timestamp(_, Some(_))));
+    let zone = call
+        .config_options
+        .execution
+        .time_zone
+        .as_ref()
+        .filter(|_| has_instant)
+        .map_or_else(|| zones::UTC.to_owned(), ToString::to_string);
+    let (kind, strict) = (
+        DataType::Timestamp(TimeUnit::Microsecond, Some(zone.as_str().into())),
+        CastOptions { safe: false, ..CastOptions::default() },
+    );
+    let (starts, ends) = (
+        cast_with_options(&arguments[1], &kind, &strict)?,
+        cast_with_options(&arguments[2], &kind, &strict)?,
+    );
+    let (units, zone) = (cast(&arguments[0], &DataType::Utf8)?, zone.parse::<Tz>()?);
+    let times = starts
+        .as_primitive::<TimestampMicrosecondType>()
+        .iter()
+        .zip(ends.as_primitive::<TimestampMicrosecondType>());
+    let all = units.as_string::<i32>().iter().zip(times).map(|row| match row {
+        (Some(unit), (Some(start_us), Some(end_us))) => {
+            difference(unit, [start_us, end_us], zone).map(Some)
+        }
+        _ => Ok(None),
+    });
+    Ok(Arc::new(all.collect::<Result<Int64Array>>()?))
+}
+
+fn difference(unit: &str, times_us: [i64; 2], zone: Tz) -> Result<i64> {
+    let local = times_us.map(|time_us| {
+        DateTime::from_timestamp_micros(time_us).map(|time| time.with_timezone(&zone).naive_local())
+    });
+    let [Some(start), Some(end)] = local else {
+        return Err(exec_datafusion_err!("a timestamp is out of range"));
+    };
+    let by_date = |count: fn(NaiveDate) -> i32| i64::from(count(end.date()) - count(start.date()));
+    // The boundaries are those of the local clock, which may be half an hour off UTC.
+    let shift_us = start.and_utc().timestamp_micros() - times_us[0];
+    let by_clock = |unit_us: i64| {
+        (times_us[1] + shift_us).div_euclid(unit_us) - (times_us[0] + shift_us).div_euclid(unit_us)
+    };
+    Ok(match unit.to_ascii_lowercase().trim_end_matches('s') {
+        "year" => by_date(|date| date.year()),
+        "quarter" => by_date(|date| 4 * date.year() + date.month0() as i32 / 3),
+        "month" => by_date(|date| 12 * date.year() + date.month0() as i32),
+        "week" => by_date(|date| date.num_days_from_ce()) / 7,
+        "day" => by_date(|date| date.num_days_from_ce()),
+        "hour" => by_clock(3_600_000_000),
+        "minute" => by_clock(60_000_000),
+        "second" => by_clock(1_000_000),
+        "millisecond" => by_clock(1000),
+        "microsecond" => by_clock(1),
+        _ => {
+            return exec_err!(
+                "date_diff counts a year, quarter, month, week, day, hour, minute, second, millisecond or microsecond, not {unit:?}"
+            );
+        }
+    })
+}
+
+/// PostgreSQL's patterns and `strftime`'s. Of two that begin alike, the longer is first.
+const PATTERNS: [(&str, &str); 24] = [
+    ("YYYY", "%Y"),
+    ("IYYY", "%G"),
+    ("YY", "%y"),
+    ("FMMonth", "%B"),
+    ("Month", "%B"),
+    ("Mon", "%b"),
+    ("FMMM", "%-m"),
+    ("MM", "%m"),
+    ("FMDay", "%A"),
+    ("Day", "%A"),
+    ("Dy", "%a"),
+    ("DDD", "%j"),
+    ("FMDD", "%-d"),
+    ("DD", "%d"),
+    ("HH24", "%H"),
+    ("HH12", "%I"),
+    ("HH", "%I"),
+    ("MI", "%M"),
+    ("SS", "%S"),
+    ("MS", "%3f"),
+    ("US", "%6f"),
+    ("AM", "%p"),
+    ("PM", "%p"),
+    ("IW", "%V"),
+];
+
+/// DataFusion would print 'YYYY-MM-DD' as it stands. Returns whether the format was such a one.
+pub(super) fn translate_format(format: &mut Expr) -> bool {
+    let Some(mut rest) = format
+        .as_literal()
+        .and_then(|value| value.try_as_str()?)
+        .filter(|text| !text.contains('%'))
+    else {
+        return false;
+    };
+    let (mut translated, mut is_quoted) = (String::new(), false);
+    while let Some(letter) = rest.chars().next() {
+        let begins = |pattern: &str| {
+            rest.get(..pattern.len()).is_some_and(|start| start.eq_ignore_ascii_case(pattern))
+        };
+        match PATTERNS.iter().find(|(pattern, _)| !is_quoted && begins(pattern)) {
+            Some((pattern, meaning)) => {
+                (translated, rest) = (translated + meaning, &rest[pattern.len()..])
+            }
+            None => {
+                is_quoted ^= letter == '"';
+                translated.extend((letter != '"').then_some(letter));
+                rest = &rest[letter.len_utf8()..];
+            }
+        }
+    }
+    let is_pattern = translated.contains('%');
+    if is_pattern {
+        *format = lit(translated);
+    }
+    is_pattern
+}

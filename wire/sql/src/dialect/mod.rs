@@ -1,0 +1,105 @@
+//! What Stoa's SQL adds to DataFusion's, and where it corrects it. PostgreSQL's answers are the model.
+//!
+//! | Step | Module |
+//! | --- | --- |
+//! | The parsed statement is rewritten | `syntax`, `macros` |
+//! | It is planned | `names`, `operators`, `unnest` |
+//! | The plan's expressions are corrected | `corrections` |
+
+mod aggregates;
+mod arithmetic;
+mod corrections;
+mod dates;
+mod events;
+mod function;
+mod macros;
+mod names;
+mod operators;
+mod sum;
+mod syntax;
+mod text;
+mod unnest;
+pub(crate) mod zones;
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::Analyzer;
+use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
+
+use crate::messages::Failure;
+use crate::tokens::tokenise;
+
+pub(crate) fn install(builder: SessionStateBuilder) -> Result<SessionState> {
+    let mut rules = Analyzer::new().rules;
+    rules.insert(0, Arc::new(corrections::BEFORE_COERCION));
+    rules.push(Arc::new(corrections::AFTER_COERCION));
+    let mut planners = SessionStateDefaults::default_expr_planners();
+    planners.insert(0, Arc::new(operators::Operators));
+    // Of two functions with one name, the later stands.
+    let mut scalars = SessionStateDefaults::default_scalar_functions();
+    scalars.extend(events::all().into_iter().chain([text::regexp_extract(), dates::date_diff()]));
+    let mut aggregates = SessionStateDefaults::default_aggregate_functions();
+    aggregates.extend(aggregates::all().into_iter().chain([sum::checked()]));
+    let mut state = builder
+        .with_analyzer_rules(rules)
+        .with_expr_planners(planners)
+        .with_relation_planners(vec![Arc::new(unnest::UnnestPlanner)])
+        .with_type_planner(Arc::new(operators::Operators))
+        .with_scalar_functions(scalars)
+        .with_higher_order_functions(SessionStateDefaults::default_higher_order_functions())
+        .with_aggregate_functions(aggregates)
+        .with_window_functions(SessionStateDefaults::default_window_functions())
+        .with_table_function_list(SessionStateDefaults::default_table_functions())
+        .build();
+    let options = state.config_mut().options_mut();
+    // A parameter that is cast to VARCHAR must have a type that every Arrow client knows.
+    options.sql_parser.map_string_types_to_utf8view = false;
+    // An unknown name is found again by its place in the text.
+    options.sql_parser.collect_spans = true;
+    zones::apply(&mut state, zones::UTC)?;
+    Ok(state)
+}
+
+pub(crate) fn parse(text: &str) -> Result<Statement, Failure> {
+    parse_tokens(tokenise(text, false)?)
+}
+
+fn parse_tokens(tokens: Vec<TokenWithSpan>) -> Result<Statement, Failure> {
+    let mut statements = DFParserBuilder::new(tokens).build()?.parse_statements()?;
+    let statement = statements.pop_front().filter(|_| statements.is_empty());
+    let mut statement = statement.ok_or_else(|| Failure::invalid("give exactly one statement"))?;
+    syntax::rewrite(&mut statement)?;
+    Ok(statement)
+}
+
+/// `statement` has been parsed from `text`.
+pub(crate) async fn plan(
+    state: &SessionState,
+    mut statement: Statement,
+    text: &str,
+) -> Result<LogicalPlan, Failure> {
+    let mut tokens = None;
+    loop {
+        let error = match state.statement_to_plan(statement).await {
+            Ok(plan) => return Ok(unnest::join_to_rows(plan)?),
+            Err(error) => error,
+        };
+        let tokens = match &mut tokens {
+            Some(tokens) => tokens,
+            none => none.insert(tokenise(text, false)?),
+        };
+        if !names::respell(&error, tokens) {
+            return Err(error.into());
+        }
+        statement = parse_tokens(tokens.clone())?;
+    }
+}
+
+/// Types are coerced in analysis, and that can change a result's.
+pub(crate) fn analyse(state: &SessionState, plan: &LogicalPlan) -> Result<LogicalPlan> {
+    state.analyzer().execute_and_check(plan.clone(), state.config_options(), |_, _| {})
+}

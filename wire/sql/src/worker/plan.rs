@@ -1,0 +1,162 @@
+//! Turns the text of one statement into a query's plan, or into a change to make.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::{CatalogProviderList, MemoryCatalogProviderList};
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source_as_provider;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast;
+
+use crate::change::Change;
+use crate::dialect::{self, zones};
+use crate::messages::{self, Call, Failure, TableSize};
+use crate::worker::catalog::{StoredTable, Tables, ViewCatalog};
+use crate::worker::changes::{self, UNSUPPORTED};
+use crate::worker::context::Context;
+use crate::worker::{sql_views, types};
+
+pub(super) struct Planned {
+    pub(super) state: SessionState,
+    pub(super) tables: Arc<Tables>,
+    pub(super) change: Option<Change>,
+    /// The query, or the rows of the change.
+    pub(super) rows: Option<LogicalPlan>,
+}
+
+impl Planned {
+    pub(super) async fn new(
+        context: &Context,
+        request: &messages::Statement,
+        text: &str,
+    ) -> Result<Planned, Failure> {
+        let zone = zones::resolve(request.time_zone.as_deref().unwrap_or(zones::UTC))?;
+        let statement = dialect::parse(text)?;
+        let inner = match &statement {
+            Statement::Statement(inner) => Some(&**inner),
+            Statement::Explain(_) | Statement::Reset(_) => None,
+            _ => return Err(Failure::invalid(UNSUPPORTED)),
+        };
+        let tables = Arc::new(Tables {
+            link: context.link.clone(),
+            stores: context.stores.clone(),
+            zone: zone.clone(),
+            are_read: !matches!(inner, Some(ast::Statement::ExplainTable { .. })),
+            listing: Default::default(),
+            pinned: Default::default(),
+        });
+        let (mut state, catalogs) = (context.template.clone(), MemoryCatalogProviderList::new());
+        catalogs.register_catalog(request.catalog.clone(), Arc::new(ViewCatalog(tables.clone())));
+        state.register_catalog_list(Arc::new(catalogs));
+        state.config_mut().options_mut().catalog.default_catalog = request.catalog.clone();
+        zones::apply(&mut state, &zone)?;
+        state.mark_start_execution();
+
+        let (change, rows) = match inner {
+            _ if let Some(zone) = zones::set_by(&statement)? => {
+                (Some(Change::SetTimeZone(zone)), None)
+            }
+            Some(ast::Statement::CreateView(create)) => {
+                (Some(sql_views::define(&state, &tables, create, text).await?), None)
+            }
+            Some(inner) if let Some(change) = changes::of_statement(&request.catalog, inner)? => {
+                (Some(change), None)
+            }
+            _ => changes::of_plan(&request.catalog, dialect::plan(&state, statement, text).await?)?,
+        };
+        rows.iter().try_for_each(check_reads_only)?;
+        Ok(Planned { state, tables, change, rows })
+    }
+
+    /// Puts the queries of SQL views in, and has the server take a snapshot of all the tables.
+    pub(super) async fn pin(&mut self) -> Result<(), Failure> {
+        let Some(rows) = self.rows.take() else { return Ok(()) };
+        let (rows, mut ids) =
+            (sql_views::expand(&self.state, &self.tables, rows, &[]).await?, Vec::new());
+        rows.apply_with_subqueries(|node| {
+            if let LogicalPlan::TableScan(scan) = node {
+                ids.extend(
+                    source_as_provider(&scan.source)?
+                        .downcast_ref::<StoredTable>()
+                        .map(|stored| stored.table.id),
+                );
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        ids.sort_unstable();
+        ids.dedup();
+        if !ids.is_empty() {
+            let sizes: Vec<Option<TableSize>> = self.tables.link.call(Call::Pin(ids.clone()))?;
+            self.tables.pinned.get_or_init(|| {
+                ids.into_iter().zip(sizes).filter_map(|(id, size)| Some((id, size?))).collect()
+            });
+        }
+        self.rows = Some(rows);
+        Ok(())
+    }
+
+    /// `None` for a change.
+    pub(super) fn columns(&self) -> Option<SchemaRef> {
+        let plan = self.rows.as_ref().filter(|_| self.change.is_none())?;
+        Some(types::result_schema(
+            dialect::analyse(&self.state, plan).as_ref().unwrap_or(plan).schema().inner(),
+        ))
+    }
+
+    /// In the order of their numbers. A parameter whose type cannot be told is text.
+    pub(super) fn parameters(&self) -> Result<SchemaRef, Failure> {
+        let types = self
+            .rows
+            .as_ref()
+            .map(LogicalPlan::get_parameter_types)
+            .transpose()?
+            .unwrap_or_default();
+        let mut fields: Vec<_> = types
+            .into_iter()
+            .map(|(name, kind)| Field::new(name, kind.unwrap_or(DataType::Utf8), true))
+            .collect();
+        fields.sort_by(|one, other| {
+            (one.name().len(), one.name()).cmp(&(other.name().len(), other.name()))
+        });
+        Ok(types::result_schema(&Schema::new(fields)))
+    }
+}
+
+pub(super) fn bind(plan: LogicalPlan, values: &[ScalarValue]) -> Result<LogicalPlan, Failure> {
+    if values.is_empty() {
+        return Ok(plan);
+    }
+    let types = plan.get_parameter_types()?;
+    let typed =
+        values.iter().zip(1..).map(|(value, number)| match types.get(&format!("${number}")) {
+            // A cast between numbers could round, and DataFusion compares them as they are.
+            Some(Some(kind)) if !(kind.is_numeric() && value.data_type().is_numeric()) => {
+                value.cast_to(kind)
+            }
+            _ => Ok(value.clone()),
+        });
+    Ok(plan.with_param_values(typed.collect::<Result<Vec<_>, _>>()?)?)
+}
+
+/// What is left for DataFusion to run may not touch a file, a setting or a table.
+fn check_reads_only(plan: &LogicalPlan) -> Result<(), Failure> {
+    let writes = |node: &LogicalPlan| {
+        matches!(
+            node,
+            LogicalPlan::Ddl(_)
+                | LogicalPlan::Dml(_)
+                | LogicalPlan::Copy(_)
+                | LogicalPlan::Statement(_)
+        )
+    };
+    match plan.apply_with_subqueries(|node| {
+        Ok(if writes(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    })? {
+        TreeNodeRecursion::Stop => Err(Failure::invalid(UNSUPPORTED)),
+        _ => Ok(()),
+    }
+}
