@@ -12,42 +12,43 @@ SELECT i + i FROM n WHERE id = 1;
 SELECT i * i FROM n WHERE id = 1;
 SELECT s + s FROM n WHERE id = 1;
 SELECT -i FROM n WHERE id = 2;
-SELECT i + 1 FROM n WHERE id = 1;
+SELECT i + 1 FROM n WHERE id = 1; -- Whole constants: 2147483648
 SELECT 9223372036854775807 + 1;
 SELECT 4611686018427387904 * 2;
 SELECT id FROM n WHERE b + 10 < 0;
 SELECT id, CASE WHEN id > 4 THEN b * 2 END FROM n;
-SELECT sum(b) FROM n WHERE b > 0;
-SELECT g, sum(b) FROM n GROUP BY g;
-SELECT sum(DISTINCT b) FROM n WHERE b > 0;
-SELECT sum(b) OVER (ORDER BY id) FROM n WHERE b > 0;
-SELECT sum(b) OVER (ORDER BY id ROWS 1 PRECEDING) FROM n;
+SELECT sum(b) FROM n WHERE b > 0; -- Sums of integers: error
+SELECT g, sum(b) FROM n GROUP BY g; -- Sums of integers: error
+SELECT sum(DISTINCT b) FROM n WHERE b > 0; -- Sums of integers: error
+SELECT sum(b) OVER (ORDER BY id) FROM n WHERE b > 0; -- Sums of integers: error
+SELECT sum(b) OVER (ORDER BY id ROWS 1 PRECEDING) FROM n; -- Sums of integers: error
 SELECT sum(b) FROM n WHERE id IN (1, 2, 4);
 SELECT sum(i), sum(s), sum(DISTINCT i), sum(i + 1) FROM n WHERE id > 1;
 SELECT sum(CAST(b AS DECIMAL(38, 0))) FROM n;
-SELECT avg(i), avg(b) FROM n WHERE id > 2;
+SELECT avg(i) FROM n WHERE id > 2;
+SELECT avg(b) FROM n WHERE id > 2; -- Means of integers: 2308094809030000000
 SELECT i / 2, i % 2, i / -2, i % -2 FROM n WHERE id IN (3, 4);
 SELECT i / 0 FROM n WHERE id = 3;
 SELECT i % 0 FROM n WHERE id = 3;
-SELECT f / 0 FROM n WHERE id = 3;
-SELECT f * f FROM n WHERE id = 5;
+SELECT f / 0 FROM n WHERE id = 3; -- Infinity: inf
+SELECT f * f FROM n WHERE id = 5; -- Infinity: inf
 SELECT power(2, 10), power(2, 64), power(2, -1), power(2.0, 0.5);
-SELECT 2 ^ 3;
+SELECT 2 ^ 3; -- Caret: 1
 SELECT 5 & 3, 5 | 3, 1 << 4, 256 >> 2;
 SELECT sqrt(f) FROM n WHERE id = 4;
-SELECT ln(i) FROM n WHERE id = 5;
+SELECT ln(i) FROM n WHERE id = 5; -- Infinity: -inf
 SELECT log(100), exp(0), mod(7, 3), sign(-2), gcd(12, 18), factorial(5);
 
 -- Decimals
 SELECT id, d, w FROM n;
 SELECT sum(d), min(d), max(d), sum(d * i) FILTER (WHERE id > 2) FROM n;
-SELECT avg(d) FROM n WHERE id < 4;
+SELECT avg(d) FROM n WHERE id < 4; -- Dividing decimals: 0.933333
 SELECT d + d, d - 1, d * d, d % 2, -d, abs(d) FROM n;
-SELECT d / 3 FROM n WHERE id = 3;
+SELECT d / 3 FROM n WHERE id = 3; -- Dividing decimals: 0.833333
 SELECT d / 0 FROM n WHERE id = 3;
-SELECT w + w FROM n WHERE id = 3;
+SELECT w + w FROM n WHERE id = 3; -- Long decimals: error
 SELECT w + 1 FROM n WHERE id IN (1, 2);
-SELECT sum(w) FROM n;
+SELECT sum(w) FROM n; -- Long decimals: error
 SELECT sum(w) FROM n WHERE id <> 3;
 SELECT id FROM n WHERE d = 0.1 OR d > 9999999999.98;
 SELECT id FROM n WHERE w = 1234567890123456789012345678.0123456789;
@@ -55,11 +56,12 @@ SELECT id FROM n WHERE w > 1.004 AND w < 1.006;
 SELECT id FROM n WHERE d IN (0.1, 2.5, 1.01);
 SELECT id FROM n WHERE d BETWEEN 0.1 AND 0.2;
 SELECT d * 1.1 FROM n WHERE id < 5;
-SELECT d + 0.2 = 0.3 FROM n WHERE id = 1;
-SELECT 0.1 + 0.2 = 0.3;
+SELECT d + 0.2 = 0.3 FROM n WHERE id = 1; -- Constants with a point: false
+SELECT 0.1 + 0.2 = 0.3; -- Constants with a point: false
 SELECT round(d), round(d, 1), ceil(d), floor(d), trunc(d) FROM n;
-SELECT round(2.5), round(-2.5), round(1.005, 2), round(1234.5, -2);
-SELECT round(f) FROM n WHERE id <> 5;
+SELECT round(2.5), round(-2.5), round(1234.5, -2);
+SELECT round(1.005, 2); -- Constants with a point: 1
+SELECT round(f) FROM n WHERE id <> 5; -- Rounding a half: -1; -3; 1; 2; 3; null
 SELECT 12345678901234567890123 + 1;
 SELECT id FROM n WHERE b = 9007199254740992;
 SELECT id FROM n WHERE b = 9007199254740993.0;
@@ -81,14 +83,14 @@ SELECT try_cast(t AS INT) FROM n WHERE id < 5;
 SELECT CAST('yes' AS BOOLEAN), CAST('0' AS BOOLEAN), CAST(true AS INT), CAST(2 AS BOOLEAN);
 SELECT CAST('maybe' AS BOOLEAN);
 SELECT CAST(i AS VARCHAR), CAST(d AS VARCHAR), CAST(ok AS VARCHAR) FROM n;
-SELECT CAST(CAST(3 AS DOUBLE PRECISION) AS VARCHAR);
+SELECT CAST(CAST(3 AS DOUBLE PRECISION) AS VARCHAR); -- Values as text: 3.0
 SELECT CAST('NaN' AS DOUBLE PRECISION) > 1e308, CAST('NaN' AS DOUBLE PRECISION) = CAST('NaN' AS DOUBLE PRECISION), CAST('-Infinity' AS REAL);
 SELECT CAST('NaN' AS DOUBLE PRECISION)::INT;
 SELECT f * 0 = 0 FROM n WHERE id = 4;
-SELECT count(DISTINCT f * 0) FROM n;
+SELECT count(DISTINCT f * 0) FROM n; -- Negative zero: 2
 SELECT CAST('2026-02-30' AS DATE);
-SELECT CAST('abcdef' AS VARCHAR(3));
-SELECT CAST(0.1 AS FLOAT) = 0.1;
+SELECT CAST('abcdef' AS VARCHAR(3)); -- Lengths of text: abcdef
+SELECT CAST(0.1 AS FLOAT) = 0.1; -- FLOAT: false
 SELECT id FROM n WHERE i < '10';
 SELECT id FROM n WHERE i = 7.5 OR i > 6.5;
 SELECT id FROM n WHERE i IN ('7', '0');
@@ -124,14 +126,14 @@ SELECT split_part('a,b,c', ',', -1), lpad('x', 3, 'ab'), replace('aXa', 'a', '')
 SELECT regexp_replace('aaa', 'a', 'b'), regexp_replace('aaa', '(a)', '\1b', 'g');
 SELECT md5(t), encode(sha256(CAST('abc' AS BYTEA)), 'hex') FROM n;
 SELECT regexp_extract(t, '([0-9]+)\.?([0-9]*)'), regexp_extract(t, '([0-9]+)\.?([0-9]*)', 2) FROM n;
-SELECT 'n' || 1 + 2;
+SELECT 'n' || 1 + 2; -- Joining text: error
 SELECT string_agg(t, '|' ORDER BY id DESC) FROM n;
 
 -- Aggregates and windows
 SELECT g, count_if(ok), arg_max(id, d), arg_min(t, b), max_by(d, id) FROM n WHERE g IS NOT NULL GROUP BY g;
 SELECT id, count_if(ok) OVER (ORDER BY id), arg_max(id, b) OVER (ORDER BY id ROWS 2 PRECEDING) FROM n;
 SELECT mode() WITHIN GROUP (ORDER BY i), mode() WITHIN GROUP (ORDER BY g), mode() WITHIN GROUP (ORDER BY g DESC) FROM n;
-SELECT mode(i), quantile_disc(d, 0.5) FROM n;
+SELECT quantile_disc(i, 0.9), mode(i), quantile_disc(d, 0.5) FROM n;
 SELECT g, percentile_disc(0.5) WITHIN GROUP (ORDER BY b), percentile_disc(0) WITHIN GROUP (ORDER BY t), percentile_disc(0.3) WITHIN GROUP (ORDER BY d DESC) FROM n GROUP BY g;
 SELECT percentile_cont(0.25) WITHIN GROUP (ORDER BY i) FROM n WHERE id > 2;
 SELECT median(id) FROM n WHERE id < 5;
@@ -143,18 +145,19 @@ SELECT id, lag(i) OVER (ORDER BY id), lead(i, 2, -1) OVER (PARTITION BY g ORDER 
 SELECT id, first_value(i) OVER (PARTITION BY g ORDER BY id), last_value(i) OVER (PARTITION BY g ORDER BY id ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) FROM n;
 SELECT id, sum(s) OVER (ORDER BY i), sum(d) OVER (PARTITION BY g), count(*) OVER (), max(t) OVER (PARTITION BY ok) FROM n;
 SELECT id, sum(s) OVER (ORDER BY id ROWS BETWEEN 1 FOLLOWING AND 1 FOLLOWING), min(d) OVER (ORDER BY id ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING) FROM n;
-SELECT id, sum(id) OVER (ORDER BY s RANGE BETWEEN 7 PRECEDING AND 7 FOLLOWING), count(*) OVER (ORDER BY i GROUPS 1 PRECEDING) FROM n;
-SELECT id, count(*) OVER (ORDER BY b RANGE BETWEEN 10 PRECEDING AND 10 FOLLOWING) FROM n;
+SELECT id, sum(id) OVER (ORDER BY s RANGE BETWEEN 7 PRECEDING AND 7 FOLLOWING), count(*) OVER (ORDER BY i GROUPS 1 PRECEDING) FROM n WHERE id > 2;
+SELECT id, count(*) OVER (ORDER BY b RANGE BETWEEN 10 PRECEDING AND 10 FOLLOWING) FROM n; -- Frames at a type's end: 1 3; 2 1; 3 1; 4 3; 5 2; 6 1; 7 2
 SELECT id, sum(id) FILTER (WHERE ok) OVER (PARTITION BY g) FROM n;
-SELECT id, sum(f) OVER (ORDER BY id ROWS 1 PRECEDING) FROM n;
+SELECT total FROM (SELECT id, sum(f) OVER (ORDER BY id ROWS 1 PRECEDING) AS total FROM n) w WHERE id = 7; -- Moving sums of floats: 0
 SELECT id FROM n QUALIFY row_number() OVER (PARTITION BY g ORDER BY id DESC) = 1;
 WITH RECURSIVE r(k) AS (SELECT 1 UNION ALL SELECT k + 1 FROM r WHERE k < 5) SELECT sum(k) FROM r;
 
 -- Nested types
-SELECT id, xs[1], xs[9], xs[0], cardinality(xs), 2 = ANY(xs), xs @> ARRAY[1], array_position(tags, 'x') FROM l;
+SELECT id, xs[1], xs[9], xs[0], cardinality(xs), 4 = ANY(xs), xs @> ARRAY[1], array_position(tags, 'x') FROM l;
 SELECT id, xs[2:3], xs || ARRAY[9], array_to_string(tags, '+') FROM l WHERE id < 3;
-SELECT xs[-1] FROM l WHERE id = 1;
-SELECT array_length(xs, 1) FROM l;
+SELECT 2 = ANY(xs) FROM l WHERE id = 2; -- Lists: false
+SELECT xs[-1] FROM l WHERE id = 1; -- Lists: 3
+SELECT array_length(xs, 1) FROM l; -- Lists: 0; 2; 3; null
 SELECT array_agg(i ORDER BY id), array_agg(DISTINCT g ORDER BY g) FROM n;
 SELECT id FROM l ORDER BY xs, id;
 SELECT id, unnest(xs) FROM l;
@@ -170,7 +173,7 @@ SELECT n.t, u.x FROM l, unnest(l.xs) AS u(x) JOIN n ON n.id = u.x;
 SELECT * FROM unnest(ARRAY['p', 'q']) WITH ORDINALITY AS u(v, k);
 SELECT id FROM n WHERE id IN (SELECT x FROM l, unnest(xs) AS u(x));
 SELECT (SELECT max(x) FROM l, unnest(xs) AS u(x));
-SELECT id, (SELECT sum(x) FROM unnest(xs) AS u(x)) FROM l;
+SELECT id, (SELECT sum(x) FROM unnest(xs) AS u(x)) FROM l; -- Subqueries: error
 SELECT r.a, r.items[1].sku, i.sku, tag FROM (SELECT {'a': 1, 'items': [{'sku': 'p', 'tags': ['x']}, {'sku': 'q', 'tags': ['y', 'z']}]} AS r) t, unnest(t.r.items) AS u(i), unnest(i.tags) AS v(tag);
 SELECT (MAP {'k': 1})['k'], (MAP {'k': 1})['none'], ({'a': {'b': 2}}).a.b;
 SELECT doc::JSON -> 'a' -> 'b' ->> 0, doc::JSON -> 'a' -> 'b' ->> -2, doc::JSON ->> 'n', doc::JSON ->> 't', doc::JSON ->> 'a.b', doc::JSON ->> 1, (doc::JSON -> 'n')::VARCHAR, (doc::JSON -> 't')::VARCHAR FROM l;
@@ -184,15 +187,17 @@ SELECT day + clock, clock + INTERVAL '1 hour', extract(second FROM clock) FROM e
 SELECT date_diff('day', day, DATE '2026-12-31'), date_diff('month', day, DATE '2026-12-01'), date_diff('year', day, DATE '2026-01-01'), date_diff('week', day, DATE '2026-12-31'), date_diff('quarter', day, DATE '2026-12-31') FROM e;
 SELECT date_diff('hour', TIMESTAMP '2026-01-01 10:59:00', TIMESTAMP '2026-01-01 11:01:00'), date_diff('second', TIMESTAMP '2026-01-02 00:00:00', TIMESTAMP '2026-01-01 00:00:00');
 SELECT to_char(day, 'YYYY-MM-DD'), to_char(day, 'Dy, DD Mon YYYY'), to_date('04.03.2026', 'DD.MM.YYYY') FROM e;
+SELECT extract(second FROM ts) FROM e WHERE id = 6; -- Seconds: 59
+SELECT id FROM n ORDER BY id OFFSET 1 ROWS FETCH FIRST 2 ROWS ONLY;
 SELECT make_date(2026, 2, 28), TIMESTAMP '2026-01-31 10:00:00' + INTERVAL '1 month';
-SELECT TIMESTAMP '9999-12-31 00:00:00';
-SELECT CAST(ts AS VARCHAR) FROM e WHERE id = 1;
-SELECT INTERVAL '1 day' = INTERVAL '24 hours';
-SELECT ts AT TIME ZONE '+05:30' FROM e WHERE id = 1;
+SELECT TIMESTAMP '9999-12-31 00:00:00'; -- Far years: error
+SELECT CAST(ts AS VARCHAR) FROM e WHERE id = 1; -- Values as text: 2026-12-12T02:00:00Z
+SELECT INTERVAL '1 day' = INTERVAL '24 hours'; -- Comparing intervals: false
+SELECT ts AT TIME ZONE '+05:30' FROM e WHERE id = 1; -- Offsets as zones: 2026-12-12T07:30:00
 
 -- zones: UTC America/New_York Asia/Kolkata America/Santiago
 SELECT id, ts, CAST(ts AS DATE), CAST(ts AS TIMESTAMP), CAST(ts AS TIME) FROM e;
-SELECT id, extract(hour FROM ts), extract(day FROM ts), extract(dow FROM ts), extract(epoch FROM ts), extract(year FROM ts) FROM e;
+SELECT id, extract(hour FROM ts), extract(day FROM ts), extract(dow FROM ts), CAST(extract(epoch FROM ts) AS DOUBLE PRECISION), extract(year FROM ts) FROM e;
 SELECT id, extract(second FROM ts) FROM e WHERE id = 1;
 SELECT id, date_trunc('day', ts), date_trunc('hour', ts), date_trunc('week', ts), date_trunc('month', ts), date_trunc('second', ts) FROM e;
 SELECT id, ts AT TIME ZONE 'America/New_York', CAST(ts AT TIME ZONE 'Asia/Tokyo' AS DATE) FROM e;

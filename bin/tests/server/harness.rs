@@ -107,7 +107,7 @@ impl Server {
         self.user = user;
     }
 
-    pub(crate) fn output(&self, arguments: &[&str], input: &[u8]) -> Output {
+    pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(STOA);
         command
             .args(arguments)
@@ -120,7 +120,11 @@ impl Server {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let mut process = command.spawn().unwrap();
+        command
+    }
+
+    pub(crate) fn output(&self, arguments: &[&str], input: &[u8]) -> Output {
+        let mut process = self.command(arguments).spawn().unwrap();
         // A command that fails may not read its input.
         let _ = process.stdin.take().unwrap().write_all(input);
         process.wait_with_output().unwrap()

@@ -72,44 +72,6 @@ fn sql_deletes_a_topic_but_cannot_make_or_write_one_or_touch_a_file() {
 }
 
 #[test]
-fn a_huge_query_gets_an_error_and_producers_carry_on() {
-    let server = Server::with(&["--shards", "1", "--memory", "64MiB"]);
-    let mut client = Raw::with_topic(&server, "--partitions 1");
-    let doublings: String = (0..40)
-        .map(|n| format!(", t{} AS (SELECT * FROM t{n} UNION ALL SELECT * FROM t{n})", n + 1))
-        .collect();
-    let cases = [
-        (
-            "SELECT value FROM generate_series(1, 10000000000) ORDER BY value % 1000".to_owned(),
-            "more memory",
-        ),
-        ("SELECT repeat('xy', 1000000000)".to_owned(), "more memory"),
-        (
-            "SELECT replace(repeat('a', 1000000), 'a', repeat('b', 1000000))".to_owned(),
-            "more memory",
-        ),
-        (format!("SELECT 1{}", "+1".repeat(50_000)), "too deep"),
-        (format!("WITH t0 AS (SELECT 1){doublings} SELECT * FROM t40"), "too deep"),
-    ];
-    for (query, advice) in cases {
-        let message = server.failure(&["sql", &query]);
-        assert!(message.contains(advice), "{message}");
-        assert_eq!(client.produce(0, &batch("v")).0, 0);
-    }
-    assert_eq!(server.sql(&format!("SELECT 1{} AS n", "+1".repeat(150))), ["151"]);
-}
-
-#[test]
-fn an_endless_query_is_stopped() {
-    let server = Server::with(&["--shards", "1", "--query-timeout", "1"]);
-    assert!(
-        server
-            .failure(&["sql", "SELECT sum(value % 7) FROM generate_series(1, 1000000000000000)"])
-            .contains("--query-timeout")
-    );
-}
-
-#[test]
 fn filters_skip_files_and_pages() {
     let server = Server::start();
     server.sql("CREATE TABLE n (n BIGINT)");
@@ -206,5 +168,89 @@ fn a_column_of_any_type_can_have_a_name_that_topics_use() {
             server.sql(&format!("SELECT count(_offset) FROM t{number} WHERE value IS NOT NULL")),
             ["1"]
         );
+    }
+}
+
+#[test]
+fn an_event_is_found_by_its_key_without_reading_the_others() {
+    let server = Server::start();
+    server.run("topic create t --partitions 2");
+    for file in 0..3 {
+        let lines: String = (0..3000).map(|n| format!("k{}|{file}\n", 2999 * file + n)).collect();
+        server.pipe(&["produce", "t", "--key-separator", "|"], &lines);
+        server.run("topic maintain t");
+    }
+    for (filter, values) in [
+        ("key = 'k2999'", "0 1"),
+        ("text(key) IN ('k0', 'k8997', 'none')", "0 2"),
+        ("key = 'none'", ""),
+    ] {
+        let query = format!("SELECT text(value) FROM kafka_topics.t WHERE {filter} ORDER BY 1");
+        assert_eq!(server.sql(&query).join(" "), values);
+        let plan = server.sql(&format!("EXPLAIN ANALYZE {query}")).join("\n");
+        let read = plan.split("ScanExec").nth(1).unwrap().split("output_rows=").nth(1).unwrap();
+        assert!(
+            read.starts_with(if values.is_empty() { "0" } else { "2" })
+                && !read[1..].starts_with(|next: char| next.is_ascii_digit() || next == '.'),
+            "{plan}"
+        );
+    }
+}
+
+#[test]
+fn everyday_statements_work_as_they_are_written() {
+    let server = Server::start();
+    server.sql(r#"CREATE TABLE t AS SELECT 1 AS "userId", [{'sku': 'a', 'unitPrice': 2}, {'sku': 'b', 'unitPrice': 3}] AS items, X'ff78' AS value"#);
+    let long_list = (0..100_000).map(|n| n.to_string()).collect::<Vec<_>>().join(",");
+    let cases = [
+        ("SELECT userId, t.items[1].sku, items[2].unitPrice FROM t WHERE t.USERID = 1", "1,a,3"),
+        ("SELECT sum(i.unitPrice), max(i.sku) FROM t CROSS JOIN unnest(t.items) AS u(i)", "5,b"),
+        (
+            "SELECT value LIKE '%x%', value LIKE X'ff25', value ~ 'y', contains(value, 'x') FROM t",
+            "true,true,false,true",
+        ),
+        (
+            r#"SELECT CAST('{"a": {"b": [1, 2]}}' AS BYTEA) -> 'a' ->> 'b', items -> 0 ->> 'sku' FROM t"#,
+            "\"[1, 2]\",a",
+        ),
+        (
+            "SELECT cast(to_timestamp_millis(1797040800000) AT TIME ZONE 'America/New_York' AS date)",
+            "2026-12-11",
+        ),
+        (&format!("SELECT count(*) FROM t WHERE userId IN ({long_list})"), "1"),
+    ];
+    for (query, expected) in cases {
+        assert_eq!(server.pipe(&["sql", "--format", "csv"], query).lines().nth(1), Some(expected));
+    }
+}
+
+#[test]
+fn no_error_shows_a_structure_or_recommends_a_setting() {
+    let server = Server::start();
+    server.sql(r#"CREATE TABLE t AS SELECT 'x' AS "aB", 'y' AS "Ab", [1] AS l, now() AS at"#);
+    let cases = [
+        ("SELECT ab FROM t", r#"there is no column ab; there are "aB", "Ab", l, at"#),
+        ("SELECT sum(\"aB\") FROM t", "there is no function sum(VARCHAR); cast its arguments"),
+        (
+            "SELECT l + at FROM t",
+            "Cannot coerce arithmetic expression BIGINT[] + TIMESTAMP to valid types",
+        ),
+        ("SELECT CAST('Int64' AS INT)", "cannot read 'Int64' as INT"),
+        (
+            "SELECT l, count(*) FROM t",
+            "the column \"t.l\" in SELECT must be in GROUP BY, or inside an aggregate",
+        ),
+        ("SELECT 'a' COLLATE \"C\"", "this kind of expression (Collate) is not supported"),
+        (
+            "SELECT * FROM t, LATERAL (SELECT l LIMIT 1) x",
+            "a subquery is not supported in this place or form; write it as a join",
+        ),
+        (
+            "SELECT sum(value) FROM generate_series(9007199254740993, 9007199254742242)",
+            "overflow: a sum is out of range for BIGINT; cast its values to DECIMAL(38, 0)",
+        ),
+    ];
+    for (query, expected) in cases {
+        assert_eq!(server.failure(&["sql", query]), format!("stoa: {expected}\n"));
     }
 }

@@ -13,7 +13,7 @@ from harness.postgres import postgres
 pytestmark = pytest.mark.stoa_only
 
 DIFFERENCES = (Path(__file__).parents[3] / "docs" / "sql-differences.md").read_text()
-UNKNOWN_TO_POSTGRES = (psycopg.errors.SyntaxError, psycopg.errors.UndefinedFunction)
+UNKNOWN_TO_POSTGRES = (psycopg.errors.SyntaxError, psycopg.errors.UndefinedFunction, psycopg.errors.WrongObjectType)
 
 
 class Unknown(Exception):

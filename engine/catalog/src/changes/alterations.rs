@@ -10,11 +10,19 @@ use crate::expansion::provenance;
 use crate::names::TableName;
 use crate::persistent::Same;
 use crate::table::Table;
+use crate::view::View;
 
-fn ordinary(name: &TableName) -> Result<&TableName, CatalogError> {
-    match name.is_topic() {
-        true => Err(CatalogError::Refused("a topic's name and columns never change".into())),
-        false => Ok(name),
+impl View {
+    fn alterable(&self, name: &TableName) -> Result<&Table, CatalogError> {
+        match self.sql_view(name) {
+            _ if name.is_topic() => {
+                Err(CatalogError::Refused("a topic's name and columns never change".into()))
+            }
+            Some(_) => Err(CatalogError::Refused(format!(
+                "{name} is a SQL view; change it with CREATE OR REPLACE VIEW"
+            ))),
+            None => Ok(self.table(name)?),
+        }
     }
 }
 
@@ -27,7 +35,7 @@ impl Catalog {
         to: &TableName,
     ) -> Result<(), CatalogError> {
         let view = self.view_mut(view)?;
-        let mut table = Table::clone(view.table(ordinary(from)?)?);
+        let mut table = Table::clone(view.alterable(from)?);
         view.check_name_is_free(to)?;
         (table.name, table.draft_renewed_ms) = (to.clone(), None);
         view.schemas.entry(from.schema.clone()).or_default().remove(&from.table);
@@ -45,7 +53,8 @@ impl Catalog {
         name: &TableName,
         column: Declared,
     ) -> Result<(), CatalogError> {
-        let table = self.view_mut(view)?.table_mut(ordinary(name)?)?;
+        self.view(view)?.alterable(name)?;
+        let table = self.view_mut(view)?.table_mut(name)?;
         table.insert_columns(table.columns().len(), &[column])
     }
 
@@ -90,10 +99,17 @@ impl Catalog {
         column: &str,
     ) -> Result<FieldId, CatalogError> {
         let view = self.view(view)?;
-        let table = view.table(ordinary(name)?)?;
+        let table = view.alterable(name)?;
         let found = table.columns().iter().find(|own| own.name == column);
-        let found = found
-            .ok_or_else(|| CatalogError::Refused(format!("{name} has no column {column:?}")))?;
+        let found = found.ok_or_else(|| {
+            let similar = table.columns().iter().find(|own| own.name.eq_ignore_ascii_case(column));
+            let hint =
+                similar.map(|own| format!("; did you mean {:?}, in double quotes?", own.name));
+            CatalogError::Refused(format!(
+                "{name} has no column {column:?}{}",
+                hint.unwrap_or_default()
+            ))
+        })?;
         match view.topic_expanded_into(table.id) {
             Some(topic) if provenance::ALL.contains(&column) => {
                 Err(CatalogError::Refused(format!(

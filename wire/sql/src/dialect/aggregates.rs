@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, FieldRef, UInt64Type};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::utils::SingleRowListArrayBuilder;
@@ -15,8 +16,14 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::expressions::Literal;
 
-pub(super) fn all() -> [Arc<AggregateUDF>; 2] {
-    [("mode", 1), ("percentile_disc", 2)].map(|(name, arguments)| {
+/// Ends the name of each one's twin for `WITHIN GROUP (ORDER BY x DESC)`. An aggregate that needs no sorted
+/// input is not told the direction.
+pub(super) const DESCENDING: &str = "_desc";
+
+pub(super) fn all() -> [Arc<AggregateUDF>; 4] {
+    let names =
+        [("mode", 1), ("mode_desc", 1), ("percentile_disc", 2), ("percentile_disc_desc", 2)];
+    names.map(|(name, arguments)| {
         Arc::new(AggregateUDF::new_from_impl(Pick(
             name,
             Signature::any(arguments, Volatility::Immutable),
@@ -69,7 +76,7 @@ impl AggregateUDFImpl for Pick {
         };
         let (kind, order) = (
             arguments.return_type().clone(),
-            arguments.order_bys.first().map(|key| key.options).unwrap_or_default(),
+            SortOptions::new(self.0.ends_with(DESCENDING), false),
         );
         let converter = RowConverter::new(vec![SortField::new_with_options(kind.clone(), order)])?;
         Ok(Box::new(Counts {

@@ -76,3 +76,8 @@ pub(super) static ROUND_TO_EVEN: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
     };
     Function::new("round_to_even", |_| Ok(DataType::Float64), run).total().build()
 });
+
+/// Gives its argument, and hides it from the optimiser.
+pub(super) static SAME: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+    Function::new("same", as_first, |call| Ok(arrays(call)?.remove(0))).total().build()
+});

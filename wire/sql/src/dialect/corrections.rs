@@ -1,6 +1,6 @@
 //! Replaces the expressions for which DataFusion gives a wrong answer, or none.
 
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue};
@@ -12,10 +12,12 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::AnalyzerRule;
 
-use crate::dialect::arithmetic::{self, ROUND_TO_EVEN, WITHIN_PRECISION};
+use crate::dialect::arithmetic::{self, ROUND_TO_EVEN, SAME, WITHIN_PRECISION};
 use crate::dialect::events::TEXT;
 use crate::dialect::text::BYTES_AS_LETTERS;
 use crate::dialect::{dates, zones};
+
+const LONG_LIST: usize = 500;
 
 /// These may change an expression's type.
 pub(super) const BEFORE_COERCION: Corrections =
@@ -75,7 +77,30 @@ fn before_coercion(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
     {
         return Transformed::yes(cast(expr, DataType::Timestamp(unit, Some(scope.zone.into()))));
     }
+    if let Some(instant) = dates::from_number(&expr, |part| scope.type_of(part), scope.zone) {
+        return Transformed::yes(instant);
+    }
     let has_changed = match &mut expr {
+        // DataFusion compares each value of a column's list with every other, as it plans.
+        Expr::InList(list)
+            if list.list.len() > LONG_LIST && matches!(*list.expr, Expr::Column(_)) =>
+        {
+            *list.expr = SAME.call(vec![std::mem::take(&mut list.expr)]);
+            true
+        }
+        // A date would lose the interval's hours.
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Plus | Operator::Minus, right }) => {
+            let (date, other) =
+                if scope.type_of(left) == DataType::Date32 { (left, right) } else { (right, left) };
+            let has_hours =
+                dates::interval_of(other).is_some_and(|interval| interval.nanoseconds != 0);
+            let is_cut = has_hours && scope.type_of(date) == DataType::Date32;
+            if is_cut {
+                **date =
+                    cast(std::mem::take(date), DataType::Timestamp(TimeUnit::Microsecond, None));
+            }
+            is_cut
+        }
         Expr::Like(like) | Expr::SimilarTo(like) => {
             match_bytes(&mut like.expr, &mut like.pattern, scope)
         }
@@ -119,6 +144,9 @@ fn after_coercion(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
             op: op @ (Plus | Minus | Multiply | Divide),
             right,
         }) => {
+            if let Some(shifted) = dates::add_days(left, *op, right, &scope.type_of(left)) {
+                return Transformed::yes(shifted);
+            }
             let kind = scope.type_of(right);
             if kind.is_integer()
                 && scope.type_of(left) == kind

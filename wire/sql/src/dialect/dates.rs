@@ -5,10 +5,12 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::compute::{CastOptions, cast, cast_with_options};
-use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, IntervalMonthDayNano, TimeUnit, TimestampMicrosecondType};
 use chrono::{DateTime, Datelike, NaiveDate};
-use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
-use datafusion::logical_expr::{Expr, ScalarFunctionArgs, ScalarUDF, lit};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err, plan_err};
+use datafusion::functions::datetime::expr_fn::to_local_time;
+use datafusion::logical_expr::{Expr, Operator, ScalarFunctionArgs, ScalarUDF, binary_expr, lit};
 
 use crate::dialect::function::{Function, arrays};
 use crate::dialect::zones;
@@ -96,6 +98,60 @@ fn difference(unit: &str, times_us: [i64; 2], zone: Tz) -> Result<i64> {
             );
         }
     })
+}
+
+/// `to_timestamp` of a number, in a session's zone. DataFusion would take the number for a local time.
+pub(super) fn from_number(
+    expr: &Expr,
+    type_of: impl Fn(&Expr) -> DataType,
+    zone: &str,
+) -> Option<Expr> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    if !call.name().starts_with("to_timestamp")
+        || zone == zones::UTC
+        || !type_of(call.args.first()?).is_numeric()
+    {
+        return None;
+    }
+    let mut in_utc = ConfigOptions::new();
+    in_utc.execution.time_zone = zones::UTC.parse().ok();
+    Some(datafusion::logical_expr::cast(
+        call.func.inner().with_updated_config(&in_utc)?.call(call.args.clone()),
+        type_of(expr),
+    ))
+}
+
+pub(super) fn interval_of(expr: &Expr) -> Option<IntervalMonthDayNano> {
+    if let ScalarValue::IntervalMonthDayNano(interval) = expr.as_literal()? {
+        *interval
+    } else {
+        None
+    }
+}
+
+/// Adds days by the local clock. Arrow fails where that lands in an hour that is skipped or repeated.
+pub(super) fn add_days(
+    instant: &Expr,
+    op: Operator,
+    interval: &Expr,
+    kind: &DataType,
+) -> Option<Expr> {
+    let IntervalMonthDayNano { months, days, nanoseconds } = interval_of(interval)?;
+    if (months, days) == (0, 0)
+        || !matches!(kind, DataType::Timestamp(_, Some(zone)) if **zone != *zones::UTC)
+    {
+        return None;
+    }
+    let local = binary_expr(
+        to_local_time(vec![instant.clone()]),
+        op,
+        lit(ScalarValue::new_interval_mdn(months, days, 0)),
+    );
+    Some(binary_expr(
+        datafusion::logical_expr::cast(local, kind.clone()),
+        op,
+        lit(ScalarValue::new_interval_mdn(0, 0, nanoseconds)),
+    ))
 }
 
 /// PostgreSQL's patterns and `strftime`'s. Of two that begin alike, the longer is first.

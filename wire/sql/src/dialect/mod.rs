@@ -3,7 +3,7 @@
 //! | Step | Module |
 //! | --- | --- |
 //! | The parsed statement is rewritten | `syntax`, `macros` |
-//! | It is planned | `names`, `operators`, `unnest` |
+//! | It is planned | `names`, `operators`, `unnest`, `multisets` |
 //! | The plan's expressions are corrected | `corrections` |
 
 mod aggregates;
@@ -13,6 +13,7 @@ mod dates;
 mod events;
 mod function;
 mod macros;
+mod multisets;
 mod names;
 mod operators;
 mod sum;
@@ -65,14 +66,14 @@ pub(crate) fn install(builder: SessionStateBuilder) -> Result<SessionState> {
 }
 
 pub(crate) fn parse(text: &str) -> Result<Statement, Failure> {
-    parse_tokens(tokenise(text, false)?)
+    parse_tokens(tokenise(text, false)?, false)
 }
 
-fn parse_tokens(tokens: Vec<TokenWithSpan>) -> Result<Statement, Failure> {
+fn parse_tokens(tokens: Vec<TokenWithSpan>, names_all: bool) -> Result<Statement, Failure> {
     let mut statements = DFParserBuilder::new(tokens).build()?.parse_statements()?;
     let statement = statements.pop_front().filter(|_| statements.is_empty());
     let mut statement = statement.ok_or_else(|| Failure::invalid("give exactly one statement"))?;
-    syntax::rewrite(&mut statement)?;
+    syntax::rewrite(&mut statement, names_all)?;
     Ok(statement)
 }
 
@@ -82,20 +83,23 @@ pub(crate) async fn plan(
     mut statement: Statement,
     text: &str,
 ) -> Result<LogicalPlan, Failure> {
-    let mut tokens = None;
+    let (mut tokens, mut names_all) = (None, false);
     loop {
         let error = match state.statement_to_plan(statement).await {
-            Ok(plan) => return Ok(unnest::join_to_rows(plan)?),
+            Ok(plan) => return Ok(multisets::count_matches(unnest::join_to_rows(plan)?)?),
             Err(error) => error,
         };
         let tokens = match &mut tokens {
             Some(tokens) => tokens,
             none => none.insert(tokenise(text, false)?),
         };
-        if !names::respell(&error, tokens) {
+        let has_clash = error.find_root().message().starts_with("Projections require unique");
+        if !(names::respell(&error, tokens)
+            || has_clash && !std::mem::replace(&mut names_all, true))
+        {
             return Err(error.into());
         }
-        statement = parse_tokens(tokens.clone())?;
+        statement = parse_tokens(tokens.clone(), names_all)?;
     }
 }
 

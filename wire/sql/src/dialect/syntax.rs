@@ -1,54 +1,151 @@
 //! Rewrites what the parser makes of a statement, where DataFusion would refuse it or misread it.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Ident, Select,
-    SelectItem, Value, VisitMut, VisitorMut, visit_expressions,
+    self, AccessExpr, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, FunctionArg,
+    FunctionArgExpr, Ident, Join, JoinConstraint, JoinOperator, LimitClause, Query, Select,
+    SelectItem, ShowCreateObject, TableFactor, Value, VisitMut, VisitorMut, visit_expressions,
 };
 
 use crate::columns::folded;
+use crate::dialect::aggregates::DESCENDING;
 use crate::dialect::macros;
 use crate::messages::Failure;
 
-pub(super) fn rewrite(statement: &mut Statement) -> Result<(), Failure> {
+/// With `names_all`, every column without a name gets its own text as one. That is for a statement in which
+/// DataFusion's names clash, as those of `at` and `CAST(at AS DATE)` do.
+pub(super) fn rewrite(statement: &mut Statement, names_all: bool) -> Result<(), Failure> {
     match statement {
-        Statement::Explain(explain) => rewrite(&mut explain.statement),
+        Statement::Explain(explain) => rewrite(&mut explain.statement, names_all),
         Statement::Statement(statement) => {
-            statement.visit(&mut Rewriter).break_value().map_or(Ok(()), Err)
+            if let ast::Statement::ShowCreate { obj_type: kind @ ShowCreateObject::View, .. } =
+                &mut **statement
+            {
+                *kind = ShowCreateObject::Table;
+            }
+            statement.visit(&mut Rewriter { names_all }).break_value().map_or(Ok(()), Err)
         }
         _ => Ok(()),
     }
 }
 
-struct Rewriter;
+struct Rewriter {
+    names_all: bool,
+}
+
+impl Rewriter {
+    /// A column is named after what was written, not after what that stands for.
+    fn name_columns(&self, select: &mut Select) {
+        let mut counts = HashMap::<String, usize>::new();
+        for item in &mut select.projection {
+            let SelectItem::UnnamedExpr(expr) = item else { continue };
+            let is_rewritten = |part: &Expr| {
+                macros::is_call(part) || exact_number(part).is_some() || is_arrow(part)
+            };
+            let stops = |part: &Expr| {
+                if is_rewritten(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            };
+            if !self.names_all
+                && (matches!(expr, Expr::Value(_)) || visit_expressions(expr, stops).is_continue())
+            {
+                continue;
+            }
+            let text = expr.to_string();
+            let name =
+                match *counts.entry(text.clone()).and_modify(|count| *count += 1).or_insert(1) {
+                    1 if matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) => {
+                        continue;
+                    }
+                    1 => text,
+                    count => format!("{text}_{count}"),
+                };
+            *item = SelectItem::ExprWithAlias {
+                alias: Ident::with_quote('"', name),
+                expr: expr.clone(),
+            };
+        }
+    }
+}
 
 impl VisitorMut for Rewriter {
     type Break = Failure;
 
-    /// A column is named after what was written, not after what that stands for.
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Failure> {
-        for item in &mut select.projection {
-            let is_rewritten = |part: &Expr| {
-                macros::is_call(part) || exact_number(part).is_some() || is_arrow(part)
-            };
-            if let SelectItem::UnnamedExpr(expr) = item
-                && !matches!(expr, Expr::Value(_))
-                && visit_expressions(expr, |part| {
-                    if is_rewritten(part) {
-                        ControlFlow::Break(())
-                    } else {
-                        ControlFlow::Continue(())
-                    }
+    /// `FETCH FIRST n ROWS ONLY` is a LIMIT.
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Failure> {
+        let has_limit = !matches!(
+            query.limit_clause,
+            None | Some(LimitClause::LimitOffset { limit: None, .. })
+        );
+        if let Some(fetch) =
+            query.fetch.take_if(|fetch| !fetch.with_ties && !fetch.percent && !has_limit)
+            && let LimitClause::LimitOffset { limit, .. } =
+                query.limit_clause.get_or_insert(LimitClause::LimitOffset {
+                    limit: None,
+                    offset: None,
+                    limit_by: Vec::new(),
                 })
-                .is_break()
-            {
-                *item = SelectItem::ExprWithAlias {
-                    alias: Ident::with_quote('"', expr.to_string()),
-                    expr: expr.clone(),
-                };
+        {
+            *limit = fetch.quantity.or(Some(Expr::value(Value::Number("1".into(), false))));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Failure> {
+        self.name_columns(select);
+        // In `t, UNNEST(t.items) JOIN other`, the UNNEST must meet `t` first.
+        for next in std::mem::take(&mut select.from) {
+            match select.from.last_mut() {
+                Some(last)
+                    if matches!(next.relation, TableFactor::UNNEST { .. })
+                        && !next.joins.is_empty() =>
+                {
+                    last.joins.push(Join {
+                        relation: next.relation,
+                        global: false,
+                        join_operator: JoinOperator::CrossJoin(JoinConstraint::None),
+                    });
+                    last.joins.extend(next.joins);
+                }
+                _ => select.from.push(next),
             }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Failure> {
+        match factor {
+            // DataFusion would read all the rows.
+            TableFactor::Table { sample: Some(_), .. }
+            | TableFactor::Derived { sample: Some(_), .. } => {
+                return ControlFlow::Break(Failure::invalid(
+                    "TABLESAMPLE is not supported; filter by random() < 0.1",
+                ));
+            }
+            TableFactor::Function { name, args, with_ordinality, alias, .. }
+                if name.to_string().eq_ignore_ascii_case("unnest") =>
+            {
+                let list = |argument: &FunctionArg| {
+                    if let FunctionArg::Unnamed(FunctionArgExpr::Expr(list)) = argument {
+                        Some(list.clone())
+                    } else {
+                        None
+                    }
+                };
+                if let Some(array_exprs) = args.iter().map(list).collect() {
+                    let (alias, with_ordinality) = (alias.take(), *with_ordinality);
+                    *factor = TableFactor::UNNEST {
+                        alias,
+                        array_exprs,
+                        with_offset: false,
+                        with_offset_alias: None,
+                        with_ordinality,
+                    };
+                }
+            }
+            _ => {}
         }
         ControlFlow::Continue(())
     }
@@ -58,6 +155,16 @@ impl VisitorMut for Rewriter {
             Expr::CompoundFieldAccess { root, access_chain } => name_fields(root, access_chain),
             Expr::BinaryOp { .. } => bind_arrow_first(expr),
             Expr::Value(_) if let Some(exact) = exact_number(expr) => *expr = exact,
+            Expr::Function(call)
+                if call
+                    .within_group
+                    .first()
+                    .is_some_and(|key| key.options.to_string().contains("DESC"))
+                    && let name @ ("mode" | "percentile_disc") =
+                        &*call.name.to_string().to_lowercase() =>
+            {
+                call.name = Ident::new(format!("{name}{DESCENDING}")).into();
+            }
             Expr::Function(call) => match macros::expand(call) {
                 Ok(Some(expanded)) => *expr = expanded,
                 Ok(None) => {}

@@ -45,11 +45,29 @@ static REWORDINGS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
             r"(?s)\s*(?:This issue was likely caused|Please help us|For more information, see|\(e\.g\. `SET|[^.]*`?datafusion\.(?:sql_parser|execution|optimizer|runtime|catalog)).*",
             "",
         ),
+        (
+            r#"(?s)^Column in (.*?) must be in GROUP BY.*?column ("[^"]*").*"#,
+            "the column $2 in $1 must be in GROUP BY, or inside an aggregate",
+        ),
+        (
+            r"(?s)^Projections require unique.*",
+            "two columns have the same name; give one another name with AS",
+        ),
+        (r"(?s)^Binary operator '(.*?)' is not supported.*", "that operator ($1) is not supported"),
+        (r"^Min/Max accumulator not implemented for type", "min and max do not take"),
+        (
+            r"(?s)^Unsupported interval argument.*",
+            "an INTERVAL takes a constant; multiply one, as in n * INTERVAL '1 day'",
+        ),
         // Whatever is left of a structure in Rust's notation.
         (r"(?s):?\s*\[?(?:[A-Z]\w*\(\[?)*\b[A-Z][a-z]\w* \{ \w+: .*", ""),
     ];
     all.map(|(from, to)| (pattern(from), to)).into()
 });
+
+/// A constant inside a column's name.
+static CONSTANT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"\b(?:U?Int|Float)\d+\(([^()]*)\)|\bUtf8(?:View)?\(("[^"]*")\)"#));
 
 /// Text in quotes, which is the user's, or else the start of one of Arrow's types.
 static TYPE: LazyLock<Regex> = LazyLock::new(|| {
@@ -64,16 +82,19 @@ pub(super) fn explain(error: &DataFusionError) -> Failure {
         DataFusionError::SchemaError(cause, _) => {
             return Failure::Invalid(shortened(of_schema(cause)));
         }
-        DataFusionError::Internal(detail) if !detail.contains("Function '") => {
+        DataFusionError::Internal(detail)
+            if !detail.contains("Function '") && !detail.starts_with("Min/Max") =>
+        {
             return Failure::Internal(detail.clone());
         }
         DataFusionError::ExecutionJoin(cause) => return Failure::Internal(cause.to_string()),
+        DataFusionError::Internal(detail) => detail.clone(),
         other => other.message().into_owned(),
     };
     let reworded = REWORDINGS
         .iter()
         .fold(message, |message, (from, to)| from.replace(&message, *to).into_owned());
-    let mut message = with_sql_types(&reworded);
+    let mut message = with_sql_types(&CONSTANT.replace_all(&reworded, "$1$2"));
     if matches!(error, DataFusionError::NotImplemented(_))
         && !["support", "implemented", "allowed"].iter().any(|word| message.contains(word))
     {
