@@ -1,3 +1,4 @@
+import java.lang.reflect.Method;
 import java.sql.Connection;
 import java.sql.DatabaseMetaData;
 import java.sql.DriverManager;
@@ -5,7 +6,10 @@ import java.sql.PreparedStatement;
 import java.sql.ResultSet;
 import java.sql.SQLException;
 import java.sql.Statement;
+import java.sql.Time;
+import java.sql.Timestamp;
 import java.sql.Types;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HexFormat;
@@ -49,11 +53,44 @@ public final class Jdbc {
           }
         }
       }
+      case "instant", "time" -> {
+        try (PreparedStatement statement = connection.prepareStatement(words[1])) {
+          Instant instant = Instant.parse(words[2]);
+          if (words[0].equals("time")) {
+            statement.setTime(1, new Time(instant.toEpochMilli()));
+          } else {
+            statement.setTimestamp(1, Timestamp.from(instant));
+          }
+          if (statement.execute()) {
+            print(statement.getResultSet());
+          }
+        }
+      }
+      case "metadata" -> Arrays.stream(DatabaseMetaData.class.getDeclaredMethods()).forEach(each -> call(catalog, each));
+      case "keys" -> print(catalog.getPrimaryKeys(null, words[1], words[2]));
+      case "types" -> print(catalog.getTypeInfo(), "TYPE_NAME");
       case "catalogs" -> print(catalog.getCatalogs(), "TABLE_CAT");
       case "schemas" -> print(catalog.getSchemas(), "TABLE_CATALOG", "TABLE_SCHEM");
       case "tables" -> print(catalog.getTables(null, words[1], "%", null), "TABLE_NAME");
       case "columns" -> print(catalog.getColumns(null, words[1], words[2], "%"), "COLUMN_NAME");
       default -> throw new IllegalArgumentException("unknown call " + words[0]);
+    }
+  }
+
+  /** Prints the method's name, and what it threw. */
+  private static void call(DatabaseMetaData catalog, Method method) {
+    Object[] arguments =
+        Arrays.stream(method.getParameterTypes())
+            .map(type -> type == int.class ? (Object) Types.INTEGER : type == boolean.class ? false : type == String.class ? "items" : null)
+            .toArray();
+    try {
+      if (method.invoke(catalog, arguments) instanceof ResultSet rows) {
+        rows.next();
+        rows.close();
+      }
+      System.out.println("row\t" + method.getName());
+    } catch (ReflectiveOperationException | SQLException error) {
+      System.out.println("row\t" + method.getName() + "\t" + error.getCause());
     }
   }
 
@@ -75,6 +112,9 @@ public final class Jdbc {
     // The driver's getObject is not implemented for a timestamp with a time zone.
     boolean zoned = rows.getMetaData().getColumnType(column) == Types.TIMESTAMP_WITH_TIMEZONE;
     Object value = zoned ? rows.getTimestamp(column) : rows.getObject(column);
+    if (value instanceof Timestamp timestamp) {
+      return timestamp.toInstant().toString();
+    }
     return value instanceof byte[] bytes ? HexFormat.of().formatHex(bytes) : String.valueOf(value);
   }
 }

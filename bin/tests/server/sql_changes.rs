@@ -39,7 +39,7 @@ fn neither_a_sql_view_nor_a_new_name_opens_a_topic_to_who_cannot_read_it() {
     server.sql(
         "CREATE VIEW v AS SELECT count(*) FROM kafka_topics.pay; ALTER TABLE e RENAME TO renamed",
     );
-    server.run("acl add --user ann --table public. --prefixed --allow all");
+    server.run("acl add ann all --table public. --prefixed");
     server.user = Some("ann");
     for query in [
         "SELECT * FROM v",
@@ -50,7 +50,7 @@ fn neither_a_sql_view_nor_a_new_name_opens_a_topic_to_who_cannot_read_it() {
         assert!(server.failure(&["sql", query]).contains("pay"), "{query}");
     }
     server.user = Some("root");
-    server.run("acl add --user ann --topic pay --allow read");
+    server.run("acl add ann read --topic pay");
     server.user = Some("ann");
     assert_eq!(server.sql("SELECT * FROM v, (SELECT n FROM renamed)"), ["1,7"]);
 }

@@ -1,5 +1,8 @@
 """Flight SQL through Python's ADBC driver."""
 
+from datetime import date
+from decimal import Decimal
+
 import pyarrow as pa
 import pytest
 from adbc_driver_flightsql import dbapi
@@ -86,3 +89,41 @@ def test_sql_drops_a_topic_but_cannot_create_one(cursor, connection, topic):
     rows(cursor, f"drop table kafka_topics.{topic}")
     [catalog] = connection.adbc_get_objects(db_schema_filter="kafka_topics").read_all().to_pylist()
     assert [schema["db_schema_tables"] or [] for schema in catalog["catalog_db_schemas"]] == [[]]
+
+
+def test_bulk_ingest_creates_appends_and_replaces(cursor):
+    table = pa.table(
+        {
+            "userId": pa.array([1, None], pa.int32()),
+            "name": pa.array(["pen", "ink"]).dictionary_encode(),
+            "at": pa.array([1_797_040_800_000_001, None], pa.timestamp("us", "America/New_York")),
+            "price": pa.array([Decimal("1.50"), None], pa.decimal128(10, 2)),
+            "tags": pa.array([["a"], []], pa.large_list(pa.large_string())),
+        }
+    )
+    assert cursor.adbc_ingest("items", table) == 2
+    assert rows(cursor, "select * from items order by 1") == [tuple(r.values()) for r in table.to_pylist()]
+    with pytest.raises(dbapi.Error, match="exists"):
+        cursor.adbc_ingest("items", table)
+    assert cursor.adbc_ingest("items", table.select(["name", "userId"]), mode="append") == 2
+    assert rows(cursor, "select count(*), count(price), sum(userId) from items") == [(4, 1, 2)]
+    assert cursor.adbc_ingest("items", table.select(["name"]).slice(1), mode="replace") == 1
+    assert rows(cursor, "select * from items") == [("ink",)]
+    with pytest.raises(dbapi.Error, match="missing"):
+        cursor.adbc_ingest("missing", table, mode="append")
+
+
+def test_an_ingest_that_fails_late_adds_nothing(cursor):
+    rows(cursor, "create table small (n smallint)")
+    numbers = pa.table({"n": [1] * 200_000 + [40_000]})
+    with pytest.raises(dbapi.Error, match="40000"):
+        cursor.adbc_ingest("small", numbers.to_reader(max_chunksize=10_000), mode="append")
+    assert rows(cursor, "select count(*) from small") == [(0,)]
+
+
+def test_a_time_zone_is_one_connections_own(broker, cursor):
+    day = "select cast(cast('2026-12-12T02:00:00Z' as timestamptz) as date)"
+    cursor.execute("set time zone 'America/New_York'")
+    assert rows(cursor, day) == [(date(2026, 12, 11),)]
+    with dbapi.connect(f"grpc://{broker.http_address}", autocommit=True) as other, other.cursor() as fresh:
+        assert rows(fresh, day) == [(date(2026, 12, 12),)]

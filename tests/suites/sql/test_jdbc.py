@@ -12,10 +12,11 @@ pytestmark = pytest.mark.stoa_only
 def jdbc(broker):
     """Makes the calls of java/Jdbc.java on one connection, and returns the rows of each."""
 
-    def perform(*calls):
+    def perform(*calls, zone="UTC"):
         url = f"jdbc:arrow-flight-sql://{broker.http_address}/?useEncryption=false"
         arguments = ["\t".join(call) for call in calls]
-        output = run(java("--add-opens=java.base/java.nio=ALL-UNNAMED", "Jdbc", url, *arguments, jars="jdbc"))
+        options = ["--add-opens=java.base/java.nio=ALL-UNNAMED", f"-Duser.timezone={zone}"]
+        output = run(java(*options, "Jdbc", url, *arguments, jars="jdbc"))
         results = [[]]
         for kind, *values in (line.split("\t") for line in output.stdout.splitlines()):
             if kind == "row":
@@ -69,3 +70,37 @@ def test_tables_are_created_filled_and_dropped(jdbc):
     assert inserted == [["2"]]
     assert selected == [["1", "pen"], ["2", "null"]]
     assert (before, after) == ([["items"]], [])
+
+
+@pytest.mark.parametrize("zone", ["UTC", "America/New_York"])
+def test_a_timestamp_is_stored_compared_and_read_as_the_instant_that_was_set(jdbc, broker, zone):
+    instant, calls = "2026-12-12T02:00:00.123Z", []
+    for n, kind in enumerate(["timestamp", "timestamp(3)", "timestamp(6)", "timestamptz"]):
+        calls += [
+            ("update", f"create table t{n} (at {kind})"),
+            ("instant", f"insert into t{n} values (?)", instant),
+            ("instant", f"select at from t{n} where at = ?", instant),
+        ]
+    assert jdbc(*calls, zone=zone)[2::3] == [[[instant]]] * 4
+    assert [broker.sql(f"select at from t{n}") for n in range(4)] == [[{"at": instant}]] * 4
+
+
+def test_a_time_is_stored_as_it_was_set(jdbc, broker):
+    jdbc(("update", "create table t (at time)"), ("time", "insert into t values (?)", "1970-01-01T13:14:15Z"))
+    assert broker.sql("select at from t") == [{"at": "13:14:15"}]
+
+
+def test_every_question_about_the_database_has_an_answer(jdbc):
+    _, _, answers, keys, types, tables = jdbc(
+        ("update", "create table items (id bigint)"),
+        ("update", "create view cheap as select * from items"),
+        ("metadata",),
+        ("keys", "public", "items"),
+        ("types",),
+        ("tables", "public"),
+    )
+    assert len(answers) > 170
+    assert [answer for answer in answers if len(answer) > 1] == []
+    assert keys == []
+    assert {"BIGINT", "VARCHAR", "TIMESTAMP", "DECIMAL"} <= {name for [name] in types}
+    assert sorted(tables) == [["cheap"], ["items"]]

@@ -19,8 +19,8 @@ pub(super) struct NotPinned(pub(super) TableId);
 impl From<DataFusionError> for Failure {
     fn from(error: DataFusionError) -> Failure {
         match error.find_root() {
-            DataFusionError::ResourcesExhausted(detail) => {
-                Failure::OutOfMemory(format!("A step of it cannot spill to the disk{detail}"))
+            DataFusionError::ResourcesExhausted(_) => {
+                Failure::OutOfMemory("A step of it cannot spill to the disk".into())
             }
             DataFusionError::External(cause)
                 if let Some(storage) = cause.downcast_ref::<StorageError>() =>
