@@ -33,8 +33,8 @@ pub mod bucket {
 pub mod catalog {
     pub use stoa_catalog::{
         Catalog, CatalogEditor, CatalogError, DEFAULT_SCHEMA, DEFAULT_VIEW, Definition, Endpoint,
-        Expansion, ExpansionRequest, MAX_NESTING, Mapping, SettingChange, SqlView, TOPICS_SCHEMA,
-        Table, TableName, TopicSettings, ValueKind, View, ViewSettings,
+        Expansion, ExpansionRequest, MAX_NESTING, Mapping, NewTable, SettingChange, SqlView,
+        TOPICS_SCHEMA, Table, TableName, TopicSettings, ValueKind, View, ViewSettings,
     };
     pub use stoa_format::{Column, ColumnType, Declared, Precision, field, topic};
 }

@@ -62,7 +62,9 @@ def plain(value: Any) -> str:
         case dt.date() | dt.time():
             return value.isoformat()
         case pa.MonthDayNano():
-            return plain(dt.timedelta(days=30 * value.months + value.days, microseconds=value.nanoseconds // 1000))
+            return plain(
+                dt.timedelta(days=30 * value.months + value.days, microseconds=value.nanoseconds // 1000)
+            )
         case dict():
             return plain(list(value.values()))
         case list() | tuple():

@@ -82,7 +82,14 @@ def _plan(random: Random) -> str:
     )
     steps = "".join(f", w{n + 1} AS ({twice.format(n)})" for n in range(60))
     opening, closing = random.choice(
-        [("(", ")"), ("[", "]"), ("NOT ", ""), ("(SELECT ", ")"), ("coalesce(n, ", ")"), ("", " BETWEEN 1 AND 2")]
+        [
+            ("(", ")"),
+            ("[", "]"),
+            ("NOT ", ""),
+            ("(SELECT ", ")"),
+            ("coalesce(n, ", ")"),
+            ("", " BETWEEN 1 AND 2"),
+        ]
     )
     return random.choice(
         [

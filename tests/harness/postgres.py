@@ -28,12 +28,16 @@ def postgres() -> Iterator[psycopg.Connection[Any]]:
         if os.geteuid() == 0:
             shutil.chown(directory, "nobody")
         data, port = f"{directory}/data", free_ports()
-        run([*_program("initdb"), data, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"])
+        run(
+            [*_program("initdb"), data, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+        )
         settings = f"-p {port} -k {directory} -c listen_addresses=127.0.0.1 -c fsync=off"
         control = [*_program("pg_ctl"), "-D", data, "-l", f"{directory}/log"]
         run([*control, "-o", settings, "start"])
         try:
-            with psycopg.connect(f"host=127.0.0.1 port={port} user=test dbname=postgres", autocommit=True) as own:
+            with psycopg.connect(
+                f"host=127.0.0.1 port={port} user=test dbname=postgres", autocommit=True
+            ) as own:
                 yield own
         finally:
             run([*control, "-m", "immediate", "stop"])

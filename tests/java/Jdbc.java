@@ -79,9 +79,10 @@ public final class Jdbc {
 
   /** Prints the method's name, and what it threw. */
   private static void call(DatabaseMetaData catalog, Method method) {
+    Object number = method.getName().endsWith("ResultSetType") ? ResultSet.TYPE_FORWARD_ONLY : Types.INTEGER;
     Object[] arguments =
         Arrays.stream(method.getParameterTypes())
-            .map(type -> type == int.class ? (Object) Types.INTEGER : type == boolean.class ? false : type == String.class ? "items" : null)
+            .map(type -> type == int.class ? number : type == boolean.class ? false : type == String.class ? "items" : null)
             .toArray();
     try {
       if (method.invoke(catalog, arguments) instanceof ResultSet rows) {

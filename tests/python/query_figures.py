@@ -29,13 +29,17 @@ QUERIES = {
     "Filtered count": "SELECT count(*) FROM e WHERE action <> 'view'",
     "Sums and means": "SELECT sum(user_id), count(*), avg(event_id) FROM e",
     "Distinct count": "SELECT count(DISTINCT user_id) FROM e",
-    "Filtered group-by": "SELECT country, count(*), max(amount) FROM e WHERE action = 'view' GROUP BY 1 ORDER BY 1",
-    "Distinct count by group": "SELECT country, count(DISTINCT user_id) FROM e GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10",
+    "Filtered group-by": (
+        "SELECT country, count(*), max(amount) FROM e WHERE action = 'view' GROUP BY 1 ORDER BY 1"
+    ),
+    "Distinct count by group": (
+        "SELECT country, count(DISTINCT user_id) FROM e GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10"
+    ),
     "Top strings": "SELECT page, count(*) FROM e GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10",
     "Top pairs": "SELECT user_id, agent, count(*) FROM e GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT 10",
     "Substring search": "SELECT count(*) FROM e WHERE page LIKE '%77%'",
-    "First rows by a column": "SELECT amount, page FROM e WHERE action <> 'view' ORDER BY 1 DESC, 2 LIMIT 10",
-    "Counts by minute": "SELECT date_trunc('minute', occurred_at), count(*) FROM e GROUP BY 1 ORDER BY 1 LIMIT 10",
+    "Top rows": "SELECT amount, page FROM e WHERE action <> 'view' ORDER BY 1 DESC, 2 LIMIT 10",
+    "By minute": "SELECT date_trunc('minute', occurred_at), count(*) FROM e GROUP BY 1 ORDER BY 1 LIMIT 10",
 }
 
 Query = Callable[[str], Any]
@@ -99,7 +103,16 @@ def find_by_key(stoa: Stoa, query: Query) -> None:
     for key in keys:
         producer.produce("keyed", b"found", key)
         producer.flush()
-        load = ["--event", 16, "--keys", 4_000_000_000, "--events", KEYED_EVENTS // len(keys), "--seconds", 600]
+        load = [
+            "--event",
+            16,
+            "--keys",
+            4_000_000_000,
+            "--events",
+            KEYED_EVENTS // len(keys),
+            "--seconds",
+            600,
+        ]
         run("loadgen", "produce", "--bootstrap", stoa.bootstrap, "--topic", "keyed", *load)
     run("stoa", "topic", "maintain", "keyed", "--url", stoa.url)
     [(events,)] = arrow_rows(query("SELECT count(*) FROM kafka_topics.keyed"))
@@ -109,7 +122,9 @@ def find_by_key(stoa: Stoa, query: Query) -> None:
         assert table["value"].to_pylist() == [b"found"]
         times_ms.append(elapsed)
     first, later = times_ms[0], times_ms[1:]
-    print(f"One key among {events:,} events: first {first:.0f} ms, then p50 {statistics.median(later):.0f} ms")
+    print(
+        f"One key among {events:,} events: first {first:.0f} ms, then p50 {statistics.median(later):.0f} ms"
+    )
     print(f"The slowest later one: {max(later):.0f} ms")
 
 

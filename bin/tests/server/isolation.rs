@@ -166,6 +166,19 @@ fn sorts_aggregates_windows_and_joins_of_more_than_the_share_spill() {
             "40000000,76800000",
         ),
         ("SELECT count(*), sum(a.n - b.n) FROM t a JOIN t b ON a.pad = b.pad", "200000,0"),
+        (
+            "SELECT count(DISTINCT pad), count(DISTINCT n % 7), sum(n) FROM t",
+            "200000,7,20000100000",
+        ),
+        ("SELECT length(pad) FROM (SELECT * FROM t ORDER BY n LIMIT 1 OFFSET 199999)", "384"),
+        (
+            "SELECT sum(n) FROM t WHERE nullif(pad, repeat(md5('1'), 12)) NOT IN (SELECT pad FROM t WHERE n > 3)",
+            "5",
+        ),
+        (
+            "SELECT count(*) FROM t WHERE pad NOT IN (SELECT CASE WHEN n > 3 THEN pad END FROM t)",
+            "0",
+        ),
     ];
     for (query, expected) in cases {
         assert_eq!(server.sql(query), [expected], "{query}");

@@ -64,7 +64,12 @@ fn no_route_serves_a_stranger_or_a_user_without_rights() {
         );
         let (status, answer) = request(&basic("ana"));
         match &*route {
-            "GET /api/v1/topics" | "GET /api/v1/groups" => assert_eq!(answer, "[]"),
+            "GET /api/v1/topics" | "GET /api/v1/groups" | "GET /api/v1/queries" => {
+                assert_eq!(answer, "[]")
+            }
+            _ if route.starts_with("DELETE /api/v1/queries/") => {
+                assert!(answer.contains("no query"))
+            }
             "GET /api/v1/users" | "POST /api/v1/login" => {
                 assert!(answer.contains("ana") && !answer.contains("root"))
             }

@@ -205,10 +205,7 @@ fn everyday_statements_work_as_they_are_written() {
     let cases = [
         ("SELECT userId, t.items[1].sku, items[2].unitPrice FROM t WHERE t.USERID = 1", "1,a,3"),
         ("SELECT sum(i.unitPrice), max(i.sku) FROM t CROSS JOIN unnest(t.items) AS u(i)", "5,b"),
-        (
-            "SELECT value LIKE '%x%', value LIKE X'ff25', value ~ 'y', contains(value, 'x') FROM t",
-            "true,true,false,true",
-        ),
+        ("SELECT value LIKE '%x%', value LIKE X'ff25', value ~ 'y' FROM t", "true,true,false"),
         (
             r#"SELECT CAST('{"a": {"b": [1, 2]}}' AS BYTEA) -> 'a' ->> 'b', items -> 0 ->> 'sku' FROM t"#,
             "\"[1, 2]\",a",

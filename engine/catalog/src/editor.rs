@@ -8,6 +8,7 @@ use stoa_io::Clock;
 
 use crate::acl::Acl;
 use crate::catalog::Catalog;
+use crate::changes::drafts::NewTable;
 use crate::changes::expansions::ExpansionRequest;
 use crate::error::CatalogError;
 use crate::names::{DEFAULT_VIEW, TableName};
@@ -157,20 +158,19 @@ impl<'a> CatalogEditor<'a> {
         self.next.drop_sql_view(view, name)
     }
 
-    /// Gives a draft its name. With `replaces`, a table that has the name is dropped.
-    pub fn publish_draft(
-        &mut self,
-        draft: &Table,
-        name: &TableName,
-        replaces: bool,
-    ) -> Result<(), CatalogError> {
+    pub fn publish_draft(&mut self, draft: &Table, new: &NewTable) -> Result<(), CatalogError> {
+        let name = &new.name;
         self.rights(draft.view)?.check_table(Create, name)?;
         if !self.next.table(draft.id).is_some_and(|table| table.is_draft()) {
             return Err(CatalogError::Refused(
                 "the new table was given up while it was being filled".into(),
             ));
         }
-        if replaces && !name.is_topic() && self.next.view(draft.view)?.table(name).is_ok() {
+        if new.makes_schema && !self.next.view(draft.view)?.schemas().any(|own| own == name.schema)
+        {
+            self.create_schema(draft.view, &name.schema)?;
+        }
+        if new.replaces && !name.is_topic() && self.next.view(draft.view)?.table(name).is_ok() {
             self.drop_table(draft.view, name)?;
         }
         self.next.rename_table(draft.view, &draft.name, name)

@@ -29,6 +29,7 @@ mod view;
 
 pub use acl::{Acl, Acls, CLUSTER_NAME, WILDCARD};
 pub use catalog::Catalog;
+pub use changes::drafts::NewTable;
 pub use changes::expansions::ExpansionRequest;
 pub use columns::{MAX_COLUMNS, MAX_NESTING, check_identifier};
 pub use editor::CatalogEditor;

@@ -13,7 +13,11 @@ from harness.postgres import postgres
 pytestmark = pytest.mark.stoa_only
 
 DIFFERENCES = (Path(__file__).parents[3] / "docs" / "sql-differences.md").read_text()
-UNKNOWN_TO_POSTGRES = (psycopg.errors.SyntaxError, psycopg.errors.UndefinedFunction, psycopg.errors.WrongObjectType)
+UNKNOWN_TO_POSTGRES = (
+    psycopg.errors.SyntaxError,
+    psycopg.errors.UndefinedFunction,
+    psycopg.errors.WrongObjectType,
+)
 
 
 class Unknown(Exception):
@@ -58,5 +62,7 @@ def test_every_answer_is_the_reference_one_or_a_listed_difference(broker, is_sea
                 assert right != "error", f"no reference runs {case.query}"
             is_listed = got == case.answer != right and f"| {case.difference} |" in DIFFERENCES
             if not (is_listed if case.difference else got == right):
-                faults.append(f"{case.query} [{case.zone}]\n  Stoa   {got}\n  Right  {right}\n  DuckDB {ducks}")
+                faults.append(
+                    f"{case.query} [{case.zone}]\n  Stoa   {got}\n  Right  {right}\n  DuckDB {ducks}"
+                )
         assert not faults, "\n".join(faults)

@@ -21,6 +21,7 @@ pub(crate) enum Change {
         columns: Vec<Declared>,
         existing: Existing,
         has_rows: bool,
+        makes_schema: bool,
     },
     DropTables {
         names: Vec<TableName>,

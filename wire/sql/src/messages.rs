@@ -122,6 +122,8 @@ pub(crate) struct TableSize {
     pub(crate) rows: Option<u64>,
     /// Including those that no longer count.
     pub(crate) stored_rows: u64,
+    /// Of those, uncompressed.
+    pub(crate) stored_bytes: u64,
     pub(crate) parts: usize,
 }
 

@@ -12,6 +12,23 @@ use crate::error::CatalogError;
 use crate::names::{DRAFTS_SCHEMA, TableName};
 use crate::table::Table;
 
+/// What becomes of a draft when it is whole.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NewTable {
+    pub name: TableName,
+    /// Whether a table that has the name is dropped.
+    pub replaces: bool,
+    /// Whether the schema is made, if it is missing.
+    pub makes_schema: bool,
+}
+
+impl NewTable {
+    pub fn named(name: TableName) -> NewTable {
+        NewTable { name, replaces: false, makes_schema: false }
+    }
+}
+
 impl Catalog {
     pub fn create_draft(
         &mut self,

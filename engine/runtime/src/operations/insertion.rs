@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use stoa_catalog::{CatalogError, Denied, Operation, Principal, Table, TableName};
+use stoa_catalog::{CatalogError, Denied, NewTable, Operation, Principal, Table};
 use stoa_format::{Declared, stored_bytes};
 use stoa_io::MINUTE_MS;
 use stoa_shard::AppendError;
@@ -40,7 +40,7 @@ pub struct Insertion {
 /// What keeps the rows that are stored so far from being seen.
 enum Pending {
     Transaction(InsertTransaction),
-    Draft { name: TableName, replaces: bool },
+    Draft(NewTable),
 }
 
 impl Engine {
@@ -53,32 +53,26 @@ impl Engine {
         Ok(Insertion::new(self, principal, table, None))
     }
 
-    /// For a table that appears with its rows. With `replaces`, it takes the place of one of that name.
+    /// For a table that appears with its rows.
     pub async fn begin_table_as(
         &self,
         principal: &Principal,
-        name: TableName,
+        new: NewTable,
         columns: Vec<Declared>,
-        replaces: bool,
     ) -> Result<Insertion, CatalogError> {
         let (view, engine, principal) = (principal.view(), self.clone(), principal.clone());
         // Whatever would refuse the table at the end does so before any row is made.
         self.rehearse(|next, clock| {
             let draft = next.create_draft(view, &columns, clock)?;
-            stoa_catalog::CatalogEditor::new(next, &principal)
-                .publish_draft(&draft, &name, replaces)
+            stoa_catalog::CatalogEditor::new(next, &principal).publish_draft(&draft, &new)
         })?;
         // A task of its own, so that the draft is dropped even if the caller stops waiting.
         let begun = tokio::spawn(async move {
             let draft = engine
                 .change_catalog(move |next, clock| next.create_draft(view, &columns, clock))
                 .await?;
-            let mut insertion = Insertion::new(
-                &engine,
-                &principal,
-                draft.clone(),
-                Some(Pending::Draft { name, replaces }),
-            );
+            let mut insertion =
+                Insertion::new(&engine, &principal, draft.clone(), Some(Pending::Draft(new)));
             insertion.renewal.spawn(async move {
                 loop {
                     tokio::time::sleep(RENEW_DRAFT_EVERY).await;
@@ -192,7 +186,7 @@ impl Insertion {
 
     /// Returns once the next query sees all the rows. Rights are checked again, as they are now.
     pub async fn commit(mut self) -> Result<Result<(), AppendError>, CatalogError> {
-        if !matches!(self.pending, Some(Pending::Draft { .. })) {
+        if !matches!(self.pending, Some(Pending::Draft(_))) {
             let catalog = self.engine.catalog();
             let table = catalog
                 .table(self.table.id)
@@ -202,11 +196,11 @@ impl Insertion {
         if let Err(error) = self.write_gathered().await.and(self.finish_writing().await) {
             return Ok(Err(error));
         }
-        if let Some(Pending::Draft { name, replaces }) = &self.pending {
-            let (draft, name, replaces) = (self.table.clone(), name.clone(), *replaces);
+        if let Some(Pending::Draft(new)) = &self.pending {
+            let (draft, new) = (self.table.clone(), new.clone());
             self.engine
                 .change_catalog_as(&self.principal, move |editor, _| {
-                    editor.publish_draft(&draft, &name, replaces)
+                    editor.publish_draft(&draft, &new)
                 })
                 .await?;
         }
@@ -227,7 +221,7 @@ impl Drop for Insertion {
             match pending {
                 // If this fails, it times out.
                 Pending::Transaction(transaction) => drop(transaction.end(&engine, false).await),
-                Pending::Draft { .. } => engine.drop_draft(table).await,
+                Pending::Draft(_) => engine.drop_draft(table).await,
             }
         });
     }

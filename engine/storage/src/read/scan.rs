@@ -27,6 +27,7 @@ type Batches = Box<dyn Iterator<Item = Result<RecordBatch, StorageError>> + Send
 pub struct Scan {
     schema: SchemaRef,
     prune: Option<Arc<dyn Prune>>,
+    batch_bytes: u64,
     pieces: Mutex<VecDeque<(Arc<Snapshot>, Piece)>>,
 }
 
@@ -44,17 +45,29 @@ impl Scan {
         schema: SchemaRef,
         prune: Option<Arc<dyn Prune>>,
     ) -> Scan {
+        Scan::in_batches_of(BATCH_BYTES, snapshots, schema, prune)
+    }
+
+    /// The same for a reader with little memory. A batch still has at least one block or row.
+    pub fn in_batches_of(
+        batch_bytes: u64,
+        snapshots: &[Arc<Snapshot>],
+        schema: SchemaRef,
+        prune: Option<Arc<dyn Prune>>,
+    ) -> Scan {
+        let batch_bytes = batch_bytes.min(BATCH_BYTES);
         let mut pieces = VecDeque::new();
         for snapshot in snapshots {
             let pages = snapshot.files.list.pages().iter();
             let pages = pages.filter_map(|page| Some((page.files(), page.statistics().summary?)));
             let files = passing(prune.as_deref(), pages).flatten().map(|file| (file, file.summary));
             let kept = passing(prune.as_deref(), files);
-            let active = block_pieces(prune.as_deref(), snapshot.active.0, &snapshot.active.1);
+            let active =
+                block_pieces(prune.as_deref(), snapshot.active.0, &snapshot.active.1, batch_bytes);
             let all = kept.map(|data_file| Piece::DataFile(*data_file)).chain(active);
             pieces.extend(all.map(|piece| (snapshot.clone(), piece)));
         }
-        Scan { schema, prune, pieces: Mutex::new(pieces) }
+        Scan { schema, prune, batch_bytes, pieces: Mutex::new(pieces) }
     }
 
     fn next_piece(&self) -> Result<Option<Batches>, StorageError> {
@@ -107,6 +120,7 @@ impl Scan {
                         self.prune.as_deref(),
                         *number,
                         &durable.copied().collect::<Vec<_>>(),
+                        self.batch_bytes,
                     )
                 });
                 pieces.collect()
@@ -153,7 +167,7 @@ impl Scan {
             );
         }
         let batch_rows =
-            (group.len() as u64 * BATCH_BYTES / event_bytes).clamp(1, BATCH_ROWS as u64);
+            (group.len() as u64 * self.batch_bytes / event_bytes).clamp(1, BATCH_ROWS as u64);
         let mut rows = subtract(group, skipped);
         if let Some(keys) = keys.filter(|_| !rows.is_empty()) {
             let batches =
@@ -223,6 +237,7 @@ fn block_pieces(
     prune: Option<&dyn Prune>,
     segment: SegmentNumber,
     blocks: &[BlockEntry],
+    batch_bytes: u64,
 ) -> Vec<Piece> {
     let summaries: Vec<_> = blocks.iter().map(|block| block.summary).collect();
     let mut pieces = Vec::new();
@@ -231,7 +246,7 @@ fn block_pieces(
     {
         match pieces.last_mut() {
             Some(Piece::Blocks(_, locations))
-                if block.location.end() - locations[0].position <= BATCH_BYTES =>
+                if block.location.end() - locations[0].position <= batch_bytes =>
             {
                 locations.push(block.location)
             }

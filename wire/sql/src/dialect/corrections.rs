@@ -70,7 +70,6 @@ impl AnalyzerRule for Corrections {
 }
 
 fn before_coercion(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
-    use Operator::{RegexIMatch, RegexMatch, RegexNotIMatch, RegexNotMatch};
     // An instant is in the session's zone, whichever zone it was written in.
     if matches!(&expr, Expr::ScalarFunction(call) if call.name() == "timezone")
         && let DataType::Timestamp(unit, Some(_)) = scope.type_of(&expr)
@@ -104,15 +103,7 @@ fn before_coercion(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
         Expr::Like(like) | Expr::SimilarTo(like) => {
             match_bytes(&mut like.expr, &mut like.pattern, scope)
         }
-        Expr::BinaryExpr(BinaryExpr {
-            left,
-            op: RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch,
-            right,
-        }) => match_bytes(left, right, scope),
         Expr::ScalarFunction(call) => match (call.func.name(), &mut call.args[..]) {
-            ("contains" | "starts_with" | "ends_with" | "regexp_like", [text, pattern, ..]) => {
-                match_bytes(text, pattern, scope)
-            }
             ("to_char" | "to_date" | "to_timestamp", [_, format]) => {
                 dates::translate_format(format)
             }

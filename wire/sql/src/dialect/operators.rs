@@ -1,4 +1,4 @@
-//! Plans `->` and `->>`, the fields of structs whatever their case, and some more names of types.
+//! Plans `->` and `->>`, `~` on bytes, the fields of structs whatever their case, and some more names of types.
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::{Column, DFSchema, Result, ScalarValue, TableReference};
@@ -10,7 +10,7 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, cast, lit, when};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 
-use crate::dialect::events::{JSON_PART, JSON_TEXT};
+use crate::dialect::events::{JSON_PART, JSON_TEXT, TEXT};
 use crate::dialect::names::only_spelling;
 
 #[derive(Debug)]
@@ -27,12 +27,19 @@ fn field_of<'a>(kind: &'a DataType, name: &'a str) -> (&'a str, Option<&'a DataT
 impl ExprPlanner for Operators {
     fn plan_binary_op(
         &self,
-        expr: RawBinaryExpr,
+        mut expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
+        use BinaryOperator::{PGRegexIMatch, PGRegexMatch, PGRegexNotIMatch, PGRegexNotMatch};
         let as_text = match expr.op {
             BinaryOperator::Arrow => false,
             BinaryOperator::LongArrow => true,
+            PGRegexMatch | PGRegexIMatch | PGRegexNotMatch | PGRegexNotIMatch
+                if expr.left.get_type(schema)?.is_binary() =>
+            {
+                expr.left = TEXT.call(vec![expr.left]);
+                return Ok(PlannerResult::Original(expr));
+            }
             _ => return Ok(PlannerResult::Original(expr)),
         };
         let RawBinaryExpr { left, right, .. } = expr;

@@ -82,7 +82,6 @@ pub(super) fn server(command: CommandGetSqlInfo, _: &View) -> Result<RecordBatch
         (SqlSupportedPositionedCommands, 0),
         (SqlSupportedSubqueries, 0b1111),
         (SqlSupportedUnions, 0b11),
-        (SqlDefaultTransactionIsolation, 0),
         (SqlSupportedTransactionsIsolationLevels, 0b1), // None
         (SqlSupportedResultSetTypes, 0b10),             // Forward only
         (SqlSupportedConcurrenciesForResultSetUnspecified, 0),
@@ -91,6 +90,8 @@ pub(super) fn server(command: CommandGetSqlInfo, _: &View) -> Result<RecordBatch
         (SqlSupportedConcurrenciesForResultSetScrollInsensitive, 0),
     ];
     choices.into_iter().for_each(|(name, choice): (_, i32)| entries.append(name, choice));
+    // None. Unlike the other choices, JDBC's driver wants it in 64 bits.
+    entries.append(SqlDefaultTransactionIsolation, 0_i64);
     let names = [
         SqlMaxColumnNameLength,
         SqlDbSchemaNameLength,

@@ -121,6 +121,7 @@ impl<'a> Target<'a> {
                     columns: columns.to_vec(),
                     existing: self.existing,
                     has_rows: true,
+                    makes_schema: true,
                 }
             }
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 use stoa_engine::access::{Operation, Principal};
-use stoa_engine::catalog::{CatalogEditor, CatalogError, SqlView, TableName, View};
+use stoa_engine::catalog::{CatalogEditor, CatalogError, NewTable, SqlView, TableName, View};
 use stoa_engine::clock::Clock;
 use stoa_engine::host::{Engine, Insertion};
 use stoa_engine::ids::ViewId;
@@ -41,11 +41,10 @@ impl Begun {
                 view.rights(principal).check_table(Operation::Write, &name)?;
                 rows(engine.begin_insert_as(principal, view.table(&name)?.clone())?, false)
             }
-            Change::CreateTable { name, columns, existing, has_rows: true } => {
-                match engine
-                    .begin_table_as(principal, name.clone(), columns, existing == Existing::Replace)
-                    .await
-                {
+            Change::CreateTable { name, columns, existing, has_rows: true, makes_schema } => {
+                let mut new = NewTable::named(name.clone());
+                (new.replaces, new.makes_schema) = (existing == Existing::Replace, makes_schema);
+                match engine.begin_table_as(principal, new, columns).await {
                     Err(CatalogError::Exists(_))
                         if existing == Existing::Keep && is_taken(view, &name) =>
                     {

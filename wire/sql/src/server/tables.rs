@@ -97,14 +97,15 @@ impl Tables {
         }
         self.pinned
             .extend(readable.iter().map(|table| table.id).zip(snapshots.into_iter().map(Ok)));
-        let size = |parts: &TableSnapshot| TableSize {
-            rows: parts.iter().map(|part| part.known_rows()).sum(),
-            stored_rows: parts
-                .iter()
-                .filter_map(|part| part.summary())
-                .map(|summary| summary.rows)
-                .sum(),
-            parts: parts.len(),
+        let size = |parts: &TableSnapshot| {
+            let all =
+                parts.iter().filter_map(|part| part.summary()).reduce(|all, one| all.merge(one));
+            TableSize {
+                rows: parts.iter().map(|part| part.known_rows()).sum(),
+                stored_rows: all.map_or(0, |all| all.rows),
+                stored_bytes: all.map_or(0, |all| all.event_bytes),
+                parts: parts.len(),
+            }
         };
         Ok(ids.iter().map(|id| self.pinned.get(id)?.as_ref().ok().map(size)).collect())
     }

@@ -19,7 +19,7 @@ use crate::worker::failure::NotPinned;
 use crate::worker::link::Link;
 use crate::worker::prune::Filter;
 use crate::worker::scan::{PinnedTable, ScanExec};
-use crate::worker::types::{in_zone, visible_schema, with_views};
+use crate::worker::types::{Strings, in_zone, visible_schema};
 
 /// What one statement knows of its view.
 #[derive(Debug)]
@@ -29,6 +29,9 @@ pub(super) struct Tables {
     pub(super) zone: String,
     /// False for a statement that only shows columns, which then have the types that results have.
     pub(super) are_read: bool,
+    pub(super) strings: Strings,
+    /// In one batch, counting the columns that are not read.
+    pub(super) scanned_bytes: u64,
     pub(super) listing: OnceLock<Vec<(String, Vec<String>)>>,
     pub(super) pinned: OnceLock<HashMap<TableId, TableSize>>,
 }
@@ -42,7 +45,7 @@ impl Tables {
     fn in_query(&self, schema: SchemaRef) -> SchemaRef {
         // `information_schema` lists the tables before it asks for their columns.
         if self.are_read && self.listing.get().is_none() {
-            with_views(&in_zone(&schema, &self.zone))
+            self.strings.apply(in_zone(&schema, &self.zone))
         } else {
             schema
         }
@@ -141,21 +144,22 @@ impl TableProvider for StoredTable {
             *size.ok_or_else(|| DataFusionError::External(Box::new(NotPinned(self.table.id))))?;
         let columns =
             projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[usize]>::to_vec);
-        let (shown, stored) =
-            (self.schema.project(&columns)?, with_views(self.table.schema()).project(&columns)?);
+        let stored = self.tables.strings.apply(self.table.schema().clone());
+        let (shown, stored) = (self.schema.project(&columns)?, stored.project(&columns)?);
         let filter = Filter::new(state, &self.table, &self.schema, filters);
         let pinned = PinnedTable {
             table: self.table.clone(),
             size,
             link: self.tables.link.clone(),
             stores: self.tables.stores.clone(),
+            batch_bytes: self.tables.scanned_bytes,
         };
         Ok(Arc::new(ScanExec::new(
             pinned,
             shown.into(),
             stored.into(),
             filter,
-            state.config().target_partitions(),
+            tokio::runtime::Handle::current().metrics().num_workers(),
         )))
     }
 }

@@ -72,6 +72,7 @@ pub(super) fn of_statement(
                     columns,
                     existing,
                     has_rows: false,
+                    makes_schema: false,
                 },
             }
         }
@@ -194,7 +195,13 @@ pub(super) fn of_plan(
                 existing(create.or_replace, create.if_not_exists)?,
             );
             (
-                Change::CreateTable { name, columns: Vec::new(), existing, has_rows: true },
+                Change::CreateTable {
+                    name,
+                    columns: Vec::new(),
+                    existing,
+                    has_rows: true,
+                    makes_schema: false,
+                },
                 Some(&create.input),
             )
         }

@@ -12,7 +12,7 @@ use stoa_engine::read::DetachedStores;
 use tokio::runtime::Runtime;
 
 use crate::dialect;
-use crate::messages::Setup;
+use crate::messages::{Setup, TableSize};
 use crate::worker::link::Link;
 use crate::worker::memory::QueryMemory;
 use crate::worker::spill::SpillDirectory;
@@ -20,6 +20,9 @@ use crate::worker::window::SpillWindows;
 
 /// Room for the deepest statement that is accepted. Only what is used takes memory.
 pub(super) const STACK_BYTES: usize = 128 << 20;
+const MAX_BATCH_ROWS: u64 = 8192;
+/// At once. Each has a few batches in memory.
+const MERGED_FILES: usize = 8;
 
 pub(super) struct Context {
     pub(super) link: Arc<Link>,
@@ -28,6 +31,7 @@ pub(super) struct Context {
     pub(super) stores: Arc<DetachedStores>,
     pub(super) memory: Arc<QueryMemory>,
     pub(super) spill: SpillDirectory,
+    pub(super) batch_bytes: u64,
 }
 
 impl Context {
@@ -47,7 +51,9 @@ impl Context {
         let environment = RuntimeEnvBuilder::new()
             .with_memory_pool(memory.clone())
             .with_disk_manager_builder(
-                DiskManagerBuilder::default().with_temp_file_factory(Arc::new(spill.clone())),
+                DiskManagerBuilder::default()
+                    .with_max_spill_merge_fan_in(MERGED_FILES)
+                    .with_temp_file_factory(Arc::new(spill.clone())),
             )
             .build_arc()?;
         // It knows no file format and no object store.
@@ -56,7 +62,16 @@ impl Context {
         let template =
             dialect::install(builder.with_physical_optimizer_rule(Arc::new(SpillWindows)))?;
         let stores = DetachedStores::new(link.clone(), setup.share_bytes / 8 / setup.shards).into();
-        Ok(Context { link, runtime, template, stores, memory, spill })
+        let batch_bytes = (setup.share_bytes / 128 / setup.threads) as u64;
+        Ok(Context { link, runtime, template, stores, memory, spill, batch_bytes })
+    }
+
+    /// Each operator holds a few batches, whatever their size. So wide rows go in shorter ones.
+    pub(super) fn batch_rows<'a>(&self, tables: impl Iterator<Item = &'a TableSize>) -> usize {
+        let large = tables.filter(|table| table.stored_bytes > 8 * self.batch_bytes);
+        let rows = large
+            .map(|table| self.batch_bytes / (table.stored_bytes / table.stored_rows.max(1)).max(1));
+        rows.fold(MAX_BATCH_ROWS, u64::min).max(1) as usize
     }
 
     /// Waits for the tasks that a plan has left behind.

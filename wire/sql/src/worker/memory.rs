@@ -1,11 +1,12 @@
 //! Tells DataFusion's operators when to spill.
 //!
-//! They count only a part of what they use, so they get half of the worker's room. An operator that can
-//! do nothing about a refusal gets none: the server stops the worker if it really grows too large.
+//! They count only a part of what they use, and a table that grows or spills has two copies for a
+//! moment. So they get a third of the worker's room. An operator that can do nothing about a refusal gets
+//! none: the server stops the worker if it really grows too large.
 
 use std::fmt;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use datafusion::common::{Result, resources_err};
 use datafusion::execution::memory_pool::{
@@ -13,10 +14,13 @@ use datafusion::execution::memory_pool::{
 };
 
 /// However little the other workers leave.
-const MIN_BYTES: usize = 8 << 20;
-/// These cannot spill. But a merge reads fewer files at once, and a hash join makes way for one that sorts.
+const MIN_BYTES: usize = 6 << 20;
+/// For the worker itself, and the batches on their way.
+pub(super) const OVERHEAD_BYTES: usize = 24 << 20;
+/// It cannot spill, but it can read fewer files at once.
 const MERGE: &str = "ExternalSorterMerge";
-pub(super) const HASH_JOIN: &str = "HashJoinInput";
+/// These cannot spill, and a frugal plan does without them.
+const AVOIDABLE: [&str; 3] = ["HashJoinInput", "AggregateStream", "TopK"];
 
 #[derive(Debug, Default)]
 pub(super) struct QueryMemory {
@@ -24,11 +28,18 @@ pub(super) struct QueryMemory {
     used_bytes: AtomicUsize,
     /// How many operators can spill. Each is sure of a part of the limit.
     spillers: AtomicUsize,
+    can_start_again: AtomicBool,
 }
 
 impl QueryMemory {
     pub(super) fn set_room(&self, room_bytes: usize) {
-        self.limit_bytes.store((room_bytes / 2).max(MIN_BYTES), Relaxed);
+        self.limit_bytes
+            .store((room_bytes.saturating_sub(OVERHEAD_BYTES) / 3).max(MIN_BYTES), Relaxed);
+    }
+
+    /// Whether a refusal would only make the query start again, with a frugal plan.
+    pub(super) fn set_can_start_again(&self, can: bool) {
+        self.can_start_again.store(can, Relaxed);
     }
 }
 
@@ -55,14 +66,20 @@ impl MemoryPool for QueryMemory {
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let (consumer, limit_bytes) = (reservation.consumer(), self.limit_bytes.load(Relaxed));
-        let fits = self.reserved() + bytes <= limit_bytes;
-        let is_within_part =
-            reservation.size() + bytes <= limit_bytes / (2 * self.spillers.load(Relaxed)).max(2);
+        let (all_bytes, own_bytes) = (self.reserved() + bytes, reservation.size() + bytes);
+        let (fits, part_bytes) =
+            (all_bytes <= limit_bytes, limit_bytes / self.spillers.load(Relaxed).max(1));
         let is_granted = match consumer.name() {
-            name if name.starts_with(HASH_JOIN) => fits,
+            name if AVOIDABLE.iter().any(|kind| name.starts_with(kind)) => {
+                fits || own_bytes <= limit_bytes / 8 || !self.can_start_again.load(Relaxed)
+            }
+            // It is what frees its sort's memory, so it must work while that is still held.
+            name if name.starts_with(MERGE) => {
+                own_bytes <= part_bytes || all_bytes <= limit_bytes * 5 / 2
+            }
             // With nothing to spill, it could only fail.
-            name if consumer.can_spill() || name.starts_with(MERGE) => {
-                fits || is_within_part || reservation.size() == 0
+            _ if consumer.can_spill() => {
+                fits || own_bytes <= part_bytes / 2 || reservation.size() == 0
             }
             _ => true,
         };

@@ -4,8 +4,10 @@
 
 mod catalog;
 mod changes;
+mod compact;
 mod context;
 mod failure;
+mod frugal;
 mod limits;
 pub(crate) mod link;
 mod memory;
@@ -30,6 +32,7 @@ use bytes::Bytes;
 use crate::messages::{ToServer, ToWorker};
 use crate::worker::context::{Context, STACK_BYTES};
 use crate::worker::link::Link;
+use crate::worker::memory::OVERHEAD_BYTES;
 
 /// The whole of a worker's process, whose standard input is its socket. It returns when the server has
 /// gone, and the process must then exit at once.
@@ -58,7 +61,8 @@ pub(crate) fn serve(socket: UnixStream, keep_within: Option<fn(usize)>) -> io::R
     link.send(&ToServer::Idle, &Bytes::new())?;
     let set_room = |room_bytes: usize| {
         context.memory.set_room(room_bytes);
-        keep_within.inspect(|keep_within| keep_within(room_bytes * 3 / 4));
+        keep_within
+            .inspect(|keep_within| keep_within(room_bytes.saturating_sub(OVERHEAD_BYTES) * 3 / 4));
     };
     loop {
         match reader.next()? {

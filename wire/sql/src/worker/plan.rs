@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::{CatalogProviderList, MemoryCatalogProviderList};
 use datafusion::common::ScalarValue;
+use datafusion::common::config::ConfigNonZeroUsize;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
@@ -18,6 +19,7 @@ use crate::messages::{self, Call, Failure, TableSize};
 use crate::worker::catalog::{StoredTable, Tables, ViewCatalog};
 use crate::worker::changes::{self, UNSUPPORTED};
 use crate::worker::context::Context;
+use crate::worker::types::Strings;
 use crate::worker::{sql_views, types};
 
 pub(super) struct Planned {
@@ -33,6 +35,7 @@ impl Planned {
         context: &Context,
         request: &messages::Statement,
         text: &str,
+        strings: Strings,
     ) -> Result<Planned, Failure> {
         let zone = zones::resolve(request.time_zone.as_deref().unwrap_or(zones::UTC))?;
         let statement = dialect::parse(text)?;
@@ -46,6 +49,8 @@ impl Planned {
             stores: context.stores.clone(),
             zone: zone.clone(),
             are_read: !matches!(inner, Some(ast::Statement::ExplainTable { .. })),
+            strings,
+            scanned_bytes: 2 * context.batch_bytes,
             listing: Default::default(),
             pinned: Default::default(),
         });
@@ -72,11 +77,27 @@ impl Planned {
         Ok(Planned { state, tables, change, rows })
     }
 
-    /// Puts the queries of SQL views in, and has the server take a snapshot of all the tables.
-    pub(super) async fn pin(&mut self) -> Result<(), Failure> {
-        let Some(rows) = self.rows.take() else { return Ok(()) };
-        let (rows, mut ids) =
-            (sql_views::expand(&self.state, &self.tables, rows, &[]).await?, Vec::new());
+    /// With the queries of SQL views put in, and a snapshot of all the tables.
+    pub(super) async fn to_run(
+        context: &Context,
+        request: &messages::Statement,
+        text: &str,
+        strings: Strings,
+    ) -> Result<Planned, Failure> {
+        let mut planned = Planned::new(context, request, text, strings).await?;
+        let Some(rows) = planned.rows.take() else { return Ok(planned) };
+        let rows = sql_views::expand(&planned.state, &planned.tables, rows, &[]).await?;
+        if strings == Strings::Views
+            && has_node(&rows, |node| matches!(node, LogicalPlan::Window(_)))?
+        {
+            return Box::pin(Planned::to_run(context, request, text, Strings::Plain)).await;
+        }
+        planned.pin(context, &rows)?;
+        Ok(Planned { rows: Some(rows), ..planned })
+    }
+
+    fn pin(&mut self, context: &Context, rows: &LogicalPlan) -> Result<(), Failure> {
+        let mut ids = Vec::new();
         rows.apply_with_subqueries(|node| {
             if let LogicalPlan::TableScan(scan) = node {
                 ids.extend(
@@ -91,11 +112,12 @@ impl Planned {
         ids.dedup();
         if !ids.is_empty() {
             let sizes: Vec<Option<TableSize>> = self.tables.link.call(Call::Pin(ids.clone()))?;
+            self.state.config_mut().options_mut().execution.batch_size =
+                ConfigNonZeroUsize::try_new(context.batch_rows(sizes.iter().flatten()))?;
             self.tables.pinned.get_or_init(|| {
                 ids.into_iter().zip(sizes).filter_map(|(id, size)| Some((id, size?))).collect()
             });
         }
-        self.rows = Some(rows);
         Ok(())
     }
 
@@ -153,10 +175,15 @@ fn check_reads_only(plan: &LogicalPlan) -> Result<(), Failure> {
                 | LogicalPlan::Statement(_)
         )
     };
-    match plan.apply_with_subqueries(|node| {
-        Ok(if writes(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    })? {
-        TreeNodeRecursion::Stop => Err(Failure::invalid(UNSUPPORTED)),
-        _ => Ok(()),
-    }
+    if has_node(plan, writes)? { Err(Failure::invalid(UNSUPPORTED)) } else { Ok(()) }
+}
+
+pub(super) fn has_node(
+    plan: &LogicalPlan,
+    is_it: impl Fn(&LogicalPlan) -> bool,
+) -> datafusion::common::Result<bool> {
+    let search = |node: &LogicalPlan| {
+        Ok(if is_it(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    };
+    Ok(plan.apply_with_subqueries(search)? == TreeNodeRecursion::Stop)
 }

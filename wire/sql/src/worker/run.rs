@@ -2,6 +2,7 @@
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -9,16 +10,19 @@ use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result, ScalarValue};
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt};
+use tokio::runtime::Handle;
 
 use crate::change::Change;
 use crate::messages::{Call, Failure, Outcome, Statement, ToServer, Work};
 use crate::worker::context::Context;
-use crate::worker::memory::HASH_JOIN;
 use crate::worker::plan::{Planned, bind};
-use crate::worker::{types, writing};
+use crate::worker::types::Strings;
+use crate::worker::{compact, frugal, types, writing};
 use crate::{columns, dialect, encoding, load};
+
+type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch, Failure>> + 'a>;
 
 /// It fails only if the server has gone.
 pub(super) fn statement(context: &Context, statement: Statement) -> io::Result<()> {
@@ -37,10 +41,10 @@ pub(super) fn statement(context: &Context, statement: Statement) -> io::Result<(
 }
 
 fn work(context: &Context, statement: &Statement) -> Result<Outcome, Failure> {
-    let plan = |text| context.runtime.block_on(Planned::new(context, statement, text));
     match &statement.work {
         Work::Describe(text) => {
-            let planned = plan(text)?;
+            let planned =
+                context.runtime.block_on(Planned::new(context, statement, text, Strings::Views))?;
             let columns = planned.columns().as_deref().map(encoding::schema_bytes).transpose()?;
             return Ok(Outcome::Described {
                 columns,
@@ -48,14 +52,11 @@ fn work(context: &Context, statement: &Statement) -> Result<Outcome, Failure> {
             });
         }
         Work::Run { text, has_parameters } => {
-            let mut planned = plan(text)?;
-            context.runtime.block_on(planned.pin())?;
-            run(
-                context,
-                statement,
-                planned,
-                if *has_parameters { parameters(context)? } else { vec![Vec::new()] },
-            )?
+            let sets = if *has_parameters { parameters(context)? } else { vec![Vec::new()] };
+            let plan = |strings| {
+                context.runtime.block_on(Planned::to_run(context, statement, text, strings))
+            };
+            run(context, statement, &plan, sets)?
         }
         Work::Load(name, options) => {
             return load::file(&context.link, &context.spill, name, options).map(Outcome::Finished);
@@ -89,18 +90,24 @@ fn parameters(context: &Context) -> Result<Vec<Vec<ScalarValue>>, Failure> {
 fn run(
     context: &Context,
     statement: &Statement,
-    planned: Planned,
+    plan: &dyn Fn(Strings) -> Result<Planned, Failure>,
     sets: Vec<Vec<ScalarValue>>,
 ) -> Result<(), Failure> {
-    let (Planned { state, tables, change, rows }, link) = (planned, &context.link);
+    let (Planned { state, tables, change, rows }, link) = (plan(Strings::Views)?, &context.link);
     let Some(rows) = rows else {
         return Ok(change.map_or(Ok(false), |change| link.call(Call::Begin(change))).map(drop)?);
+    };
+    let start = |values: &[ScalarValue]| {
+        start(context, &state, &bind(rows.clone(), values)?, || {
+            let Planned { state, rows, .. } = plan(Strings::Plain)?;
+            Ok((state, bind(rows.expect("the same text had rows"), values)?))
+        })
     };
     let Some(mut change) = change else {
         let [values] = &sets[..] else {
             return Err(Failure::invalid("a query takes one row of parameters"));
         };
-        let (schema, batches) = start(context, &state, &bind(rows, values)?)?;
+        let (schema, batches) = start(values)?;
         let schema = types::result_schema(&schema);
         link.send(&ToServer::Columns(encoding::schema_bytes(&schema)?), &Bytes::new())?;
         let batches = batches.map(|batch| Ok(types::cast_batch(&batch?, &schema)?));
@@ -117,34 +124,28 @@ fn run(
             .ok_or_else(|| Failure::Invalid(format!("{name} cannot be written to")))?,
         _ => Vec::new(),
     };
-    let batches = sets.iter().flat_map(|values| -> Box<dyn Iterator<Item = _>> {
-        match bind(rows.clone(), values).and_then(|plan| start(context, &state, &plan)) {
-            Ok((_, batches)) => Box::new(batches),
-            Err(failure) => Box::new(std::iter::once(Err(failure))),
-        }
+    let batches = sets.iter().flat_map(|values| match start(values) {
+        Ok((_, batches)) => batches,
+        Err(failure) => Box::new(std::iter::once(Err(failure))),
     });
     writing::write(link, change, (&columns, &tables.zone), batches)
 }
 
-/// Runs a plan as far as its first rows.
-///
-/// A hash join cannot spill. If one runs out of memory, the plan is made again with joins that sort.
+/// Runs a plan as far as its first rows. Until then, it can make way for one that needs less memory.
 fn start<'a>(
     context: &'a Context,
     state: &SessionState,
     plan: &LogicalPlan,
-) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch, Failure>> + use<'a>), Failure> {
-    let (first, mut stream) = match context.runtime.block_on(first_rows(state, plan)) {
-        Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(what) if what.contains(HASH_JOIN)) =>
-        {
+    plan_again: impl FnOnce() -> Result<(SessionState, LogicalPlan), Failure>,
+) -> Result<(SchemaRef, Batches<'a>), Failure> {
+    context.memory.set_can_start_again(true);
+    let fastest = context.runtime.block_on(first_rows(state, state.create_physical_plan(plan)));
+    context.memory.set_can_start_again(false);
+    let (first, mut stream) = match fastest {
+        Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {
             context.await_tasks();
-            let mut state = state.clone();
-            let options = state.config_mut().options_mut();
-            (options.optimizer.prefer_hash_join, options.optimizer.repartition_joins) =
-                (false, true);
-            // DataFusion plans such a join only for several threads.
-            options.execution.target_partitions = options.execution.target_partitions.max(2);
-            context.runtime.block_on(first_rows(&state, plan))?
+            let (state, plan) = plan_again()?;
+            context.runtime.block_on(first_rows(&state, frugal::plan(&state, &plan)))?
         }
         outcome => outcome?,
     };
@@ -154,15 +155,19 @@ fn start<'a>(
         .then(|| std::iter::from_fn(move || context.runtime.block_on(stream.next())));
     Ok((
         schema,
-        first.map(Ok).into_iter().chain(rest.into_iter().flatten()).map(|batch| Ok(batch?)),
+        Box::new(
+            first.map(Ok).into_iter().chain(rest.into_iter().flatten()).map(|batch| Ok(batch?)),
+        ),
     ))
 }
 
 async fn first_rows(
     state: &SessionState,
-    plan: &LogicalPlan,
+    plan: impl Future<Output = Result<Arc<dyn ExecutionPlan>>>,
 ) -> Result<(Option<RecordBatch>, SendableRecordBatchStream)> {
-    let mut stream = execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
+    let (plan, context) =
+        compact::for_sorts(plan.await?, state, Handle::current().metrics().num_workers())?;
+    let mut stream = execute_stream(plan, context.into())?;
     loop {
         match stream.try_next().await? {
             Some(batch) if batch.num_rows() == 0 => {}

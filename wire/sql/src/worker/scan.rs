@@ -33,6 +33,7 @@ pub(super) struct PinnedTable {
     pub(super) size: TableSize,
     pub(super) link: Arc<Link>,
     pub(super) stores: Arc<DetachedStores>,
+    pub(super) batch_bytes: u64,
 }
 
 impl PinnedTable {
@@ -127,7 +128,8 @@ impl ExecutionPlan for ScanExec {
             Some(scan) => scan.clone(),
             none => {
                 let filter = self.filter.clone().map(|filter| filter as _);
-                none.insert(Arc::new(Scan::new(
+                none.insert(Arc::new(Scan::in_batches_of(
+                    self.pinned.batch_bytes,
                     &self.pinned.snapshot()?,
                     self.stored.clone(),
                     filter,

@@ -42,11 +42,21 @@ fn each_leaf(kind: &DataType, change: &impl Fn(&DataType) -> DataType) -> DataTy
     }
 }
 
-pub(super) fn with_views(schema: &Schema) -> SchemaRef {
-    each_field(schema, |field| match field.data_type() {
-        DataType::Utf8 => retyped(field, DataType::Utf8View),
-        _ => field.clone(),
-    })
+/// How a query holds its tables' strings.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Strings {
+    Views,
+    /// A view keeps a whole buffer alive. Windows and sort-merge joins would so keep all of their input.
+    Plain,
+}
+
+impl Strings {
+    pub(super) fn apply(self, schema: SchemaRef) -> SchemaRef {
+        each_field(&schema, |field| match (self, field.data_type()) {
+            (Strings::Views, DataType::Utf8) => retyped(field, DataType::Utf8View),
+            _ => field.clone(),
+        })
+    }
 }
 
 /// Changes only the timestamps that have a zone.
