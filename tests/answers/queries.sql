@@ -192,7 +192,22 @@ SELECT id FROM n ORDER BY id OFFSET 1 ROWS FETCH FIRST 2 ROWS ONLY;
 SELECT make_date(2026, 2, 28), TIMESTAMP '2026-01-31 10:00:00' + INTERVAL '1 month';
 SELECT TIMESTAMP '9999-12-31 00:00:00'; -- Far years: error
 SELECT CAST(ts AS VARCHAR) FROM e WHERE id = 1; -- Values as text: 2026-12-12T02:00:00Z
-SELECT INTERVAL '1 day' = INTERVAL '24 hours'; -- Comparing intervals: false
+SELECT INTERVAL '1 day' = INTERVAL '24 hours', INTERVAL '1 month' < INTERVAL '31 days';
+SELECT id, TIMESTAMPTZ '2026-12-13T00:00:00Z' - ts > INTERVAL '7 days', ts - TIMESTAMPTZ '2026-03-01T00:00:00Z' BETWEEN INTERVAL '1 day' AND INTERVAL '1 month' FROM e;
+SELECT max(i) FROM (VALUES (INTERVAL '1 day'), (INTERVAL '30 hours')) AS v(i); -- Sorting intervals: 1 day, 0:00:00
+SELECT id, day + id * INTERVAL '1 day', day + INTERVAL '1 month' * 1.5, day - INTERVAL '1 day' / 3 FROM e;
+SELECT day + CAST('5 hours' AS INTERVAL), day + (INTERVAL '2 hours' + INTERVAL '3 hours') FROM e;
+SELECT extract(day FROM d), extract(hour FROM d), extract(minute FROM d), extract(epoch FROM d) FROM (SELECT TIMESTAMP '2026-03-01 05:07:00' - TIMESTAMP '2026-01-01' AS d) AS v;
+SELECT to_char(day, 'YYYY-"Q"Q'), to_char(day, 'DD-MON-YY "of" mon, dy ID'), to_char(ts, 'FMHH12:MI am') FROM e;
+SELECT to_char(day, 'YYYY-WW') FROM e WHERE id = 1; -- Date patterns: error
+SELECT to_date('2026-03', 'YYYY-MM'), to_timestamp('2026-02-01 10', 'YYYY-MM-DD HH24'), to_timestamp('2026-02-01 10:30:15', 'YYYY-MM-DD HH:MI:SS');
+SELECT id FROM e WHERE day > 2026-01-31;
+SELECT id FROM e WHERE day BETWEEN 20260101 AND 20261231;
+SELECT dayofweek(day), dayname(day), monthname(day), last_day(day), len([1, 2, 3]), length(['a']) FROM e;
+SELECT DISTINCT lower(g), i / 2 FROM n ORDER BY lower(g), i / 2;
+SELECT id % 2 + 1, count(*) FROM n GROUP BY ROLLUP (id % 2 + 1);
+SELECT CAST(180 / 3.14159265358979323846 AS REAL), f < 0.10000000000000001, w = 1234567890123456789012345678.0123456789 FROM n;
+SELECT regexp_replace('a5', '(\d)', '$1'); -- Dollars in replacements: a5
 SELECT ts AT TIME ZONE '+05:30' FROM e WHERE id = 1; -- Offsets as zones: 2026-12-12T07:30:00
 
 -- zones: UTC America/New_York Asia/Kolkata America/Santiago
@@ -210,6 +225,7 @@ SELECT CAST('2026-03-08 02:30:00' AS TIMESTAMPTZ), CAST('2026-11-01 01:30:00' AS
 SELECT id, CAST(day AS TIMESTAMPTZ) FROM e;
 SELECT id, ts + INTERVAL '24 hours', ts - INTERVAL '1 month' FROM e;
 SELECT id, ts + INTERVAL '1 day' FROM e;
+SELECT CAST(TIMESTAMP '2026-03-08 12:00:00' AS TIMESTAMPTZ), TIMESTAMP '2026-03-08 02:30:00';
 SELECT id, ts - TIMESTAMPTZ '2026-03-07T00:00:00Z' FROM e;
 SELECT id FROM e WHERE ts >= '2026-12-12' OR ts < '2026-03-08 02:00:00';
 SELECT id FROM e WHERE ts >= DATE '2026-12-12';

@@ -34,7 +34,7 @@ pub(crate) struct Load {
     /// One character, or tab [default: whichever of , ; | and tab fits]
     #[arg(long, value_name = "CHARACTER", help_heading = "CSV")]
     delimiter: Option<String>,
-    /// Whether the first row has the columns' names [default: true, unless it looks like data]
+    /// Whether the first row has the columns' names [default: true; a row that looks like data is refused]
     #[arg(long, value_name = "BOOLEAN", help_heading = "CSV")]
     header: Option<bool>,
     /// Lines before that row [default: those that look like a title]
@@ -93,9 +93,10 @@ pub(crate) fn run(client: &Client, output: &Output, load: Load) -> Result<()> {
     output.print(&loaded.with_context(|| path.to_string())?, |loaded| {
         let notes = loaded["notes"].as_array().into_iter().flatten().map(|note| cell(note) + "\n");
         format!(
-            "{}Loaded {} rows into {}",
+            "{}Loaded {} row{} into {}",
             notes.collect::<String>(),
             loaded["rows"],
+            if loaded["rows"] == 1 { "" } else { "s" },
             cell(&loaded["table"])
         )
     })

@@ -122,6 +122,8 @@ fn a_short_statement_does_not_wait_for_long_ones_that_have_every_turn() {
         .collect();
     eventually(|| queries(&server).len() == 6 && running(&server) == 4);
     assert_eq!(server.sql("SELECT 1"), ["1"]);
+    server.sql("CREATE TABLE t AS SELECT 1 AS n");
+    assert_eq!(server.sql("INSERT INTO t VALUES (2)"), ["1"]);
     assert_eq!(queries(&server).len(), 6);
 }
 

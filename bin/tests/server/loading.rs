@@ -45,7 +45,7 @@ fn a_table_is_the_same_however_its_file_was_saved() {
 fn a_file_that_is_wrong_or_can_be_read_in_two_ways_names_its_line_and_loads_nothing() {
     let server = Server::start();
     server.sql(&format!("CREATE TABLE t ({COLUMNS})"));
-    let cases: [(&[u8], &str); 14] = [
+    let cases: [(&[u8], &str); 15] = [
         (
             b"id,day\r\n1,2026-01-01\r\n\r\n2,01/02/2026\r\n",
             "line 4: day: \"01/02/2026\" can be read in two ways. Give --date-order",
@@ -63,6 +63,7 @@ fn a_file_that_is_wrong_or_can_be_read_in_two_ways_names_its_line_and_loads_noth
         (b"id,name\n1,a\n2,b,c\n3,d\n", "line 3: it has 3 cells"),
         (b"id,name\n1,M\xfcller\n", "line 2: it is not UTF-8"),
         (b"name,price\na,1\nTotal,1\n", "line 3: it looks like a row of totals"),
+        (b"name,price\na,1\nTotal,1\n\nSource: us,\n", "totals. Give --skip-last 2"),
         (b"id,colour\n1,red\n", "line 1: the table has no column \"colour\""),
         (b"{\"id\": 1}\n{\"id\": 2\n", "line 2: the object that begins there is cut short"),
         (b"{\"id\": 1}\n{\"id\": 1.5}\n", "line 2: id: 1.5 is not a whole number"),
@@ -117,4 +118,19 @@ fn what_sql_writes_as_csv_or_json_loads_back() {
         .unwrap();
         assert_eq!(server.sql("SELECT * FROM copy"), server.sql("SELECT * FROM t"));
     }
+}
+
+#[test]
+fn a_load_says_what_it_passed_over_or_decided() {
+    let server = Server::start();
+    let file = b"n,a,b\n1,25/03/2026,01/02/2026\nn,a,b\n#DIV/0!,,\n";
+    let printed = load(&server, "new.t", file, &[]).unwrap();
+    for note in [
+        "repeats of the header: 1",
+        "b is read with the day first",
+        "n is text, because \"#DIV/0!\" on line 4",
+    ] {
+        assert!(printed.contains(note), "{printed}");
+    }
+    assert!(load(&server, "new.t", b"{\"n\": \"x\"}", &[]).unwrap().contains("null: a, b"));
 }

@@ -214,6 +214,10 @@ fn everyday_statements_work_as_they_are_written() {
             "SELECT cast(to_timestamp_millis(1797040800000) AT TIME ZONE 'America/New_York' AS date)",
             "2026-12-11",
         ),
+        (
+            "SELECT sum(DISTINCT value / 2) OVER (ORDER BY value ROWS 2 PRECEDING) FROM generate_series(1, 5) ORDER BY value DESC",
+            "3",
+        ),
         (&format!("SELECT count(*) FROM t WHERE userId IN ({long_list})"), "1"),
     ];
     for (query, expected) in cases {

@@ -102,3 +102,12 @@ fn a_time_zone_lasts_for_the_script_and_not_for_a_bare_request() {
         server.http("POST /api/v1/sql", &[], r#"{"query": "SET TIME ZONE 'Asia/Tokyo'"}"#);
     assert!(status == 400 && message.contains("time_zone"), "{message}");
 }
+
+#[test]
+fn a_timestamp_with_an_offset_is_stored_as_that_instant_in_any_zone() {
+    let server = Server::start();
+    server.sql("CREATE TABLE t (at TIMESTAMP)");
+    let insert = "INSERT INTO t VALUES (TIMESTAMP '2026-12-12 11:00:00+09:00'), ('2026-12-12 11:00:00'), (CAST('2026-12-12T02:00:00Z' AS TIMESTAMP))";
+    server.pipe(&["sql", "--time-zone", "Asia/Tokyo", insert], "");
+    assert_eq!(server.sql("SELECT at FROM t"), ["2026-12-12T02:00:00Z"; 3]);
+}

@@ -3,19 +3,21 @@
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::functions::datetime::expr_fn::to_local_time;
+use datafusion::functions_nested::expr_fn::array_length;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, cast, lit,
+    Between, BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, cast, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::dialect::arithmetic::{self, ROUND_TO_EVEN, SAME, WITHIN_PRECISION};
 use crate::dialect::events::TEXT;
+use crate::dialect::long_numbers::make_exact;
 use crate::dialect::text::BYTES_AS_LETTERS;
-use crate::dialect::{dates, zones};
+use crate::dialect::{dates, formats, intervals, zones};
 
 const LONG_LIST: usize = 500;
 
@@ -27,7 +29,7 @@ pub(super) const AFTER_COERCION: Corrections =
     Corrections("correct_after_coercion", after_coercion);
 
 #[derive(Debug)]
-pub(super) struct Corrections(&'static str, fn(Expr, &Scope<'_>) -> Transformed<Expr>);
+pub(super) struct Corrections(&'static str, fn(Expr, &Scope<'_>) -> Result<Transformed<Expr>>);
 
 pub(super) struct Scope<'a> {
     schema: &'a DFSchema,
@@ -56,11 +58,15 @@ impl AnalyzerRule for Corrections {
         let corrected = plan.transform_up_with_subqueries(|node| {
             let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
             let scope = Scope { schema: &schema, zone: &zone };
-            let node = node.map_expressions(|expr| {
+            let correct = |expr: Expr| {
                 let name = names.save(&expr);
                 Ok(expr
-                    .transform_up(|part| Ok(self.1(part, &scope)))?
+                    .transform_up(|part| self.1(part, &scope))?
                     .update_data(|expr| name.restore(expr)))
+            };
+            let node = node.map_expressions(|expr| match expr {
+                Expr::GroupingSet(_) => expr.map_children(correct),
+                _ => correct(expr),
             })?;
             has_changed |= node.transformed;
             if has_changed { node.map_data(LogicalPlan::recompute_schema) } else { Ok(node) }
@@ -69,16 +75,40 @@ impl AnalyzerRule for Corrections {
     }
 }
 
-fn before_coercion(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
-    // An instant is in the session's zone, whichever zone it was written in.
-    if matches!(&expr, Expr::ScalarFunction(call) if call.name() == "timezone")
-        && let DataType::Timestamp(unit, Some(_)) = scope.type_of(&expr)
-    {
-        return Transformed::yes(cast(expr, DataType::Timestamp(unit, Some(scope.zone.into()))));
-    }
-    if let Some(instant) = dates::from_number(&expr, |part| scope.type_of(part), scope.zone) {
-        return Transformed::yes(instant);
-    }
+fn before_coercion(expr: Expr, scope: &Scope<'_>) -> Result<Transformed<Expr>> {
+    let Expr::ScalarFunction(call) = &expr else { return Ok(prepare_operands(expr, scope)) };
+    let types: Vec<_> = call.args.iter().map(|argument| scope.type_of(argument)).collect();
+    let replaced = match (call.name(), &types[..]) {
+        // An instant is in the session's zone, whichever zone it was written in.
+        ("timezone", _) if let DataType::Timestamp(unit, Some(_)) = scope.type_of(&expr) => {
+            Some(cast(expr.clone(), DataType::Timestamp(unit, Some(scope.zone.into()))))
+        }
+        // DataFusion would measure the list's text.
+        ("character_length", [DataType::List(_)]) => {
+            Some(cast(array_length(call.args[0].clone()), DataType::Int32))
+        }
+        // It would give all of the hours, and not those beyond whole days.
+        ("date_part", [_, DataType::Duration(_)]) => {
+            let interval = intervals::IN_DAYS_AND_HOURS.call(vec![call.args[1].clone()]);
+            Some(call.func.call(vec![call.args[0].clone(), interval]))
+        }
+        _ => formats::translate(call)?
+            .or_else(|| dates::from_number(&expr, |part| scope.type_of(part), scope.zone)),
+    };
+    Ok(replaced.map_or(Transformed::no(expr), Transformed::yes))
+}
+
+fn prepare_operands(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
+    let has_exact_numbers = match &mut expr {
+        Expr::Cast(Cast { expr: operand, field }) if field.data_type().is_decimal() => {
+            make_exact(operand)
+        }
+        _ => {
+            let operands = operands(&mut expr);
+            operands.iter().any(|operand| scope.type_of(operand).is_decimal())
+                && operands.into_iter().map(make_exact).filter(|is_made| *is_made).count() > 0
+        }
+    };
     let has_changed = match &mut expr {
         // DataFusion compares each value of a column's list with every other, as it plans.
         Expr::InList(list)
@@ -91,9 +121,9 @@ fn before_coercion(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Plus | Operator::Minus, right }) => {
             let (date, other) =
                 if scope.type_of(left) == DataType::Date32 { (left, right) } else { (right, left) };
-            let has_hours =
-                dates::interval_of(other).is_some_and(|interval| interval.nanoseconds != 0);
-            let is_cut = has_hours && scope.type_of(date) == DataType::Date32;
+            let may_have_hours = matches!(scope.type_of(other), DataType::Interval(_))
+                && dates::interval_of(other).is_none_or(|interval| interval.nanoseconds != 0);
+            let is_cut = may_have_hours && scope.type_of(date) == DataType::Date32;
             if is_cut {
                 **date =
                     cast(std::mem::take(date), DataType::Timestamp(TimeUnit::Microsecond, None));
@@ -103,15 +133,19 @@ fn before_coercion(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
         Expr::Like(like) | Expr::SimilarTo(like) => {
             match_bytes(&mut like.expr, &mut like.pattern, scope)
         }
-        Expr::ScalarFunction(call) => match (call.func.name(), &mut call.args[..]) {
-            ("to_char" | "to_date" | "to_timestamp", [_, format]) => {
-                dates::translate_format(format)
-            }
-            _ => false,
-        },
         _ => false,
     };
-    Transformed::new_transformed(expr, has_changed)
+    Transformed::new_transformed(expr, has_changed || has_exact_numbers)
+}
+
+/// The values that an expression brings to one type.
+fn operands(expr: &mut Expr) -> Vec<&mut Expr> {
+    match expr {
+        Expr::BinaryExpr(BinaryExpr { left, right, .. }) => vec![left, right],
+        Expr::Between(Between { expr, low, high, .. }) => vec![expr, low, high],
+        Expr::InList(list) => list.list.iter_mut().chain([&mut *list.expr]).collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// DataFusion would cast bytes to text, which fails for a single event that is not UTF-8.
@@ -127,7 +161,47 @@ fn match_bytes(text: &mut Expr, pattern: &mut Expr, scope: &Scope<'_>) -> bool {
     true
 }
 
-fn after_coercion(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
+fn after_coercion(mut expr: Expr, scope: &Scope<'_>) -> Result<Transformed<Expr>> {
+    if let Expr::Cast(Cast { expr: operand, field }) = &expr
+        && *field.data_type() == DataType::Date32
+        && is_date_without_quotes(operand)
+    {
+        return plan_err!("a date needs quotes and dashes, as in '2026-01-31'");
+    }
+    let is_comparison = match &expr {
+        Expr::BinaryExpr(binary) => !binary.op.is_numerical_operators(),
+        _ => true,
+    };
+    let operands = operands(&mut expr);
+    if is_comparison
+        && operands.first().is_some_and(|first| intervals::is_interval(&scope.type_of(first)))
+    {
+        operands
+            .into_iter()
+            .for_each(|operand| *operand = intervals::LENGTH.call(vec![std::mem::take(operand)]));
+        return Ok(Transformed::yes(expr));
+    }
+    Ok(correct_arithmetic(expr, scope))
+}
+
+/// DataFusion would take 2026-01-31, which is 1994, or 20260131 for that many days since 1970.
+fn is_date_without_quotes(expr: &Expr) -> bool {
+    match expr {
+        Expr::Literal(ScalarValue::Int64(Some(number)), _) => {
+            (19_000_101..=21_001_231).contains(number)
+        }
+        Expr::Cast(inner) => is_date_without_quotes(&inner.expr),
+        Expr::ScalarFunction(call) => {
+            let is_made_of_constants = !expr.any_column_refs() && !expr.is_volatile();
+            call.name() == "subtract"
+                && is_made_of_constants
+                && matches!(&call.args[0], Expr::ScalarFunction(inner) if inner.name() == "subtract")
+        }
+        _ => false,
+    }
+}
+
+fn correct_arithmetic(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
     use Operator::{Divide, Minus, Multiply, Plus};
     match &mut expr {
         Expr::BinaryExpr(BinaryExpr {
@@ -194,6 +268,13 @@ fn prepare_cast(operand: &mut Expr, to: &DataType, scope: &Scope<'_>) -> bool {
             if matches!(to, DataType::Timestamp(_, None)) && *zone != *zones::UTC =>
         {
             (to_local_time(vec![from]), true)
+        }
+        (kind, _)
+            if kind.is_string()
+                && matches!(to, DataType::Timestamp(_, None))
+                && scope.zone != zones::UTC =>
+        {
+            (dates::WITHOUT_OFFSET.call(vec![from]), true)
         }
         _ => (from, false),
     };

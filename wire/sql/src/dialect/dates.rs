@@ -1,9 +1,10 @@
 //! Functions of dates and times.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::timezone::Tz;
-use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray};
+use arrow::compute::kernels::cast_utils::string_to_datetime;
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{DataType, IntervalMonthDayNano, TimeUnit, TimestampMicrosecondType};
 use chrono::{DateTime, Datelike, NaiveDate};
@@ -154,62 +155,25 @@ pub(super) fn add_days(
     ))
 }
 
-/// PostgreSQL's patterns and `strftime`'s. Of two that begin alike, the longer is first.
-const PATTERNS: [(&str, &str); 24] = [
-    ("YYYY", "%Y"),
-    ("IYYY", "%G"),
-    ("YY", "%y"),
-    ("FMMonth", "%B"),
-    ("Month", "%B"),
-    ("Mon", "%b"),
-    ("FMMM", "%-m"),
-    ("MM", "%m"),
-    ("FMDay", "%A"),
-    ("Day", "%A"),
-    ("Dy", "%a"),
-    ("DDD", "%j"),
-    ("FMDD", "%-d"),
-    ("DD", "%d"),
-    ("HH24", "%H"),
-    ("HH12", "%I"),
-    ("HH", "%I"),
-    ("MI", "%M"),
-    ("SS", "%S"),
-    ("MS", "%3f"),
-    ("US", "%6f"),
-    ("AM", "%p"),
-    ("PM", "%p"),
-    ("IW", "%V"),
-];
-
-/// DataFusion would print 'YYYY-MM-DD' as it stands. Returns whether the format was such a one.
-pub(super) fn translate_format(format: &mut Expr) -> bool {
-    let Some(mut rest) = format
-        .as_literal()
-        .and_then(|value| value.try_as_str()?)
-        .filter(|text| !text.contains('%'))
-    else {
-        return false;
+/// Text for a timestamp without a zone. Where it has an offset, it becomes the time in the session's
+/// zone. Arrow would give the time in UTC, which is then taken for a local one.
+pub(super) static WITHOUT_OFFSET: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+    let run = |call: &ScalarFunctionArgs| {
+        let zone = call.config_options.execution.time_zone.as_ref().map(ToString::to_string);
+        let zone: Tz = zone.as_deref().unwrap_or(zones::UTC).parse()?;
+        let texts = cast(&arrays(call)?[0], &DataType::Utf8)?;
+        let local = texts.as_string::<i32>().iter().map(|text| {
+            let text = text?;
+            let has_offset = text.get(11..).is_some_and(|time| {
+                time.contains(|letter: char| matches!(letter, '+' | '-') || letter.is_alphabetic())
+            });
+            let instant = string_to_datetime(&zone, text).ok().filter(|_| has_offset);
+            Some(
+                instant
+                    .map_or_else(|| text.to_owned(), |instant| instant.naive_local().to_string()),
+            )
+        });
+        Ok(Arc::new(local.collect::<StringArray>()) as _)
     };
-    let (mut translated, mut is_quoted) = (String::new(), false);
-    while let Some(letter) = rest.chars().next() {
-        let begins = |pattern: &str| {
-            rest.get(..pattern.len()).is_some_and(|start| start.eq_ignore_ascii_case(pattern))
-        };
-        match PATTERNS.iter().find(|(pattern, _)| !is_quoted && begins(pattern)) {
-            Some((pattern, meaning)) => {
-                (translated, rest) = (translated + meaning, &rest[pattern.len()..])
-            }
-            None => {
-                is_quoted ^= letter == '"';
-                translated.extend((letter != '"').then_some(letter));
-                rest = &rest[letter.len_utf8()..];
-            }
-        }
-    }
-    let is_pattern = translated.contains('%');
-    if is_pattern {
-        *format = lit(translated);
-    }
-    is_pattern
-}
+    Function::new("without_offset", |_| Ok(DataType::Utf8), run).total().build()
+});

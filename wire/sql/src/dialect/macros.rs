@@ -13,7 +13,7 @@ use crate::messages::Failure;
 
 /// Names, the number of arguments, and what a call stands for. The function in capitals, if there is one,
 /// gets the call's DISTINCT, FILTER and OVER.
-const MACROS: [(&[&str], usize, &str); 25] = [
+const MACROS: [(&[&str], usize, &str); 35] = [
     (&["count_if", "countif"], 1, "COUNT(CASE WHEN $1 THEN 1 END)"),
     (
         &["arg_max", "argmax", "max_by"],
@@ -47,6 +47,20 @@ const MACROS: [(&[&str], usize, &str); 25] = [
     (&["day"], 1, "date_part('day', $1)"),
     (&["hour"], 1, "date_part('hour', $1)"),
     (&["minute"], 1, "date_part('minute', $1)"),
+    (&["second"], 1, "date_part('second', $1)"),
+    (&["dayofweek"], 1, "date_part('dow', $1)"),
+    (&["dayname"], 1, "to_char($1, '%A')"),
+    (&["monthname"], 1, "to_char($1, '%B')"),
+    (
+        &["last_day"],
+        1,
+        "CAST(date_trunc('month', $1) AS DATE) + INTERVAL '1 month' - INTERVAL '1 day'",
+    ),
+    (&["strptime"], 2, "to_timestamp($1, $2)"),
+    (&["date_add"], 2, "$1 + $2"),
+    (&["len"], 1, "length($1)"),
+    (&["list"], 1, "ARRAY_AGG($1)"),
+    (&["gen_random_uuid"], 0, "uuid()"),
 ];
 
 fn find(call: &Function) -> Option<(usize, &'static str)> {

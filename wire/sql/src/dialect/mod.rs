@@ -2,16 +2,19 @@
 //!
 //! | Step | Module |
 //! | --- | --- |
-//! | The parsed statement is rewritten | `syntax`, `macros` |
+//! | The parsed statement is rewritten | `syntax`, `macros`, `long_numbers` |
 //! | It is planned | `names`, `operators`, `unnest`, `multisets` |
-//! | The plan's expressions are corrected | `corrections` |
+//! | The plan's expressions are corrected | `corrections`, with `dates`, `formats`, `intervals` and `arithmetic` |
 
 mod aggregates;
 mod arithmetic;
 mod corrections;
 mod dates;
 mod events;
+mod formats;
 mod function;
+mod intervals;
+mod long_numbers;
 mod macros;
 mod multisets;
 mod names;

@@ -1,4 +1,4 @@
-//! Plans `->` and `->>`, `~` on bytes, the fields of structs whatever their case, and some more names of types.
+//! Plans `->` and `->>`, `~` on bytes, multiples of intervals, the fields of structs whatever their case, and some more names of types.
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::{Column, DFSchema, Result, ScalarValue, TableReference};
@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, cast, lit, w
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 
 use crate::dialect::events::{JSON_PART, JSON_TEXT, TEXT};
+use crate::dialect::intervals::{SCALED, is_interval};
 use crate::dialect::names::only_spelling;
 
 #[derive(Debug)]
@@ -24,12 +25,37 @@ fn field_of<'a>(kind: &'a DataType, name: &'a str) -> (&'a str, Option<&'a DataT
     (name, fields.find(name).map(|(_, field)| field.data_type()))
 }
 
+fn scale_interval(
+    RawBinaryExpr { op, left, right }: &RawBinaryExpr,
+    schema: &DFSchema,
+) -> Option<Expr> {
+    let [left_type, right_type] = match op {
+        BinaryOperator::Multiply | BinaryOperator::Divide => {
+            [left.get_type(schema).ok()?, right.get_type(schema).ok()?]
+        }
+        _ => return None,
+    };
+    let (left, right) = (left.clone(), right.clone());
+    let arguments = match op {
+        BinaryOperator::Multiply if left_type.is_numeric() && is_interval(&right_type) => {
+            vec![right, left]
+        }
+        _ if !is_interval(&left_type) || !right_type.is_numeric() => return None,
+        BinaryOperator::Multiply => vec![left, right],
+        _ => vec![left, lit(1.0) / cast(right, DataType::Float64)],
+    };
+    Some(SCALED.call(arguments))
+}
+
 impl ExprPlanner for Operators {
     fn plan_binary_op(
         &self,
         mut expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
+        if let Some(scaled) = scale_interval(&expr, schema) {
+            return Ok(PlannerResult::Planned(scaled));
+        }
         use BinaryOperator::{PGRegexIMatch, PGRegexMatch, PGRegexNotIMatch, PGRegexNotMatch};
         let as_text = match expr.op {
             BinaryOperator::Arrow => false,

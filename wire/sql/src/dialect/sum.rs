@@ -3,12 +3,13 @@
 //! It adds in a type that is too wide to overflow, and checks only the total. So the outcome does not
 //! depend on the order of the rows.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, FieldRef, Int64Type};
-use datafusion::common::{Result, ScalarValue, exec_datafusion_err};
+use datafusion::common::{Result, ScalarValue, exec_datafusion_err, internal_err};
 use datafusion::functions_aggregate::sum::Sum;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
@@ -82,7 +83,10 @@ impl AggregateUDFImpl for CheckedSum {
         arguments: AccumulatorArgs<'_>,
     ) -> Result<Box<dyn Accumulator>> {
         match arguments.is_distinct {
-            // DataFusion has this one only for 64 bits.
+            true if *arguments.return_type() == DataType::Int64 => {
+                Ok(Box::<MovingDistinctSum>::default())
+            }
+            // DataFusion refuses it.
             true => self.0.create_sliding_accumulator(arguments),
             false => Ok(Box::new(self.wrap(arguments, Sum::create_sliding_accumulator)?)),
         }
@@ -221,5 +225,55 @@ impl GroupsAccumulator for Widened<Box<dyn GroupsAccumulator>> {
 
     fn shrink_to_fit(&mut self) {
         self.inner.shrink_to_fit()
+    }
+}
+
+/// Of the 64-bit integers in a window's frame.
+#[derive(Debug, Default)]
+struct MovingDistinctSum {
+    counts: HashMap<i64, usize>,
+    total: i128,
+}
+
+impl Accumulator for MovingDistinctSum {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        for value in values[0].as_primitive::<Int64Type>().iter().flatten() {
+            if *self.counts.entry(value).and_modify(|count| *count += 1).or_insert(1) == 1 {
+                self.total += i128::from(value);
+            }
+        }
+        Ok(())
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        for value in values[0].as_primitive::<Int64Type>().iter().flatten() {
+            match self.counts.remove(&value) {
+                Some(count @ 2..) => drop(self.counts.insert(value, count - 1)),
+                _ => self.total -= i128::from(value),
+            }
+        }
+        Ok(())
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let total = i64::try_from(self.total)
+            .map_err(|_| exec_datafusion_err!("overflow: a sum is out of range for BIGINT"))?;
+        Ok((!self.counts.is_empty()).then_some(total).into())
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.counts.capacity() * size_of::<(i64, usize)>()
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        internal_err!("a window's frame is never split")
+    }
+
+    fn merge_batch(&mut self, _: &[ArrayRef]) -> Result<()> {
+        internal_err!("a window's frame is never split")
     }
 }

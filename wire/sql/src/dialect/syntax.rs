@@ -5,14 +5,14 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    self, AccessExpr, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, FunctionArg,
-    FunctionArgExpr, Ident, Join, JoinConstraint, JoinOperator, LimitClause, Query, Select,
-    SelectItem, ShowCreateObject, TableFactor, Value, VisitMut, VisitorMut, visit_expressions,
+    self, AccessExpr, BinaryOperator, Distinct, Expr, FunctionArg, FunctionArgExpr, Ident, Join,
+    JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByKind, Query, Select, SelectItem,
+    SetExpr, ShowCreateObject, TableFactor, Value, VisitMut, VisitorMut, visit_expressions,
 };
 
 use crate::columns::folded;
 use crate::dialect::aggregates::DESCENDING;
-use crate::dialect::macros;
+use crate::dialect::{long_numbers, macros};
 use crate::messages::Failure;
 
 /// With `names_all`, every column without a name gets its own text as one. That is for a statement in which
@@ -43,7 +43,7 @@ impl Rewriter {
         for item in &mut select.projection {
             let SelectItem::UnnamedExpr(expr) = item else { continue };
             let is_rewritten = |part: &Expr| {
-                macros::is_call(part) || exact_number(part).is_some() || is_arrow(part)
+                macros::is_call(part) || long_numbers::as_cast(part).is_some() || is_arrow(part)
             };
             let stops = |part: &Expr| {
                 if is_rewritten(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -75,6 +75,7 @@ impl VisitorMut for Rewriter {
 
     /// `FETCH FIRST n ROWS ONLY` is a LIMIT.
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Failure> {
+        order_by_position(query);
         let has_limit = !matches!(
             query.limit_clause,
             None | Some(LimitClause::LimitOffset { limit: None, .. })
@@ -154,7 +155,7 @@ impl VisitorMut for Rewriter {
         match expr {
             Expr::CompoundFieldAccess { root, access_chain } => name_fields(root, access_chain),
             Expr::BinaryOp { .. } => bind_arrow_first(expr),
-            Expr::Value(_) if let Some(exact) = exact_number(expr) => *expr = exact,
+            Expr::Value(_) if let Some(exact) = long_numbers::as_cast(expr) => *expr = exact,
             Expr::Function(call)
                 if call
                     .within_group
@@ -209,23 +210,23 @@ fn bind_arrow_first(expr: &mut Expr) {
     }
 }
 
-/// A number with a point is a DOUBLE. This makes a DECIMAL of one whose digits that would change.
-fn exact_number(expr: &Expr) -> Option<Expr> {
-    let Expr::Value(value) = expr else { return None };
-    let Value::Number(text, _) = &value.value else { return None };
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let digits = whole.trim_start_matches('0').len() + fraction.len();
-    if !(16..=38).contains(&digits) || text.contains(['e', 'E']) || text.parse::<u64>().is_ok() {
-        return None;
+/// DataFusion does not find an expression of an ORDER BY among those of a SELECT DISTINCT.
+fn order_by_position(query: &mut Query) {
+    let (SetExpr::Select(select), Some(OrderBy { kind: OrderByKind::Expressions(keys), .. })) =
+        (&*query.body, &mut query.order_by)
+    else {
+        return;
+    };
+    let is_name = |expr: &Expr| matches!(expr, Expr::Identifier(_) | Expr::Value(_));
+    for key in keys.iter_mut().filter(|key| !is_name(&key.expr)) {
+        let mut columns = select.projection.iter().map_while(|item| match item {
+            SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+            _ => None,
+        });
+        if let Some(position) = columns.position(|expr| *expr == key.expr)
+            && select.distinct == Some(Distinct::Distinct)
+        {
+            key.expr = Expr::value(Value::Number((position + 1).to_string(), false));
+        }
     }
-    let significant = |text: &str| text.replace('.', "").trim_matches('0').to_owned();
-    (significant(&text.parse::<f64>().ok()?.to_string()) != significant(text)).then(|| Expr::Cast {
-        kind: CastKind::Cast,
-        expr: Expr::value(Value::SingleQuotedString(text.clone())).into(),
-        data_type: DataType::Decimal(ExactNumberInfo::PrecisionAndScale(
-            digits as u64,
-            fraction.len() as i64,
-        )),
-        format: None,
-    })
 }

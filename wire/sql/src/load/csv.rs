@@ -14,6 +14,8 @@ use crate::load::text::{Rows, TextFile, at_line};
 use crate::messages::Failure;
 
 const TOTALS: [&str; 6] = ["total", "totals", "sum", "grand total", "subtotal", "summe"];
+/// A row of totals is among the last so many, with notes after it.
+const FOOTER_ROWS: u16 = 4;
 
 /// One column of the file.
 struct Column {
@@ -53,13 +55,16 @@ pub(super) fn load(
         ));
     }
     let mut own = sheet.columns(target)?;
-    sheet.examine(&mut own)?;
-    sheet.choose_readings(&mut own)?;
+    sheet.examine(&mut own, &mut target.notes)?;
+    sheet.choose_readings(&mut own, &mut target.notes)?;
     let columns = match target.columns.clone() {
         Some(columns) => columns,
         None => sheet.declare(&mut own, &mut target.notes)?,
     };
-    let (mut rest, mut json) = (sheet.rows()?, Vec::new());
+    let (mut rest, mut json) = (
+        layout.rows(file)?.filter(|row| !row.as_ref().is_ok_and(|row| sheet.is_header(row))),
+        Vec::new(),
+    );
     let batches = Rows::new(&columns).batches(|rows| {
         let Some(row) = rest.next().transpose()? else { return Ok(None) };
         for (cell, column) in row.cells.iter().zip(&own) {
@@ -72,6 +77,11 @@ pub(super) fn load(
         Ok(Some(row.line))
     });
     target.write(&columns, batches)
+}
+
+fn is_total(row: &Row) -> bool {
+    let label = row.cells.iter().map(trimmed).find(|cell| !cell.is_empty()).unwrap_or_default();
+    TOTALS.iter().any(|word| label.trim_end_matches(':').eq_ignore_ascii_case(word))
 }
 
 fn trimmed(cell: &str) -> &str {
@@ -93,17 +103,10 @@ impl Sheet<'_> {
         self.options.header != Some(false)
     }
 
-    /// Without the header, which files that were joined have more than once.
-    fn rows(&self) -> Result<impl Iterator<Item = Result<Row, Failure>>, Failure> {
-        let is_header = |row: &Row| {
-            row.line == self.first.line
-                || row.cells.len() > 1
-                    && row.cells.iter().map(trimmed).eq(self.first.cells.iter().map(trimmed))
-        };
-        Ok(self
-            .layout
-            .rows(self.file)?
-            .filter(move |row| !(self.has_header() && row.as_ref().is_ok_and(is_header))))
+    /// Files that were joined have it more than once.
+    fn is_header(&self, row: &Row) -> bool {
+        let is_alike = || row.cells.iter().map(trimmed).eq(self.first.cells.iter().map(trimmed));
+        self.has_header() && (row.line == self.first.line || row.cells.len() > 1 && is_alike())
     }
 
     fn is_null(&self, text: &str) -> bool {
@@ -147,14 +150,18 @@ impl Sheet<'_> {
     }
 
     /// The first reading of the file.
-    fn examine(&self, columns: &mut [Column]) -> Result<(), Failure> {
-        let (width, mut last) = (
-            columns.iter().rposition(|column| !column.name.is_empty()).map_or(0, |last| last + 1),
-            None,
-        );
+    fn examine(&self, columns: &mut [Column], notes: &mut Vec<String>) -> Result<(), Failure> {
+        let width =
+            columns.iter().rposition(|column| !column.name.is_empty()).map_or(0, |last| last + 1);
+        // The line of the last row of totals, and how many rows follow it.
+        let (mut totals, mut headers) = (None::<(u64, u16)>, 0);
         let is_new = columns.iter().all(|column| column.position.is_none());
-        for row in self.rows()? {
+        for row in self.layout.rows(self.file)? {
             let row = row?;
+            if self.is_header(&row) {
+                headers += 1;
+                continue;
+            }
             // The first column may be a data frame's index, which has no name.
             let has_no_column = |(at, cell): (usize, &str)| {
                 !trimmed(cell).is_empty()
@@ -181,24 +188,35 @@ impl Sheet<'_> {
             {
                 column.evidence.add(row.line, cell);
             }
-            last = Some(row);
+            let near_the_end = totals
+                .map(|(line, after)| (line, after + 1))
+                .filter(|(_, after)| *after < FOOTER_ROWS);
+            totals = if is_total(&row) { Some((row.line, 0)) } else { near_the_end };
         }
-        let is_total = |cell: &str| {
-            TOTALS.iter().any(|word| trimmed(cell).trim_end_matches(':').eq_ignore_ascii_case(word))
-        };
-        match last.filter(|row| {
-            self.options.skip_last.is_none()
-                && row.cells.iter().find(|cell| !trimmed(cell).is_empty()).is_some_and(is_total)
-        }) {
-            Some(row) => Err(at_line(
-                row.line,
-                "it looks like a row of totals. Give --skip-last 1 to leave it out, or --skip-last 0 to load it",
+        notes.extend(
+            (headers > 1).then(|| format!("Passed over repeats of the header: {}", headers - 1)),
+        );
+        match (totals, self.options.skip_last) {
+            (Some((line, after)), None) => Err(at_line(
+                line,
+                format!(
+                    "it looks like a row of totals. Give --skip-last {} to leave it out, or --skip-last 0 to load it",
+                    after + 1
+                ),
             )),
-            None => Ok(()),
+            (Some((line, _)), Some(1..)) => {
+                notes.push(format!("Line {line} was loaded, though it looks like a row of totals"));
+                Ok(())
+            }
+            _ => Ok(()),
         }
     }
 
-    fn choose_readings(&self, columns: &mut [Column]) -> Result<(), Failure> {
+    fn choose_readings(
+        &self,
+        columns: &mut [Column],
+        notes: &mut Vec<String>,
+    ) -> Result<(), Failure> {
         let given = |option: &Option<String>, names: [&str; 2], what: &str| {
             let position =
                 |given: &String| names.iter().position(|name| name.eq_ignore_ascii_case(given));
@@ -237,9 +255,17 @@ impl Sheet<'_> {
                     name,
                     &evidence.marks,
                     given_mark,
-                    marks.or(usual),
+                    usual.or(marks),
                     "--decimal-mark . or --decimal-mark ,",
                 )?;
+                if given_mark.or(evidence.marks.needed()).or(usual).is_none()
+                    && evidence.marks.unsure.is_some()
+                {
+                    notes.push(format!(
+                        "{name} is read with the decimal mark '{}', as other columns are",
+                        MARKS[*mark]
+                    ));
+                }
             } else if evidence.has_dates() {
                 *day_first = choose(
                     name,
@@ -248,6 +274,14 @@ impl Sheet<'_> {
                     orders,
                     "--date-order dmy or --date-order mdy",
                 )? == 0;
+                if given_order.or(evidence.orders.needed()).is_none()
+                    && evidence.orders.unsure.is_some()
+                {
+                    let first = if *day_first { "day" } else { "month" };
+                    notes.push(format!(
+                        "{name} is read with the {first} first, as other columns are"
+                    ));
+                }
             }
             if let Some((line, cell)) =
                 evidence.short_year.as_ref().filter(|_| evidence.declared.is_some())
@@ -305,6 +339,8 @@ impl Sheet<'_> {
                 notes.push(format!(
                     "{name} is text, because {cell:?} on line {line} has a year of two digits"
                 ));
+            } else if let Some((what, (line, cell))) = column.evidence.spoiler() {
+                notes.push(format!("{name} is text, because {cell:?} on line {line} is not {what} like those above it"));
             }
             column.position = Some(columns.len());
             columns.push(Declared { name, kind: column.evidence.kind(column.mark) });

@@ -20,10 +20,22 @@ pub(super) struct Choice {
     pub(super) unsure: Option<Example>,
     /// Whether some cell has neither.
     has_misfit: bool,
+    /// The cell that ended a run of others that did fit.
+    spoiler: Option<Example>,
+    cells: u64,
 }
 
 impl Choice {
     fn add<T: PartialEq>(&mut self, line: u64, text: &str, readings: &[Option<T>; 2]) {
+        let did_fit = self.cells > 0 && self.fits();
+        self.weigh(line, text, readings);
+        self.cells += 1;
+        if did_fit && !self.fits() {
+            self.spoiler = Some((line, text[..text.floor_char_boundary(100)].to_owned()));
+        }
+    }
+
+    fn weigh<T: PartialEq>(&mut self, line: u64, text: &str, readings: &[Option<T>; 2]) {
         let example = match readings {
             [None, None] => return self.has_misfit = true,
             [Some(_), None] => &mut self.needs[0],
@@ -167,6 +179,12 @@ impl Evidence {
             None if !self.has_other_than_times => ColumnType::Time,
             None => ColumnType::String,
         }
+    }
+
+    /// For a column of text that began with something else: what that was, and the first cell that was not.
+    pub(super) fn spoiler(&self) -> Option<(&str, &Example)> {
+        let kinds = [("a number", &self.marks), ("a date", &self.orders)];
+        kinds.into_iter().find_map(|(what, choice)| Some((what, choice.spoiler.as_ref()?)))
     }
 
     pub(super) fn is_numeric(&self) -> bool {

@@ -50,7 +50,9 @@ pub(super) fn load(file: &TextFile<'_>, target: &mut Target<'_>) -> Result<(), F
         });
         parsed.and(outcome).map(|()| Some(line)).map_err(|cause| at_line(line, cause))
     });
-    target.write(&columns, batches)
+    target.write(&columns, batches)?;
+    target.note_absent(&positions.into_values().collect::<Vec<_>>());
+    Ok(())
 }
 
 /// Finds where each object ends, by its brackets.

@@ -92,6 +92,13 @@ impl<'a> Target<'a> {
                 None => return Err(unknown_column(columns, name)),
             }
         }
+        self.note_absent(&positions);
+        Ok(positions)
+    }
+
+    /// `positions` are those of the columns that the file has.
+    pub(super) fn note_absent(&mut self, positions: &[usize]) {
+        let columns = self.columns.as_deref().unwrap_or_default();
         let absent: Vec<_> = (0..columns.len())
             .filter(|at| !positions.contains(at))
             .map(|at| columns[at].name.clone())
@@ -102,7 +109,6 @@ impl<'a> Target<'a> {
                 listed(absent.into_iter())
             ));
         }
-        Ok(positions)
     }
 
     /// `columns` are the table's own, if it exists.

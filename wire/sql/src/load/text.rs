@@ -75,7 +75,7 @@ impl<'a> TextFile<'a> {
         let visible =
             self.read()?.bytes().filter(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
         let start = visible.take(2).collect::<Result<Vec<_>, _>>().map_err(unreadable)?;
-        Ok(matches!(start[..], [b'{', ..] | [b'[', b'{' | b']']))
+        Ok(matches!(start[..], [b'{', ..] | [b'[', b'{' | b'[' | b']']))
     }
 }
 

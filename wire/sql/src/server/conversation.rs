@@ -25,7 +25,7 @@ use crate::server::spill::SpillSpace;
 use crate::server::tables::Tables;
 use crate::server::turns::Turns;
 
-/// The server holds only one chunk that is larger at a time.
+/// Chunks that are larger wait for room, while they are on their way to clients.
 const LARGE_CHUNK_BYTES: usize = 4 << 20;
 /// A worker whose threads go on for longer after the end of its statement is killed.
 const SETTLING_TIME: Duration = Duration::from_millis(500);
@@ -40,6 +40,7 @@ pub(super) struct Shared {
     pub(super) turns: Turns,
     pub(super) registry: Arc<Registry>,
     pub(super) spill: SpillSpace,
+    /// In KiB.
     pub(super) large_chunks: Arc<Semaphore>,
     /// Wakes the watch.
     pub(super) started: Arc<Notify>,
@@ -47,8 +48,6 @@ pub(super) struct Shared {
 
 pub(super) enum Step {
     Event(Event),
-    /// The worker is about to change something, and waits for the next step.
-    Changing,
     /// It has got on with a change or an upload.
     Progress,
     Done(Outcome),
@@ -61,8 +60,6 @@ pub(super) struct Conversation {
     tables: Tables,
     input: Input,
     is_load: bool,
-    /// A call that has been announced as [`Step::Changing`].
-    announced: Option<(u64, Call)>,
     pub(super) change: Option<Begun>,
     /// Whether the worker has said that the statement is over.
     has_ended: bool,
@@ -94,7 +91,6 @@ impl Conversation {
             tables,
             input,
             is_load,
-            announced: None,
             change: None,
             has_ended: false,
         })
@@ -109,9 +105,6 @@ impl Conversation {
 
     /// The outer error is the socket's.
     async fn step(&mut self) -> io::Result<Result<Step, SqlError>> {
-        if let Some((number, call)) = self.announced.take() {
-            return Ok(self.serve(number, call).await.map(|()| Step::Progress));
-        }
         let max_bytes = self.shared.pool.setup.share_bytes / 2;
         loop {
             let Some((message, body_bytes)) = self.worker.receive(max_bytes).await? else {
@@ -121,11 +114,7 @@ impl Conversation {
                 ))));
             };
             return Ok(match message {
-                ToServer::Call(number, call @ Call::Begin(_)) => {
-                    self.announced = Some((number, call));
-                    Ok(Step::Changing)
-                }
-                ToServer::Call(number, call @ (Call::Input | Call::Spill(_))) => {
+                ToServer::Call(number, call @ (Call::Begin(_) | Call::Input | Call::Spill(_))) => {
                     self.serve(number, call).await.map(|()| Step::Progress)
                 }
                 ToServer::Call(number, call) => match self.serve(number, call).await {
@@ -155,8 +144,14 @@ impl Conversation {
         header: Bytes,
         body_bytes: usize,
     ) -> io::Result<Result<Step, SqlError>> {
-        let turn = match body_bytes > LARGE_CHUNK_BYTES {
-            true => self.shared.large_chunks.clone().acquire_owned().await.ok(),
+        let turn = match body_bytes > LARGE_CHUNK_BYTES && self.change.is_none() {
+            true => self
+                .shared
+                .large_chunks
+                .clone()
+                .acquire_many_owned((body_bytes >> 10) as u32)
+                .await
+                .ok(),
             false => None,
         };
         let chunk = Chunk { header, body: self.worker.read(body_bytes).await?.into() };
@@ -206,10 +201,10 @@ impl Conversation {
             }
             Call::Spill(bytes) => {
                 self.shared.spill.grant(
-                    &self.shared.registry,
                     &self.running,
                     bytes,
                     self.is_load,
+                    &self.shared.registry,
                 )?;
                 answer(&worker, number, &(), none)
             }

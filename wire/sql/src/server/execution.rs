@@ -20,6 +20,8 @@ use crate::session::Session;
 /// A result that is larger is not that of a short statement.
 const TRIAL_BYTES: usize = 1 << 20;
 
+type Uncommitted = (Outcome, Option<Begun>);
+
 pub(super) enum Source {
     Parameters(Vec<Chunk>),
     /// It may be of any size, so the time limit is for each step of it.
@@ -61,7 +63,7 @@ impl Execution {
         &self,
         running: &Arc<Running>,
         source: Source,
-    ) -> Result<(Outcome, Option<Begun>), SqlError> {
+    ) -> Result<Uncommitted, SqlError> {
         let (limit, turns) = (self.shared.timeout, &self.shared.turns);
         let (mut deadline, timed_out) = (Instant::now() + limit, |_| SqlError::TimedOut(limit));
         let (mut turn, is_upload) = (pin!(turns.turn()), matches!(source, Source::Upload(_)));
@@ -77,12 +79,12 @@ impl Execution {
                     let tried = self.trial(running, replay(&parameters)).await;
                     drop(trial);
                     match tried? {
-                        Some((events, outcome)) => self.send(events).await.map(|()| Ok(outcome)),
+                        Some((events, ended)) => self.send(events).await.map(|()| Ok(ended)),
                         None => Ok(Err(turn.await)),
                     }
                 };
                 match timeout_at(deadline, wait).await.map_err(timed_out)?? {
-                    Ok(outcome) => return Ok((outcome, None)),
+                    Ok(ended) => return Ok(ended),
                     Err(turn) => (turn, replay(&parameters)),
                 }
             }
@@ -93,7 +95,7 @@ impl Execution {
             let step = async {
                 match conversation.next().await? {
                     Step::Event(event) => self.send([event]).await.map(|()| None),
-                    Step::Changing | Step::Progress => Ok(None),
+                    Step::Progress => Ok(None),
                     Step::Done(outcome) => Ok(Some(outcome)),
                 }
             };
@@ -126,7 +128,7 @@ impl Execution {
         &self,
         running: &Arc<Running>,
         input: Input,
-    ) -> Result<Option<(Vec<Event>, Outcome)>, SqlError> {
+    ) -> Result<Option<(Vec<Event>, Uncommitted)>, SqlError> {
         let (mut conversation, mut events, mut size_bytes) =
             (self.start(running, input).await?, Vec::new(), 0);
         let gather = async {
@@ -138,8 +140,9 @@ impl Execution {
                         }
                     }
                     Step::Progress => {}
-                    Step::Changing => break,
-                    Step::Done(outcome) => return Ok(Some((events, outcome))),
+                    Step::Done(outcome) => {
+                        return Ok(Some((events, (outcome, conversation.change.take()))));
+                    }
                 }
             }
             Ok(None)

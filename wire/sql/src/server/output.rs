@@ -17,7 +17,7 @@ use crate::messages::Outcome;
 
 pub(super) enum Event {
     Columns(SchemaRef),
-    /// A large chunk comes with its turn.
+    /// A large chunk comes with its room.
     Rows(Chunk, Option<OwnedSemaphorePermit>),
 }
 

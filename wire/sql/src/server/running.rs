@@ -13,6 +13,7 @@ use crate::error::SqlError;
 use crate::server::process::WorkerHandle;
 
 const LISTED_TEXT_BYTES: usize = 4096;
+const SHORT_BYTES: usize = 16 << 10;
 
 /// A statement as a listing shows it.
 #[derive(Clone, Debug)]
@@ -40,7 +41,10 @@ pub(super) struct Running {
     /// With the time since which it has had it.
     worker: Mutex<Option<(WorkerHandle, Instant)>>,
     pub(super) spill_bytes: AtomicU64,
+    pub(super) uploaded_bytes: AtomicU64,
     pub(super) written_rows: AtomicU64,
+    /// Of its whole text and its parameters.
+    size_bytes: usize,
     cause: Mutex<Option<SqlError>>,
     stopped: Notify,
 }
@@ -66,6 +70,10 @@ impl Running {
         self.cause.lock().expect("no holder panics").take().unwrap_or(SqlError::Cancelled)
     }
 
+    pub(super) fn disk_bytes(&self) -> u64 {
+        self.spill_bytes.load(Relaxed) + self.uploaded_bytes.load(Relaxed)
+    }
+
     pub(super) fn describe(&self) -> RunningQuery {
         let (worker, written_rows) = (self.worker(), self.written_rows.load(Relaxed));
         RunningQuery {
@@ -75,14 +83,16 @@ impl Running {
             is_waiting: worker.is_none() && written_rows == 0,
             elapsed: self.began.elapsed(),
             memory_bytes: worker.map_or(0, |(worker, _)| worker.memory_bytes()),
-            spill_bytes: self.spill_bytes.load(Relaxed),
+            spill_bytes: self.disk_bytes(),
             written_rows,
         }
     }
 }
 
-#[derive(Default)]
 pub(super) struct Registry {
+    max_count: usize,
+    /// For all the statements' texts and parameters. A short statement is admitted all the same.
+    max_bytes: usize,
     all: Mutex<BTreeMap<u64, Arc<Running>>>,
     last_id: AtomicU64,
 }
@@ -91,6 +101,10 @@ pub(super) struct Registry {
 pub(super) struct Registered(Arc<Registry>, pub(super) Arc<Running>);
 
 impl Registry {
+    pub(super) fn new(max_count: usize, max_bytes: usize) -> Registry {
+        Registry { max_count, max_bytes, all: Mutex::default(), last_id: 0.into() }
+    }
+
     fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Arc<Running>>> {
         self.all.lock().expect("no holder panics")
     }
@@ -99,10 +113,12 @@ impl Registry {
         self: &Arc<Self>,
         principal: &Principal,
         text: &str,
-        limit: usize,
+        size_bytes: usize,
     ) -> Result<Registered, SqlError> {
         let mut all = self.lock();
-        if all.len() >= limit {
+        let held_bytes: usize = all.values().map(|running| running.size_bytes).sum();
+        let fits = size_bytes <= SHORT_BYTES || held_bytes + size_bytes <= self.max_bytes;
+        if all.len() >= self.max_count || !fits {
             return Err(SqlError::Busy);
         }
         let running = Arc::new(Running {
@@ -112,7 +128,9 @@ impl Registry {
             began: Instant::now(),
             worker: Mutex::default(),
             spill_bytes: 0.into(),
+            uploaded_bytes: 0.into(),
             written_rows: 0.into(),
+            size_bytes,
             cause: Mutex::default(),
             stopped: Notify::new(),
         });

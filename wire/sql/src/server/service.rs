@@ -24,7 +24,7 @@ use crate::server::conversation::{Input, Shared};
 use crate::server::execution::{Execution, Source};
 use crate::server::output::{Ended, Event, Output, Started};
 use crate::server::pool::Pool;
-use crate::server::running::{Running, RunningQuery};
+use crate::server::running::{Registry, Running, RunningQuery};
 use crate::server::spill::SpillSpace;
 use crate::server::turns::{MAX_WAITING, Turns};
 use crate::server::watch;
@@ -33,6 +33,8 @@ use crate::tokens;
 
 /// Less would not do for one worker and its scan.
 const MIN_SHARE_BYTES: usize = 64 << 20;
+/// Room for the longest statement with the most parameters.
+const MIN_HELD_BYTES: usize = 24 << 20;
 /// A query has no more threads than can have this much of the share each.
 const THREAD_BYTES: usize = 64 << 20;
 
@@ -95,14 +97,19 @@ impl Sql {
             shards: engine.shards().len(),
             spill_directory: spill.directory.clone().into(),
         };
+        let turns = Turns::new(share_bytes);
         let shared = Arc::new(Shared {
             engine,
             timeout: options.timeout,
             pool: Pool::new(options.worker, setup),
-            turns: Turns::new(share_bytes),
-            registry: Arc::default(),
+            registry: Registry::new(
+                turns.count + MAX_WAITING,
+                (share_bytes / 4).max(MIN_HELD_BYTES),
+            )
+            .into(),
+            turns,
             spill,
-            large_chunks: Semaphore::new(1).into(),
+            large_chunks: Semaphore::new(share_bytes >> 11).into(),
             started: Notify::new().into(),
         });
         runtime.spawn(keep_watching(Arc::downgrade(&shared), shared.started.clone()));
@@ -224,8 +231,11 @@ impl Sql {
         source: Source,
     ) -> Result<Started, SqlError> {
         tokens::check_size(text)?;
+        let parameters = if let Source::Parameters(chunks) = &source { &chunks[..] } else { &[] };
+        let parameter_bytes: usize =
+            parameters.iter().map(|chunk| chunk.header.len() + chunk.body.len()).sum();
         let registered =
-            self.shared.registry.admit(principal, text, self.shared.turns.count + MAX_WAITING)?;
+            self.shared.registry.admit(principal, text, text.len() + parameter_bytes)?;
         self.shared.started.notify_one();
         let ((sender, events), mut task) = (mpsc::channel(1), JoinSet::new());
         let statement =

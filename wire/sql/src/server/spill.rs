@@ -32,17 +32,17 @@ impl SpillSpace {
     /// An upload has no limit but the disk, where its table must fit too.
     pub(super) fn grant(
         &self,
-        registry: &Registry,
         to: &Running,
         bytes: u64,
         is_upload: bool,
+        registry: &Registry,
     ) -> Result<(), SqlError> {
         let directory = self.directory.display();
         let unusable = |error| SqlError::OutOfSpace(format!("cannot use {directory}: {error}"));
         std::fs::create_dir_all(&self.directory).map_err(unusable)?;
         let disk = rustix::fs::statvfs(&self.directory).map_err(|error| unusable(error.into()))?;
         let limit_bytes = self.limit_bytes.unwrap_or(disk.f_blocks * disk.f_frsize / 4);
-        to.spill_bytes.fetch_add(bytes, Relaxed);
+        if is_upload { &to.uploaded_bytes } else { &to.spill_bytes }.fetch_add(bytes, Relaxed);
         let used_bytes: u64 =
             registry.all().iter().map(|running| running.spill_bytes.load(Relaxed)).sum();
         if used_bytes > limit_bytes && !is_upload {

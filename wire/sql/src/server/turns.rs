@@ -1,7 +1,7 @@
 //! Which statements run now, and which wait.
 //!
 //! Long statements could take every turn. So one that has to wait also gets a *trial*: a second in one
-//! more worker. A short statement ends in it. Any other is given up before it has sent or changed
+//! more worker. A short statement ends in it. Any other is given up before it has sent or committed
 //! anything, and goes on waiting. The newest statement gets the next trial.
 
 use std::time::Duration;

@@ -4,7 +4,6 @@
 //! leave it, so that it spills in time, and stops the largest statement if they pass the share all the same.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -53,7 +52,7 @@ pub(super) fn look(
             "It had {own} MiB, and all queries together may have {share} MiB"
         )));
     }
-    let spilled_bytes = |running: &&Arc<Running>| running.spill_bytes.load(Relaxed);
+    let spilled_bytes = |running: &&Arc<Running>| running.disk_bytes();
     if let Some(largest) =
         all.iter().max_by_key(spilled_bytes).filter(|running| spilled_bytes(running) > 0)
         && let Err(error) = spill.check_log_has_room(0)

@@ -155,10 +155,12 @@ pub(super) fn bind(plan: LogicalPlan, values: &[ScalarValue]) -> Result<LogicalP
     let types = plan.get_parameter_types()?;
     let typed =
         values.iter().zip(1..).map(|(value, number)| match types.get(&format!("${number}")) {
-            // A cast between numbers could round, and DataFusion compares them as they are.
-            Some(Some(kind)) if !(kind.is_numeric() && value.data_type().is_numeric()) => {
-                value.cast_to(kind)
+            // A cast could lose digits or the time of day, and DataFusion compares these as they are.
+            Some(Some(kind)) if kind.is_numeric() && value.data_type().is_numeric() => {
+                Ok(value.clone())
             }
+            Some(Some(DataType::Date32)) if value.data_type().is_temporal() => Ok(value.clone()),
+            Some(Some(kind)) => value.cast_to(kind),
             _ => Ok(value.clone()),
         });
     Ok(plan.with_param_values(typed.collect::<Result<Vec<_>, _>>()?)?)

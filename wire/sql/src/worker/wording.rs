@@ -59,6 +59,18 @@ static REWORDINGS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
             r"(?s)^Unsupported interval argument.*",
             "an INTERVAL takes a constant; multiply one, as in n * INTERVAL '1 day'",
         ),
+        (
+            r"^Cannot access field.*type Binary.*",
+            "bytes have no fields; for JSON, write value ->> 'name'",
+        ),
+        (
+            r"^Cannot access field.*type List.*",
+            "a list has no fields; write list[1].name, or UNNEST it",
+        ),
+        (
+            r"^table function 'read_\w+' not found",
+            "SQL cannot read files; `stoa table load` sends one",
+        ),
         // Whatever is left of a structure in Rust's notation.
         (r"(?s):?\s*\[?(?:[A-Z]\w*\(\[?)*\b[A-Z][a-z]\w* \{ \w+: .*", ""),
     ];

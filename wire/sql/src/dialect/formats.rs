@@ -1,0 +1,128 @@
+//! PostgreSQL's patterns for `to_char`, `to_date` and `to_timestamp`. DataFusion knows only `strftime`'s,
+//! and would print 'YYYY-MM-DD' as it stands.
+
+use datafusion::common::{Result, plan_err};
+use datafusion::functions::string::expr_fn::{lower, upper};
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
+
+/// Of two that begin alike, the longer is first. Those with small letters stand for words.
+const PATTERNS: [(&str, &str); 31] = [
+    ("YYYY", "%Y"),
+    ("IYYY", "%G"),
+    ("YY", "%y"),
+    ("Q", "%q"),
+    ("FMMonth", "%B"),
+    ("Month", "%B"),
+    ("Mon", "%b"),
+    ("FMMM", "%-m"),
+    ("MM", "%m"),
+    ("IW", "%V"),
+    ("ID", "%u"),
+    ("FMDay", "%A"),
+    ("Day", "%A"),
+    ("Dy", "%a"),
+    ("DDD", "%j"),
+    ("FMDD", "%-d"),
+    ("DD", "%d"),
+    ("FMHH24", "%-H"),
+    ("FMHH12", "%-I"),
+    ("HH24", "%H"),
+    ("HH12", "%I"),
+    ("HH", "%I"),
+    ("MI", "%M"),
+    ("SS", "%S"),
+    ("MS", "%3f"),
+    ("US", "%6f"),
+    ("FF3", "%3f"),
+    ("FF6", "%6f"),
+    ("TZH:TZM", "%:z"),
+    ("AM", "%p"),
+    ("PM", "%p"),
+];
+
+/// What a format that is read may lack: the patterns that would give it, and the value that it then has.
+const DEFAULTS: [(&[&str], &str, &str); 4] = [
+    (&["%m", "%-m", "%b", "%B", "%j", "%V"], "%m", "01"),
+    (&["%d", "%-d", "%j", "%V"], "%d", "01"),
+    (&["%M"], "%M", "00"),
+    (&["%p", "%H", "%-H"], "%p", "AM"),
+];
+
+/// Some of a format in `strftime`'s patterns, and what changes the case of its words.
+type Part = (String, Option<fn(Expr) -> Expr>);
+
+/// `None` unless the call's format is a constant in PostgreSQL's patterns.
+pub(super) fn translate(call: &ScalarFunction) -> Result<Option<Expr>> {
+    let ("to_char" | "to_date" | "to_timestamp", [value, format]) = (call.name(), &call.args[..])
+    else {
+        return Ok(None);
+    };
+    let format = format.as_literal().and_then(|format| format.try_as_str()?);
+    let Some(format) = format.filter(|text| !text.contains('%') && *text != "pretty") else {
+        return Ok(None);
+    };
+    let (parts, join) =
+        (parts(format)?, |one, other| binary_expr(one, Operator::StringConcat, other));
+    if call.name() == "to_char" {
+        let shown = parts.into_iter().map(|(format, case)| {
+            case.unwrap_or(|text| text)(call.func.call(vec![value.clone(), lit(format)]))
+        });
+        return Ok(shown.reduce(join));
+    }
+    let (mut value, mut format) =
+        (value.clone(), parts.into_iter().map(|part| part.0).collect::<String>());
+    let has_hour = ["%H", "%-H", "%I", "%-I"].iter().any(|hour| format.contains(hour));
+    for (given, pattern, default) in &DEFAULTS[..if has_hour { 4 } else { 2 }] {
+        if !given.iter().any(|given| format.contains(given)) {
+            (value, format) =
+                (join(value, lit(format!(" {default}"))), format!("{format} {pattern}"));
+        }
+    }
+    Ok(Some(call.func.call(vec![value, lit(format)])))
+}
+
+fn parts(mut rest: &str) -> Result<Vec<Part>> {
+    let (mut parts, mut plain, mut is_quoted) = (Vec::<Part>::new(), String::new(), false);
+    while let Some(letter) = rest.chars().next() {
+        let found = PATTERNS.iter().filter(|_| !is_quoted).find_map(|(pattern, meaning)| {
+            let written =
+                rest.get(..pattern.len()).filter(|start| start.eq_ignore_ascii_case(pattern));
+            Some((written?, pattern.contains(char::is_lowercase), *meaning))
+        });
+        rest = &rest[found.map_or(letter.len_utf8(), |(written, ..)| written.len())..];
+        let (case, meaning): (fn(Expr) -> Expr, _) = match found {
+            Some((written, true, meaning)) if !written.contains(char::is_lowercase) => {
+                (upper, meaning)
+            }
+            Some((written, is_word, meaning))
+                if (is_word || meaning == "%p") && !written.contains(char::is_uppercase) =>
+            {
+                (lower, meaning)
+            }
+            Some((.., meaning)) => {
+                plain += meaning;
+                continue;
+            }
+            // ISO 8601 has a T and a Z.
+            None if letter.is_ascii_alphabetic()
+                && !is_quoted
+                && !(matches!(letter, 'T' | 'Z') && !rest.starts_with(['H', 'Z', 'M', 'h'])) =>
+            {
+                let known = PATTERNS.map(|(pattern, _)| pattern).join(" ");
+                return plan_err!(
+                    "the format has a pattern that is not supported, at '{letter}{rest}'. Put plain text in double quotes. The patterns are {known}"
+                );
+            }
+            None => {
+                is_quoted ^= letter == '"';
+                plain.extend((letter != '"').then_some(letter));
+                continue;
+            }
+        };
+        parts.extend([(std::mem::take(&mut plain), None), (meaning.to_owned(), Some(case))]);
+    }
+    parts.push((plain, None));
+    parts.retain(|(format, _)| !format.is_empty());
+    Ok(parts)
+}
