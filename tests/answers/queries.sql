@@ -201,12 +201,11 @@ SELECT extract(day FROM d), extract(hour FROM d), extract(minute FROM d), extrac
 SELECT to_char(day, 'YYYY-"Q"Q'), to_char(day, 'DD-MON-YY "of" mon, dy ID'), to_char(ts, 'FMHH12:MI am') FROM e;
 SELECT to_char(day, 'YYYY-WW') FROM e WHERE id = 1; -- Date patterns: error
 SELECT to_date('2026-03', 'YYYY-MM'), to_timestamp('2026-02-01 10', 'YYYY-MM-DD HH24'), to_timestamp('2026-02-01 10:30:15', 'YYYY-MM-DD HH:MI:SS');
-SELECT id FROM e WHERE day > 2026-01-31;
-SELECT id FROM e WHERE day BETWEEN 20260101 AND 20261231;
+FROM e;
 SELECT dayofweek(day), dayname(day), monthname(day), last_day(day), len([1, 2, 3]), length(['a']) FROM e;
 SELECT DISTINCT lower(g), i / 2 FROM n ORDER BY lower(g), i / 2;
 SELECT id % 2 + 1, count(*) FROM n GROUP BY ROLLUP (id % 2 + 1);
-SELECT CAST(180 / 3.14159265358979323846 AS REAL), f < 0.10000000000000001, w = 1234567890123456789012345678.0123456789 FROM n;
+SELECT CAST(180 / 3.14159265358979323846 AS DOUBLE PRECISION), f < 0.10000000000000001, w = 1234567890123456789012345678.0123456789 FROM n;
 SELECT regexp_replace('a5', '(\d)', '$1'); -- Dollars in replacements: a5
 SELECT ts AT TIME ZONE '+05:30' FROM e WHERE id = 1; -- Offsets as zones: 2026-12-12T07:30:00
 

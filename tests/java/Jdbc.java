@@ -68,7 +68,6 @@ public final class Jdbc {
       }
       case "metadata" -> Arrays.stream(DatabaseMetaData.class.getDeclaredMethods()).forEach(each -> call(catalog, each));
       case "keys" -> print(catalog.getPrimaryKeys(null, words[1], words[2]));
-      case "types" -> print(catalog.getTypeInfo(), "TYPE_NAME");
       case "catalogs" -> print(catalog.getCatalogs(), "TABLE_CAT");
       case "schemas" -> print(catalog.getSchemas(), "TABLE_CATALOG", "TABLE_SCHEM");
       case "tables" -> print(catalog.getTables(null, words[1], "%", null), "TABLE_NAME");

@@ -236,6 +236,15 @@ fn no_error_shows_a_structure_or_recommends_a_setting() {
             "SELECT l + at FROM t",
             "Cannot coerce arithmetic expression BIGINT[] + TIMESTAMP to valid types",
         ),
+        (
+            "SELECT CAST(at AS DATE) > 2026-01-31 FROM t",
+            "a date needs quotes and dashes, as in '2026-01-31'",
+        ),
+        ("SELECT CAST(20260131 AS DATE)", "a date needs quotes and dashes, as in '2026-01-31'"),
+        (
+            "SELECT b.name FROM (SELECT X'00' AS b)",
+            "bytes have no fields; for JSON, write value ->> 'name'",
+        ),
         ("SELECT CAST('Int64' AS INT)", "cannot read 'Int64' as INT"),
         (
             "SELECT l, count(*) FROM t",

@@ -1,6 +1,7 @@
 """Flight SQL through Arrow's JDBC driver."""
 
 import pytest
+from pyarrow import flight
 
 from harness.cache import java
 from harness.process import run
@@ -91,17 +92,24 @@ def test_a_time_is_stored_as_it_was_set(jdbc, broker):
 
 
 def test_every_question_about_the_database_has_an_answer(jdbc):
-    _, _, answers, keys, types, tables = jdbc(
+    _, _, answers, keys, tables = jdbc(
         ("update", "create table items (id bigint)"),
         ("update", "create view cheap as select * from items"),
         ("metadata",),
         ("keys", "public", "items"),
-        ("types",),
         ("tables", "public"),
     )
     assert len(answers) > 170
     # Ten calls about changing a result set are missing in the driver itself.
     assert [error for _, *errors in answers for error in errors if "todo: implement" not in error] == []
     assert keys == []
-    assert {"BIGINT", "VARCHAR", "TIMESTAMP", "DECIMAL"} <= {name for [name] in types}
     assert sorted(tables) == [["cheap"], ["items"]]
+
+
+def test_the_types_are_listed_for_a_driver_that_asks(broker):
+    """JDBC's does not: its getTypeInfo is always empty."""
+    name = b"type.googleapis.com/arrow.flight.protocol.sql.CommandGetXdbcTypeInfo"
+    with flight.connect(f"grpc://{broker.http_address}") as client:
+        command = flight.FlightDescriptor.for_command(bytes([10, len(name)]) + name)
+        types = client.do_get(client.get_flight_info(command).endpoints[0].ticket).read_all()
+    assert {"BIGINT", "VARCHAR", "TIMESTAMP", "DECIMAL"} <= set(types["type_name"].to_pylist())

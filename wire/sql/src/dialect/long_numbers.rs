@@ -1,5 +1,5 @@
 //! A number with a point is a DOUBLE. One with more digits than that keeps is read exactly where it meets a
-//! decimal, so it is planned as a cast of its text.
+//! decimal, so it is planned as a cast of its text. Such a number without a point is always a decimal.
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Cast, Expr, cast, lit};
@@ -21,10 +21,13 @@ fn digits(text: &str) -> Option<(u8, i8)> {
 pub(super) fn as_cast(expr: &ast::Expr) -> Option<ast::Expr> {
     let ast::Expr::Value(value) = expr else { return None };
     let Value::Number(text, _) = &value.value else { return None };
-    digits(text).map(|_| ast::Expr::Cast {
+    digits(text).map(|(precision, scale)| ast::Expr::Cast {
         kind: CastKind::Cast,
         expr: ast::Expr::value(Value::SingleQuotedString(text.clone())).into(),
-        data_type: ast::DataType::Double(ExactNumberInfo::None),
+        data_type: match scale {
+            0 => ast::DataType::Decimal(ExactNumberInfo::PrecisionAndScale(precision.into(), 0)),
+            _ => ast::DataType::Double(ExactNumberInfo::None),
+        },
         format: None,
     })
 }

@@ -95,6 +95,11 @@ impl VisitorMut for Rewriter {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Failure> {
+        // DataFusion would give `FROM t` no columns.
+        if select.projection.is_empty() && select.flavor == ast::SelectFlavor::FromFirstNoSelect {
+            select.projection.push(SelectItem::Wildcard(Default::default()));
+            select.flavor = ast::SelectFlavor::Standard;
+        }
         self.name_columns(select);
         // In `t, UNNEST(t.items) JOIN other`, the UNNEST must meet `t` first.
         for next in std::mem::take(&mut select.from) {

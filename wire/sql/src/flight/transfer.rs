@@ -66,7 +66,8 @@ pub(super) async fn parameters(
 
 /// The parameters' types as a client is told them.
 ///
-/// Arrow's JDBC driver puts milliseconds into a timestamp or a time, whichever unit it is told.
+/// Arrow's JDBC driver puts milliseconds into a timestamp or a time, whichever unit it is told. They are
+/// those of its local clock, so they are taken to be in the session's zone.
 pub(super) fn parameters_for<T>(request: &Request<T>, parameters: &Schema) -> Schema {
     let agent = request
         .metadata()
@@ -75,11 +76,8 @@ pub(super) fn parameters_for<T>(request: &Request<T>, parameters: &Schema) -> Sc
         .unwrap_or_default();
     let is_java = agent.contains("JDBC") || agent.contains("grpc-java");
     let fields = parameters.fields().iter().map(|field| match field.data_type() {
-        DataType::Timestamp(_, zone) if is_java => Arc::new(
-            field
-                .as_ref()
-                .clone()
-                .with_data_type(DataType::Timestamp(TimeUnit::Millisecond, zone.clone())),
+        DataType::Timestamp(..) if is_java => Arc::new(
+            field.as_ref().clone().with_data_type(DataType::Timestamp(TimeUnit::Millisecond, None)),
         ),
         DataType::Time64(_) if is_java => {
             Arc::new(field.as_ref().clone().with_data_type(DataType::Time32(TimeUnit::Millisecond)))
