@@ -21,7 +21,7 @@ ROWS = 20_000_000
 KEYED_EVENTS = 100_000_000
 TURNS = 7
 COLUMNS = (
-    "event_id BIGINT, occurred_at TIMESTAMP, user_id BIGINT, action VARCHAR, "
+    "event_id BIGINT, occurred_at TIMESTAMP(6), user_id BIGINT, action VARCHAR, "
     "page VARCHAR, country VARCHAR, agent VARCHAR, amount DOUBLE"
 )
 # The kinds of query that ClickBench has.
@@ -61,7 +61,7 @@ def compare(engines: list[Query]) -> None:
     ratios = []
     for name, text in QUERIES.items():
         turns = [[timed(partial(engine, text)) for engine in engines] for _ in range(TURNS)]
-        answers = {plain(arrow_rows(table)) for _, table in turns[0]}
+        answers = {plain(arrow_rows(table)).replace("Z", "") for _, table in turns[0]}
         assert len(answers) == 1, answers
         medians = [statistics.median(ms for ms, _ in own) for own in zip(*turns, strict=True)]
         ratios.append(medians[0] / medians[-1])
@@ -78,7 +78,9 @@ def expand(stoa: Stoa, exported: Path) -> Query:
     run("stoa", "topic", "maintain", "t", "--url", stoa.url)
     run("stoa-tools", "export", stoa.data, "--table", "public.e", "--output", exported)
     duck = duckdb.connect()
-    duck.execute(f"SET TIME ZONE 'UTC'; CREATE VIEW e AS FROM '{exported}'")
+    # Its functions are ten times slower on a timestamp with a zone, even in UTC.
+    plainly = "* REPLACE (make_timestamp(epoch_us(occurred_at)) AS occurred_at)"
+    duck.execute(f"CREATE VIEW e AS SELECT {plainly} FROM '{exported}'")
     return lambda text: duck.sql(text).to_arrow_table()
 
 

@@ -25,6 +25,8 @@ use crate::sealed::values::{
 /// A row group is held in memory, compressed.
 pub(super) const ROW_GROUP_BYTES: usize = 8 << 20;
 const ROW_GROUP_ROWS: usize = 256 << 10;
+/// Enough for some 25,000 names or paths. It counts towards the size of its row group.
+const TEXT_DICTIONARY_BYTES: usize = 1 << 20;
 
 /// How the file is written.
 #[derive(Clone, Copy)]
@@ -229,6 +231,11 @@ fn properties(
             builder = builder
                 .set_column_dictionary_enabled(path(), false)
                 .set_column_statistics_enabled(path(), EnabledStatistics::None);
+        } else if matches!(field.data_type(), DataType::Int32 | DataType::Int64) {
+            // For when its dictionary is full. Plain integers take longer to decompress than to query.
+            builder = builder.set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);
+        } else if *field.data_type() == DataType::Utf8 {
+            builder = builder.set_column_dictionary_page_size_limit(path(), TEXT_DICTIONARY_BYTES);
         }
     }
     Ok(builder.build())
