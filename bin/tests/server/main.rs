@@ -4,6 +4,7 @@ mod admin;
 mod cli;
 mod connections;
 mod durability;
+mod embedded;
 mod faults;
 mod fetching;
 mod harness;
