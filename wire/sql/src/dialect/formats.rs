@@ -91,6 +91,9 @@ fn parts(mut rest: &str) -> Result<Vec<Part>> {
             Some((written?, pattern.contains(char::is_lowercase), *meaning))
         });
         rest = &rest[found.map_or(letter.len_utf8(), |(written, ..)| written.len())..];
+        // ISO 8601 has a T and a Z, while TH, TM and TZ are patterns.
+        let is_iso = matches!(letter, 'T' | 'Z')
+            && (rest.starts_with("HH") || !rest.starts_with(['H', 'Z', 'M', 'h']));
         let (case, meaning): (fn(Expr) -> Expr, _) = match found {
             Some((written, true, meaning)) if !written.contains(char::is_lowercase) => {
                 (upper, meaning)
@@ -104,11 +107,7 @@ fn parts(mut rest: &str) -> Result<Vec<Part>> {
                 plain += meaning;
                 continue;
             }
-            // ISO 8601 has a T and a Z.
-            None if letter.is_ascii_alphabetic()
-                && !is_quoted
-                && !(matches!(letter, 'T' | 'Z') && !rest.starts_with(['H', 'Z', 'M', 'h'])) =>
-            {
+            None if letter.is_ascii_alphabetic() && !is_quoted && !is_iso => {
                 let known = PATTERNS.map(|(pattern, _)| pattern).join(" ");
                 return plan_err!(
                     "the format has a pattern that is not supported, at '{letter}{rest}'. Put plain text in double quotes. The patterns are {known}"

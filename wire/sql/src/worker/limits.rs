@@ -23,8 +23,9 @@ pub(super) fn give_way_to_the_server() {
     std::panic::set_hook(Box::new(|_| {}));
 }
 
-/// Lets the process map `share_bytes` more than it has now, which is its stacks and what its allocator
-/// has reserved. `RLIMIT_DATA` counts mappings whether or not they are used, so it cannot be exact.
+/// Lets the process map twice `share_bytes` more than it has now, which is its stacks and what its allocator
+/// has reserved. `RLIMIT_DATA` counts mappings whether or not they are used, and a buffer that doubles leaves
+/// gaps, so a tighter limit refuses queries that fit.
 pub(super) fn bound_memory(share_bytes: usize) -> io::Result<()> {
     let status = std::fs::read_to_string("/proc/self/status")?;
     let mapped = status
@@ -32,7 +33,7 @@ pub(super) fn bound_memory(share_bytes: usize) -> io::Result<()> {
         .and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<u64>().ok());
     let mapped_bytes =
         mapped.ok_or_else(|| io::Error::other("/proc/self/status has no VmData"))? << 10;
-    let limit = (mapped_bytes + share_bytes as u64 + SLACK_BYTES)
+    let limit = (mapped_bytes + 2 * share_bytes as u64 + SLACK_BYTES)
         .min(getrlimit(Resource::Data).current.unwrap_or(u64::MAX));
     Ok(setrlimit(Resource::Data, Rlimit { current: Some(limit), maximum: Some(limit) })?)
 }

@@ -140,14 +140,20 @@ fn start<'a>(
 ) -> Result<(SchemaRef, Batches<'a>), Failure> {
     context.memory.set_can_start_again(true);
     let fastest = context.runtime.block_on(first_rows(state, state.create_physical_plan(plan)));
+    let is_exhausted = |error: &DataFusionError| {
+        matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
+    };
+    let starts_again = fastest.as_ref().is_err_and(is_exhausted);
+    if starts_again {
+        // Its other threads must be refused too, or they would go on growing.
+        context.await_tasks();
+    }
     context.memory.set_can_start_again(false);
-    let (first, mut stream) = match fastest {
-        Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {
-            context.await_tasks();
-            let (state, plan) = plan_again()?;
-            context.runtime.block_on(first_rows(&state, frugal::plan(&state, &plan)))?
-        }
-        outcome => outcome?,
+    let (first, mut stream) = if starts_again {
+        let (state, plan) = plan_again()?;
+        context.runtime.block_on(first_rows(&state, frugal::plan(&state, &plan)))?
+    } else {
+        fastest?
     };
     let schema = stream.schema();
     let rest = first
