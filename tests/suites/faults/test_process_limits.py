@@ -81,7 +81,9 @@ def test_a_commit_whose_outcome_is_unknown_is_not_called_a_storage_error(broker)
     broker.start()
     cluster, errors = Cluster(broker.bootstrap), []
     topic, producer = cluster.create_topic(1), Producer(cluster.settings | {"retries": 0})
-    producer.list_topics(topic)
+    # Otherwise the commit that fails could be the one that sets the topic up.
+    producer.produce(topic, "first")
+    producer.flush()
     resource.prlimit(broker.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
     producer.produce(topic, "event", on_delivery=lambda error, _: errors.append(error.name()))
     producer.flush()
