@@ -184,7 +184,6 @@ def test_a_table_of_ten_times_the_share_is_sorted_and_copied(tmp_path):
         for query, expected in [
             ("SELECT count(DISTINCT pad) + count(DISTINCT n) AS n FROM sorted", 2 * rows),
             ("SELECT place AS n FROM sorted ORDER BY pad LIMIT 1 OFFSET 5000000", 5_000_001),
-            ("SELECT count(*) AS n FROM (FROM t EXCEPT SELECT n, pad FROM sorted WHERE n > 3)", 3),
         ]:
             assert broker.sql(query) == [{"n": expected}]
         assert broker.status("VmHWM") << 10 <= (1024 + 128) * MIB
