@@ -63,11 +63,17 @@ pub mod error {
 
 /// Events' values as columns.
 pub mod expansion {
-    pub use stoa_decode::{Inference, RowDecoder, infer};
+    pub use stoa_catalog::{
+        ColumnChoice, EventPart, ExpandedColumn, ExpansionOptions, FieldPath, Rebuild,
+    };
+    pub use stoa_decode::{Inference, Proposal, RowDecoder, StrictCheck, infer};
+    pub use stoa_format::TimeUnit;
+    pub use stoa_runtime::Sampled;
+    pub use stoa_shard::RebuildProgress;
 
     /// Reads JSON without building a tree of it.
     pub mod json {
-        pub use stoa_decode::{document, elements, members, text};
+        pub use stoa_decode::{document, elements, is_whole, members, text};
     }
 }
 
@@ -132,6 +138,22 @@ pub mod read {
     };
 }
 
+/// The schema registry, and events that are read by its schemas.
+pub mod registry {
+    pub use stoa_catalog::{
+        Candidate, Compatibility, Deleted, Registry, RegistryError, RegistryMode, RegistrySettings,
+        SchemaContent, SchemaId, SchemaKey, SchemaReference, StoredSchema, SubjectVersion,
+    };
+    pub use stoa_decode::{
+        Decoder, KEY_SCHEMA_HEADER, ReadableSchemas, Schemas, VALUE_SCHEMA_HEADER,
+    };
+    pub use stoa_schemas::SchemaFormat;
+
+    /// Only to be handed from one [`Schemas`] to another.
+    #[doc(hidden)]
+    pub use stoa_schemas::Shape;
+}
+
 /// A copy of a data directory in a bucket.
 pub mod replica {
     pub use stoa_remote::{ReplicaStatus, RestoreOptions, restore};
@@ -141,7 +163,7 @@ pub mod replica {
 pub mod shard {
     pub use stoa_shard::{
         AppendError, Appended, Offered, PartitionError, ProducerStatus, RequestBudget, Shard,
-        TableStatus, Ticket,
+        TableStatus, Ticket, UnfitRecord,
     };
     pub use stoa_storage::{Bounds, Unavailable};
 }
@@ -154,5 +176,5 @@ pub mod transactions {
 /// What the fuzz targets run.
 #[cfg(feature = "fuzzing")]
 pub mod fuzz {
-    pub use stoa_sim::{expansion, operations, sealed_file, segment};
+    pub use stoa_sim::{avro, expansion, operations, protobuf, sealed_file, segment};
 }

@@ -1,4 +1,4 @@
-//! Kafka's access control lists, with one more kind of resource for ordinary tables.
+//! Kafka's access control lists, with two more kinds of resource: ordinary tables, and subjects of schemas.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;

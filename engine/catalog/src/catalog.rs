@@ -122,8 +122,14 @@ impl Catalog {
     pub fn has(&self, table: &Table) -> bool {
         self.table(table.id).is_some_and(|own| {
             std::ptr::eq(&**own, table)
-                || (&own.settings, &own.expansion, own.columns())
-                    == (&table.settings, &table.expansion, table.columns())
+                || (&own.settings, &own.expansion, &own.rebuild, &own.filling, own.columns())
+                    == (
+                        &table.settings,
+                        &table.expansion,
+                        &table.rebuild,
+                        &table.filling,
+                        table.columns(),
+                    )
         })
     }
 

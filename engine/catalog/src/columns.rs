@@ -10,6 +10,9 @@ use crate::error::CatalogError;
 /// The most columns in a table, counting the fields of structs.
 pub const MAX_COLUMNS: usize = 2000;
 
+/// The most that are made from a sample or a schema at once, so that there is room for more.
+pub const MAX_PROPOSED_COLUMNS: usize = 1900;
+
 /// How deeply lists, maps and structs can hold one another.
 pub const MAX_NESTING: usize = 16;
 
@@ -31,6 +34,15 @@ pub(crate) fn check_columns(columns: &[Declared]) -> Result<(), CatalogError> {
         return Err(CatalogError::Limit { what: "columns in a table", limit: MAX_COLUMNS });
     }
     Ok(())
+}
+
+/// How many of a table's columns this type counts as.
+pub fn count_leaves(kind: &ColumnType) -> usize {
+    match kind {
+        ColumnType::List(item) | ColumnType::Map(item) => count_leaves(item),
+        ColumnType::Struct(fields) => fields.iter().map(|field| count_leaves(&field.kind)).sum(),
+        _ => 1,
+    }
 }
 
 fn count_fields(fields: &[Declared], depth: usize) -> Result<usize, CatalogError> {

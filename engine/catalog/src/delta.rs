@@ -3,19 +3,22 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 use stoa_format::{CatalogVersion, Document, TableId, ViewId};
 
 use crate::acl::Acls;
 use crate::catalog::Catalog;
 use crate::persistent::{Named, Same, differences};
+use crate::registry::contents::{Registry, Subject};
+use crate::registry::schema::{SchemaId, StoredSchema};
 use crate::sql_view::SqlView;
 use crate::table::Table;
 use crate::user::User;
 use crate::view::View;
 
 /// `None` removes the name.
-type Changes<T> = Vec<(String, Option<T>)>;
+type Changes<T, K = String> = Vec<(K, Option<T>)>;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Delta {
@@ -28,25 +31,34 @@ pub(crate) struct Delta {
 
 #[derive(Serialize, Deserialize)]
 struct ViewDelta {
-    /// Without its ACLs, users, schemas and SQL views.
+    /// Without its ACLs, users, schemas and SQL views, and without what its registry holds.
     view: View,
     acls: Option<Arc<Acls>>,
     users: Changes<Same<User>>,
     schemas: Changes<Changes<Same<Table>>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     sql_views: Changes<Same<SqlView>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    registered: Changes<Same<StoredSchema>, SchemaId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    guids: Changes<SchemaId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    subjects: Changes<Same<Subject>>,
 }
 
 impl Document for Delta {
     const MAGIC: &[u8; 8] = b"STOACHNG";
 }
 
-fn changes<T: Clone + PartialEq>(before: Option<&Named<T>>, after: &Named<T>) -> Changes<T> {
+fn changes<K: Clone + Ord, T: Clone + PartialEq>(
+    before: Option<&OrdMap<K, T>>,
+    after: &OrdMap<K, T>,
+) -> Changes<T, K> {
     let each = differences(before, Some(after)).into_iter();
     each.map(|(name, _, after)| (name.clone(), after.cloned())).collect()
 }
 
-fn apply<T: Clone>(map: &mut Named<T>, changes: Changes<T>) {
+fn apply<K: Clone + Ord, T: Clone>(map: &mut OrdMap<K, T>, changes: Changes<T, K>) {
     for (name, value) in changes {
         match value {
             Some(value) => map.insert(name, value),
@@ -91,12 +103,19 @@ impl ViewDelta {
             differences(before.map(|view| &view.schemas), Some(&after.schemas)).into_iter();
         let schemas = schemas
             .map(|(name, before, after)| (name.clone(), after.map(|after| changes(before, after))));
+        let (registry, Registry { settings, last_id, .. }) =
+            (before.map(|view| &view.registry), &after.registry);
         ViewDelta {
             view: View {
                 acls: Arc::default(),
                 users: Named::new(),
                 schemas: Named::new(),
                 sql_views: Named::new(),
+                registry: Registry {
+                    settings: *settings,
+                    last_id: *last_id,
+                    ..Registry::default()
+                },
                 ..after.clone()
             },
             acls: before
@@ -105,19 +124,31 @@ impl ViewDelta {
             users: changes(before.map(|view| &view.users), &after.users),
             schemas: schemas.collect(),
             sql_views: changes(before.map(|view| &view.sql_views), &after.sql_views),
+            registered: changes(registry.map(|own| &own.schemas), &after.registry.schemas),
+            guids: changes(registry.map(|own| &own.guids), &after.registry.guids),
+            subjects: changes(registry.map(|own| &own.subjects), &after.registry.subjects),
         }
     }
 
     fn applied_to(self, before: Option<Arc<View>>) -> View {
         let mut view = self.view;
-        if let Some(View { acls, users, schemas, sql_views, .. }) = before.map(Arc::unwrap_or_clone)
+        if let Some(View { acls, users, schemas, sql_views, registry, .. }) =
+            before.map(Arc::unwrap_or_clone)
         {
             (view.acls, view.users, view.schemas, view.sql_views) =
                 (acls, users, schemas, sql_views);
+            view.registry = Registry {
+                settings: view.registry.settings,
+                last_id: view.registry.last_id,
+                ..registry
+            };
         }
         view.acls = self.acls.unwrap_or(view.acls);
         apply(&mut view.users, self.users);
         apply(&mut view.sql_views, self.sql_views);
+        apply(&mut view.registry.schemas, self.registered);
+        apply(&mut view.registry.guids, self.guids);
+        apply(&mut view.registry.subjects, self.subjects);
         for (name, tables) in self.schemas {
             match tables {
                 Some(tables) => apply(view.schemas.entry(name).or_default(), tables),

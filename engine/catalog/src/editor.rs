@@ -11,10 +11,13 @@ use crate::catalog::Catalog;
 use crate::changes::drafts::NewTable;
 use crate::changes::expansions::ExpansionRequest;
 use crate::error::CatalogError;
+use crate::filling::{ColumnChoice, ExpandedColumn, ExpansionOptions};
 use crate::names::{DEFAULT_VIEW, TableName};
 use crate::permission::Denied;
 use crate::permission::Operation::{Alter, AlterConfigs, Create, Delete, Read, Write};
 use crate::principal::Principal;
+use crate::registry::candidate::Candidate;
+use crate::registry::settings::RegistrySettings;
 use crate::rights::Rights;
 use crate::settings::SettingChange;
 use crate::sql_view::SqlView;
@@ -219,6 +222,109 @@ impl<'a> CatalogEditor<'a> {
     ) -> Result<(), CatalogError> {
         self.check_expansion_of(view, topic)?;
         self.next.add_expansion_columns(view, topic, columns)
+    }
+
+    fn check_options(
+        &self,
+        view: ViewId,
+        topic: &str,
+        options: &ExpansionOptions,
+    ) -> Result<(), CatalogError> {
+        let uses_subject =
+            options.follows_registry || options.is_unframed || options.subject.is_some();
+        match uses_subject || options.message.is_some() {
+            true => Ok(self.rights(view)?.check_subject(Read, &options.subject_for(topic))?),
+            false => Ok(()),
+        }
+    }
+
+    pub fn create_expansion_with(
+        &mut self,
+        view: ViewId,
+        topic: &str,
+        request: &ExpansionRequest,
+        (columns, options): (&ColumnChoice, &ExpansionOptions),
+        clock: &dyn Clock,
+    ) -> Result<Vec<String>, CatalogError> {
+        self.rights(view)?.check_expansion(topic, &request.into)?;
+        self.check_options(view, topic, options)?;
+        self.next.create_expansion_with(view, topic, request, (columns, options), clock)
+    }
+
+    pub fn add_expanded_columns(
+        &mut self,
+        view: ViewId,
+        topic: &str,
+        columns: &[ExpandedColumn],
+    ) -> Result<(), CatalogError> {
+        self.check_expansion_of(view, topic)?;
+        self.next.add_expanded_columns(view, topic, columns)
+    }
+
+    pub fn begin_rebuild(
+        &mut self,
+        view: ViewId,
+        topic: &str,
+        (columns, options): (Option<&ColumnChoice>, &ExpansionOptions),
+        clock: &dyn Clock,
+    ) -> Result<Vec<String>, CatalogError> {
+        self.check_expansion_of(view, topic)?;
+        self.check_options(view, topic, options)?;
+        self.next.begin_rebuild(view, topic, (columns, options), clock)
+    }
+
+    pub fn cancel_rebuild(&mut self, view: ViewId, topic: &str) -> Result<(), CatalogError> {
+        self.check_expansion_of(view, topic)?;
+        self.next.cancel_rebuild(view, topic)
+    }
+
+    /// The caller has checked that the principal may read what the schema refers to.
+    pub fn register_schema(
+        &mut self,
+        view: ViewId,
+        candidate: Candidate,
+    ) -> Result<i32, CatalogError> {
+        self.rights(view)?.check_subject(Write, candidate.subject())?;
+        // An ID near the highest would leave none for anybody else.
+        if candidate.id.is_some() {
+            self.rights(view)?.check_cluster(AlterConfigs)?;
+        }
+        self.next.register_schema(view, candidate)
+    }
+
+    pub fn delete_subject(
+        &mut self,
+        view: ViewId,
+        subject: &str,
+        is_permanent: bool,
+    ) -> Result<Vec<i32>, CatalogError> {
+        self.rights(view)?.check_subject(Delete, subject)?;
+        self.next.delete_subject(view, subject, is_permanent)
+    }
+
+    pub fn delete_schema_version(
+        &mut self,
+        view: ViewId,
+        subject: &str,
+        number: Option<i32>,
+        is_permanent: bool,
+    ) -> Result<i32, CatalogError> {
+        self.rights(view)?.check_subject(Delete, subject)?;
+        self.next.delete_schema_version(view, subject, number, is_permanent)
+    }
+
+    pub fn configure_registry(
+        &mut self,
+        view: ViewId,
+        subject: Option<&str>,
+        change: impl FnOnce(&mut RegistrySettings),
+        is_forced: bool,
+    ) -> Result<(), CatalogError> {
+        match subject {
+            Some(subject) => self.rights(view)?.check_subject(AlterConfigs, subject)?,
+            None => self.rights(view)?.check_cluster(AlterConfigs)?,
+        }
+        self.next.configure_registry(view, subject, change, is_forced)
     }
 
     pub fn drop_expansion_columns(

@@ -4,6 +4,7 @@ use stoa_io::StorageError;
 
 use crate::names::TableName;
 use crate::permission::Denied;
+use crate::registry::error::RegistryError;
 
 /// In one topic.
 pub(crate) const MAX_PARTITIONS: i32 = 20_000;
@@ -45,6 +46,8 @@ pub enum CatalogError {
     InDoubt(StorageError),
     #[error(transparent)]
     Denied(#[from] Denied),
+    #[error(transparent)]
+    Registry(#[from] RegistryError),
 }
 
 impl CatalogError {

@@ -13,6 +13,8 @@ pub mod provenance {
     pub const ERROR: &str = "_error";
     pub const VALUE: &str = "_value";
     pub const ALL: [&str; 7] = [PARTITION, OFFSET, TIMESTAMP, MISSING, EXCESS, ERROR, VALUE];
+    /// Only where an event can give several rows.
+    pub const INDEX: &str = "_index";
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,9 +29,23 @@ pub struct Expansion {
     pub backfill: bool,
 }
 
-/// The JSON field that fills one column of the target.
+/// The field that fills one column of the target.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mapping {
     pub path: Vec<String>,
     pub column: FieldId,
+}
+
+/// A second expansion of a topic, into a table that nobody sees until it takes the place of the first's.
+///
+/// ```text
+/// begun ─► old events are expanded ─► rows whose events are gone are carried over ─► swapped
+///          └──────────────── new events go into both tables ───────────────────────┘
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Rebuild {
+    pub rule: Expansion,
+    /// Set once every shard has expanded all its old events. Only then is it known which are gone.
+    pub is_carrying: bool,
 }

@@ -174,10 +174,14 @@ impl Catalog {
     /// Whether this version is stored whole, and not as a change.
     fn is_stored_whole(&self) -> bool {
         let index = self.index();
-        let users: usize = self.views().map(|view| view.users.len()).sum();
-        let sectors =
-            (index.by_id.len() + users + index.partitions_on.values().sum::<usize>() / 256)
-                / TABLES_IN_A_SECTOR;
+        // A schema is taken to fill a sector.
+        let others = self
+            .views()
+            .map(|view| view.users.len() + TABLES_IN_A_SECTOR * view.registry.schemas.len());
+        let sectors = (index.by_id.len()
+            + others.sum::<usize>()
+            + index.partitions_on.values().sum::<usize>() / 256)
+            / TABLES_IN_A_SECTOR;
         self.version.0.is_multiple_of(1 << sectors.clamp(1, MAX_CHANGES).ilog2())
     }
 

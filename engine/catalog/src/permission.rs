@@ -30,6 +30,7 @@ words! {
         Cluster = "cluster",
         TransactionalId = "transactional-id",
         Table = "table",
+        Subject = "subject",
     }
 }
 

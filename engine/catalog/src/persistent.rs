@@ -35,10 +35,10 @@ impl<T> Deref for Same<T> {
 pub(crate) type Named<T> = OrdMap<String, T>;
 
 /// Each name whose value differs, with the value before and after. `None` stands for an empty map.
-pub(crate) fn differences<'a, T: Clone + PartialEq>(
-    before: Option<&'a Named<T>>,
-    after: Option<&'a Named<T>>,
-) -> Vec<(&'a String, Option<&'a T>, Option<&'a T>)> {
+pub(crate) fn differences<'a, K: Clone + Ord, T: Clone + PartialEq>(
+    before: Option<&'a OrdMap<K, T>>,
+    after: Option<&'a OrdMap<K, T>>,
+) -> Vec<(&'a K, Option<&'a T>, Option<&'a T>)> {
     let (Some(before), Some(after)) = (before, after) else {
         let removed = before.into_iter().flatten().map(|(name, value)| (name, Some(value), None));
         return removed

@@ -7,12 +7,14 @@ use arrow::datatypes::{Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use stoa_format::{
     BROKER_TIME, Column, ColumnType, Declared, FieldId, PartitionId, ShardId, TableId,
-    TablePartition, ViewId, field, position_in, topic_schema, with_nested_ids,
+    TablePartition, ViewId, field, position_in, topic_schema, with_former_columns, with_nested_ids,
+    without_former_columns,
 };
 
-use crate::columns::{check_columns, check_identifier};
+use crate::columns::{check_columns, check_identifier, count_leaves};
 use crate::error::CatalogError;
-use crate::expansion::Expansion;
+use crate::expansion::{Expansion, Rebuild};
+use crate::filling::Filling;
 use crate::names::TableName;
 use crate::settings::TopicSettings;
 
@@ -23,7 +25,10 @@ const HIDDEN: [(FieldId, &str, ColumnType); 3] = [
     (field::OFFSET, "_stoa_row", ColumnType::Int64),
 ];
 
-fn check_not_hidden(name: &str) -> Result<(), CatalogError> {
+/// In all the types that a table's columns have had before, counting the fields of structs.
+const MAX_FORMER_FIELDS: usize = 20_000;
+
+pub(crate) fn check_not_hidden(name: &str) -> Result<(), CatalogError> {
     match HIDDEN.iter().any(|(_, hidden, _)| *hidden == name) {
         true => Err(CatalogError::invalid_name(name, "Stoa keeps it for itself")),
         false => Ok(()),
@@ -38,6 +43,14 @@ pub struct Table {
     pub settings: TopicSettings,
     /// The rule that parses this topic's values into another table.
     pub expansion: Option<Expansion>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rebuild: Option<Rebuild>,
+    /// For the draft that a rebuild fills, the topic's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rebuilds: Option<String>,
+    /// For an expansion's target.
+    #[serde(default, skip_serializing_if = "Filling::is_plain")]
+    pub(crate) filling: Filling,
     /// The tables that this topic was expanded into before, which have rows of its events.
     pub(crate) former_targets: BTreeSet<TableId>,
     /// Every topic that has been expanded into this table. Reading it takes the right to read them.
@@ -51,6 +64,9 @@ pub struct Table {
     /// For each nested column, the ID of the first field inside it. Format 1 gave those none.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     nested: BTreeMap<FieldId, FieldId>,
+    /// For each column that has been widened, what it was before.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    former: BTreeMap<FieldId, Vec<Column>>,
     /// For a draft, when it was last known that somebody is filling it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) draft_renewed_ms: Option<i64>,
@@ -73,6 +89,9 @@ impl Table {
             name,
             settings,
             expansion: None,
+            rebuild: None,
+            rebuilds: None,
+            filling: Filling::default(),
             former_targets: BTreeSet::new(),
             expanded_from: BTreeSet::new(),
             made_by_expansion: false,
@@ -80,6 +99,7 @@ impl Table {
             columns,
             next_field,
             nested: BTreeMap::new(),
+            former: BTreeMap::new(),
             draft_renewed_ms: None,
             schema,
         }
@@ -92,6 +112,34 @@ impl Table {
     /// Whether it is still being filled, and has no name yet.
     pub fn is_draft(&self) -> bool {
         self.draft_renewed_ms.is_some()
+    }
+
+    /// For a topic whose expansion is being rebuilt.
+    pub fn rebuild(&self) -> Option<&Rebuild> {
+        self.rebuild.as_ref()
+    }
+
+    /// For a topic: its expansion, and then that of its rebuild.
+    pub fn expansions(&self) -> impl Iterator<Item = &Expansion> {
+        self.expansion.iter().chain(self.rebuild.iter().map(|rebuild| &rebuild.rule))
+    }
+
+    /// For an expansion's target, how it is filled.
+    pub fn filling(&self) -> &Filling {
+        &self.filling
+    }
+
+    /// The highest ID among its columns.
+    pub fn newest_column(&self) -> FieldId {
+        self.columns.iter().map(|column| column.id).max().unwrap_or(field::FIRST_DECLARED)
+    }
+
+    /// Whether a column has been widened since the table's newest was that. Whoever reads by such an
+    /// earlier definition would take the column's new values for nulls.
+    pub fn has_widened_since(&self, newest: FieldId) -> bool {
+        self.former
+            .iter()
+            .any(|(id, former)| *id > newest && former.iter().any(|old| old.id <= newest))
     }
 
     pub fn partition_count(&self) -> usize {
@@ -128,7 +176,10 @@ impl Table {
         self.schema.get_or_init(|| {
             let hidden =
                 HIDDEN.map(|(id, name, kind)| Column { id, name: name.into(), kind }.field(false));
-            let declared = self.columns.iter().map(|column| column.field(true));
+            let declared = self.columns.iter().map(|column| match self.former.get(&column.id) {
+                Some(former) => with_former_columns(column.field(true), former),
+                None => column.field(true),
+            });
             Arc::new(Schema::new(declared.chain(hidden).collect::<Vec<_>>()))
         })
     }
@@ -138,7 +189,10 @@ impl Table {
         let (nested, _) = self.nested_ids();
         let fields = self.schema().fields().iter().map(|field| {
             let first = FieldId::of(field).and_then(|id| nested.get(&id));
-            with_nested_ids(field, &mut first.copied().unwrap_or(field::FIRST_IN_HEADERS))
+            with_nested_ids(
+                &without_former_columns(field),
+                &mut first.copied().unwrap_or(field::FIRST_IN_HEADERS),
+            )
         });
         Schema::new(fields.collect::<Vec<_>>())
     }
@@ -203,7 +257,41 @@ impl Table {
         Ok(())
     }
 
+    /// Gives a column a type to which its values can widen. Returns its new ID.
+    pub(crate) fn widen_column(
+        &mut self,
+        id: FieldId,
+        kind: ColumnType,
+    ) -> Result<FieldId, CatalogError> {
+        let at =
+            self.columns.iter().position(|column| column.id == id).expect("the caller found it");
+        if self.former.values().flatten().map(|old| count_leaves(&old.kind)).sum::<usize>()
+            >= MAX_FORMER_FIELDS
+        {
+            return Err(CatalogError::Limit {
+                what: "fields in a table's former types",
+                limit: MAX_FORMER_FIELDS,
+            });
+        }
+        let mut all = Vec::from_iter(
+            self.columns.iter().map(|own| Declared::new(&own.name, own.kind.clone())),
+        );
+        all[at].kind = kind;
+        check_columns(&all)?;
+        let (old, rule) = (self.columns[at].clone(), self.filling.rules.get(&id).copied());
+        let mut former = self.former.remove(&id).unwrap_or_default();
+        former.push(old);
+        self.remove_column(id);
+        self.insert_columns(at, &all[at..=at])?;
+        let new = self.columns[at].id;
+        self.former.insert(new, former);
+        self.filling.rules.extend(rule.map(|rule| (new, rule)));
+        Ok(new)
+    }
+
     pub(crate) fn remove_column(&mut self, id: FieldId) {
+        self.former.remove(&id);
+        self.filling.rules.remove(&id);
         (self.nested, self.next_field) = self.nested_ids();
         self.nested.remove(&id);
         self.columns.retain(|column| column.id != id);

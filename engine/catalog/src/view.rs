@@ -12,6 +12,7 @@ use crate::columns::check_identifier;
 use crate::error::CatalogError;
 use crate::names::{DEFAULT_SCHEMA, DRAFTS_SCHEMA, TOPICS_SCHEMA, TableName};
 use crate::persistent::{Named, Same};
+use crate::registry::contents::Registry;
 use crate::settings::ViewSettings;
 use crate::sql_view::SqlView;
 use crate::table::Table;
@@ -33,6 +34,8 @@ pub struct View {
     /// By their names as an ACL spells them.
     #[serde(default, skip_serializing_if = "Named::is_empty")]
     pub(crate) sql_views: Named<Same<SqlView>>,
+    #[serde(default, skip_serializing_if = "Registry::is_unused")]
+    pub(crate) registry: Registry,
 }
 
 /// Where a view's Kafka clients connect, as its creator wrote it.
@@ -57,12 +60,18 @@ impl View {
                 .into_iter()
                 .collect(),
             sql_views: Named::new(),
+            registry: Registry::default(),
         }
     }
 
     /// What requests that are under way see of the view once it is deleted.
     pub fn emptied(&self) -> View {
-        View { users: Named::new(), acls: Arc::default(), ..self.only(|_| false, |_| false) }
+        View {
+            users: Named::new(),
+            acls: Arc::default(),
+            registry: Registry::default(),
+            ..self.only(|_| false, |_| false)
+        }
     }
 
     /// A schema stays if it is wanted, or if one of its tables or SQL views is.
@@ -88,6 +97,10 @@ impl View {
         View { schemas: schemas.collect(), sql_views, ..self.clone() }
     }
 
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
     pub fn users(&self) -> impl Iterator<Item = &Arc<User>> {
         self.users.values().map(|user| &user.0)
     }
@@ -106,6 +119,18 @@ impl View {
     pub(crate) fn topic_expanded_into(&self, target: TableId) -> Option<&Arc<Table>> {
         self.topics()
             .find(|topic| topic.expansion.as_ref().is_some_and(|rule| rule.target == target))
+    }
+
+    /// Whether a rebuild will put another table in this one's place.
+    pub fn is_being_rebuilt(&self, target: TableId) -> bool {
+        self.rebuilt_topics()
+            .any(|topic| topic.expansion.as_ref().is_some_and(|rule| rule.target == target))
+    }
+
+    /// The topics whose expansions are being rebuilt.
+    pub fn rebuilt_topics(&self) -> impl Iterator<Item = &Arc<Table>> {
+        let drafts = self.tables_in(DRAFTS_SCHEMA);
+        drafts.filter_map(|draft| self.topic(draft.rebuilds.as_deref()?).ok())
     }
 
     pub fn schemas(&self) -> impl Iterator<Item = &str> {

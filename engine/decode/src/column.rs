@@ -1,5 +1,5 @@
-//! Columns being built, of any declared type, and the JSON objects that fill them. Each can hold the
-//! other.
+//! Columns being built, of any declared type, and the objects whose fields fill them. Each can hold
+//! the other.
 //!
 //! A row costs only the fields that it has. A column gets its nulls when its next value comes.
 
@@ -10,12 +10,11 @@ use arrow::array::{ArrayRef, ListArray, MapArray, NullBufferBuilder, StringBuild
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, FieldRef};
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
-use stoa_format::ColumnType;
+use stoa_catalog::ColumnRule;
+use stoa_format::{ColumnType, TimeUnit};
 
-use crate::json;
-use crate::report::{FieldPath, MAX_ITEM_CELLS, Report, shorten};
+use crate::plan::Plan;
+use crate::report::{FieldPath, Report};
 use crate::scalar::Scalar;
 
 #[derive(Debug)]
@@ -30,16 +29,16 @@ pub(crate) struct Nested {
     validity: NullBufferBuilder,
     /// For a list or a map: a zero, then where each row's items end.
     offsets: Vec<i32>,
-    contents: NestedContents,
+    pub(crate) contents: NestedContents,
     /// How many values one item takes.
-    item_cells: usize,
+    pub(crate) item_cells: usize,
 }
 
 #[derive(Debug)]
-enum NestedContents {
+pub(crate) enum NestedContents {
     List(ColumnBuilder),
     Map(StringBuilder, ColumnBuilder),
-    Struct(Object),
+    Struct(Box<Object>),
 }
 
 /// How many values one of this type takes, even if it is null.
@@ -62,22 +61,24 @@ pub(crate) fn item_cells(kind: &ColumnType) -> usize {
 }
 
 impl ColumnBuilder {
-    pub(crate) fn new(kind: &ColumnType) -> ColumnBuilder {
+    pub(crate) fn new(kind: &ColumnType, unit: Option<TimeUnit>) -> ColumnBuilder {
         let item_cells =
             if let ColumnType::List(item) | ColumnType::Map(item) = kind { cells(item) } else { 0 };
         let contents = match kind {
-            ColumnType::List(item) => NestedContents::List(ColumnBuilder::new(item)),
-            ColumnType::Map(value) => {
-                NestedContents::Map(StringBuilder::with_capacity(0, 0), ColumnBuilder::new(value))
-            }
+            ColumnType::List(item) => NestedContents::List(ColumnBuilder::new(item, unit)),
+            ColumnType::Map(value) => NestedContents::Map(
+                StringBuilder::with_capacity(0, 0),
+                ColumnBuilder::new(value, unit),
+            ),
             ColumnType::Struct(fields) => {
-                let mut object = Object::default();
+                let (mut object, mut rule) = (Object::default(), ColumnRule::default());
+                rule.unit = unit;
                 fields.iter().for_each(|field| {
-                    object.add(std::slice::from_ref(&field.name), &field.kind, None)
+                    object.add(std::slice::from_ref(&field.name), &field.kind, rule, None)
                 });
-                NestedContents::Struct(object)
+                NestedContents::Struct(object.into())
             }
-            scalar => return ColumnBuilder::Scalar(Scalar::new(scalar)),
+            scalar => return ColumnBuilder::Scalar(Scalar::new(scalar, unit)),
         };
         ColumnBuilder::Nested(Box::new(Nested {
             data_type: kind.data_type(),
@@ -102,26 +103,6 @@ impl ColumnBuilder {
         }
     }
 
-    /// Adds exactly one row. `value` is one whole JSON value.
-    #[inline]
-    pub(crate) fn push(&mut self, value: &[u8], path: &FieldPath<'_>, report: &mut Report) {
-        let outcome = match self {
-            _ if value == b"null" => return self.push_nulls(1),
-            ColumnBuilder::Scalar(scalar) => scalar.push(value),
-            ColumnBuilder::Nested(nested) => nested.push(value, path, report),
-        };
-        if let Err(cause) = outcome {
-            report.error(
-                path,
-                format_args!(
-                    "{} {cause}",
-                    shorten(&String::from_utf8_lossy(&value[..value.len().min(256)]))
-                ),
-            );
-            self.push_nulls(1);
-        }
-    }
-
     pub(crate) fn finish(&mut self) -> ArrayRef {
         match self {
             ColumnBuilder::Scalar(scalar) => scalar.finish(),
@@ -131,53 +112,9 @@ impl ColumnBuilder {
 }
 
 impl Nested {
-    fn end_row(&mut self, items: usize) {
+    pub(crate) fn end_row(&mut self, items: usize) {
         self.offsets.push(self.offsets[self.offsets.len() - 1] + items as i32);
         self.validity.append_non_null();
-    }
-
-    fn push(
-        &mut self,
-        value: &[u8],
-        path: &FieldPath<'_>,
-        report: &mut Report,
-    ) -> Result<(), &'static str> {
-        let mut count = 0;
-        let outcome = match (&mut self.contents, value[0]) {
-            (NestedContents::List(items), b'[') => json::elements(value, |item| {
-                if report.admit_item(path, self.item_cells) {
-                    items.push(item, path, report);
-                    count += 1;
-                }
-            }),
-            (NestedContents::Map(keys, values), b'{') => {
-                // Of repeated keys the last wins, in the first one's place.
-                let mut entries = IndexMap::<Box<str>, &[u8], RandomState>::default();
-                let outcome = json::members(value, |key, value| {
-                    let (key, value) = (String::from_utf8_lossy(key), value.unwrap_or(b"null"));
-                    // One more than a row keeps, so that the loss is reported.
-                    if entries.len() <= MAX_ITEM_CELLS || entries.contains_key(&*key) {
-                        entries.insert(key.into(), value);
-                    }
-                });
-                entries.retain(|_, _| report.admit_item(path, self.item_cells));
-                for (key, value) in &entries {
-                    keys.append_value(key);
-                    values.push(value, &path.join(key), report);
-                }
-                count = entries.len();
-                outcome
-            }
-            (NestedContents::Struct(object), b'{') => {
-                object.push(value, path, report);
-                Ok(())
-            }
-            (NestedContents::List(_), _) => return Err("is not an array"),
-            _ => return Err("is not an object"),
-        };
-        outcome.unwrap_or_else(|fault| report.error(path, fault));
-        self.end_row(count);
-        Ok(())
     }
 
     fn finish(&mut self) -> ArrayRef {
@@ -207,65 +144,80 @@ impl Nested {
     }
 }
 
-/// Of one object's members that match no name exactly, those that are looked at. Many more than a
-/// row names in `_excess`.
-const MAX_STRANGERS: usize = 100_000;
-
 #[derive(Debug, Default)]
 pub(crate) struct Object {
-    fields: Vec<Field>,
+    pub(crate) fields: Vec<Field>,
     /// Of this block, null ones included.
-    rows: usize,
+    pub(crate) rows: usize,
     /// The fields that the row being read has.
-    present: Vec<usize>,
-    by_name: HashMap<Vec<u8>, usize>,
+    pub(crate) present: Vec<usize>,
+    pub(crate) by_name: HashMap<Vec<u8>, usize>,
     /// `None` where two declared names differ only in case.
-    by_lower_case: HashMap<String, Option<usize>>,
+    pub(crate) by_lower_case: HashMap<String, Option<usize>>,
     /// The members that matched no name exactly: each name's place in `names`, and its value.
-    strangers: Vec<(Range<usize>, FoundField)>,
-    names: String,
+    pub(crate) strangers: Vec<(Range<usize>, FoundField)>,
+    pub(crate) names: String,
+    /// The fields that must have a value.
+    required: Vec<usize>,
+    /// Whether the members that it has no field for are somebody else's to report.
+    pub(crate) is_partial: bool,
+    /// For the records that it has met lately. The last is the latest.
+    pub(crate) plans: Vec<Plan>,
 }
 
 #[derive(Debug)]
-struct Field {
-    name: String,
-    target: Target,
+pub(crate) struct Field {
+    pub(crate) name: String,
+    pub(crate) target: Target,
     /// How many of the rows the target has got.
     filled: usize,
-    found: FoundField,
+    pub(crate) found: FoundField,
     /// The stranger that matches when case is ignored.
-    alias: Option<usize>,
+    pub(crate) alias: Option<usize>,
 }
 
 #[derive(Debug)]
-enum Target {
+pub(crate) enum Target {
     /// With the table's field and the values that it takes, unless it is inside another column.
     ColumnBuilder(ColumnBuilder, Option<(FieldRef, usize)>),
     /// A struct whose fields are columns of their own.
-    Flattened(Object),
+    Flattened(Box<Object>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum FoundField {
+pub(crate) enum FoundField {
     Nothing,
     /// Reported already.
     Unreadable,
-    /// The value's start and length in the object's text.
+    /// The value's start and length in the object's text, or its position among a map's entries.
     At(usize, usize),
 }
 
 impl Object {
-    pub(crate) fn add(&mut self, path: &[String], kind: &ColumnType, field: Option<&FieldRef>) {
+    pub(crate) fn new(is_partial: bool) -> Object {
+        Object { is_partial, ..Object::default() }
+    }
+
+    /// No other column's `path` begins with this one, nor this one with another's.
+    pub(crate) fn add(
+        &mut self,
+        path: &[String],
+        kind: &ColumnType,
+        rule: ColumnRule,
+        field: Option<&FieldRef>,
+    ) {
         let (name, rest) = path.split_first().expect("a path has a name");
         let at = *self.by_name.entry(name.clone().into_bytes()).or_insert(self.fields.len());
         if at == self.fields.len() {
             let target = if rest.is_empty() {
                 Target::ColumnBuilder(
-                    ColumnBuilder::new(kind),
+                    ColumnBuilder::new(kind, rule.unit),
                     field.map(|field| (field.clone(), cells(kind))),
                 )
             } else {
-                Target::Flattened(Object::default())
+                Target::Flattened(
+                    Object { is_partial: self.is_partial, ..Object::default() }.into(),
+                )
             };
             self.fields.push(Field {
                 name: name.clone(),
@@ -279,8 +231,11 @@ impl Object {
                 .and_modify(|only| *only = None)
                 .or_insert(Some(at));
         }
+        if rule.is_required && !self.required.contains(&at) {
+            self.required.push(at);
+        }
         if let Target::Flattened(inner) = &mut self.fields[at].target {
-            inner.add(rest, kind, field);
+            inner.add(rest, kind, rule, field);
         }
     }
 
@@ -320,137 +275,35 @@ impl Object {
         self.rows += count;
     }
 
-    /// Adds one row. `text` begins with a brace.
-    pub(crate) fn push(&mut self, text: &[u8], path: &FieldPath<'_>, report: &mut Report) {
-        // Of text that breaks off, nobody can tell what it lacked.
-        let whole = self.find_members(text, path, report);
-        if !self.strangers.is_empty() {
-            self.match_strangers(path, report);
-        }
-        self.present.sort_unstable();
-        let (mut next, end) = (0, self.fields.len());
-        for at in self.present.drain(..).chain([end]) {
-            for absent in &self.fields[next..at] {
-                if !whole || report.missing.is_full() {
-                    break;
-                }
-                report.missing.add(&path.join(&absent.name));
-            }
-            next = at + 1;
-            let Some(field) = self.fields.get_mut(at) else { break };
-            if let FoundField::At(start, length) =
-                std::mem::replace(&mut field.found, FoundField::Nothing)
-            {
-                field.push(self.rows, &text[start..start + length], path, report);
-            }
-        }
+    /// Ends a row, whose fields have got their values.
+    #[inline]
+    pub(crate) fn end_row(&mut self, path: &FieldPath<'_>, report: &mut Report) {
         self.rows += 1;
-    }
-
-    /// Returns whether all of the text could be read.
-    fn find_members(&mut self, text: &[u8], path: &FieldPath<'_>, report: &mut Report) -> bool {
-        let (mut expected, mut last_was_read) = (0, true);
-        let outcome = json::members(text, |name, value| {
-            last_was_read = value.is_ok();
-            let found = value.map(|value| {
-                FoundField::At(value.as_ptr().addr() - text.as_ptr().addr(), value.len())
-            });
-            let found = found.unwrap_or_else(|fault| {
-                report.error(&path.join(&String::from_utf8_lossy(name)), fault);
-                FoundField::Unreadable
-            });
-            // Producers keep to one order, which is often the declared one.
-            let in_order =
-                self.fields.get(expected).is_some_and(|field| field.name.as_bytes() == name);
-            match if in_order { Some(expected) } else { self.by_name.get(name).copied() } {
-                Some(at) => {
-                    if std::mem::replace(&mut self.fields[at].found, found) == FoundField::Nothing {
-                        self.present.push(at);
-                    }
-                    expected = at + 1;
-                }
-                None if self.strangers.len() >= MAX_STRANGERS => {
-                    if self
-                        .by_lower_case
-                        .contains_key(&String::from_utf8_lossy(name).to_lowercase())
-                    {
-                        let cause = format_args!(
-                            "its case differs, and it follows {MAX_STRANGERS} undeclared fields"
-                        );
-                        report.error(&path.join(&String::from_utf8_lossy(name)), cause);
-                    }
-                }
-                None => {
-                    self.strangers.push((self.names.len()..self.names.len() + name.len(), found));
-                    self.names.push_str(&String::from_utf8_lossy(name));
-                }
-            }
-        });
-        outcome.map_err(|fault| report.error(path, fault)).is_ok() && last_was_read
-    }
-
-    /// Gives a field without an exact match the one member that matches when case is ignored.
-    fn match_strangers(&mut self, path: &FieldPath<'_>, report: &mut Report) {
-        let any_unmatched = self.present.len() < self.fields.len();
-        let name_of = |stranger: usize| &self.names[self.strangers[stranger].0.clone()];
-        for (stranger, (_, found)) in self.strangers.iter().enumerate() {
-            let name = name_of(stranger);
-            let similar =
-                any_unmatched.then(|| *self.by_lower_case.get(&name.to_lowercase())?).flatten();
-            self.present.extend(similar.filter(|at| self.fields[*at].found == FoundField::Nothing));
-            match similar.map(|at| &mut self.fields[at]) {
-                Some(field)
-                    if field.found == FoundField::Nothing
-                        || field.alias.is_some_and(|alias| name_of(alias) == name) =>
-                {
-                    (field.found, field.alias) = (*found, Some(stranger));
-                }
-                Some(field) if let Some(alias) = field.alias => {
-                    field.alias = None;
-                    report.error(
-                        &path.join(&field.name),
-                        "more than one field has this name when case is ignored",
-                    );
-                    field.found = FoundField::Unreadable;
-                    [name_of(alias), name]
-                        .iter()
-                        .for_each(|name| report.excess.add(&path.join(name)));
-                }
-                _ => report.excess.add(&path.join(name)),
-            }
+        for field in self
+            .required
+            .iter()
+            .map(|at| &self.fields[*at])
+            .filter(|field| field.filled < self.rows)
+        {
+            report
+                .error(&path.join(&field.name), "it is absent or null, and its column is NOT NULL");
         }
-        self.present.iter().for_each(|at| self.fields[*at].alias = None);
-        self.strangers.clear();
-        self.names.clear();
-        // One huge event must not keep its memory for good.
-        self.strangers.shrink_to(1 << 10);
-        self.names.shrink_to(16 << 10);
     }
 }
 
 impl Field {
-    /// Gives the field a value in the row `row` of its object, which is at `parent`.
-    #[inline]
-    fn push(&mut self, row: usize, value: &[u8], parent: &FieldPath<'_>, report: &mut Report) {
-        if value == b"null" {
-            return;
-        }
-        if let (0, Target::ColumnBuilder(_, Some((_, cells)))) = (self.filled, &self.target) {
+    /// For when the field is about to get a value in the row `row` of its object.
+    #[inline(always)]
+    pub(crate) fn begin(&mut self, row: usize, report: &mut Report) {
+        if self.filled == 0
+            && let Target::ColumnBuilder(_, Some((_, cells))) = &self.target
+        {
             report.cells_in_use += cells;
         }
         if self.filled < row {
             self.target.push_nulls(row - self.filled);
         }
         self.filled = row + 1;
-        let path = parent.join(&self.name);
-        match &mut self.target {
-            Target::ColumnBuilder(column, _) => column.push(value, &path, report),
-            Target::Flattened(inner) if value[0] == b'{' => inner.push(value, &path, report),
-            Target::Flattened(inner) => {
-                report.error(&path, "it is not an object");
-                inner.push_nulls(1);
-            }
-        }
     }
 }
 

@@ -9,6 +9,10 @@ use crate::plain;
 /// Why some text is not JSON.
 pub(crate) type Fault = String;
 
+pub(crate) const SEVERAL_OBJECTS: &str =
+    "it has several objects in a row; --explode gives a row for each";
+const TRAILING: &str = "it is not valid JSON: trailing characters";
+
 /// An event's value without what producers put around the JSON.
 pub fn document(value: &[u8]) -> &[u8] {
     // A schema registry's serialiser writes a zero and a four-byte schema ID first.
@@ -16,7 +20,79 @@ pub fn document(value: &[u8]) -> &[u8] {
         [0, _, _, _, _, rest @ ..] => rest,
         _ => value,
     };
-    value.strip_prefix("\u{feff}".as_bytes()).unwrap_or(value).trim_ascii()
+    trimmed(value)
+}
+
+#[inline]
+pub(crate) fn trimmed(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii()
+}
+
+/// By how it begins. Avro or Protobuf can begin with a bracket too, but hardly goes on as JSON does.
+pub(crate) fn looks_like_object_or_array(text: &[u8]) -> bool {
+    match text.split_first() {
+        Some((b'{', rest)) => matches!(rest.trim_ascii_start(), [b'"' | b'}', ..]),
+        Some((b'[', rest)) => rest.trim_ascii_start().starts_with(b"{") || rest.ends_with(b"]"),
+        _ => false,
+    }
+}
+
+/// The same text with U+FFFD for each half of a surrogate pair that lacks the other, if there is one.
+/// JavaScript writes those when a string is cut inside an emoji. Every byte stays in its place.
+#[cold]
+fn without_lone_surrogates(text: &[u8]) -> Option<Vec<u8>> {
+    let unit = |at: usize| {
+        u16::from_str_radix(str::from_utf8(text.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16)
+            .ok()
+    };
+    let (mut mended, mut at) = (None, 0);
+    while at < text.len() {
+        at += match (text[at], unit(at)) {
+            (_, Some(0xd800..0xdc00)) if matches!(unit(at + 6), Some(0xdc00..0xe000)) => 12,
+            (_, Some(0xd800..0xe000)) => {
+                mended.get_or_insert_with(|| text.to_vec())[at + 2..at + 6]
+                    .copy_from_slice(b"fffd");
+                6
+            }
+            (b'\\', _) => 2,
+            _ => 1,
+        };
+    }
+    mended
+}
+
+/// Parses the rest of some text, step by step. Once a step fails, it looks for lone surrogates.
+#[derive(Default)]
+struct Mending(Option<Option<Vec<u8>>>);
+
+impl Mending {
+    /// `text` is an end of what the earlier steps got.
+    fn step<T>(
+        &mut self,
+        text: &[u8],
+        mut parse: impl FnMut(&[u8]) -> T,
+        has_failed: impl Fn(&T) -> bool,
+    ) -> T {
+        loop {
+            let mended = self.0.iter().flatten().next().map(|all| &all[all.len() - text.len()..]);
+            let outcome = parse(mended.unwrap_or(text));
+            if !has_failed(&outcome)
+                || self.0.is_some()
+                || self.0.insert(without_lone_surrogates(text)).is_none()
+            {
+                return outcome;
+            }
+        }
+    }
+
+    /// Splits off the value that `text` begins with.
+    fn value<'a>(&mut self, text: &'a [u8]) -> Result<(&'a [u8], &'a [u8]), Fault> {
+        let skip = |text: &[u8]| {
+            let mut jiter = parser(text);
+            jiter.next_skip().map(|()| jiter.current_index())
+        };
+        Ok(text.split_at(self.step(text, skip, Result::is_err).map_err(fault)?))
+    }
 }
 
 fn parser(text: &[u8]) -> Jiter<'_> {
@@ -35,7 +111,7 @@ pub fn members<'a>(
     mut text: &'a [u8],
     mut visit: impl FnMut(&[u8], Result<&'a [u8], Fault>),
 ) -> Result<(), Fault> {
-    let (mut separator, mut name) = (b'{', Vec::new());
+    let (mut separator, mut name, mut mending) = (b'{', Vec::new(), Mending::default());
     loop {
         while let Some((name, value, rest)) = plain::member(text, separator) {
             visit(name, Ok(value));
@@ -44,21 +120,34 @@ pub fn members<'a>(
         if separator == b',' && text == b"}" {
             return Ok(());
         }
-        let mut jiter = parser(text);
-        let next = if separator == b'{' { jiter.next_object() } else { jiter.next_key() };
-        let Some(found) = next.map_err(fault)? else { return jiter.finish().map_err(fault) };
-        found.as_bytes().clone_into(&mut name);
-        let peek = jiter.peek().map_err(fault)?;
-        let start = jiter.current_index();
-        let value =
-            jiter.known_skip(peek).map(|()| &text[start..jiter.current_index()]).map_err(fault);
-        let length = value
-            .as_ref()
-            .map_or_else(|_| length_of_bad_value(&text[start..]), |value| Some(value.len()));
+        let read_name = |text: &[u8]| {
+            let mut jiter = parser(text);
+            let next = if separator == b'{' { jiter.next_object() } else { jiter.next_key() }?;
+            let has_name = next.map(|found| found.as_bytes().clone_into(&mut name)).is_some();
+            Ok((has_name, jiter.current_index()))
+        };
+        let (has_name, end) = mending.step(text, read_name, Result::is_err).map_err(fault)?;
+        text = skip_spaces(&text[end..]);
+        match text {
+            _ if has_name => {}
+            [] => return Ok(()),
+            [b'{', ..] | [b',', b'{' | b' ' | b'\r' | b'\n', ..] => {
+                return Err(SEVERAL_OBJECTS.into());
+            }
+            _ => return Err(TRAILING.into()),
+        }
+        let value = mending.value(text).map(|(value, _)| value);
+        let length =
+            value.as_ref().map_or_else(|_| length_of_bad_value(text), |value| Some(value.len()));
         visit(&name, value);
         let Some(length) = length else { return Ok(()) };
-        (text, separator) = (&text[start + length..], b',');
+        (text, separator) = (&text[length..], b',');
     }
+}
+
+#[inline]
+fn skip_spaces(text: &[u8]) -> &[u8] {
+    &text[text.iter().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n')).count()..]
 }
 
 /// Where a value that does not parse seems to end, so that the members after it are still read.
@@ -82,15 +171,58 @@ fn length_of_bad_value(text: &[u8]) -> Option<usize> {
 
 /// Hands `visit` each element of an array.
 pub fn elements<'a>(text: &'a [u8], mut visit: impl FnMut(&'a [u8])) -> Result<(), Fault> {
+    walk_array(text, &mut Mending::default(), &mut visit).map(drop)
+}
+
+/// Returns the text after the array.
+fn walk_array<'a>(
+    text: &'a [u8],
+    mending: &mut Mending,
+    visit: &mut impl FnMut(&'a [u8]),
+) -> Result<&'a [u8], Fault> {
     let mut jiter = parser(text);
-    let mut next = jiter.next_array().map_err(fault)?;
-    while let Some(peek) = next {
-        let start = jiter.current_index();
-        jiter.known_skip(peek).map_err(fault)?;
-        visit(&text[start..jiter.current_index()]);
-        next = jiter.array_step().map_err(fault)?;
+    let (mut has_next, mut rest) =
+        (jiter.next_array().map_err(fault)?.is_some(), &text[jiter.current_index()..]);
+    while has_next {
+        let (item, after) = mending.value(skip_spaces(rest))?;
+        visit(item);
+        jiter = parser(after);
+        (has_next, rest) =
+            (jiter.array_step().map_err(fault)?.is_some(), &after[jiter.current_index()..]);
     }
-    Ok(())
+    Ok(rest)
+}
+
+/// Whether the text is exactly one JSON value.
+pub fn is_whole(text: &[u8]) -> bool {
+    Mending::default().value(text).is_ok_and(|(_, rest)| rest.is_empty())
+}
+
+/// Hands `visit` each of the objects that follow one another in the text, and each element of any array there.
+pub(crate) fn documents<'a>(
+    mut text: &'a [u8],
+    mut visit: impl FnMut(&'a [u8]),
+) -> Result<(), Fault> {
+    let mut mending = Mending::default();
+    loop {
+        text = match text.first() {
+            Some(b'[') => walk_array(text, &mut mending, &mut visit)?,
+            Some(b'{') => {
+                let (object, rest) = mending.value(text)?;
+                visit(object);
+                rest
+            }
+            _ => return Err(TRAILING.into()),
+        };
+        // Some write a comma between them, or a record separator.
+        text = &text[text
+            .iter()
+            .take_while(|byte| byte.is_ascii_whitespace() || b",\x1e".contains(byte))
+            .count()..];
+        if text.is_empty() {
+            return Ok(());
+        }
+    }
 }
 
 /// A string's contents, or any other value as it is written.
@@ -99,10 +231,9 @@ pub fn text(value: &[u8]) -> Result<Cow<'_, str>, Fault> {
     let plain = match value {
         [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => inner,
         [b'"', ..] => {
-            return parser(value)
-                .next_str()
-                .map(|decoded| decoded.to_owned().into())
-                .map_err(fault);
+            let decode =
+                |value: &[u8]| parser(value).next_str().map(|decoded| decoded.to_owned().into());
+            return Mending::default().step(value, decode, Result::is_err).map_err(fault);
         }
         other => other,
     };

@@ -70,6 +70,46 @@ pub(crate) fn scaled(text: &[u8], scale: u8) -> Result<i128, Refusal> {
         .ok_or(OUT_OF_RANGE)
 }
 
+/// The same, but a number that only a float's rounding keeps from being whole is taken for what it stands for.
+#[inline]
+pub(crate) fn nearly_scaled(text: &[u8], scale: u8) -> Result<i128, Refusal> {
+    scaled(text, scale).or_else(|refusal| without_rounding_error(text, scale).ok_or(refusal))
+}
+
+#[cold]
+fn without_rounding_error(text: &[u8], scale: u8) -> Option<i128> {
+    let number = exact_float(text)?;
+    let nearest = format!("{number:.*}", usize::from(scale));
+    let meant: f64 = nearest.parse().ok()?;
+    let error = (meant - number).abs();
+    // A float of 32 bits is often written with the digits of one of 64.
+    let is_rounding = error <= number.abs() * 1e-15 || f64::from(meant as f32) == number;
+    scaled(nearest.as_bytes(), scale)
+        .ok()
+        .filter(|_| is_rounding && error * 10f64.powi(scale.into()) < 0.01)
+}
+
+/// The digits from the first to the last that is not a zero.
+pub(crate) fn significant_digits(text: &[u8]) -> Vec<u8> {
+    let mantissa = text.iter().take_while(|byte| !matches!(byte, b'e' | b'E'));
+    let mut digits = Vec::from_iter(
+        mantissa.copied().filter(u8::is_ascii_digit).skip_while(|digit| *digit == b'0'),
+    );
+    digits.truncate(digits.iter().rposition(|digit| *digit != b'0').map_or(0, |last| last + 1));
+    digits
+}
+
+/// The float that a program wrote as this text, if a float has all of its digits.
+pub(crate) fn exact_float(text: &[u8]) -> Option<f64> {
+    let number: f64 = float(text).ok()?;
+    let is_written_so = || {
+        let digits = significant_digits(text);
+        let forms = [format!("{number:e}"), format!("{number:.*e}", digits.len().clamp(1, 20) - 1)];
+        forms.iter().any(|form| significant_digits(form.as_bytes()) == digits)
+    };
+    (text.len() <= 15 || is_written_so()).then_some(number)
+}
+
 /// A fraction is rounded, as every float is. A whole number, which may be an ID, is not.
 #[inline]
 pub(crate) fn float<F: FromStr + Copy + Into<f64> + LowerExp>(text: &[u8]) -> Result<F, Refusal> {

@@ -40,7 +40,7 @@ impl fmt::Display for FieldPath<'_> {
     }
 }
 
-pub(crate) fn shorten(text: &str) -> &str {
+fn shorten(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_QUOTED_CHARACTERS)]
 }
 
@@ -91,8 +91,13 @@ impl Names {
         }
     }
 
+    #[inline]
     fn end_row(&mut self) -> usize {
-        self.lists.append(!self.in_row.is_empty());
+        if self.in_row.is_empty() {
+            self.lists.append_null();
+            return 0;
+        }
+        self.lists.append(true);
         self.in_row.clear();
         std::mem::take(&mut self.row_bytes)
     }
@@ -107,6 +112,8 @@ pub(crate) struct Report {
     item_cells: usize,
     /// The values in one row of the columns that some row of the block has.
     pub(crate) cells_in_use: usize,
+    /// Text in the open row that its event does not hold.
+    pub(crate) made_bytes: usize,
 }
 
 impl Report {
@@ -120,6 +127,20 @@ impl Report {
                 if self.error_count > 1 { "; " } else { "" }
             );
         }
+    }
+
+    /// `value` is JSON, and `cause` goes on from it.
+    #[cold]
+    pub(crate) fn bad_value(&mut self, path: &FieldPath<'_>, value: &[u8], cause: &str) {
+        let start = String::from_utf8_lossy(&value[..value.len().min(256)]);
+        self.error(path, format_args!("{} {cause}", shorten(&start)));
+    }
+
+    /// What is wrong with the row that has just ended. It must have an error.
+    pub(crate) fn last_error(&self) -> &str {
+        let ends = self.errors.offsets_slice();
+        str::from_utf8(&self.errors.values_slice()[ends[ends.len() - 2] as usize..])
+            .unwrap_or_default()
     }
 
     /// Whether the row has room for one more item, which takes `cells` values even if it is null.
@@ -145,6 +166,7 @@ impl Report {
         (
             count > 0,
             8 * std::mem::take(&mut self.item_cells)
+                + std::mem::take(&mut self.made_bytes)
                 + self.missing.end_row()
                 + self.excess.end_row()
                 + 64 * count.min(MAX_ERRORS),

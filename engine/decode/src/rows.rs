@@ -27,7 +27,7 @@ impl RowDecoder {
         RowDecoder {
             builders: columns
                 .iter()
-                .map(|column| (column.name.clone(), ColumnBuilder::new(&column.kind)))
+                .map(|column| (column.name.clone(), ColumnBuilder::new(&column.kind, None)))
                 .collect(),
             report: Report::default(),
             is_filled: vec![false; columns.len()],
@@ -43,7 +43,7 @@ impl RowDecoder {
         let path = FieldPath::ROOT.join(name);
         match std::mem::replace(&mut self.is_filled[column], true) {
             true => self.report.error(&path, "it is given twice"),
-            false => builder.push(value, &path, &mut self.report),
+            false => builder.push_json(value, &path, &mut self.report),
         }
         self.size_bytes += value.len();
     }

@@ -1,4 +1,4 @@
-//! A column of plain values, and the conversion of one JSON value for it.
+//! A column of plain values, and the conversion of one value for it.
 
 use std::sync::Arc;
 
@@ -6,9 +6,10 @@ use arrow::array::{
     ArrayData, ArrayRef, BinaryBuilder, BooleanBuilder, NullBufferBuilder, StringArray, make_array,
 };
 use arrow::buffer::MutableBuffer;
-use stoa_format::ColumnType;
+use stoa_format::{ColumnType, TimeUnit};
 
 use crate::numbers::{self, OUT_OF_RANGE, Refusal};
+use crate::tape::{Taped, Token};
 use crate::{json, plain, times};
 
 /// The most room that is made ready for the next block. An idle expansion keeps it for good.
@@ -22,6 +23,8 @@ pub(crate) enum Scalar {
     Binary(BinaryBuilder),
     Fixed {
         kind: ColumnType,
+        /// What a number counts, for a date or a time.
+        unit: Option<TimeUnit>,
         width: usize,
         values: MutableBuffer,
         validity: NullBufferBuilder,
@@ -29,10 +32,11 @@ pub(crate) enum Scalar {
 }
 
 impl Scalar {
-    pub(crate) fn new(kind: &ColumnType) -> Scalar {
+    pub(crate) fn new(kind: &ColumnType, unit: Option<TimeUnit>) -> Scalar {
         match (kind, kind.data_type().primitive_width()) {
             (_, Some(width)) => Scalar::Fixed {
                 kind: kind.clone(),
+                unit,
                 width,
                 values: MutableBuffer::new(0),
                 validity: NullBufferBuilder::new(0),
@@ -54,9 +58,9 @@ impl Scalar {
         }
     }
 
-    /// Adds nothing if it refuses.
+    /// Takes one JSON value. It adds nothing if it refuses, and may have a doubt about what it adds.
     #[inline]
-    pub(crate) fn push(&mut self, value: &[u8]) -> Result<(), Refusal> {
+    pub(crate) fn push(&mut self, value: &[u8]) -> Result<Option<Refusal>, Refusal> {
         let text = || json::text(value).map_err(|_| "is not valid text");
         match self {
             Scalar::String(builder) | Scalar::Binary(builder) => match value {
@@ -70,15 +74,39 @@ impl Scalar {
                 word if word.eq_ignore_ascii_case("false") => false,
                 _ => return Err("is not true or false"),
             }),
-            Scalar::Fixed { kind, values, validity, .. } => {
-                match value {
-                    [b'"', ..] => push_fixed(kind, text()?.as_bytes().trim_ascii(), values)?,
-                    _ => push_fixed(kind, value, values)?,
-                }
+            Scalar::Fixed { kind, unit, values, validity, .. } => {
+                let doubt = match value {
+                    [b'"', ..] => push_fixed(kind, *unit, text()?.as_bytes().trim_ascii(), values)?,
+                    _ => push_fixed(kind, *unit, value, values)?,
+                };
                 validity.append_non_null();
+                return Ok(doubt);
             }
         }
-        Ok(())
+        Ok(None)
+    }
+
+    /// Takes a value that is of the column's own kind, and fits. Otherwise it returns false, and the
+    /// value must be offered as JSON.
+    #[inline(always)]
+    pub(crate) fn push_taped(&mut self, value: Taped<'_>) -> Result<bool, Refusal> {
+        match (self, value.token()) {
+            (Scalar::String(builder) | Scalar::Binary(builder), Token::Text(span))
+            | (Scalar::Binary(builder), Token::Bytes(span)) => {
+                builder.append_value(value.bytes(span))
+            }
+            (Scalar::String(builder), Token::Bytes(span)) => {
+                builder.append_value(str::from_utf8(value.bytes(span)).map_err(|_| "is not UTF-8")?)
+            }
+            (Scalar::Boolean(builder), Token::Boolean(truth)) => builder.append_value(truth),
+            (Scalar::Fixed { kind, values, validity, .. }, token) => {
+                return Ok(push_token(kind, token, values)
+                    .map(|()| validity.append_non_null())
+                    .is_some());
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
     }
 
     pub(crate) fn finish(&mut self) -> ArrayRef {
@@ -101,9 +129,14 @@ impl Scalar {
 }
 
 #[inline]
-fn push_fixed(kind: &ColumnType, text: &[u8], values: &mut MutableBuffer) -> Result<(), Refusal> {
+fn push_fixed(
+    kind: &ColumnType,
+    unit: Option<TimeUnit>,
+    text: &[u8],
+    values: &mut MutableBuffer,
+) -> Result<Option<Refusal>, Refusal> {
     fn integer<T: TryFrom<i128>>(text: &[u8]) -> Result<T, Refusal> {
-        T::try_from(numbers::scaled(text, 0)?).map_err(|_| OUT_OF_RANGE)
+        T::try_from(numbers::nearly_scaled(text, 0)?).map_err(|_| OUT_OF_RANGE)
     }
     match kind {
         ColumnType::Int8 => values.push(integer::<i8>(text)?),
@@ -116,14 +149,68 @@ fn push_fixed(kind: &ColumnType, text: &[u8], values: &mut MutableBuffer) -> Res
         ColumnType::UInt64 => values.push(integer::<u64>(text)?),
         ColumnType::Float32 => values.push(numbers::float::<f32>(text)?),
         ColumnType::Float64 => values.push(numbers::float::<f64>(text)?),
-        ColumnType::Decimal { precision, scale } => {
-            let fits = |number: &i128| number.unsigned_abs() < 10u128.pow((*precision).into());
-            values.push(Some(numbers::scaled(text, *scale)?).filter(fits).ok_or(OUT_OF_RANGE)?);
+        ColumnType::Decimal { precision, scale } => values.push(
+            with_precision(numbers::nearly_scaled(text, *scale)?, *precision)
+                .ok_or(OUT_OF_RANGE)?,
+        ),
+        ColumnType::Time => values.push(times::time_of_day(text, unit)?),
+        ColumnType::Date => {
+            let (days, doubt) = times::date(text, unit)?;
+            values.push(days);
+            return Ok(doubt);
         }
-        ColumnType::Date => values.push(times::date(text)?),
-        ColumnType::Time => values.push(times::time_of_day(text)?),
-        ColumnType::Timestamp(precision) => values.push(times::timestamp(text, *precision)?),
+        ColumnType::Timestamp(precision) => {
+            let (ticks, doubt) = times::timestamp(text, *precision, unit)?;
+            values.push(ticks);
+            return Ok(doubt);
+        }
         _ => unreachable!("{kind} has no fixed width"),
     }
-    Ok(())
+    Ok(None)
+}
+
+#[inline]
+fn with_precision(digits: i128, precision: u8) -> Option<i128> {
+    (digits.unsigned_abs() < 10u128.pow(precision.into())).then_some(digits)
+}
+
+#[inline(always)]
+fn push_token(kind: &ColumnType, token: Token, values: &mut MutableBuffer) -> Option<()> {
+    use Token::{Date, Decimal, Double, Float, Instant, Integer, Time, Unsigned};
+    const DAY_NS: i64 = 86_400_000_000_000;
+    match (kind, token) {
+        // A column of integers takes a time as its schema counts it.
+        (ColumnType::Int64, Integer(number) | Date(number) | Time(number, _)) => {
+            values.push(number)
+        }
+        (ColumnType::Int64, Instant(number, unit, _)) if unit != TimeUnit::Seconds => {
+            values.push(number)
+        }
+        (ColumnType::Int32, Integer(number) | Date(number) | Time(number, _))
+        | (ColumnType::Date, Date(number)) => values.push(i32::try_from(number).ok()?),
+        (ColumnType::Int16, Integer(number)) => values.push(i16::try_from(number).ok()?),
+        (ColumnType::Int8, Integer(number)) => values.push(i8::try_from(number).ok()?),
+        (ColumnType::UInt32, Integer(number)) => values.push(u32::try_from(number).ok()?),
+        (ColumnType::UInt64, Unsigned(number)) => values.push(number),
+        (ColumnType::Float64, Double(number)) => values.push(number),
+        (ColumnType::Float64, Float(number)) => values.push(f64::from(number)),
+        (ColumnType::Float64, Integer(number)) => {
+            values.push(f64::from(i32::try_from(number).ok()?))
+        }
+        (ColumnType::Float32, Float(number)) => values.push(number),
+        (ColumnType::Decimal { precision, scale }, Decimal(digits, own)) => {
+            let digits = 10i128.pow(scale.checked_sub(own)?.into()).checked_mul(digits.into())?;
+            values.push(with_precision(digits, *precision)?)
+        }
+        (ColumnType::Time, Time(count, unit)) => values.push(
+            count
+                .checked_mul(unit.nanoseconds())
+                .filter(|time_ns| (0..DAY_NS).contains(time_ns))?,
+        ),
+        (ColumnType::Timestamp(precision), Instant(count, unit, nanos)) => {
+            values.push(times::converted(count, unit, nanos, *precision).ok()?)
+        }
+        _ => return None,
+    }
+    Some(())
 }

@@ -1,14 +1,26 @@
 //! Dates and times in the forms that can mean only one thing.
 
+use std::ops::Range;
+
 use chrono::NaiveDate;
-use stoa_format::Precision;
+use stoa_format::{Precision, TimeUnit};
 
 use crate::numbers::{self, NOT_A_NUMBER, OUT_OF_RANGE, Refusal, TOO_PRECISE};
 
 const SECOND_NS: i64 = 1_000_000_000;
 const DAY_NS: i128 = 86_400 * SECOND_NS as i128;
 /// The years 0 to 9999. An integer beyond them is not in milliseconds.
-const EPOCH_MS: std::ops::Range<i128> = -62_167_219_200_000..253_402_300_800_000;
+const EPOCH_MS: Range<i128> = -62_167_219_200_000..253_402_300_800_000;
+/// The years 1978 to 2200, and 1973 to 2262.
+const EPOCH_US: Range<i128> = EPOCH_MS.end..7_258_118_400_000_000;
+const EPOCH_NS: Range<i128> = 100_000_000_000_000_000..i64::MAX as i128;
+/// The years 1973 to 2286. As milliseconds, they are the first months of 1970.
+const LIKELY_SECONDS: Range<i128> = 100_000_000..10_000_000_000;
+/// Up to the year 4707.
+const LIKELY_DAYS: Range<i128> = -1_000_000..1_000_000;
+
+/// What is said of a value that is kept all the same.
+pub(crate) const LOOKS_LIKE_SECONDS: Refusal = "looks like seconds since 1970, but a number is milliseconds unless its column has a UNIT, such as UNIT seconds";
 
 fn digits(text: &mut &[u8], count: usize) -> Option<u32> {
     text.split_off(..count)?.iter().try_fold(0, |number, digit| {
@@ -66,44 +78,139 @@ pub(crate) fn read_rfc_3339(mut text: &[u8]) -> Option<(i128, i64)> {
     if text.is_empty() {
         return Some((day_ns, 0));
     }
+    // XML Schema's dates have an offset, and so do those of Java's `ISO_OFFSET_DATE`.
+    if let Some(offset_s) = read_offset(text).filter(|_| text[0] != b'-' || text.contains(&b':')) {
+        return Some((day_ns, offset_s));
+    }
     skip(&mut text, b"Tt ")?;
     Some((day_ns + i128::from(read_time(&mut text)?), read_offset(text)?))
 }
 
-fn read_instant(text: &[u8]) -> Result<(i128, i64), Refusal> {
-    if let Some(instant) = read_rfc_3339(text) {
-        return Ok(instant);
+/// A number of `unit`s as nanoseconds, of which the column keeps multiples of `kept_ns`.
+fn counted(text: &[u8], unit: TimeUnit, kept_ns: i128) -> Result<i128, Refusal> {
+    let unit_ns = i128::from(unit.nanoseconds());
+    if let Ok(count) = numbers::scaled(text, 0) {
+        return count.checked_mul(unit_ns).ok_or(OUT_OF_RANGE);
     }
-    match numbers::scaled(text, 0) {
-        Ok(time_ms) if EPOCH_MS.contains(&time_ms) => Ok((time_ms * 1_000_000, 0)),
-        Ok(_) => Err("is too large for milliseconds since 1970"),
-        Err(NOT_A_NUMBER) => Err("is not a date or time like 2026-03-04T15:30:00Z"),
-        Err(refusal) => Err(refusal),
+    // Fractions are worked out in millionths of a nanosecond. A day is 864 followed by zeros.
+    const FINE: i128 = 1_000_000;
+    let factor = if unit == TimeUnit::Days { 864 } else { 1 };
+    let fine = numbers::scaled(text, (unit_ns * FINE / factor).ilog10() as u8)?;
+    let fine =
+        fine.checked_mul(factor).filter(|fine| fine.abs() < i128::MAX / 2).ok_or(OUT_OF_RANGE)?;
+    let nearest = (fine + kept_ns * FINE / 2).div_euclid(kept_ns * FINE) * kept_ns;
+    // Such a number has usually been a float, whose last digits are noise.
+    let is_noise = (nearest * FINE - fine).abs() <= fine.abs() >> 52
+        && numbers::significant_digits(text).len() >= 16;
+    if nearest * FINE == fine || is_noise { Ok(nearest) } else { Err(TOO_PRECISE) }
+}
+
+/// Nanoseconds since 1970 by the text's own clock, that clock's offset in seconds, and any doubt.
+#[inline]
+fn read_instant(
+    text: &[u8],
+    unit: Option<TimeUnit>,
+    kept_ns: i128,
+) -> Result<(i128, i64, Option<Refusal>), Refusal> {
+    if let Some((local_ns, offset_s)) = read_rfc_3339(text) {
+        return Ok((local_ns, offset_s, None));
+    }
+    let read = match unit {
+        Some(unit) => counted(text, unit, kept_ns).map(|time_ns| (time_ns, 0, None)),
+        None => match numbers::scaled(text, 0) {
+            Ok(count) if EPOCH_MS.contains(&count) => Ok((
+                count * 1_000_000,
+                0,
+                LIKELY_SECONDS.contains(&count).then_some(LOOKS_LIKE_SECONDS),
+            )),
+            Ok(count) if EPOCH_US.contains(&count) => Ok((count * 1000, 0, None)),
+            Ok(count) if EPOCH_NS.contains(&count) => Ok((count, 0, None)),
+            Err(NOT_A_NUMBER) => Err(NOT_A_NUMBER),
+            Ok(_) | Err(OUT_OF_RANGE) => {
+                Err("is too large for milliseconds since 1970; say what it counts with UNIT")
+            }
+            Err(_) => Err("has a fraction; say what it counts with UNIT, such as UNIT seconds"),
+        },
+    };
+    read.map_err(|refusal| {
+        if refusal == NOT_A_NUMBER {
+            "is not a date or time like 2026-03-04T15:30:00Z"
+        } else {
+            refusal
+        }
+    })
+}
+
+#[inline]
+fn tick_ns(precision: Precision) -> i64 {
+    match precision {
+        Precision::Milliseconds => 1_000_000,
+        Precision::Microseconds => 1000,
+        Precision::Nanoseconds => 1,
     }
 }
 
-pub(crate) fn timestamp(text: &[u8], precision: Precision) -> Result<i64, Refusal> {
-    let (local_ns, offset_s) = read_instant(text)?;
-    let time_ns = local_ns - i128::from(offset_s * SECOND_NS);
-    let time = match 10i128.pow(9 - precision as u32) {
+/// An instant in a column's own unit.
+#[inline]
+pub(crate) fn ticks(time_ns: i128, precision: Precision) -> Result<i64, Refusal> {
+    let time = match i128::from(tick_ns(precision)) {
         1 => time_ns,
-        unit_ns if time_ns % unit_ns == 0 => time_ns / unit_ns,
+        tick_ns if time_ns % tick_ns == 0 => time_ns / tick_ns,
         _ => return Err(TOO_PRECISE),
     };
     i64::try_from(time).map_err(|_| OUT_OF_RANGE)
 }
 
-pub(crate) fn date(text: &[u8]) -> Result<i32, Refusal> {
-    let (local_ns, _) = read_instant(text)?;
-    if local_ns % DAY_NS == 0 {
-        Ok((local_ns / DAY_NS) as i32)
-    } else {
-        Err("has a time of day, which a date cannot keep")
+/// The same for a count of any unit, and some more nanoseconds.
+#[inline]
+pub(crate) fn converted(
+    count: i64,
+    unit: TimeUnit,
+    nanos: u32,
+    precision: Precision,
+) -> Result<i64, Refusal> {
+    match unit.nanoseconds() == tick_ns(precision) && nanos == 0 {
+        true => Ok(count),
+        false => {
+            ticks(i128::from(count) * i128::from(unit.nanoseconds()) + i128::from(nanos), precision)
+        }
     }
 }
 
-pub(crate) fn time_of_day(mut text: &[u8]) -> Result<i64, Refusal> {
-    let time_ns = read_time(&mut text)
-        .filter(|time_ns| i128::from(*time_ns) < DAY_NS && read_offset(text) == Some(0));
-    time_ns.ok_or("is not a time of day like 15:30:00")
+/// With what is doubtful about it.
+#[inline]
+pub(crate) fn timestamp(
+    text: &[u8],
+    precision: Precision,
+    unit: Option<TimeUnit>,
+) -> Result<(i64, Option<Refusal>), Refusal> {
+    let (local_ns, offset_s, doubt) = read_instant(text, unit, tick_ns(precision).into())?;
+    Ok((ticks(local_ns.saturating_sub((offset_s * SECOND_NS).into()), precision)?, doubt))
+}
+
+pub(crate) fn date(text: &[u8], unit: Option<TimeUnit>) -> Result<(i32, Option<Refusal>), Refusal> {
+    let (local_ns, _, doubt) = read_instant(text, unit, 1)?;
+    if local_ns % DAY_NS == 0 {
+        return Ok(((local_ns / DAY_NS).try_into().map_err(|_| OUT_OF_RANGE)?, doubt));
+    }
+    Err(match numbers::scaled(text, 0) {
+        Ok(count) if unit.is_none() && LIKELY_DAYS.contains(&count) => {
+            "looks like days since 1970, but a number is milliseconds unless its column has a UNIT, such as UNIT days"
+        }
+        _ => doubt.unwrap_or("has a time of day, which a date cannot keep"),
+    })
+}
+
+pub(crate) fn time_of_day(text: &[u8], unit: Option<TimeUnit>) -> Result<i64, Refusal> {
+    let mut rest = text;
+    let time_ns = match (read_time(&mut rest).filter(|_| read_offset(rest) == Some(0)), unit) {
+        (Some(time_ns), _) => Ok(time_ns.into()),
+        (None, Some(unit)) => counted(text, unit, 1),
+        (None, None) if numbers::scaled(text, 0).is_ok() => {
+            return Err("is a number; say what it counts with UNIT");
+        }
+        (None, None) => Err(NOT_A_NUMBER),
+    };
+    let time_ns = time_ns.ok().filter(|time_ns| (0..DAY_NS).contains(time_ns));
+    time_ns.map(|time_ns| time_ns as i64).ok_or("is not a time of day like 15:30:00")
 }

@@ -17,10 +17,13 @@ mod events;
 mod format1;
 mod ids;
 mod page_file;
+mod panics;
 mod schema;
 mod sealed;
 mod segment;
 mod summary;
+mod time_unit;
+mod widening;
 
 pub use batch::NO_TIMESTAMP;
 pub use batch::builder::{BatchBuilder, Event};
@@ -41,9 +44,9 @@ pub use ids::{
     SegmentNumber, ShardId, TableId, TablePartition, ViewId, ViewName,
 };
 pub use page_file::{PageIndex, Reached, read_page, read_page_index, verify_page, write_page};
+pub use panics::{contain_panic, panic_is_contained};
 pub use schema::{BROKER_TIME, field, position_in, topic, topic_schema, with_nested_ids};
 pub use sealed::checked::Stream;
-pub use sealed::contained::panic_is_contained;
 pub use sealed::download::Download;
 pub use sealed::fetched::{FetchedSlab, SlabEvents, SlabPlan};
 pub use sealed::footer::{Footer, Rows};
@@ -60,3 +63,5 @@ pub use segment::index::{BlockEntry, IndexDirectory, RunEntry, SegmentIndex, Tab
 pub use segment::manifest::{HEAD_BYTES, Manifest, Slot};
 pub use segment::rows::{MADE_ROW_BYTES, RowsBlock, Run, RunParts};
 pub use summary::{Extent, Summary};
+pub use time_unit::TimeUnit;
+pub use widening::{with_former_columns, without_former_columns};

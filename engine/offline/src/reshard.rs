@@ -120,10 +120,11 @@ fn gather(
             }
         }
         let expansion = table.expansion.as_ref().map(|rule| rule.created);
+        let rebuild = table.rebuild().map(|rebuild| rebuild.rule.created);
         let partitions = partitions_for(old, table, store.shard);
         state.tables.insert(
             table.id,
-            TableState { partitions, files: files.into_iter().collect(), expansion },
+            TableState { partitions, files: files.into_iter().collect(), expansion, rebuild },
         );
     }
     Ok((state, SegmentNumber(number + 1)))

@@ -27,6 +27,7 @@ pub use engine::Engine;
 pub use operations::cluster::{ClusterStatus, ShardAddress};
 pub use operations::insertion::Insertion;
 pub use operations::queries::TableSnapshot;
+pub use operations::sampling::Sampled;
 pub use operations::space::DiskRoom;
 pub use shard_thread::handle::ShardHandle;
 pub use shard_thread::local::LocalShard;

@@ -20,9 +20,10 @@ use crate::engine::{Engine, Shared};
 use crate::machine::Machine;
 use crate::node::Node;
 use crate::open::{LocalDisk, Opened, Opener, Remote};
+use crate::operations::expansions::JobEngine;
 use crate::operations::login::PASSWORD_CHECKS_AT_A_TIME;
 use crate::shard_thread::handle::{Closure, ShardHandle};
-use crate::shard_thread::local::LocalShard;
+use crate::shard_thread::local::{Evolve, LocalShard};
 use crate::shard_thread::signals::MaintenanceRequest;
 use crate::tasks::job_threads::JobThreads;
 use crate::tasks::maintenance::Scheduler;
@@ -134,10 +135,11 @@ impl Running {
         }
         running.finish_transactions()?;
         for (maintainer, requests) in maintainers {
-            let jobs = jobs.clone();
+            let (jobs, engine) =
+                (jobs.clone(), JobEngine(running.engine.clone(), maintainer.shard.id()));
             let thread = Builder::new()
                 .name("stoa-schedule".into())
-                .spawn(move || Scheduler::run(maintainer, jobs, &requests));
+                .spawn(move || Scheduler::run(maintainer, engine, jobs, &requests));
             running.background.push(thread.at(directory)?);
         }
         if let Some(task) = task {
@@ -278,9 +280,15 @@ fn start_shard(
 ) -> io::Result<()> {
     let queue = Queue::new(shard.context().store.clone(), uring)?;
     let signals = engine.shard(shard.id()).signals.clone();
-    let shard = LocalShard::new(shard, queue, signals, engine.0.workers.clone());
+    let evolving = engine.clone();
+    let evolve: Evolve = Box::new(move |fields| {
+        let engine = evolving.clone();
+        Box::pin(async move { engine.evolve(fields).await })
+    });
+    let shard = LocalShard::new(shard, queue, signals, engine.0.workers.clone(), evolve);
     if shard.signals().id == ShardId(0) {
         tokio::task::spawn_local(engine.clone().keep_watching_space());
+        tokio::task::spawn_local(engine.clone().keep_advancing_rebuilds());
         tokio::task::spawn_local(engine.clone().keep_dropping_drafts(engine.0.clock.wall_ms()));
     }
     tokio::task::spawn_local(shard.clone().drive(engine.clone()));

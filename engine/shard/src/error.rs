@@ -1,5 +1,7 @@
 //! Why a shard refuses to store or to read rows.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use stoa_format::BatchError;
 use stoa_storage::{Bounds, RowTooLarge, Unavailable};
@@ -49,9 +51,47 @@ pub enum AppendError {
     TooManyHeaders { index: i32 },
     #[error("the producer ID does not belong to the request's transactional ID")]
     WrongProducer,
+    #[error("{}", describe_unfit(.0))]
+    Unfit(Arc<[UnfitRecord]>),
+    #[error("the table is being rebuilt, and takes rows only from its topic until that is done")]
+    BeingRebuilt,
     /// Another node's refusal.
     #[error("{0}")]
     Reported(String),
+}
+
+/// A record that a strict expansion refuses.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UnfitRecord {
+    /// In its batch.
+    pub index: i32,
+    /// Its `_error`. Only the first hundred of a batch have one.
+    pub cause: Option<String>,
+}
+
+impl UnfitRecord {
+    const MAX_CAUSES: usize = 100;
+
+    /// Adds one to those of a batch.
+    pub fn add_to(all: &mut Vec<UnfitRecord>, index: i32, cause: String) {
+        all.push(UnfitRecord {
+            index,
+            cause: (all.len() < UnfitRecord::MAX_CAUSES).then_some(cause),
+        });
+    }
+}
+
+fn describe_unfit(all: &[UnfitRecord]) -> String {
+    let named =
+        all.iter().map_while(|one| Some(format!("record {}: {}", one.index, one.cause.as_ref()?)));
+    let named = Vec::from_iter(named);
+    let more = (all.len() > named.len()).then(|| format!(". And {} more", all.len() - named.len()));
+    format!(
+        "the topic's expansion is strict, and cannot read {}{}",
+        named.join(". Nor "),
+        more.unwrap_or_default()
+    )
 }
 
 /// An [`AppendError`] on its way to another node.

@@ -4,10 +4,11 @@
 //! their events' commit.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use stoa_catalog::{Catalog, Table};
 use stoa_decode::Expander;
-use stoa_format::{Appender, Run, TableId};
+use stoa_format::{Appender, Records, Run, TableId};
 use stoa_storage::count_errors;
 
 use crate::metrics::ShardMetrics;
@@ -36,25 +37,33 @@ impl Expansions {
         let (rule, target) = catalog.expansion_of(topic)?;
         Some(self.by_topic.entry(topic.id).or_insert_with(|| Gathered {
             target: target.id,
-            expander: Expander::new(rule, target),
+            expander: Expander::new(catalog, topic, (rule, target)),
             runs: Vec::new(),
         }))
     }
 
-    /// The most that expanding `rows` events of `bytes` together can be, in about nanoseconds.
+    /// Whether the topic's events can be expanded here, and need not be prepared.
+    pub(crate) fn are_simple(catalog: &Catalog, topic: &Table) -> bool {
+        let is_simple =
+            |(_, target): (_, &Arc<Table>)| Expander::is_simple(&target.filling().options);
+        topic.rebuild().is_none() && catalog.expansion_of(topic).is_none_or(is_simple)
+    }
+
+    /// The most that expanding these `rows` events can be, in about nanoseconds. `None` if they must be prepared.
     pub(crate) fn most_work(
         &mut self,
         catalog: &Catalog,
         topic: &Table,
         rows: usize,
-        bytes: usize,
-    ) -> usize {
-        let Some(rule) = &topic.expansion else { return 0 };
+        records: Records<'_>,
+    ) -> Option<usize> {
+        let Some(rule) = &topic.expansion else { return Some(0) };
         let is_new = !self.by_topic.contains_key(&topic.id);
         let setting_up = usize::from(is_new) * COLUMN_WORK * rule.mappings.len();
-        let expanding =
-            self.gathered(catalog, topic).map_or(0, |own| own.expander.most_work(rows, bytes));
-        expanding.saturating_add(setting_up)
+        let expanding = self
+            .gathered(catalog, topic)
+            .map_or(Some(0), |own| own.expander.most_work(rows, records))?;
+        Some(expanding.saturating_add(setting_up))
     }
 
     /// Appends the rows that wait in builders.
@@ -62,7 +71,8 @@ impl Expansions {
         self.unwritten_bytes = 0;
         for topic in self.unwritten.drain(..) {
             let gathered = self.by_topic.get_mut(&topic).expect("it gathered rows");
-            let columns = gathered.expander.finish();
+            let [columns] =
+                gathered.expander.finish().try_into().expect("a simple expansion has one block");
             metrics.table(topic).expansion_errors += count_errors(&columns);
             appender.columns(gathered.target, std::mem::take(&mut gathered.runs), &columns);
         }

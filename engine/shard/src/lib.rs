@@ -23,7 +23,7 @@ mod validate;
 
 pub use committed::{Committed, Offsets};
 pub use enlistment::Enlistment;
-pub use error::{AppendError, PartitionError};
+pub use error::{AppendError, PartitionError, UnfitRecord};
 pub use groups::assignors::Assignment;
 pub use groups::classic::messages::{
     JoinRequest, Joined, JoinedMember, Protocol, SyncRequest, Synced,
@@ -41,6 +41,7 @@ pub use offered::{Acting, Appended, Offered};
 pub use partition::{OpenTransaction, Partition};
 pub use prepare::Prepared;
 pub use producers::Producers;
+pub use shard::backfills::RebuildProgress;
 pub use shard::reading::ProducerStatus;
 pub use shard::report::TableStatus;
 pub use shard::{Shard, Ticket};

@@ -1,5 +1,6 @@
 //! What a shard knows of one partition. An untouched partition has no entry at all.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -39,7 +40,10 @@ pub struct Partition {
     pub compaction: Compaction,
     /// Events that came before the topic's expansion, and are still to be expanded.
     #[serde(rename = "b")]
-    pub backfill: std::ops::Range<Offset>,
+    pub backfill: Range<Offset>,
+    /// The same for a rebuild. In the table that it replaces, the rows that are still to be carried over.
+    #[serde(rename = "r", default, skip_serializing_if = "Range::is_empty")]
+    pub rebuild: Range<Offset>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

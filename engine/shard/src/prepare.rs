@@ -6,15 +6,16 @@
 
 use std::sync::Arc;
 
-use stoa_catalog::{Catalog, Table};
-use stoa_decode::{Expander, Origin};
+use stoa_catalog::{Catalog, NewFields, Table};
+use stoa_decode::{Expander, Incoming, Origin};
 use stoa_format::{
-    Batch, BatchError, Codec, Draft, Offset, PartitionId, Records, RunParts, TablePartition,
+    Batch, BatchError, Codec, Draft, Offset, PartitionId, Records, RunParts, TableId,
+    TablePartition,
 };
 use stoa_io::MIB;
 use stoa_storage::TableRows;
 
-use crate::error::{AppendError, PartitionError};
+use crate::error::{AppendError, PartitionError, UnfitRecord};
 use crate::offered::Offered;
 use crate::validate::{Heading, RequestBudget, Totals};
 
@@ -22,13 +23,15 @@ use crate::validate::{Heading, RequestBudget, Totals};
 const BLOCK_BYTES: usize = MIB;
 /// What is kept of each batch besides its bytes.
 const BATCH_BYTES: usize = 512;
-/// Expanding a value holds it in the parser, in a column, in `_value` and in the block.
-const EXPANSION_COPIES: usize = 6;
+/// The new fields of later batches are found when the request is prepared again.
+const MAX_PROPOSALS: usize = 256;
 
 pub struct Prepared {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) groups: Vec<BatchGroup>,
     pub(crate) refused: Vec<Refused>,
+    /// What evolving tables lack. The caller should give them those columns, and prepare the request again.
+    pub new_fields: Vec<NewFields>,
 }
 
 /// A batch that cannot be stored, whatever the shard's state.
@@ -64,7 +67,8 @@ pub(crate) struct PreparedBatch {
     pub(crate) partition: PartitionId,
     pub(crate) heading: Heading,
     pub(crate) totals: Totals,
-    pub(crate) expanded: Vec<TableRows>,
+    /// Each with its table.
+    pub(crate) expanded: Vec<(TableId, TableRows)>,
 }
 
 struct Preparer<'a> {
@@ -72,7 +76,9 @@ struct Preparer<'a> {
     request: RequestBudget,
     /// What is left of the permit.
     room_bytes: usize,
-    expander: Option<(&'a Arc<Table>, Expander)>,
+    /// Those of the last batch's topic, by their targets. They hold no rows.
+    expanders: Vec<(TableId, Expander)>,
+    new_fields: Vec<NewFields>,
 }
 
 impl Prepared {
@@ -89,7 +95,8 @@ impl Prepared {
             catalog: &catalog,
             request,
             room_bytes: permit_bytes.saturating_sub(Prepared::least_bytes(offered)),
-            expander: None,
+            expanders: Vec::new(),
+            new_fields: Vec::new(),
         };
         let (mut accepted, mut refused, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
         for (position, offer) in offered.iter().enumerate() {
@@ -112,6 +119,7 @@ impl Prepared {
             let heading = preparer.read(offer).ok().map(|(.., heading)| heading);
             refused.push(Refused { position, at: offer.at, heading, error });
         }
+        let new_fields = std::mem::take(&mut preparer.new_fields);
         drop((preparer, scratch));
 
         let (mut groups, mut accepted) = (Vec::new(), accepted.into_iter().peekable());
@@ -134,7 +142,7 @@ impl Prepared {
                 batches: batches.into_iter().zip(spans).collect(),
             });
         }
-        Some(Prepared { catalog, groups, refused })
+        Some(Prepared { catalog, groups, refused, new_fields })
     }
 
     /// What the batches take before anything is decompressed or expanded.
@@ -144,7 +152,8 @@ impl Prepared {
 
     pub fn size_bytes(&self) -> usize {
         let batches = self.groups.iter().flat_map(|group| &group.batches);
-        let expanded = batches.flat_map(|(batch, _)| &batch.expanded).map(TableRows::size_bytes);
+        let expanded =
+            batches.flat_map(|(batch, _)| &batch.expanded).map(|(_, rows)| rows.size_bytes());
         self.groups.iter().map(|group| group.block.size_bytes()).chain(expanded).sum()
     }
 }
@@ -185,30 +194,47 @@ impl<'a> Preparer<'a> {
         partition: PartitionId,
         records: Records<'_>,
         held_bytes: usize,
-    ) -> Result<Vec<TableRows>, Unprepared> {
-        let Some((rule, target)) = self.catalog.expansion_of(topic) else { return Ok(Vec::new()) };
-        // It is put back only without rows in it.
-        let kept = self.expander.take().filter(|(of, _)| Arc::ptr_eq(of, topic));
-        let mut expander =
-            kept.map_or_else(|| Expander::new(rule, target), |(_, expander)| expander);
+    ) -> Result<Vec<(TableId, TableRows)>, Unprepared> {
+        let (catalog, mut kept) = (self.catalog, std::mem::take(&mut self.expanders));
         let (mut blocks, mut room_bytes) = (Vec::new(), self.room_bytes - held_bytes);
-        let mut records = records.flatten().peekable();
-        while let Some(record) = records.next() {
-            if let Some(value) = record.value {
-                if EXPANSION_COPIES * value.len() + 2 * expander.size_bytes() > room_bytes {
-                    return Err(Unprepared::NeedsMemory);
+        let batch = Origin { partition, offset: Offset(0), broker_ms: 0 };
+        for (rule, target) in catalog.expansions_of(topic) {
+            let own = kept.extract_if(.., |(of, _)| *of == target.id).next();
+            let mut expander =
+                own.map_or_else(|| Expander::new(catalog, topic, (rule, target)), |(_, own)| own);
+            let (mut records, mut unfit) = (records.clone().flatten().peekable(), Vec::new());
+            while let Some(record) = records.next() {
+                if let Some(event) = Incoming::of_record(batch, &record) {
+                    if expander.working_bytes(&event) + 2 * expander.size_bytes() > room_bytes {
+                        return Err(Unprepared::NeedsMemory);
+                    }
+                    expander.push(&event);
                 }
-                let offset = Offset(record.offset_delta);
-                expander.push(Origin { partition, offset, broker_ms: 0 }, value);
+                // A rebuild's table decides only once it is the topic's.
+                if let Some(cause) = expander.take_error().filter(|_| !target.is_draft()) {
+                    UnfitRecord::add_to(&mut unfit, record.offset_delta as i32, cause);
+                }
+                for block in (expander.is_full() || records.peek().is_none())
+                    .then(|| expander.finish())
+                    .into_iter()
+                    .flatten()
+                {
+                    let (_, rows) =
+                        blocks.push_mut((target.id, TableRows::awaiting_offsets(block)));
+                    self.request.spend(rows.size_bytes())?;
+                    room_bytes =
+                        room_bytes.checked_sub(rows.size_bytes()).ok_or(Unprepared::NeedsMemory)?;
+                }
             }
-            if expander.is_full() || records.peek().is_none() && expander.size_bytes() > 0 {
-                let rows = blocks.push_mut(TableRows::awaiting_offsets(expander.finish()));
-                self.request.spend(rows.size_bytes())?;
-                room_bytes =
-                    room_bytes.checked_sub(rows.size_bytes()).ok_or(Unprepared::NeedsMemory)?;
+            if !unfit.is_empty() {
+                return Err(AppendError::Unfit(unfit.into()).into());
             }
+            let has_room = self.new_fields.len() < MAX_PROPOSALS;
+            self.new_fields
+                .extend(expander.take_new_fields().filter(|new| has_room && catalog.lacks(new)));
+            self.expanders.push((target.id, expander));
         }
-        (self.expander, self.room_bytes) = (Some((topic, expander)), room_bytes + held_bytes);
+        self.room_bytes = room_bytes + held_bytes;
         Ok(blocks)
     }
 }

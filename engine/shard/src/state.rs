@@ -56,6 +56,9 @@ pub struct TableState {
     pub files: FileList,
     /// The expansion that the partitions' backfill ranges belong to.
     pub expansion: Option<CatalogVersion>,
+    /// The same for their rebuild ranges.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rebuild: Option<CatalogVersion>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,6 +110,16 @@ pub enum Change {
     },
     /// A restore cuts every group's offsets back to these. Those of other partitions are forgotten.
     LimitOffsets(BTreeMap<TablePartition, Offset>),
+    /// A rebuild must go through all the rows that a topic, or the table that it replaces, has so far.
+    /// With `None` it is over.
+    Rebuild {
+        table: TableId,
+        created: Option<CatalogVersion>,
+    },
+    Rebuilt {
+        at: TablePartition,
+        until: Offset,
+    },
 }
 
 /// What the shard must act on once a change is durable.
@@ -156,6 +169,15 @@ impl State {
                 }
             }
             Change::Backfilled { at, until } => self.partition_mut(at).backfill.start = until,
+            Change::Rebuild { table, created } => {
+                let table = self.tables.entry(table).or_default();
+                table.rebuild = created;
+                for partition in table.partitions.values_mut() {
+                    partition.rebuild =
+                        created.map(|_| partition.start..partition.next).unwrap_or_default();
+                }
+            }
+            Change::Rebuilt { at, until } => self.partition_mut(at).rebuild.start = until,
             Change::Group { group, change, now_ms } => self.groups.apply(group, change, now_ms),
 
             Change::Transaction { id, record } => self.transactions.apply(id, record),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use stoa_catalog::{Catalog, CatalogError, Table, TableName};
+use stoa_catalog::{Catalog, CatalogError, NewFields, Table, TableName};
 use stoa_format::{
     Batch, BatchBuilder, Codec, Event, Offset, PartitionId, Sequence, ShardId, TableId, ViewId,
 };
@@ -14,8 +14,8 @@ use stoa_io::{Clock, MemoryPlan, SharedMemory, StorageError};
 use stoa_offline::{BlockingDriver, Mode, StandaloneShard, open_shard};
 use stoa_shard::{Acting, AppendError, Offered, Prepared, Shard};
 use stoa_storage::{
-    FetchLimits, JobResult, Maintainer, Scan, ShardAccess, ShardContext, Store, find_neighbours,
-    read_ahead,
+    FetchLimits, JobResult, Maintainer, MaintenanceError, Scan, ShardAccess, ShardContext,
+    Snapshot, Store, WholeEngine, find_neighbours, read_ahead,
 };
 
 use crate::bucket::SimulatedBucket;
@@ -92,6 +92,17 @@ pub(crate) fn open(
     // So that a few files make several pages.
     maintainer.page_files = 3;
     Ok(maintainer)
+}
+
+impl WholeEngine for Bench {
+    fn snapshots(&self, table: &Arc<Table>) -> JobResult<Vec<Arc<Snapshot>>> {
+        Ok(vec![Arc::new(self.shard().snapshot(table))])
+    }
+
+    fn evolve(&self, fields: NewFields) -> JobResult {
+        let evolved = self.change(|catalog, _| Ok(catalog.evolve(&fields)));
+        evolved.map(drop).map_err(|error| MaintenanceError::Refused(error.to_string()))
+    }
 }
 
 impl Bench {
@@ -287,6 +298,30 @@ impl Bench {
         let first = self.append(topic, 0, &batch(Codec::None, None, events)).unwrap();
         self.settle();
         first
+    }
+
+    /// Takes the topic's rebuild to its next step if it is ready, as a server does. Returns whether it was.
+    pub(crate) fn advance_rebuild(&self, topic: &str) -> JobResult<bool> {
+        let topic = self.topic(topic);
+        let is_ready = self
+            .shard()
+            .rebuild_progress(&topic)
+            .is_some_and(|progress| progress.ends_step_of(&topic));
+        if is_ready {
+            self.maintainer.shard.settle()?;
+            self.change(|catalog, _| catalog.advance_rebuild(&topic))
+                .map_err(|error| MaintenanceError::Refused(error.to_string()))?;
+        }
+        Ok(is_ready)
+    }
+
+    /// Runs the topic's backfill or rebuild as far as it goes.
+    pub(crate) fn catch_up(&self, topic: &str) -> JobResult {
+        self.maintainer.shard.settle()?;
+        while self.maintainer.backfill(self.topic(topic).id, self)?
+            || self.advance_rebuild(topic)?
+        {}
+        Ok(self.maintainer.shard.settle()?)
     }
 
     pub(crate) fn maintain(&self, topic: &str) {

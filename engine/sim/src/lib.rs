@@ -16,5 +16,6 @@ mod workload;
 
 pub use disk::SimulatedDisk;
 pub use fuzz::damage::{sealed_file, segment};
+pub use fuzz::decoders::{avro, protobuf};
 pub use fuzz::expansion::expansion;
 pub use fuzz::operations;

@@ -234,7 +234,7 @@ impl Trial {
                 .unwrap()
                 .into_iter()
                 .try_for_each(|(segment, table)| maintainer.seal(table, segment).map(drop)),
-            5 => maintainer.backfill(plain).map(drop),
+            5 => maintainer.backfill(plain, &self.bench).map(drop),
             _ => maintainer
                 .tidy(table, if self.random.bool() { Effort::Thorough } else { Effort::Routine }),
         };

@@ -42,7 +42,8 @@ pub use maintenance::error::{JobResult, MaintenanceError, Unavailable};
 pub use maintenance::rewrite::{Unreadable, copy_rows};
 pub use maintenance::scrub::Scrubber;
 pub use maintenance::target::{
-    Backlog, Compaction, JobSnapshot, JobTarget, PartitionStatistics, Room, ShardAccess, Unsealed,
+    BackfillStep, Backlog, Compaction, JobSnapshot, JobTarget, PartitionStatistics, Room,
+    ShardAccess, Unsealed, WholeEngine,
 };
 pub use maintenance::urgency::{Due, Urgency};
 pub use maintenance::{Effort, Maintainer};
@@ -56,6 +57,7 @@ pub use read::ahead::{find_neighbours, read_ahead};
 pub use read::detached::{DetachedStores, SnapshotHolder};
 pub use read::fetch::{FetchLimits, NeedsMemory};
 pub use read::files::{Contents, RowRange, TableFiles};
+pub use read::filters::NotNull;
 pub use read::finder::OffsetFinder;
 pub use read::partition::{PartitionReader, Position, RecentRun};
 pub use read::portable::{PortableReaders, PortableSnapshot};

@@ -6,7 +6,6 @@ use stoa_format::{Declared, FieldId, ViewId};
 
 use crate::catalog::Catalog;
 use crate::error::CatalogError;
-use crate::expansion::provenance;
 use crate::names::TableName;
 use crate::persistent::Same;
 use crate::table::Table;
@@ -53,7 +52,7 @@ impl Catalog {
         name: &TableName,
         column: Declared,
     ) -> Result<(), CatalogError> {
-        self.view(view)?.alterable(name)?;
+        self.view(view)?.check_not_rebuilt(self.view(view)?.alterable(name)?)?;
         let table = self.view_mut(view)?.table_mut(name)?;
         table.insert_columns(table.columns().len(), &[column])
     }
@@ -66,17 +65,17 @@ impl Catalog {
         column: &str,
     ) -> Result<(), CatalogError> {
         let id = self.changeable_column(view, name, column)?;
-        let view = self.view_mut(view)?;
-        if view.table(name)?.columns().len() == 1 {
+        let current = self.view(view)?.clone();
+        if current.table(name)?.columns().len() == 1 {
             return Err(CatalogError::Refused(format!("{column:?} is the only column of {name}")));
         }
-        if let Some(topic) =
-            view.topic_expanded_into(view.table(name)?.id).map(|topic| topic.name.clone())
-            && let Some(rule) = &mut view.table_mut(&topic)?.expansion
-        {
-            rule.mappings.retain(|mapping| mapping.column != id);
+        if let Some(topic) = current.topic_expanded_into(current.table(name)?.id) {
+            return self.change_expansion(view, &topic.name.table, |filled| {
+                filled.remove(id);
+                Ok(())
+            });
         }
-        view.table_mut(name)?.remove_column(id);
+        self.view_mut(view)?.table_mut(name)?.remove_column(id);
         Ok(())
     }
 
@@ -100,6 +99,7 @@ impl Catalog {
     ) -> Result<FieldId, CatalogError> {
         let view = self.view(view)?;
         let table = view.alterable(name)?;
+        view.check_not_rebuilt(table)?;
         let found = table.columns().iter().find(|own| own.name == column);
         let found = found.ok_or_else(|| {
             let similar = table.columns().iter().find(|own| own.name.eq_ignore_ascii_case(column));
@@ -111,12 +111,10 @@ impl Catalog {
             ))
         })?;
         match view.topic_expanded_into(table.id) {
-            Some(topic) if provenance::ALL.contains(&column) => {
-                Err(CatalogError::Refused(format!(
-                    "the expansion of topic {:?} needs the column {column:?}",
-                    topic.name.table
-                )))
-            }
+            Some(topic) if table.is_provenance(column) => Err(CatalogError::Refused(format!(
+                "the expansion of topic {:?} needs the column {column:?}",
+                topic.name.table
+            ))),
             _ => Ok(found.id),
         }
     }

@@ -2,28 +2,22 @@
 
 use std::sync::Arc;
 
-use stoa_format::{BROKER_TIME, ColumnType, Declared, FieldId, ViewId};
+use stoa_format::{Declared, ViewId};
 use stoa_io::Clock;
+use stoa_schemas::Encoding;
 
 use crate::catalog::Catalog;
-use crate::columns::check_columns;
+use crate::changes::evolution::Growth;
+use crate::changes::filled::{Filled, provenance_columns};
 use crate::error::CatalogError;
-use crate::expansion::{Expansion, Mapping, provenance};
+use crate::expansion::Expansion;
+use crate::filling::{ColumnChoice, ExpandedColumn, ExpansionOptions, Filling};
 use crate::names::TableName;
+use crate::registry::contents::{Deleted, Registry};
 use crate::table::Table;
 
-fn provenance_columns() -> [Declared; 7] {
-    let names = || ColumnType::List(Box::new(ColumnType::String));
-    [
-        Declared::new(provenance::PARTITION, ColumnType::Int32),
-        Declared::new(provenance::OFFSET, ColumnType::Int64),
-        Declared::new(provenance::TIMESTAMP, BROKER_TIME),
-        Declared::new(provenance::MISSING, names()),
-        Declared::new(provenance::EXCESS, names()),
-        Declared::new(provenance::ERROR, ColumnType::String),
-        Declared::new(provenance::VALUE, ColumnType::Binary),
-    ]
-}
+/// More are only counted.
+const MAX_NOTES: usize = 20;
 
 #[derive(Clone, Debug)]
 pub struct ExpansionRequest {
@@ -42,7 +36,28 @@ impl Catalog {
         request: &ExpansionRequest,
         clock: &dyn Clock,
     ) -> Result<(), CatalogError> {
-        let ExpansionRequest { into, columns, delimiter, copy_source, backfill } = request.clone();
+        let columns =
+            ColumnChoice::Given(request.columns.iter().cloned().map(Into::into).collect());
+        self.create_expansion_with(
+            view,
+            topic,
+            request,
+            (&columns, &ExpansionOptions::default()),
+            clock,
+        )
+        .map(drop)
+    }
+
+    /// `columns` take the place of the request's. Returns what a person should know of them.
+    pub fn create_expansion_with(
+        &mut self,
+        view: ViewId,
+        topic: &str,
+        request: &ExpansionRequest,
+        (columns, options): (&ColumnChoice, &ExpansionOptions),
+        clock: &dyn Clock,
+    ) -> Result<Vec<String>, CatalogError> {
+        let ExpansionRequest { into, delimiter, copy_source, backfill, .. } = request.clone();
         let current = self.view(view)?.clone();
         if current.topic(topic)?.expansion.is_some() {
             return Err(CatalogError::Exists(format!("an expansion of topic {topic:?}")));
@@ -55,7 +70,7 @@ impl Catalog {
         }
         let target = match current.table(&into) {
             Ok(table) if !table.is_topic() => table.id,
-            _ => self.create_table(view, &into, &provenance_columns(), clock)?.id,
+            _ => self.create_table(view, &into, &provenance_columns(options.explodes), clock)?.id,
         };
         if let Some(other) = current.topic_expanded_into(target) {
             let other = &other.name.table;
@@ -66,26 +81,23 @@ impl Catalog {
         if backfill && current.topic(topic)?.former_targets.contains(&target) {
             return Err(CatalogError::Refused(format!(
                 "{into} has rows of this topic already, which a backfill would repeat; \
-                 drop the table first, or use another"
+                 drop the table first, use another, or leave the backfill out and run `stoa expansion rebuild`"
             )));
         }
-        let created = self.version;
-        let view_mut = self.view_mut(view)?;
-        let table = view_mut.table_mut(&into)?;
-        table.made_by_expansion |= current.table(&into).is_err();
-        table.expanded_from.insert(topic.to_owned());
-        for column in provenance_columns() {
-            ensure_column(table, table.columns().len(), column)?;
-        }
-        view_mut.table_mut(&TableName::topic(topic))?.expansion = Some(Expansion {
-            created,
+        let rule = Expansion {
+            created: self.version,
             target,
             mappings: Vec::new(),
             delimiter,
             copy_source,
             backfill,
-        });
-        self.add_expansion_columns(view, topic, &columns)
+        };
+        let mut filled = Filled::of((&rule, self.view(view)?.table(&into)?));
+        filled.target.made_by_expansion |= current.table(&into).is_err();
+        filled.target.expanded_from.insert(topic.to_owned());
+        filled.target.filling = Filling { options: options.clone(), ..Filling::default() };
+        let notes = filled.start(&current.registry, topic, columns)?;
+        self.put_back(&TableName::topic(topic), filled).map(|()| notes)
     }
 
     /// A topic's expansion and its target.
@@ -104,18 +116,40 @@ impl Catalog {
         Some((rule, self.table(rule.target)?))
     }
 
-    fn change_expansion(
+    /// That, and then its rebuild's.
+    pub fn expansions_of<'a>(
+        &'a self,
+        topic: &'a Table,
+    ) -> impl Iterator<Item = (&'a Expansion, &'a Arc<Table>)> {
+        topic.expansions().filter_map(|rule| Some((rule, self.table(rule.target)?)))
+    }
+
+    pub(super) fn put_back(
+        &mut self,
+        topic: &TableName,
+        Filled { rule, target, .. }: Filled,
+    ) -> Result<(), CatalogError> {
+        let (view, name) = (self.view_mut(target.view)?, target.name.clone());
+        *view.table_mut(&name)? = target;
+        match view.table_mut(topic)? {
+            Table { rebuild: Some(rebuild), .. } if rebuild.rule.target == rule.target => {
+                rebuild.rule = rule
+            }
+            Table { expansion, .. } => *expansion = Some(rule),
+        }
+        Ok(())
+    }
+
+    pub(super) fn change_expansion(
         &mut self,
         view: ViewId,
         topic: &str,
-        change: impl FnOnce(&mut Expansion, &mut Table) -> Result<(), CatalogError>,
+        change: impl FnOnce(&mut Filled) -> Result<(), CatalogError>,
     ) -> Result<(), CatalogError> {
-        let (rule, target) = self.expansion(view, topic)?;
-        let (mut rule, target) = (rule.clone(), target.name.clone());
-        let view = self.view_mut(view)?;
-        change(&mut rule, view.table_mut(&target)?)?;
-        view.table_mut(&TableName::topic(topic))?.expansion = Some(rule);
-        Ok(())
+        let mut filled = Filled::of(self.expansion(view, topic)?);
+        self.view(view)?.check_not_rebuilt(&filled.target)?;
+        change(&mut filled)?;
+        self.put_back(&TableName::topic(topic), filled)
     }
 
     pub fn add_expansion_columns(
@@ -124,35 +158,21 @@ impl Catalog {
         topic: &str,
         columns: &[Declared],
     ) -> Result<(), CatalogError> {
-        check_columns(columns)?;
-        self.change_expansion(view, topic, |rule, target| {
-            let mut leaves = Vec::new();
-            flatten(columns, &[], rule.delimiter.is_some(), &mut leaves);
-            for (path, kind) in leaves {
-                let name = path.join(rule.delimiter.as_deref().unwrap_or_default());
-                if provenance_columns().iter().any(|column| column.name == name) {
-                    return Err(CatalogError::invalid_name(
-                        &name,
-                        "every expansion has such a column already",
-                    ));
-                }
-                let before =
-                    target.columns().iter().position(|column| column.name == provenance::PARTITION);
-                let column =
-                    ensure_column(target, before.unwrap_or(0), Declared::new(&name, kind))?;
-                let overlaps = |other: &Mapping| {
-                    other.path.starts_with(&path) || path.starts_with(&other.path)
-                };
-                if rule.mappings.iter().any(|other| other.column == column || overlaps(other)) {
-                    return Err(CatalogError::Exists(format!(
-                        "a column for field {:?}",
-                        path.join(".")
-                    )));
-                }
-                rule.mappings.push(Mapping { path, column });
-            }
-            Ok(())
-        })
+        self.add_expanded_columns(
+            view,
+            topic,
+            &Vec::from_iter(columns.iter().cloned().map(Into::into)),
+        )
+    }
+
+    /// The same, for columns that may have rules.
+    pub fn add_expanded_columns(
+        &mut self,
+        view: ViewId,
+        topic: &str,
+        columns: &[ExpandedColumn],
+    ) -> Result<(), CatalogError> {
+        self.change_expansion(view, topic, |filled| filled.add(columns))
     }
 
     pub fn drop_expansion_columns(
@@ -161,20 +181,19 @@ impl Catalog {
         topic: &str,
         names: &[String],
     ) -> Result<(), CatalogError> {
-        self.change_expansion(view, topic, |rule, target| {
+        self.change_expansion(view, topic, |filled| {
             for name in names {
-                let id = target
+                let id = filled
+                    .target
                     .columns()
                     .iter()
                     .find(|column| column.name == *name)
                     .map(|column| column.id);
-                let Some(at) = rule.mappings.iter().position(|mapping| Some(mapping.column) == id)
-                else {
+                if !id.is_some_and(|id| filled.remove(id)) {
                     return Err(CatalogError::Refused(format!(
                         "the expansion declares no column {name:?}"
                     )));
-                };
-                target.remove_column(rule.mappings.remove(at).column);
+                }
             }
             Ok(())
         })
@@ -182,6 +201,7 @@ impl Catalog {
 
     /// The target and its rows stay.
     pub fn drop_expansion(&mut self, view: ViewId, topic: &str) -> Result<(), CatalogError> {
+        self.discard_rebuild(view, topic)?;
         let table = self.view(view)?.table(&TableName::topic(topic))?;
         let target = table
             .expansion
@@ -196,33 +216,51 @@ impl Catalog {
     }
 }
 
-fn flatten(
-    fields: &[Declared],
-    prefix: &[String],
-    descend: bool,
-    leaves: &mut Vec<(Vec<String>, ColumnType)>,
-) {
-    for Declared { name, kind } in fields {
-        let path = [prefix, std::slice::from_ref(name)].concat();
-        match kind {
-            ColumnType::Struct(inner) if descend => flatten(inner, &path, descend, leaves),
-            _ => leaves.push((path, kind.clone())),
+impl Filled {
+    /// Gives a new expansion, which has its options, its columns. Returns the notes.
+    pub(super) fn start(
+        &mut self,
+        registry: &Registry,
+        topic: &str,
+        columns: &ColumnChoice,
+    ) -> Result<Vec<String>, CatalogError> {
+        self.add_provenance()?;
+        let options = self.target.filling.options.clone();
+        let (subject, is_from_registry) =
+            (options.subject_for(topic), matches!(columns, ColumnChoice::Registry));
+        let needs_schema = options.is_unframed
+            || options.message.is_some()
+            || is_from_registry && !options.evolves;
+        let schema = match registry.version(&subject, None, Deleted::Hidden) {
+            Ok(latest) if needs_schema || is_from_registry => {
+                Some((latest.schema.id, self.shape_of(registry, latest.schema.id)?))
+            }
+            Err(_) if needs_schema => {
+                return Err(CatalogError::Refused(format!(
+                    "the registry has no subject {subject:?}; produce an event with a serializer, run \
+                     `stoa schema register`, or name another with --subject"
+                )));
+            }
+            _ => None,
+        };
+        let avro = schema.as_ref().filter(|(_, (shape, _))| shape.encoding == Encoding::Avro);
+        self.target.filling.unframed_schema =
+            avro.filter(|_| options.is_unframed).map(|(id, _)| *id);
+        match (columns, schema) {
+            (ColumnChoice::Given(columns), _) => self.add(columns)?,
+            (ColumnChoice::Inferred(fields), _) => self.absorb(&[], fields, Growth::Fields),
+            (ColumnChoice::Registry, Some((_, (shape, root)))) => self.absorb_schema(&shape, root),
+            (ColumnChoice::Registry, None) => {}
         }
-    }
-}
-
-/// Finds the column in `table`, or adds it at `position`.
-fn ensure_column(
-    table: &mut Table,
-    position: usize,
-    wanted: Declared,
-) -> Result<FieldId, CatalogError> {
-    match table.columns().iter().find(|column| column.name == wanted.name) {
-        Some(column) if column.kind == wanted.kind => Ok(column.id),
-        Some(column) => Err(CatalogError::Refused(format!(
-            "column {:?} of {} is {}, not {}",
-            column.name, table.name, column.kind, wanted.kind
-        ))),
-        None => table.insert_columns(position, &[wanted]).map(|()| table.columns()[position].id),
+        if self.rule.mappings.is_empty() && !options.evolves && is_from_registry {
+            return Err(CatalogError::Refused(format!(
+                "the schema of {subject:?} names no fields; use --infer or --columns"
+            )));
+        }
+        let mut notes = std::mem::take(&mut self.notes);
+        if let more @ 1.. = notes.len().saturating_sub(MAX_NOTES) {
+            notes.splice(MAX_NOTES.., [format!("There are {more} more such fields")]);
+        }
+        Ok(notes)
     }
 }

@@ -2,8 +2,12 @@
 
 mod alterations;
 pub(crate) mod drafts;
+mod evolution;
 pub(crate) mod expansions;
+mod filled;
+mod rebuilds;
 mod sql_views;
+mod subjects;
 mod tables;
 #[cfg(test)]
 mod tests;

@@ -177,6 +177,9 @@ impl Catalog {
         view: ViewId,
         name: &TableName,
     ) -> Result<Arc<Table>, CatalogError> {
+        if name.is_topic() {
+            self.discard_rebuild(view, &name.table)?;
+        }
         let view = self.view_mut(view)?;
         if view.sql_view(name).is_some() {
             return Err(CatalogError::Refused(format!("{name} is a SQL view, not a table")));

@@ -8,6 +8,7 @@
 //! 4. An ACL that allows.
 //! 5. Allowed, unless the server requires a login.
 
+mod subjects;
 #[cfg(test)]
 mod tests;
 

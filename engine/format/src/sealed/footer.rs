@@ -23,6 +23,7 @@ use crate::sealed::checked::{Checked, FileTail, Source};
 use crate::sealed::contained::contain;
 use crate::sealed::{MAGIC, RANGE_BYTES, SealedDirectory};
 use crate::segment::columns::AbsentColumns;
+use crate::widening::{former_columns, widen};
 use crate::{crc, format1};
 
 /// What a sealed file's tail holds.
@@ -184,7 +185,7 @@ impl Footer {
         pages
     }
 
-    /// Where the file has a table's column. It lacks those that were added after it was written.
+    /// Where the file has a table's column. It lacks those that were added or widened after it was written.
     pub fn position_of(&self, field: &Field) -> Option<usize> {
         let id = FieldId::of(field);
         self.parquet.schema().fields().iter().position(|stored| FieldId::of(stored) == id)
@@ -228,8 +229,13 @@ impl Footer {
 
         let ids: Vec<_> = self.parquet.schema().fields().iter().map(|at| FieldId::of(at)).collect();
         let position = |wanted| ids.iter().position(|id| *id == wanted);
-        let stored: Vec<_> =
-            schema.fields().iter().map(|field| position(FieldId::of(field))).collect();
+        let former =
+            |field| former_columns(field).into_iter().find_map(|(id, _)| position(Some(id)));
+        let stored: Vec<_> = schema
+            .fields()
+            .iter()
+            .map(|field| position(FieldId::of(field)).or_else(|| former(field)))
+            .collect();
         let mut roots: Vec<_> = stored.iter().flatten().copied().collect();
         roots.sort_unstable();
         roots.dedup();
@@ -342,11 +348,16 @@ impl Rows {
         let arrays =
             self.schema.fields().iter().zip(&self.columns).map(
                 |(field, position)| match position {
-                    Some(position) => read.column(*position).clone(),
-                    None => absent.column(field),
+                    Some(position) => widen(read.column(*position), field.data_type()),
+                    None => Ok(absent.column(field)),
                 },
             );
         let options = RecordBatchOptions::new().with_row_count(Some(read.num_rows()));
-        RecordBatch::try_new_with_options(self.schema.clone(), arrays.collect(), &options).map(Some)
+        RecordBatch::try_new_with_options(
+            self.schema.clone(),
+            arrays.collect::<Result<_, _>>()?,
+            &options,
+        )
+        .map(Some)
     }
 }

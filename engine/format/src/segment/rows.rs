@@ -28,6 +28,7 @@ use crate::ids::{FieldId, Offset, PartitionId, ProducerId, TableId};
 use crate::schema::{field, topic_schema};
 use crate::segment::columns::{AbsentColumns, Body, Span, StoredColumn};
 use crate::segment::transpose::Transposer;
+use crate::widening::{former_columns, widen};
 
 /// More than a request can bring, even of rows that are all nulls and so take no room.
 const MAX_ROWS: u64 = 1 << 31;
@@ -339,7 +340,18 @@ impl RowsBlock {
                         cast(&column.decode(buffers, &DataType::Utf8)?, field.data_type())?
                     }
                     Some(column) => column.decode(buffers, field.data_type())?,
-                    None => absent.column(field),
+                    None => {
+                        let former = former_columns(field).into_iter().find_map(|(id, kind)| {
+                            Some((columns.iter().find(|column| column.field == id)?, kind))
+                        });
+                        match former {
+                            Some((column, kind)) => widen(
+                                &column.decode(buffers, &kind.data_type())?,
+                                field.data_type(),
+                            )?,
+                            None => absent.column(field),
+                        }
+                    }
                 }
             }
         })

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 use stoa_catalog::Operation::{Alter, Create, Delete, Describe, IdempotentWrite, Read, Write};
-use stoa_catalog::{CatalogEditor, CatalogError, Denied, Principal, Table, View};
+use stoa_catalog::{CatalogEditor, CatalogError, Denied, ExpansionOptions, Principal, Table, View};
+use stoa_decode::Proposal;
 use stoa_format::{Declared, Offset, PartitionId, Producer, ProducerId, TablePartition};
 use stoa_io::Clock;
 use stoa_shard::{
@@ -20,6 +21,7 @@ use stoa_storage::{MaintenanceError, PartitionReader, Unavailable};
 use crate::engine::Engine;
 use crate::operations::produce::Produced;
 use crate::operations::queries::TableSnapshot;
+use crate::operations::sampling::Sampled;
 use crate::shard_thread::local::LocalShard;
 
 impl Engine {
@@ -122,6 +124,28 @@ impl Engine {
     ) -> Result<Result<Vec<Declared>, MaintenanceError>, Denied> {
         self.catalog().rights(principal)?.check_on(Read, topic)?;
         Ok(self.infer_columns(topic).await)
+    }
+
+    /// Reads a sample of the topic's events as an expansion with these options would.
+    pub async fn propose_columns_as(
+        &self,
+        principal: &Principal,
+        topic: &Arc<Table>,
+        options: &ExpansionOptions,
+        sampled: Sampled,
+    ) -> Result<Result<Proposal, MaintenanceError>, Denied> {
+        self.catalog().rights(principal)?.check_on(Read, topic)?;
+        Ok(self.propose_columns(topic, options, sampled).await)
+    }
+
+    /// How many rows of an expansion's table have an `_error`.
+    pub async fn count_errors_as(
+        &self,
+        principal: &Principal,
+        table: &Arc<Table>,
+    ) -> Result<Result<u64, MaintenanceError>, Denied> {
+        self.catalog().rights(principal)?.check_on(Read, table)?;
+        Ok(self.count_errors(table).await)
     }
 
     /// For a topic, also the table that it is expanded into.

@@ -3,6 +3,7 @@
 mod authorized;
 mod catalog;
 pub(crate) mod cluster;
+pub(crate) mod expansions;
 pub(crate) mod groups;
 pub(crate) mod insert_transaction;
 pub(crate) mod insertion;
@@ -13,6 +14,7 @@ mod offload;
 mod produce;
 pub(crate) mod queries;
 pub(crate) mod rows;
+pub(crate) mod sampling;
 pub(crate) mod segments;
 pub(crate) mod space;
 pub(crate) mod transactions;

@@ -15,7 +15,7 @@ use crate::shard_thread::local::LocalShard;
 /// What a request gets at first for decompressing and expanding. Each further try gets twice as much.
 const FIRST_ROOM_BYTES: usize = 16 * MIB;
 /// How often a request is prepared again because one of its tables has changed meanwhile.
-const ATTEMPTS: usize = 8;
+const ATTEMPTS: usize = 64;
 /// For one partition in one request. Clients send one, and each new one moves the partition's others.
 const MAX_PRODUCERS: usize = 16;
 
@@ -98,7 +98,7 @@ impl LocalShard {
     async fn produce_heavy(&self, offered: Arc<[Offered]>, acting: Acting) -> Produced {
         let (most_bytes, mut room_bytes) = (self.workers().memory.limit_bytes(), FIRST_ROOM_BYTES);
         for _ in 0..ATTEMPTS {
-            let (prepared, permit) = loop {
+            let (mut prepared, permit) = loop {
                 let permit_bytes = most_bytes.min(Prepared::least_bytes(&offered) + room_bytes);
                 let (catalog, request) =
                     self.with(|shard| (shard.catalog().clone(), shard.begin_request()));
@@ -114,6 +114,17 @@ impl LocalShard {
                     None => room_bytes *= 2,
                 }
             };
+            if !prepared.new_fields.is_empty() {
+                let fields = std::mem::take(&mut prepared.new_fields);
+                drop((prepared, permit));
+                match self.evolve(fields).await {
+                    Ok(()) => continue,
+                    Err(error) => {
+                        tracing::error!(%error, "a table could not be given its new columns");
+                        break;
+                    }
+                }
+            }
             let append = |shard: &mut Shard| shard.append_prepared(prepared, acting);
             if let (Some(outcomes), ticket) = self.write_holding(permit, append).await {
                 return (outcomes, ticket);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use stoa_catalog::Table;
-use stoa_format::{Epoch, ProducerId, ShardId, TableId};
+use stoa_format::{Epoch, FieldId, ProducerId, ShardId, TableId};
 use stoa_shard::{Shard, TableStatus};
 use stoa_storage::{PortableSnapshot, Snapshot, Unavailable};
 
@@ -19,6 +19,14 @@ const ATTEMPTS: usize = 4;
 /// Each shard's part of a table.
 pub type TableSnapshot = Vec<Arc<Snapshot>>;
 
+/// What will be read of a table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Columns {
+    Any,
+    /// Only those that every expansion has, which never change.
+    Provenance,
+}
+
 /// A producer, and the serial number of its transaction.
 type Committing = (ProducerId, u64);
 
@@ -28,7 +36,8 @@ pub(crate) struct Hold;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct TakeSnapshots {
-    tables: Vec<TableId>,
+    /// Each with its newest column, if the reader may want one that can widen.
+    tables: Vec<(TableId, Option<FieldId>)>,
     committing: Vec<Committing>,
 }
 
@@ -49,22 +58,28 @@ impl Call for Hold {
 }
 
 impl Call for TakeSnapshots {
-    /// `None` for a table that the shard does not have, yet or any more.
-    type Answer = Vec<Option<PortableSnapshot>>;
+    /// `None` for a table that the shard does not have, yet or any more. None at all if one has been widened.
+    type Answer = Option<Vec<Option<PortableSnapshot>>>;
 
     async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
-        Ok(shard.with(|shard| self.take(shard)))
+        Ok(shard.with(|shard| (!self.is_outdated(shard)).then(|| self.take(shard))))
     }
 }
 
 impl TakeSnapshots {
+    fn is_outdated(&self, shard: &Shard) -> bool {
+        let mut known =
+            self.tables.iter().filter_map(|(id, newest)| shard.catalog().table(*id).zip(*newest));
+        known.any(|(table, newest)| table.has_widened_since(newest))
+    }
+
     fn take(&self, shard: &Shard) -> Vec<Option<PortableSnapshot>> {
         let is_open_here = |(producer, serial): &&Committing| {
             shard.state().enlisted.get(producer).is_some_and(|open| open.serial == *serial)
         };
         let committed: Vec<_> =
             self.committing.iter().filter(is_open_here).map(|(producer, _)| *producer).collect();
-        let take = |table: &TableId| {
+        let take = |(table, _): &(TableId, _)| {
             let mut snapshot = shard.snapshot(shard.catalog().table(*table)?);
             snapshot.reveal(&committed);
             Some(PortableSnapshot::of(snapshot))
@@ -97,10 +112,18 @@ impl Call for Status {
 
 impl Engine {
     /// The snapshots hold everything acknowledged before the call, and all of each transaction or
-    /// none of it.
+    /// none of it. It fails for a table whose expansion has widened a column since the catalog that it is from.
     pub async fn snapshots(
         &self,
         tables: &[Arc<Table>],
+    ) -> Result<Vec<TableSnapshot>, Unavailable> {
+        self.snapshots_for(tables, Columns::Any).await
+    }
+
+    pub(crate) async fn snapshots_for(
+        &self,
+        tables: &[Arc<Table>],
+        columns: Columns,
     ) -> Result<Vec<TableSnapshot>, Unavailable> {
         if tables.is_empty() {
             return Ok(Vec::new());
@@ -108,10 +131,10 @@ impl Engine {
         let (engine, tables) = (self.clone(), tables.to_vec());
         // A task of its own, so that a query that is given up still releases its holds.
         let taking = tokio::spawn(async move {
-            let mut outcome = engine.try_snapshots(&tables).await?;
+            let mut outcome = engine.try_snapshots(&tables, columns).await?;
             for _ in 1..ATTEMPTS {
                 if outcome.is_err() {
-                    outcome = engine.try_snapshots(&tables).await?;
+                    outcome = engine.try_snapshots(&tables, columns).await?;
                 }
             }
             outcome
@@ -123,6 +146,7 @@ impl Engine {
     async fn try_snapshots(
         &self,
         tables: &[Arc<Table>],
+        columns: Columns,
     ) -> Result<Result<Vec<TableSnapshot>, Unavailable>, Unavailable> {
         let held = join_all(self.shard_ids().map(|shard| self.call(shard, Hold))).await;
         let parts = async {
@@ -130,7 +154,10 @@ impl Engine {
             for held in &held {
                 committing.extend(&held.as_ref().map_err(|error| *error)?.1);
             }
-            let tables = tables.iter().map(|table| table.id).collect();
+            let tables = tables
+                .iter()
+                .map(|table| (table.id, (columns == Columns::Any).then(|| table.newest_column())))
+                .collect();
             self.call_each(self.shard_ids(), TakeSnapshots { tables, committing }).await
         };
         let parts = parts.await;
@@ -144,7 +171,9 @@ impl Engine {
         }
         let mut snapshots = vec![TableSnapshot::new(); tables.len()];
         for (shard, parts) in self.shard_ids().zip(parts) {
-            for ((snapshot, table), part) in snapshots.iter_mut().zip(tables).zip(parts) {
+            for ((snapshot, table), part) in
+                snapshots.iter_mut().zip(tables).zip(parts.ok_or(Unavailable(shard))?)
+            {
                 snapshot.extend(part.map(|part| Arc::new(part.attach(table, self.store(shard)))));
             }
         }

@@ -1,7 +1,6 @@
 //! Writes and reads rows for clients that, unlike Kafka's, do not go to each shard themselves.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -12,18 +11,13 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use stoa_catalog::Table;
-use stoa_decode::infer;
-use stoa_format::{Declared, Offset, PartitionId, Producer, ShardId, TableId, TablePartition};
+use stoa_format::{Offset, PartitionId, Producer, ShardId, TableId, TablePartition};
 use stoa_shard::{Acting, AppendError, Offered, PartitionError};
-use stoa_storage::{MaintenanceError, PartitionReader, PortableReaders, Unavailable};
+use stoa_storage::{PartitionReader, PortableReaders, Unavailable};
 
 use crate::call::Call;
 use crate::engine::Engine;
 use crate::shard_thread::local::LocalShard;
-
-/// Inference looks at about this many of a topic's newest events, and at no more bytes than this.
-const SAMPLE_EVENTS: usize = 2000;
-const SAMPLE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Append(TableId, Vec<(PartitionId, Bytes)>);
@@ -184,35 +178,5 @@ impl Engine {
         let mut readers: Vec<_> = try_join_all(opening).await?.into_iter().flatten().collect();
         readers.sort_by_key(PartitionReader::partition);
         Ok(readers)
-    }
-
-    /// Proposes columns for a topic's values. Empty if none of its recent events is a JSON object.
-    pub async fn infer_columns(
-        &self,
-        topic: &Arc<Table>,
-    ) -> Result<Vec<Declared>, MaintenanceError> {
-        let mut filled = self.status(topic).await?.partitions;
-        filled.retain(|(_, bounds)| bounds.start < bounds.last_stable);
-        filled.truncate(SAMPLE_EVENTS / 20);
-        let events_of_each = (SAMPLE_EVENTS / filled.len().max(1)) as i64;
-        let from = filled
-            .iter()
-            .map(|(partition, bounds)| (*partition, bounds.last_stable + -events_of_each));
-        let readers = self.readers(topic, from.collect(), true, SAMPLE_BYTES).await?;
-        self.offload(move || {
-            let (mut values, mut size_bytes) = (Vec::new(), 0);
-            for reader in readers {
-                reader.read(|events, row| {
-                    size_bytes += events.value(row).map_or(0, <[u8]>::len);
-                    if size_bytes > SAMPLE_BYTES && !values.is_empty() {
-                        return ControlFlow::Break(());
-                    }
-                    values.extend(events.value(row).map(<[u8]>::to_vec));
-                    ControlFlow::Continue(())
-                })?;
-            }
-            Ok(infer(values.iter().map(Vec::as_slice)))
-        })
-        .await
     }
 }

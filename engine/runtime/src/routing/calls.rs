@@ -9,6 +9,7 @@ use stoa_storage::Unavailable;
 
 use crate::call::{Call, CallOutcome, PATIENCE};
 use crate::engine::Engine;
+use crate::operations::expansions::Progress;
 use crate::operations::groups::{
     DeleteGroup, DescribeGroup, ListGroups, ListOffsets, ResetOffsets,
 };
@@ -65,7 +66,8 @@ calls!(
     ProducerOf,
     OpenInsert,
     RenewInsert,
-    EndInsert
+    EndInsert,
+    Progress
 );
 
 impl Engine {

@@ -4,6 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::task::Waker;
 
+use futures::future::BoxFuture;
+use stoa_catalog::{CatalogError, NewFields};
 use stoa_format::SegmentNumber;
 use stoa_io::StorageError;
 use stoa_shard::{Shard, Ticket};
@@ -15,6 +17,10 @@ use crate::shard_thread::signals::ShardSignals;
 use crate::shard_thread::watchers::Watchers;
 use crate::workers::Workers;
 
+/// Gives tables columns for new fields, which takes the whole engine.
+pub(crate) type Evolve =
+    Box<dyn Fn(Vec<NewFields>) -> BoxFuture<'static, Result<(), CatalogError>>>;
+
 #[derive(Clone)]
 pub struct LocalShard(pub(crate) Rc<Local>);
 
@@ -23,6 +29,7 @@ pub(crate) struct Local {
     pub(crate) queue: RefCell<Queue>,
     pub(crate) signals: ShardSignals,
     workers: Workers,
+    evolve: Evolve,
     pub(crate) driver: Cell<Option<Waker>>,
     /// Signalled whenever disk operations complete, and when the shard is replaced.
     pub(crate) progress: Notify,
@@ -39,6 +46,7 @@ impl LocalShard {
         queue: Queue,
         signals: ShardSignals,
         workers: Workers,
+        evolve: Evolve,
     ) -> LocalShard {
         signals.publish(&shard);
         LocalShard(Rc::new(Local {
@@ -47,6 +55,7 @@ impl LocalShard {
             queue: RefCell::new(queue),
             signals,
             workers,
+            evolve,
             driver: Cell::new(None),
             progress: Notify::new(),
             watchers: RefCell::default(),
@@ -65,6 +74,11 @@ impl LocalShard {
 
     pub(crate) fn workers(&self) -> &Workers {
         &self.0.workers
+    }
+
+    /// Returns once this shard has the new columns.
+    pub(crate) async fn evolve(&self, fields: Vec<NewFields>) -> Result<(), CatalogError> {
+        (self.0.evolve)(fields).await
     }
 
     pub(crate) fn signals(&self) -> &ShardSignals {

@@ -16,6 +16,7 @@ use stoa_shard::Shard;
 use stoa_storage::{Effort, JobResult, MaintenanceError, Scrubber, Urgency};
 use tokio::sync::oneshot;
 
+use crate::operations::expansions::JobEngine;
 use crate::shard_thread::signals::MaintenanceRequest;
 use crate::tasks::job_threads::JobThreads;
 use crate::tasks::jobs::{Jobs, ShardMaintainer, noted};
@@ -71,6 +72,7 @@ struct Pass {
 
 pub(crate) struct Scheduler {
     maintainer: Arc<ShardMaintainer>,
+    engine: JobEngine,
     sealers: Sealers,
     jobs: Jobs<Ended>,
     /// The lanes that are busy, each with the tables whose files it rewrites.
@@ -89,6 +91,7 @@ pub(crate) struct Scheduler {
 impl Scheduler {
     pub(crate) fn run(
         maintainer: ShardMaintainer,
+        engine: JobEngine,
         threads: Arc<JobThreads>,
         requests: &Receiver<MaintenanceRequest>,
     ) {
@@ -104,6 +107,7 @@ impl Scheduler {
             requests: VecDeque::new(),
             expired_at: SegmentNumber::default(),
             maintainer,
+            engine,
         };
         // It fails only once the shard's thread is gone.
         while let Ok(wait_ms) = scheduler.turn() {
@@ -142,7 +146,11 @@ impl Scheduler {
         self.start_rewrites(Lane::Compaction, |pass| &mut pass.to_compact);
         self.start_rewrites(Lane::Rewriting, |pass| &mut pass.to_rewrite);
         self.start_backfill()?;
-        Ok(sealing_ms.min(self.pass.began_ms + interval_ms - self.now_ms()))
+        let backfills = self.resting.iter().filter(|(lane, _)| *lane == Lane::Backfill);
+        let next_ms = backfills
+            .map(|(_, until_ms)| *until_ms)
+            .fold(self.pass.began_ms + interval_ms, i64::min);
+        Ok(sealing_ms.min(next_ms - self.now_ms()))
     }
 
     /// Those with rows on this shard.
@@ -331,18 +339,15 @@ impl Scheduler {
         if !self.is_free(Lane::Backfill) {
             return Ok(());
         }
-        let topics = self.maintainer.shard.call_blocking(|shard| {
-            let expanded =
-                shard.state().tables.iter().filter(|(_, table)| table.expansion.is_some());
-            let behind = expanded.filter(|(_, table)| {
-                table.partitions.values().any(|partition| !partition.backfill.is_empty())
-            });
-            behind.map(|(id, _)| *id).collect::<Vec<_>>()
-        })?;
+        let (topics, engine) = (
+            self.maintainer.shard.call_blocking(|shard| shard.topics_behind())?,
+            self.engine.clone(),
+        );
         if !topics.is_empty() {
             self.start(Lane::Backfill, Vec::new(), move |maintainer| {
-                let advances =
-                    |topic: &TableId| matches!(noted(maintainer.backfill(*topic)), Ok(true));
+                let advances = |topic: &TableId| {
+                    matches!(noted(maintainer.backfill(*topic, &engine)), Ok(true))
+                };
                 match topics.into_iter().filter(advances).count() {
                     // It waits for an open transaction, or has failed.
                     0 => Ended::Resting(Lane::Backfill, SECOND_MS),

@@ -8,7 +8,9 @@ use stoa_format::{
 use stoa_io::MIB;
 
 use crate::error::{AppendError, PartitionError};
+use crate::expansions::Expansions;
 use crate::offered::{Acting, Appended, Offered};
+use crate::prepare::Prepared;
 use crate::shard::Shard;
 use crate::validate::{Heading, RequestBudget, Totals};
 
@@ -44,6 +46,7 @@ impl Shard {
     /// also if it turns out to be a retry.
     ///
     /// All the work is done at once, however much it is. A server uses [`crate::host::Engine::produce`].
+    /// It cannot change the catalog, so an expansion that evolves gets no new column by it.
     pub fn append(
         &mut self,
         topic: &Table,
@@ -53,7 +56,19 @@ impl Shard {
     ) -> Result<Appended, AppendError> {
         let topic = self.catalog.table(topic.id).ok_or(PartitionError::Unknown)?.clone();
         let (heading, mut work) = (Heading::of(batch, &topic.settings)?, usize::MAX);
-        let inspected = self.inspect(&topic, batch, request, &mut work).expect("there is no limit");
+        let Some(inspected) = self.inspect(&topic, batch, request, &mut work) else {
+            let offered = [Offered::new(topic.at(partition), batch.bytes().to_vec().into())];
+            let prepared = Prepared::new(
+                &offered,
+                self.catalog.clone(),
+                request.clone(),
+                usize::MAX / 2,
+                true,
+            );
+            let outcomes =
+                self.append_prepared(prepared.expect("it has all the memory"), Acting::ForAnybody);
+            return outcomes.expect("the catalog is the same").remove(0);
+        };
         self.store(&topic, partition, (batch, heading, inspected), request, Acting::ForAnybody)
     }
 
@@ -110,6 +125,9 @@ impl Shard {
         request: &mut RequestBudget,
         work: &mut usize,
     ) -> Option<Inspected> {
+        if !Expansions::are_simple(&self.catalog, topic) {
+            return None;
+        }
         let (rows, mut size_bytes) = (batch.record_count() as u32, batch.bytes().len());
         let (is_compressed, mut inspected) = (batch.codec() != Codec::None, Inspected::Not);
         *work = work.checked_sub(16 * rows as usize)?;
@@ -126,14 +144,18 @@ impl Shard {
                 self.scratch = scratch;
             }
         }
-        if !matches!(inspected, Inspected::Whole(Err(_))) {
-            *work = work.checked_sub(self.expansions.most_work(
-                &self.catalog,
-                topic,
-                rows as usize,
-                size_bytes,
-            ))?;
-        }
+        let records = match &inspected {
+            Inspected::Whole(Err(_)) => return Some(inspected),
+            Inspected::Whole(Ok((_, Some(decompressed)))) => decompressed,
+            _ => &batch.bytes()[HEADER_BYTES..],
+        };
+        let expanding = self.expansions.most_work(
+            &self.catalog,
+            topic,
+            rows as usize,
+            batch.records_in(records),
+        )?;
+        *work = work.checked_sub(expanding)?;
         Some(inspected)
     }
 

@@ -1,7 +1,5 @@
 //! Gives offsets to a request that was prepared on another thread.
 
-use stoa_storage::TableRows;
-
 use crate::error::AppendError;
 use crate::offered::{Acting, Appended};
 use crate::prepare::{BatchGroup, Prepared, Refused};
@@ -13,12 +11,12 @@ impl Shard {
     /// since they were prepared, it does nothing and returns `None`.
     pub fn append_prepared(
         &mut self,
-        Prepared { catalog, groups, refused }: Prepared,
+        Prepared { catalog, groups, refused, .. }: Prepared,
         acting: Acting,
     ) -> Option<Vec<Result<Appended, AppendError>>> {
         let is_current = |BatchGroup { topic, .. }: &BatchGroup| {
-            let target = catalog.expansion_of(topic).map(|(_, target)| target);
-            [topic].into_iter().chain(target).all(|table| self.catalog.has(table))
+            let targets = catalog.expansions_of(topic).map(|(_, target)| target);
+            [topic].into_iter().chain(targets).all(|table| self.catalog.has(table))
         };
         if !groups.iter().all(is_current) {
             return None;
@@ -39,7 +37,7 @@ impl Shard {
                     Admission::Retry(earlier) => Ok(earlier),
                     Admission::New(run) => {
                         let rows_bytes: usize =
-                            batch.expanded.iter().map(TableRows::size_bytes).sum();
+                            batch.expanded.iter().map(|(_, rows)| rows.size_bytes()).sum();
                         self.spare_space.claim(batch.heading.size_bytes + rows_bytes)?;
                         let run = batch.totals.of(run).in_batch(parts);
                         self.accept(topic.id, &run);
@@ -53,8 +51,8 @@ impl Shard {
             if !runs.is_empty() {
                 self.writer.appender.draft(topic.id, runs, block, None);
             }
-            for (source, rows) in expanded {
-                self.write_expanded(&topic, rows, Some(&source));
+            for (source, (target, rows)) in expanded {
+                self.write_expanded(&topic, target, rows, Some(&source));
             }
         }
         outcomes.extend(refused.map(|one| self.refuse_unless_retry(one, acting)));

@@ -1,13 +1,12 @@
 //! Takes the results of maintenance, which ran on a snapshot while the shard moved on.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use stoa_catalog::Table;
 use stoa_format::{DataFile, Epoch, FileId, FileRole, Offset, PartitionId, SegmentNumber, TableId};
 use stoa_storage::{
-    Backlog, Edit, FileList, JobResult, JobSnapshot, JobTarget, MaintenanceError, PartitionReader,
-    PartitionStatistics, TableRows, Unsealed,
+    BackfillStep, Backlog, Edit, FileList, JobResult, JobSnapshot, JobTarget, MaintenanceError,
+    PartitionReader, PartitionStatistics, Unsealed,
 };
 
 use crate::error::PartitionError;
@@ -30,6 +29,7 @@ impl JobTarget for Shard {
                     .map_or(state.high_watermark, |run| run.first.min(state.high_watermark)),
                 compaction: state.compaction.clone(),
                 backfill: state.backfill.clone(),
+                rebuild: state.rebuild.clone(),
             };
             (*partition, statistics)
         };
@@ -107,23 +107,8 @@ impl JobTarget for Shard {
         self.commits.roll_wanted |= has_rows;
     }
 
-    fn backfill(
-        &mut self,
-        (topic, target): (&Table, &Table),
-        partition: PartitionId,
-        events: Range<Offset>,
-        blocks: Vec<TableRows>,
-    ) -> JobResult<bool> {
-        let at = topic.at(partition);
-        let cursor = self.state.partition(at).map(|partition| partition.backfill.start);
-        if !self.catalog.has(topic) || !self.catalog.has(target) || cursor != Some(events.start) {
-            return Err(MaintenanceError::Stale);
-        }
-        self.make_room_for(&blocks)
-            .map_err(|error| MaintenanceError::Refused(error.to_string()))?;
-        blocks.into_iter().for_each(|rows| self.write_expanded(topic, rows, None));
-        self.change(Change::Backfilled { at, until: events.end });
-        Ok(self.is_congested())
+    fn backfill(&mut self, step: BackfillStep) -> JobResult<bool> {
+        self.take_backfill(step)
     }
 
     fn lists(&self) -> Vec<(TableId, FileList)> {

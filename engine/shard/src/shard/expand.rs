@@ -1,7 +1,7 @@
 //! Writes rows of ordinary tables: expanded live, backfilled or inserted.
 
 use stoa_catalog::Table;
-use stoa_decode::Origin;
+use stoa_decode::{Incoming, Origin};
 use stoa_format::{PartitionId, Producer, Records, Run, Sequence, TableId, TablePartition};
 use stoa_storage::TableRows;
 
@@ -32,6 +32,11 @@ impl Shard {
             return;
         };
         let mut records = records.flatten().peekable();
+        let batch = Origin {
+            partition: source.partition,
+            offset: source.first,
+            broker_ms: source.broker_ms,
+        };
         while records.peek().is_some() {
             let mut run = self.expanded_run(target, 0, source);
             let Expansions { by_topic, unwritten, unwritten_bytes } = &mut self.expansions;
@@ -40,11 +45,9 @@ impl Shard {
             while !expander.is_full()
                 && let Some(record) = records.next()
             {
-                let Some(value) = record.value else { continue };
-                let (partition, offset) = (source.partition, source.first + record.offset_delta);
-                expander.push(Origin { partition, offset, broker_ms: source.broker_ms }, value);
-                run.rows += 1;
-                run.event_bytes += value.len() as u32;
+                let Some(event) = Incoming::of_record(batch, &record) else { continue };
+                run.rows += expander.push(&event);
+                run.event_bytes += event.value.len() as u32;
             }
             // Memory is planned by this figure, so it must not be far below what the rows take.
             let added_bytes = expander.size_bytes() - before_bytes;
@@ -74,9 +77,16 @@ impl Shard {
 
     /// Appends rows that were expanded elsewhere: from a batch that has just been accepted as
     /// `source`, or by a backfill. No rows may be waiting in builders.
-    pub(super) fn write_expanded(&mut self, topic: &Table, rows: TableRows, source: Option<&Run>) {
-        let target = topic.expansion.as_ref().expect("the rows came from it").target;
-        self.metrics.table(topic.id).expansion_errors += rows.errors;
+    pub(super) fn write_expanded(
+        &mut self,
+        topic: &Table,
+        target: TableId,
+        rows: TableRows,
+        source: Option<&Run>,
+    ) {
+        if topic.expansion.as_ref().is_some_and(|rule| rule.target == target) {
+            self.metrics.table(topic.id).expansion_errors += rows.errors;
+        }
         self.write_rows(target, rows, source);
     }
 
@@ -120,6 +130,10 @@ impl Shard {
         };
         if !transaction.is_none_or(is_enlisted) {
             return Err(AppendError::NotInTransaction);
+        }
+        let view = self.catalog.table(table).and_then(|own| self.catalog.view(own.view).ok());
+        if view.is_some_and(|view| view.is_being_rebuilt(table)) {
+            return Err(AppendError::BeingRebuilt);
         }
         self.make_room_for(&blocks)?;
         let sequence =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stoa_catalog::Catalog;
+use stoa_catalog::{Catalog, Table};
 use stoa_storage::JobTarget;
 
 use crate::shard::Shard;
@@ -38,13 +38,35 @@ impl Shard {
             true => catalog.tables_changed_since(&before),
             false => catalog.tables().collect(),
         };
-        for topic in changed {
-            let created = topic.expansion.as_ref().map(|rule| rule.created);
-            if self.state.tables.get(&topic.id).and_then(|table| table.expansion) != created {
-                let backfill = topic.expansion.as_ref().is_some_and(|rule| rule.backfill);
-                self.change(Change::Expansion { topic: topic.id, created, backfill });
+        changed
+            .into_iter()
+            .filter(|table| table.is_topic())
+            .for_each(|topic| self.follow_expansions(topic));
+        self.change(Change::Catalog(catalog.version));
+    }
+
+    /// Notes which events came before an expansion or a rebuild that has just begun.
+    fn follow_expansions(&mut self, topic: &Table) {
+        let (expanded, rebuilt) = self
+            .state
+            .tables
+            .get(&topic.id)
+            .map(|own| (own.expansion, own.rebuild))
+            .unwrap_or_default();
+        let created = topic.expansion.as_ref().map(|rule| rule.created);
+        if expanded != created {
+            // What a rebuild leaves behind has all the events already.
+            let backfill =
+                topic.expansion.as_ref().is_some_and(|rule| rule.backfill) && created != rebuilt;
+            self.change(Change::Expansion { topic: topic.id, created, backfill });
+        }
+        let created = topic.rebuild().map(|rebuild| rebuild.rule.created);
+        if rebuilt != created {
+            for table in
+                [topic.id].into_iter().chain(topic.expansion.as_ref().map(|rule| rule.target))
+            {
+                self.change(Change::Rebuild { table, created });
             }
         }
-        self.change(Change::Catalog(catalog.version));
     }
 }

@@ -7,6 +7,7 @@
 mod append;
 mod append_prepared;
 mod authorized;
+pub(crate) mod backfills;
 mod commit;
 mod edits;
 mod expand;

@@ -39,11 +39,7 @@ impl Shard {
         (status.sealed_files, status.sealed_bytes) = (files.sealed_files, files.sealed_bytes);
         status.unsealed_bytes += files.unsealed_bytes;
         status.damage = self.damage_to(table.id).cloned().collect();
-        let remaining = state
-            .partitions
-            .values()
-            .map(|partition| partition.backfill.end - partition.backfill.start);
-        status.backfill_remaining = remaining.sum::<i64>() as u64;
+        status.backfill_remaining = self.offsets_left(table.id, |partition| &partition.backfill);
         status
     }
 

@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use serde_json::Value;
 use stoa_catalog::{Catalog, ExpansionRequest, TableName};
-use stoa_decode::{Expander, Origin, infer};
-use stoa_format::{ColumnType, Declared, Offset, PartitionId, Precision};
+use stoa_decode::{Expander, Incoming, infer};
+use stoa_format::{ColumnType, Declared, Precision};
 
 use crate::bench::VIEW;
 use crate::clock::SimulatedClock;
@@ -103,13 +103,13 @@ pub fn expansion(input: &[u8]) {
     let framed = |name: &&str| [b"{\"", name.as_bytes(), b"\":", rest, b"}"].concat();
     let value = NAMES.get(usize::from(choice % 16)).map_or_else(|| rest.to_vec(), framed);
     let expand = |catalog: &Catalog| {
-        let (rule, target) = catalog.expansion(VIEW, "t").unwrap();
-        let mut expander = Expander::new(rule, target);
+        let topic = catalog.view(VIEW).unwrap().topic("t").unwrap();
+        let (rule, target) = catalog.expansion_of(topic).unwrap();
+        let mut expander = Expander::new(catalog, topic, (rule, target));
         for value in [&value[..], br#"{"i": 1}"#] {
-            expander
-                .push(Origin { partition: PartitionId(0), offset: Offset(0), broker_ms: 0 }, value);
+            expander.push(&Incoming::new(value));
         }
-        expander.finish()
+        expander.finish().remove(0)
     };
     catalog_with(infer([&value[..]].into_iter())).as_ref().map(expand);
 
@@ -136,7 +136,7 @@ pub fn expansion(input: &[u8]) {
         Ok(_) => assert!(failed, "{shown} is no object"),
         Err(_) => {
             // What producers add to JSON, and what `serde_json` cannot hold, are no errors.
-            let excused = shown.starts_with(['\0', '\u{feff}'])
+            let excused = shown.starts_with(['\0', '\u{1}', '\u{feff}'])
                 || shown.contains("NaN")
                 || shown.contains("Infinity");
             let is_json =

@@ -1,6 +1,7 @@
 //! What the fuzz targets run. Each takes any bytes, and panics if the engine misbehaves.
 
 pub(crate) mod damage;
+pub(crate) mod decoders;
 pub(crate) mod expansion;
 #[cfg(test)]
 mod tests;

@@ -65,3 +65,21 @@ fn a_manifest_with_an_impossible_length_or_commit_is_damage() {
 fn a_shard_that_was_idle_for_weeks_matches_the_model() {
     super::operations(&[&[242, 246, 191, 242][..], &[11; 30], &[246, 191]].concat());
 }
+
+#[test]
+fn any_bytes_decode_as_the_crates_of_avro_and_protobuf_read_them() {
+    // Small numbers are lengths and branches that fit, and the others are tags of the message's fields.
+    const LIKELY: &[u8] = &[
+        0, 0, 0, 1, 2, 2, 2, 3, 4, 6, 8, 16, 26, 34, 40, 42, 50, 56, 66, 74, 80, 88, 98, 109, 122,
+        255,
+    ];
+    for seed in seeds(3000) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let choices = &LIKELY[..random.usize(6..=LIKELY.len())];
+        let input =
+            Vec::from_iter((0..random.usize(..14)).map(|_| *random.choice(choices).unwrap()));
+        for target in [super::decoders::avro, super::decoders::protobuf] {
+            assert!(std::panic::catch_unwind(|| target(&input)).is_ok(), "seed {seed}: {input:?}");
+        }
+    }
+}

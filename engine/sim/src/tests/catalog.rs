@@ -41,7 +41,10 @@ fn expand(catalog: &mut Catalog, clock: &dyn Clock) -> Result<(), CatalogError> 
     catalog.create_expansion(VIEW, "t", &request, clock)
 }
 
-const CHANGES: [(&str, Change); 8] = [
+const CHANGES: [(&str, Change); 9] = [
+    ("begin a rebuild", |catalog, clock| {
+        catalog.begin_rebuild(VIEW, "t", (None, &Default::default()), clock).map(drop)
+    }),
     ("drop a column", |catalog, _| catalog.drop_expansion_columns(VIEW, "t", &["b".into()])),
     ("give a column another type", |catalog, _| {
         catalog.drop_expansion_columns(VIEW, "t", &["b".into()])?;
@@ -73,7 +76,7 @@ const JOBS: [(&str, Job); 4] = [
             .into_iter()
             .try_for_each(|(segment, table)| maintainer.seal(table, segment).map(drop))
     }),
-    ("backfill", |maintainer, bench| maintainer.backfill(bench.topic("t").id).map(drop)),
+    ("backfill", |maintainer, bench| maintainer.backfill(bench.topic("t").id, bench).map(drop)),
     ("compaction and merging", |maintainer, bench| {
         maintainer.tidy(bench.topic("t").id, Effort::Thorough)
     }),
@@ -197,8 +200,7 @@ fn race(
         assert!(found[0].as_ref().unwrap().is_superset(&rows_at_change), "an old policy went on");
     }
     if table.expansion.is_some() {
-        while bench.maintainer.backfill(table.id).unwrap() {}
-        bench.settle();
+        bench.catch_up("t").unwrap();
         assert!(rows_of(&bench, &target()).unwrap().is_superset(found[0].as_ref().unwrap()));
     }
     bench.maintain("t");

@@ -4,6 +4,7 @@ mod catalog;
 mod catalog_changes;
 mod cluster;
 mod crashes;
+mod evolution;
 mod file_list;
 mod flipped_bits;
 mod groups;

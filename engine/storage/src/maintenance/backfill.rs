@@ -1,46 +1,72 @@
-//! Expands the events that a topic had before its expansion.
+//! Expands the events that a topic had before its expansion, or before its rebuild.
+//!
+//! Invariant: rows commit together with the cursor that covers their events. So after a crash it goes on
+//! where it was, and each event is expanded once.
 
 use std::ops::ControlFlow;
 
-use stoa_decode::{Expander, Origin};
+use stoa_decode::{Expander, Incoming};
 use stoa_format::{PartitionId, TableId};
 use stoa_io::LARGE_BYTES;
 
 use crate::maintenance::Maintainer;
 use crate::maintenance::error::{JobResult, MaintenanceError};
-use crate::maintenance::target::{JobSnapshot, ShardAccess};
+use crate::maintenance::target::{BackfillStep, JobSnapshot, ShardAccess, WholeEngine};
 use crate::table_rows::TableRows;
 
 /// The rows of one commit.
-const STEP_BYTES: usize = 2 << 20;
+pub(super) const STEP_BYTES: usize = 2 << 20;
 /// Other maintenance gets a turn after this many commits.
 const STEPS_IN_A_TURN: usize = 32;
 
 impl<A: ShardAccess> Maintainer<A> {
-    /// Returns whether it got anywhere. Events of an open transaction wait for its end.
-    pub fn backfill(&self, topic: TableId) -> JobResult<bool> {
+    /// Returns whether it got anywhere. Events of an open transaction wait for its end. During a rebuild,
+    /// the table that it will replace is not backfilled.
+    pub fn backfill(&self, topic: TableId, engine: &dyn WholeEngine) -> JobResult<bool> {
         let mut job = self.unpinned_snapshot(topic)?;
+        if job.rows.table.rebuild().is_some_and(|rebuild| rebuild.is_carrying) {
+            return self.carry(topic, &job.catalog, engine);
+        }
         let mut steps = 0;
         for partition in job.partitions.keys().copied().collect::<Vec<_>>() {
-            while steps < STEPS_IN_A_TURN && self.backfill_step(&mut job, partition)? {
+            while steps < STEPS_IN_A_TURN && self.backfill_step(&mut job, partition, engine)? {
                 steps += 1;
             }
         }
         Ok(steps > 0)
     }
 
-    fn backfill_step(&self, job: &mut JobSnapshot, partition: PartitionId) -> JobResult<bool> {
-        let partition_count = job.partitions.len();
-        let statistics = job.partitions.get_mut(&partition).expect("the snapshot listed it");
-        let (cursor, until) =
-            (statistics.backfill.start, statistics.backfill.end.min(statistics.bounds.last_stable));
+    pub(super) fn commit_step(&self, step: BackfillStep) -> JobResult {
+        let size_bytes: usize = step.blocks.iter().map(TableRows::size_bytes).sum();
+        let is_congested = self.shard.call(move |shard| shard.backfill(step))??;
+        if is_congested || size_bytes > LARGE_BYTES {
+            self.shard.settle()?;
+        }
+        Ok(())
+    }
+
+    fn backfill_step(
+        &self,
+        job: &mut JobSnapshot,
+        partition: PartitionId,
+        engine: &dyn WholeEngine,
+    ) -> JobResult<bool> {
+        // The rule and its target must both be of the catalog that the snapshot was taken in.
+        let (topic, catalog, partition_count) =
+            (job.rows.table.clone(), job.catalog.clone(), job.partitions.len());
+        let statistics = job.partitions.get_mut(&partition).ok_or(MaintenanceError::Stale)?;
+        let waiting = if topic.rebuild().is_some() {
+            &mut statistics.rebuild
+        } else {
+            &mut statistics.backfill
+        };
+        let (cursor, until) = (waiting.start, waiting.end.min(statistics.bounds.last_stable));
         if cursor >= until {
             return Ok(false);
         }
-        // The rule and its target must both be of the catalog that the snapshot was taken in.
-        let (topic, catalog) = (job.rows.table.clone(), job.catalog.clone());
-        let (rule, target) = catalog.expansion_of(&topic).ok_or(MaintenanceError::Stale)?;
-        let (mut expander, target) = (Expander::new(rule, target), target.clone());
+        let (rule, target) = catalog.expansions_of(&topic).last().ok_or(MaintenanceError::Stale)?;
+        let (mut expander, target) =
+            (Expander::new(&catalog, &topic, (rule, target)), target.clone());
         let opened = topic.clone();
         let reader = self
             .shard
@@ -68,28 +94,28 @@ impl<A: ShardAccess> Maintainer<A> {
                     end = offset;
                     return ControlFlow::Break(());
                 }
-                if let Some(value) = events.value(row) {
-                    expander.push(
-                        Origin { partition, offset, broker_ms: events.broker_ms(row) },
-                        value,
-                    );
+                if let Some(event) = Incoming::stored(events, row) {
+                    expander.push(&event);
                 }
                 if expander.is_full() {
-                    size_bytes += rows.push_mut(TableRows::of(&expander.finish())).size_bytes();
+                    for block in expander.finish() {
+                        size_bytes += rows.push_mut(TableRows::of(&block)).size_bytes();
+                    }
                 }
                 ControlFlow::Continue(())
             })
         })?;
-        if expander.size_bytes() > 0 {
-            rows.push(TableRows::of(&expander.finish()));
+        rows.extend(expander.finish().iter().map(TableRows::of));
+        if let Some(new) = expander.take_new_fields().filter(|new| catalog.lacks(new)) {
+            // The same events are then expanded again, into the new columns too.
+            drop((rows, permit));
+            engine.evolve(new)?;
+            *job = self.unpinned_snapshot(topic.id)?;
+            return Ok(true);
         }
-        let congested = self
-            .shard
-            .call(move |shard| shard.backfill((&topic, &target), partition, cursor..end, rows))??;
-        if congested || size_bytes > LARGE_BYTES {
-            self.shard.settle()?;
-        }
-        statistics.backfill.start = end;
+        let from = topic.at(partition);
+        self.commit_step(BackfillStep { topic, target, from, offsets: cursor..end, blocks: rows })?;
+        waiting.start = end;
         Ok(true)
     }
 }

@@ -1,4 +1,4 @@
-//! Background work on one shard's tables: sealing, retention, compaction, merging and backfills.
+//! Background work on one shard's tables: sealing, retention, compaction, merging, backfills and rebuilds.
 //!
 //! Invariant: a job reads a snapshot, makes its new files durable, and then hands the shard one
 //! edit. Until that edit commits, the new files are orphans that a recovery removes. So a crash
@@ -6,6 +6,7 @@
 
 mod backfill;
 pub(crate) mod budget;
+mod carry;
 mod compact;
 pub(crate) mod error;
 mod keys;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use stoa_catalog::{Catalog, Table};
-use stoa_format::{Epoch, FileId, Offset, PartitionId, SegmentNumber, TableId};
+use stoa_catalog::{Catalog, NewFields, Table};
+use stoa_format::{Epoch, FileId, Offset, PartitionId, SegmentNumber, TableId, TablePartition};
 
 use crate::edit::Edit;
 use crate::file_list::FileList;
@@ -47,6 +47,7 @@ pub struct PartitionStatistics {
     pub active_from: Offset,
     pub compaction: Compaction,
     pub backfill: Range<Offset>,
+    pub rebuild: Range<Offset>,
 }
 
 /// The most groups of tombstones that wait with a clock of their own.
@@ -157,15 +158,27 @@ pub trait JobTarget {
         max_bytes: usize,
     ) -> Option<PartitionReader>;
 
-    /// Commits backfilled rows together with the cursor that covers their events, unless the topic
-    /// or its target has changed since they were expanded. Returns whether the disk is behind.
-    fn backfill(
-        &mut self,
-        tables: (&Table, &Table),
-        partition: PartitionId,
-        events: Range<Offset>,
-        blocks: Vec<TableRows>,
-    ) -> JobResult<bool>;
+    /// Commits rows together with their cursor, unless the topic or the target has changed since they
+    /// were made. Returns whether the disk is behind.
+    fn backfill(&mut self, step: BackfillStep) -> JobResult<bool>;
+}
+
+/// Rows for the target of an expansion or of a rebuild, and what they were made from.
+pub struct BackfillStep {
+    pub topic: Arc<Table>,
+    pub target: Arc<Table>,
+    /// Of the topic, or for rows that are carried over, of the old table.
+    pub from: TablePartition,
+    pub offsets: Range<Offset>,
+    pub blocks: Vec<TableRows>,
+}
+
+/// What a backfill needs beyond its own shard. Both calls block.
+pub trait WholeEngine {
+    /// Every shard's part of a table, for reading where its rows come from.
+    fn snapshots(&self, table: &Arc<Table>) -> JobResult<Vec<Arc<Snapshot>>>;
+    /// Returns once this shard has a catalog with columns for them.
+    fn evolve(&self, fields: NewFields) -> JobResult;
 }
 
 /// How maintenance reaches its shard: from another thread in a server, directly in a simulation.

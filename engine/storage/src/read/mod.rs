@@ -6,6 +6,7 @@ pub(crate) mod ahead;
 pub(crate) mod detached;
 pub(crate) mod fetch;
 pub(crate) mod files;
+pub(crate) mod filters;
 pub(crate) mod finder;
 pub(crate) mod partition;
 pub(crate) mod portable;

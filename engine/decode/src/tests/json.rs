@@ -1,56 +1,28 @@
-use arrow::util::display::{ArrayFormatter, FormatOptions};
-use stoa_catalog::{Catalog, ExpansionRequest, SettingChange, TableName};
-use stoa_format::{ColumnType, Declared, Offset, PartitionId, Precision, ViewId};
-use stoa_io::SystemClock;
+//! JSON as producers write it.
 
-use crate::expander::{Expander, Origin};
+use stoa_format::{ColumnType, Declared, Precision, TimeUnit};
+
+use crate::event::Incoming;
+use crate::expander::Expander;
 use crate::infer::infer;
 use crate::json;
-
-const VIEW: ViewId = ViewId(0);
+use crate::tests::{Rig, column, row};
 
 fn expander(columns: &[(&str, ColumnType)], flatten: bool) -> Expander {
-    let clock = SystemClock::default();
-    let mut catalog = Catalog::new(1, &clock);
-    catalog.create_topic(VIEW, "t", Some(1), &SettingChange::default(), &clock).unwrap();
-    let columns = columns.iter().map(|(name, kind)| Declared::new(name, kind.clone())).collect();
-    let request = ExpansionRequest {
-        into: TableName::new("s", "t"),
-        columns,
-        delimiter: flatten.then(|| "__".into()),
-        copy_source: false,
-        backfill: false,
-    };
-    catalog.create_expansion(VIEW, "t", &request, &clock).unwrap();
-    let (rule, target) = catalog.expansion(VIEW, "t").unwrap();
-    Expander::new(rule, target)
-}
-
-/// The row's columns that are not null, as `name=value`, without those of its origin and `_value`.
-fn row(expander: &mut Expander, value: impl AsRef<[u8]>) -> String {
-    expander.push(
-        Origin { partition: PartitionId(0), offset: Offset(0), broker_ms: 0 },
-        value.as_ref(),
-    );
-    let batch = expander.finish();
-    assert_eq!(batch["_value"].is_valid(0), batch["_error"].is_valid(0), "a bad value is kept");
-    let all = batch.schema_ref().fields().iter().map(|field| field.name()).zip(batch.columns());
-    let shown = all.filter(|(name, column)| {
-        column.is_valid(0)
-            && !["_partition", "_offset", "_timestamp", "_value"].contains(&name.as_str())
-    });
-    let options = FormatOptions::new().with_null("null");
-    shown
-        .map(|(name, column)| {
-            format!("{name}={}", ArrayFormatter::try_new(column, &options).unwrap().value(0))
-        })
-        .collect::<Vec<_>>()
-        .join(" ")
+    let mut rig = Rig::new();
+    rig.delimiter = flatten.then(|| "__".into());
+    rig.given(columns.iter().map(|(name, kind)| column(name, kind.clone())).collect())
 }
 
 /// Each value must read as the text beside it, or be refused where that is `None`.
 fn check(kind: ColumnType, cases: &[(&str, Option<&str>)]) {
-    let mut expander = expander(&[("v", kind)], false);
+    check_in(kind, None, cases)
+}
+
+fn check_in(kind: ColumnType, unit: Option<TimeUnit>, cases: &[(&str, Option<&str>)]) {
+    let mut only = column("v", kind);
+    only.unit = unit;
+    let mut expander = Rig::new().given(vec![only]);
     for (value, expected) in cases {
         let found = row(&mut expander, format!(r#"{{"v": {value}}}"#));
         match expected {
@@ -108,6 +80,8 @@ fn times_are_read_in_every_unambiguous_form() {
         "\"2026-03-04t17:30:00.000+02:00\"",
         "\"2026-03-04T10:30-0500\"",
         "1772638200000",
+        "1772638200000000",
+        "1772638200000000000",
     ];
     let kind = ColumnType::Timestamp(Precision::Milliseconds);
     check(kind.clone(), &same.map(|value| (value, Some("2026-03-04T15:30:00Z"))));
@@ -118,7 +92,7 @@ fn times_are_read_in_every_unambiguous_form() {
             "\"2026-02-30\"",
             "\"2026-03-04T15:30:00.0001Z\"",
             "1772638200.5",
-            "1772638200000000000",
+            "17726382000000000",
         ]
         .map(|value| (value, None)),
     );
@@ -190,7 +164,7 @@ fn a_bad_value_keeps_whatever_could_be_read() {
         format!(r#"{{"a": 1, "s": {}{}, "z": 2}}"#, "[".repeat(100_000), "]".repeat(100_000));
     for value in [
         deep.as_bytes(),
-        br#"{"a": 1, "s": "\ud83d", "z": 2}"#,
+        br#"{"a": 1, "s": "\ux", "z": 2}"#,
         b"{\"a\": 1, \"s\": \"\xff\", \"z\": 2}",
     ] {
         assert!(row(&mut expander, value).starts_with("a=1 z=2 _error=s: "));
@@ -239,10 +213,9 @@ fn any_mangling_of_a_value_gives_exactly_one_row() {
         (0..random.usize(1..4)).for_each(|_| {
             value[random.usize(..sound.len() - 2)] = sound[random.usize(..sound.len())]
         });
-        expander
-            .push(Origin { partition: PartitionId(0), offset: Offset(0), broker_ms: 0 }, &value);
+        expander.push(&Incoming::new(&value));
     }
-    assert_eq!(expander.finish().num_rows(), 5000);
+    assert_eq!(expander.finish()[0].num_rows(), 5000);
 }
 
 #[test]
@@ -300,11 +273,8 @@ fn a_small_value_cannot_fill_a_wide_list_without_limit() {
     );
     let mut expander = expander(&[("l", ColumnType::List(Box::new(wide)))], false);
     let value = format!(r#"{{"l": [{}null]}}"#, "null,".repeat(50_000));
-    expander.push(
-        Origin { partition: PartitionId(0), offset: Offset(0), broker_ms: 0 },
-        value.as_bytes(),
-    );
-    let row = expander.finish();
+    expander.push(&Incoming::new(value.as_bytes()));
+    let row = expander.finish().remove(0);
     assert_eq!(
         (
             arrow::array::AsArray::as_list::<i32>(&row["l"]).value_length(0),
@@ -312,4 +282,107 @@ fn a_small_value_cannot_fill_a_wide_list_without_limit() {
         ),
         (2000, true)
     );
+}
+
+#[test]
+fn a_number_is_a_time_by_its_unit_or_else_by_its_size() {
+    use TimeUnit::{Days, Microseconds, Milliseconds, Seconds};
+    let micros = ColumnType::Timestamp(Precision::Microseconds);
+    check(
+        micros.clone(),
+        &[
+            ("1700000000123456", Some("2023-11-14T22:13:20.123456Z")),
+            ("0", Some("1970-01-01T00:00:00Z")),
+        ],
+    );
+    let seconds = [
+        ("1700000000", Some("2023-11-14T22:13:20Z")),
+        ("\"1.7e9\"", Some("2023-11-14T22:13:20Z")),
+        ("1700000000.25", Some("2023-11-14T22:13:20.250Z")),
+        ("1700000000.1230001", Some("2023-11-14T22:13:20.123Z")),
+        ("-0.5", Some("1969-12-31T23:59:59.500Z")),
+        ("\"2023-11-14T22:13:20Z\"", Some("2023-11-14T22:13:20Z")),
+        ("0.0000001", None),
+        ("1e30", None),
+    ];
+    check_in(micros.clone(), Some(Seconds), &seconds);
+    check_in(micros.clone(), Some(Days), &[("1.5", Some("1970-01-02T12:00:00Z"))]);
+    check_in(micros.clone(), Some(Microseconds), &[("1", Some("1970-01-01T00:00:00.000001Z"))]);
+    check_in(
+        ColumnType::Date,
+        Some(Days),
+        &[("20793", Some("2026-12-06")), ("-1", Some("1969-12-31")), ("1.5", None)],
+    );
+    check_in(
+        ColumnType::Time,
+        Some(Milliseconds),
+        &[("1500", Some("00:00:01.500")), ("86400000", None)],
+    );
+    check(
+        ColumnType::Date,
+        &["\"2026-12-05Z\"", "\"2026-12-05-08:00\""].map(|value| (value, Some("2026-12-05"))),
+    );
+
+    let mut expander = expander(&[("at", micros), ("d", ColumnType::Date)], false);
+    let found = row(&mut expander, r#"{"at": 1700000000, "d": 20793}"#);
+    assert!(
+        found.starts_with("at=1970-01-20T16:13:20Z _error=at: 1700000000 looks like seconds"),
+        "{found}"
+    );
+    assert!(
+        found.contains("UNIT seconds; d: 20793 looks like days") && found.ends_with("UNIT days"),
+        "{found}"
+    );
+}
+
+#[test]
+fn a_floats_rounding_is_no_extra_digit() {
+    let cases = [
+        ("59.970000000000006", Some("59.97")),
+        ("-59.96999999999999", Some("-59.97")),
+        ("0.30000000000000004", Some("0.30")),
+        ("59.970001220703125", Some("59.97")),
+        ("59.975", None),
+        ("59.9700001", None),
+        ("59.9700000000000000001", None),
+        ("123456.125", None),
+    ];
+    check(ColumnType::Decimal { precision: 12, scale: 2 }, &cases);
+    check(ColumnType::Int64, &[("3.0000000000000004", Some("3")), ("999999999999999.5", None)]);
+}
+
+#[test]
+fn half_a_surrogate_pair_is_a_replacement_character_wherever_it_is() {
+    let list = ColumnType::List(Box::new(ColumnType::String));
+    let mut expander = expander(&[("t", ColumnType::String), ("l", list)], false);
+    let value = r#"{"x\ud83d": 1, "t": "cut \ud83d", "l": ["\ude00\ud83d\ude00", "\\ud83d", "\ud83d\u0041"]}"#;
+    assert_eq!(
+        row(&mut expander, value),
+        "t=cut \u{fffd} l=[\u{fffd}😀, \\ud83d, \u{fffd}A] _excess=[x\u{fffd}]"
+    );
+}
+
+#[test]
+fn inference_picks_no_type_that_refuses_or_rounds_what_it_saw() {
+    let cases: [(&[&str], &str); 10] = [
+        (&["0.5", "1"], "DOUBLE"),
+        (&["1", "NaN", "1e300"], "DOUBLE"),
+        (&["9007199254740993", "0.5"], "DECIMAL(38, 1)"),
+        (&["0.12345678901234567890123"], "DECIMAL(38, 23)"),
+        (&["0.10000000000000001", "0.30000000000000004"], "DOUBLE"),
+        (&["18446744073709551615", "-1"], "DECIMAL(38, 0)"),
+        (&["1e999"], "VARCHAR"),
+        (&["\"2026-12-05Z\"", "\"2026-12-06\""], "DATE"),
+        (&["\"9999-12-31\"", "\"2026-12-05T10:00:00Z\""], "VARCHAR"),
+        (&[r#"{"": 1}"#], "MAP(VARCHAR, VARCHAR)"),
+    ];
+    for (values, kind) in cases {
+        let samples = Vec::from_iter(values.iter().map(|value| format!(r#"{{"v": {value}}}"#)));
+        let [found] = infer(samples.iter().map(String::as_bytes)).try_into().unwrap();
+        assert_eq!(found.kind.to_string(), kind, "{values:?}");
+        let mut expander = expander(&[("v", found.kind)], false);
+        samples
+            .iter()
+            .for_each(|sample| assert!(!row(&mut expander, sample).contains("_error"), "{sample}"));
+    }
 }

@@ -1,0 +1,87 @@
+//! An event on its way into a table, whether it has just arrived or is stored.
+
+use stoa_format::{Events, Headers, NO_TIMESTAMP, Offset, PartitionId, Record};
+
+/// The event that a row comes from.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin {
+    pub partition: PartitionId,
+    pub offset: Offset,
+    pub broker_ms: i64,
+}
+
+#[derive(Clone, Copy)]
+enum EventHeaders<'a> {
+    None,
+    InBatch(Headers<'a>),
+    InRow(&'a Events<'a>, usize),
+}
+
+/// It has a value.
+#[derive(Clone, Copy)]
+pub struct Incoming<'a> {
+    pub origin: Origin,
+    pub key: Option<&'a [u8]>,
+    pub value: &'a [u8],
+    /// [`NO_TIMESTAMP`] if the producer set none.
+    pub producer_ms: i64,
+    headers: EventHeaders<'a>,
+}
+
+impl<'a> Incoming<'a> {
+    /// With nothing but a value.
+    pub fn new(value: &'a [u8]) -> Incoming<'a> {
+        let origin = Origin { partition: PartitionId(0), offset: Offset(0), broker_ms: 0 };
+        Incoming {
+            origin,
+            key: None,
+            value,
+            producer_ms: NO_TIMESTAMP,
+            headers: EventHeaders::None,
+        }
+    }
+
+    /// `batch` is where the first event of its batch is. `None` for a tombstone.
+    #[inline(always)]
+    pub fn of_record(batch: Origin, record: &Record<'a>) -> Option<Incoming<'a>> {
+        Some(Incoming {
+            origin: Origin { offset: batch.offset + record.offset_delta, ..batch },
+            key: record.key,
+            value: record.value?,
+            producer_ms: record.timestamp_ms,
+            headers: if record.headers.is_empty() {
+                EventHeaders::None
+            } else {
+                EventHeaders::InBatch(record.headers)
+            },
+        })
+    }
+
+    /// `None` for a tombstone.
+    #[inline]
+    pub fn stored(events: &'a Events<'a>, row: usize) -> Option<Incoming<'a>> {
+        Some(Incoming {
+            origin: Origin {
+                partition: events.partition(row),
+                offset: events.offset(row),
+                broker_ms: events.broker_ms(row),
+            },
+            key: events.key(row),
+            value: events.value(row)?,
+            producer_ms: events.producer_ms(row),
+            headers: EventHeaders::InRow(events, row),
+        })
+    }
+
+    /// The value of the last header of that name, if there is one.
+    #[inline]
+    pub(crate) fn header(&self, name: &str) -> Option<Option<&'a [u8]>> {
+        let own =
+            |(key, value): (&[u8], Option<&'a [u8]>)| (key == name.as_bytes()).then_some(value);
+        match self.headers {
+            EventHeaders::None => None,
+            EventHeaders::InBatch(headers) => headers.filter_map(own).last(),
+            EventHeaders::InRow(events, row) => events.headers(row).filter_map(own).last(),
+        }
+    }
+}

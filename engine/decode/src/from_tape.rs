@@ -1,0 +1,278 @@
+//! Fills columns from a tape.
+//!
+//! A value that is not of its column's own kind is offered as JSON. So both ways convert alike, and say the
+//! same when they cannot.
+
+use std::borrow::Cow;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use stoa_schemas::NodeId;
+
+use crate::column::{ColumnBuilder, Field, FoundField, Nested, NestedContents, Object, Target};
+use crate::json;
+use crate::plan::{Columns, Plan};
+use crate::report::{FieldPath, Report};
+use crate::tape::{Decoded, Taped, Token};
+
+/// For one object. Most topics have a few versions in use at a time.
+const KEPT_PLANS: usize = 32;
+
+impl<'a> Taped<'a> {
+    /// As JSON. Where an object or a list `is_wanted`, a string that holds one stands for it.
+    fn as_json(self, is_wanted: bool, report: &mut Report) -> Cow<'a, [u8]> {
+        match self.token() {
+            Token::Json(span) => self.bytes(span).into(),
+            Token::Text(span) if is_wanted && json::is_whole(json::trimmed(self.bytes(span))) => {
+                json::trimmed(self.bytes(span)).into()
+            }
+            _ => {
+                let json = self.to_json();
+                report.made_bytes += json.len();
+                json.into()
+            }
+        }
+    }
+}
+
+impl ColumnBuilder {
+    /// Adds exactly one row.
+    #[inline(always)]
+    pub(crate) fn push_taped(
+        &mut self,
+        value: Taped<'_>,
+        path: &FieldPath<'_>,
+        report: &mut Report,
+    ) {
+        let outcome = match self {
+            ColumnBuilder::Scalar(scalar) => scalar.push_taped(value),
+            ColumnBuilder::Nested(nested) => Ok(nested.push_taped(value, path, report)),
+        };
+        if outcome != Ok(true) {
+            self.push_foreign(value, outcome.err(), path, report);
+        }
+    }
+
+    #[inline(never)]
+    fn push_foreign(
+        &mut self,
+        value: Taped<'_>,
+        refusal: Option<&str>,
+        path: &FieldPath<'_>,
+        report: &mut Report,
+    ) {
+        if matches!(value.token(), Token::Null) {
+            return self.push_nulls(1);
+        }
+        let json = value.as_json(matches!(self, ColumnBuilder::Nested(_)), report);
+        match refusal {
+            None => self.push_json(&json, path, report),
+            Some(cause) => {
+                report.bad_value(path, &json, cause);
+                self.push_nulls(1);
+            }
+        }
+    }
+}
+
+impl Nested {
+    /// Returns false, and adds nothing, if the value is of another kind.
+    fn push_taped(&mut self, value: Taped<'_>, path: &FieldPath<'_>, report: &mut Report) -> bool {
+        let mut count = 0;
+        match (&mut self.contents, value.token()) {
+            (NestedContents::List(items), Token::List(_)) => {
+                for item in value.inner() {
+                    if report.admit_item(path, self.item_cells) {
+                        items.push_taped(item, path, report);
+                        count += 1;
+                    }
+                }
+            }
+            (NestedContents::Map(keys, values), Token::Map(_)) => {
+                // Of repeated keys the last wins, in the first one's place.
+                let entries = value.entries().map(|(key, value)| (key.to_key(), value));
+                let mut entries: IndexMap<_, _, RandomState> = entries.collect();
+                entries.retain(|_, _| report.admit_item(path, self.item_cells));
+                for (key, value) in &entries {
+                    keys.append_value(key);
+                    values.push_taped(*value, &path.join(key), report);
+                }
+                count = entries.len();
+            }
+            (NestedContents::Struct(object), _) => {
+                if !object.push_taped(value, path, report) {
+                    return false;
+                }
+            }
+            _ => return false,
+        }
+        self.end_row(count);
+        true
+    }
+}
+
+impl Columns for Object {
+    fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.fields.iter().map(|field| &*field.name)
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name.as_bytes()).copied()
+    }
+
+    fn position_ignoring_case(&self, name: &str) -> Option<usize> {
+        *self.by_lower_case.get(&name.to_lowercase())?
+    }
+}
+
+impl Object {
+    /// Adds one row. Returns false, and adds nothing, if the value is neither a record nor a map.
+    #[inline]
+    pub(crate) fn push_taped(
+        &mut self,
+        value: Taped<'_>,
+        path: &FieldPath<'_>,
+        report: &mut Report,
+    ) -> bool {
+        match value.token() {
+            Token::Record(id, _) => self.push_record(id, value, path, report),
+            Token::Map(_) => {
+                let members =
+                    Vec::from_iter(value.entries().map(|(key, value)| (key.to_key(), value)));
+                self.push_members(&members, path, report)
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn push_record(
+        &mut self,
+        id: NodeId,
+        value: Taped<'_>,
+        path: &FieldPath<'_>,
+        report: &mut Report,
+    ) {
+        let writer = value.decoded.writer.expect("a record has a schema");
+        let record = writer.shape.record(id).expect("it was scanned as one");
+        let at =
+            self.plans.iter().rposition(|plan| plan.key == (writer.serial, id)).unwrap_or_else(
+                || {
+                    let plan = Plan::new(writer, (id, record), value.reader, self);
+                    self.plans.drain(..self.plans.len().saturating_sub(KEPT_PLANS - 1));
+                    self.plans.push(plan);
+                    self.plans.len() - 1
+                },
+            );
+        let (plan, mut values) = (&self.plans[at], value.inner());
+        for ((&(column, reader), field), mut value) in
+            plan.fields.iter().zip(&record.fields).zip(&mut values)
+        {
+            value.reader = reader;
+            match column {
+                Some(column) => self.fields[column].push_taped(self.rows, value, path, report),
+                None if self.is_partial => {}
+                None => report.excess.add(&path.join(&field.name)),
+            }
+        }
+        for unknown in values.filter(|_| !self.is_partial) {
+            report.excess.add(&path.join(&format!("#{}", unknown.to_key())));
+        }
+        for (column, default) in &plan.absent {
+            let field = &mut self.fields[*column];
+            match default {
+                // In a list, a few bytes can ask for a large default any number of times.
+                Some(tape) if report.admit_item(path, tape.tokens.len() + tape.made.len() / 8) => {
+                    field.push_taped(self.rows, Decoded::plain(tape, &[]).root(), path, report)
+                }
+                Some(_) => {}
+                None if report.missing.is_full() => {}
+                None => report.missing.add(&path.join(&field.name)),
+            }
+        }
+        self.end_row(path, report);
+    }
+
+    /// Adds one row. Names match as they do in JSON, and of repeated ones the last wins.
+    pub(crate) fn push_members(
+        &mut self,
+        members: &[(Cow<'_, str>, Taped<'_>)],
+        path: &FieldPath<'_>,
+        report: &mut Report,
+    ) {
+        let mut strangers = Vec::new();
+        for (member, (name, _)) in members.iter().enumerate() {
+            match self.position(name) {
+                Some(at) => self.assign(at, member),
+                None => strangers.push(member),
+            }
+        }
+        for (member, (name, _)) in strangers.into_iter().map(|member| (member, &members[member])) {
+            match self.position_ignoring_case(name) {
+                Some(at) if self.fields[at].found == FoundField::Nothing => self.assign(at, member),
+                _ if self.is_partial => {}
+                _ => report.excess.add(&path.join(name)),
+            }
+        }
+        for absent in self.fields.iter().filter(|field| field.found == FoundField::Nothing) {
+            if report.missing.is_full() {
+                break;
+            }
+            report.missing.add(&path.join(&absent.name));
+        }
+        for at in self.present.drain(..) {
+            if let FoundField::At(member, _) =
+                std::mem::replace(&mut self.fields[at].found, FoundField::Nothing)
+            {
+                self.fields[at].push_taped(self.rows, members[member].1, path, report);
+            }
+        }
+        self.end_row(path, report);
+    }
+
+    fn assign(&mut self, at: usize, member: usize) {
+        if std::mem::replace(&mut self.fields[at].found, FoundField::At(member, 0))
+            == FoundField::Nothing
+        {
+            self.present.push(at);
+        }
+    }
+}
+
+impl Field {
+    /// Gives the field a value in the row `row` of its object, which is at `parent`.
+    #[inline(always)]
+    pub(crate) fn push_taped(
+        &mut self,
+        row: usize,
+        value: Taped<'_>,
+        parent: &FieldPath<'_>,
+        report: &mut Report,
+    ) {
+        if matches!(value.token(), Token::Null) {
+            return;
+        }
+        self.begin(row, report);
+        let path = parent.join(&self.name);
+        match &mut self.target {
+            Target::ColumnBuilder(column, _) => column.push_taped(value, &path, report),
+            Target::Flattened(inner) => inner.push_flattened(value, &path, report),
+        }
+    }
+}
+
+impl Object {
+    #[inline(never)]
+    fn push_flattened(&mut self, value: Taped<'_>, path: &FieldPath<'_>, report: &mut Report) {
+        if self.push_taped(value, path, report) {
+            return;
+        }
+        match &*value.as_json(true, report) {
+            json @ [b'{', ..] => self.push_json(json, path, report),
+            _ => {
+                report.error(path, "it is not an object");
+                self.push_nulls(1);
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Proposes columns for events of any format.
+
+use std::ops::ControlFlow::Continue;
+
+use foldhash::HashSet;
+use stoa_catalog::{ExpansionOptions, Registry};
+use stoa_format::{ColumnType, Declared};
+use stoa_schemas::{NodeId, connect_shape};
+
+use crate::event::Incoming;
+use crate::framing::VALUE_SCHEMA_HEADER;
+use crate::infer::Inference;
+use crate::json;
+use crate::parts::{Datum, Splitter, open_envelope};
+
+/// Further ones are not looked at.
+const MAX_SCHEMAS: usize = 1000;
+
+/// The fields of some events. JSON says what they are by its values, and the others by their schemas.
+#[derive(Debug, Default)]
+pub(crate) struct Fields {
+    of_json: Inference,
+    of_schemas: Vec<Declared>,
+    schemas: HashSet<(u64, NodeId)>,
+}
+
+fn merged(own: Vec<Declared>, other: Vec<Declared>) -> Vec<Declared> {
+    match ColumnType::Struct(own).holding(&ColumnType::Struct(other)) {
+        Some(ColumnType::Struct(all)) => all,
+        _ => unreachable!("a struct holds any other"),
+    }
+}
+
+impl Fields {
+    pub(crate) fn add(&mut self, datum: Datum<'_>, explodes: bool) {
+        match datum {
+            Datum::Json(json) => self.of_json.add(json),
+            Datum::Taped(value) => {
+                if let Some(writer) = value.decoded.writer
+                    && self.schemas.len() < MAX_SCHEMAS
+                    && self.schemas.insert((writer.serial, writer.root))
+                {
+                    self.of_schemas = merged(
+                        std::mem::take(&mut self.of_schemas),
+                        writer.shape.columns(writer.root, explodes),
+                    );
+                }
+            }
+            Datum::Bad(_) => {}
+        }
+    }
+
+    /// Without those whose type is not known yet, because they have only been null or empty.
+    pub(crate) fn certain(self) -> Vec<Declared> {
+        merged(self.of_schemas, self.of_json.fields(None, &mut Vec::new()))
+    }
+}
+
+#[derive(Debug)]
+pub struct Sampler {
+    values: Splitter,
+    options: ExpansionOptions,
+    fields: Fields,
+    proposal: Proposal,
+}
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Proposal {
+    pub fields: Vec<Declared>,
+    /// What a person should know of them.
+    pub notes: Vec<String>,
+    /// How many events were looked at.
+    pub events: u64,
+    /// Those of them that are in Kafka Connect's envelope, if it is not taken off.
+    pub envelopes: u64,
+    /// Those that would give several rows, if they are not exploded.
+    pub lists: u64,
+}
+
+impl Sampler {
+    pub fn new(registry: &Registry, topic: &str, options: &ExpansionOptions) -> Sampler {
+        Sampler {
+            values: Splitter::of_values(registry, topic, options, None),
+            options: options.clone(),
+            fields: Fields::default(),
+            proposal: Proposal::default(),
+        }
+    }
+
+    pub fn add(&mut self, event: &Incoming<'_>) {
+        let Sampler { values, options, fields, proposal } = self;
+        proposal.events += 1;
+        let _ =
+            values.split(event.value, event.header(VALUE_SCHEMA_HEADER).flatten(), &mut |part| {
+                if let (Datum::Json(json), false) = (part.datum, part.is_element) {
+                    let is_connects =
+                        |schema: &[u8]| schema == b"null" || connect_shape(schema).is_ok();
+                    let is_envelope =
+                        open_envelope(json).is_some_and(|(schema, _)| is_connects(schema));
+                    let is_list = json.starts_with(b"[") && json::looks_like_object_or_array(json)
+                        || json::members(json, |_, _| {})
+                            .is_err_and(|fault| fault == json::SEVERAL_OBJECTS);
+                    proposal.envelopes += u64::from(is_envelope && !options.unwraps_connect);
+                    proposal.lists += u64::from(is_list && !options.explodes);
+                }
+                fields.add(part.datum, options.explodes);
+                Continue(())
+            });
+    }
+
+    pub fn finish(self) -> Proposal {
+        let Sampler { options, fields, mut proposal, .. } = self;
+        // A table that evolves can wait until a field has a value.
+        let unknown = (!options.evolves).then_some(&ColumnType::String);
+        proposal.fields =
+            merged(fields.of_schemas, fields.of_json.fields(unknown, &mut proposal.notes));
+        proposal
+    }
+}

@@ -1,0 +1,4 @@
+//! Avro schemas.
+
+pub(crate) mod compatibility;
+pub(crate) mod parse;

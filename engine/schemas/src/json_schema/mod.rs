@@ -1,0 +1,5 @@
+//! JSON Schemas.
+
+pub(crate) mod compatibility;
+pub(crate) mod documents;
+mod shape;

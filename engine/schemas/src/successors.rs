@@ -1,0 +1,69 @@
+//! Finds what an earlier schema wrote in a later one, which may have renamed it.
+
+use crate::shape::{Encoding, Field, MAX_DEPTH, Node, NodeId, Record, Role, Shape};
+
+impl Record {
+    /// The field that reads what `written` wrote, even if it has another name by now. Protobuf's
+    /// fields go by their numbers, and Avro's by their aliases.
+    pub fn successor_of(&self, written: &Field, writer: &Record) -> Option<&Field> {
+        let position = match written.number {
+            1.. => self.position_of_number(written.number),
+            0 => self.position(&written.name).or_else(|| {
+                let is_renamed = |field: &Field| {
+                    field.aliases.contains(&written.name) && writer.position(&field.name).is_none()
+                };
+                self.fields.iter().position(is_renamed)
+            }),
+        };
+        position.map(|position| &self.fields[position])
+    }
+
+    fn succeeds(&self, writer: &Record) -> bool {
+        self.name.short() == writer.name.short() || self.name.aliases.contains(&writer.name.full)
+    }
+}
+
+impl Shape {
+    /// The records that a node is or holds, inside any unions, lists and maps.
+    fn records_in(&self, mut id: NodeId) -> Vec<&Record> {
+        let mut records = Vec::new();
+        for _ in 0..MAX_DEPTH {
+            let mut inner = None;
+            for branch in self.branches(&id) {
+                match self.node(*branch) {
+                    Node::Record(record) => records.push(&**record),
+                    Node::List(item) | Node::Map(_, item) => inner = Some(*item),
+                    _ => {}
+                }
+            }
+            let Some(inner) = inner else { break };
+            id = inner;
+        }
+        records
+    }
+
+    /// This schema's version of the record `writer`, which it is expected to have at `id`.
+    pub fn successor_at(&self, id: NodeId, writer: &Record) -> Option<&Record> {
+        let fits = |own: &&Record| own.role == writer.role && own.succeeds(writer);
+        self.records_in(id).into_iter().find(fits).or_else(|| {
+            let is_protobuf = self.encoding == Encoding::Protobuf;
+            self.record(self.message_named(Some(&writer.name.full)).ok().filter(|_| is_protobuf)?)
+        })
+    }
+
+    /// What this schema calls the field that `earlier` has at `path`. Each comes with its root.
+    pub fn renamed(&self, root: NodeId, earlier: (&Shape, NodeId), path: &[String]) -> Vec<String> {
+        let mut at = Some((root, earlier.1)).filter(|_| self.encoding == earlier.0.encoding);
+        let mut follow = |name: &String| {
+            let (own, theirs) = at.take()?;
+            let mut records = earlier.0.records_in(theirs).into_iter();
+            let (writer, position) = records.find_map(|one| Some((one, one.position(name)?)))?;
+            let written = &writer.fields[position];
+            let field = self.successor_at(own, writer)?.successor_of(written, writer);
+            let field = field.filter(|_| matches!(writer.role, Role::Plain | Role::Choice))?;
+            at = Some((field.node, written.node));
+            Some(field.name.clone())
+        };
+        path.iter().map(|name| follow(name).unwrap_or_else(|| name.clone())).collect()
+    }
+}
