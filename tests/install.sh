@@ -39,7 +39,7 @@ install_java() {
 }
 
 install_go() {
-  (cd "$here/go" && go build -o "$cache/go/" ./franz ./sarama)
+  (cd "$here/go" && go build -o "$cache/go/" ./franz ./registry ./sarama)
 }
 
 install_npm() {

@@ -3,6 +3,7 @@
 //! The `loadgen` binary points the load at a running broker. The `compare` binary starts Stoa and
 //! Apache Kafka itself, and lets them take turns under it.
 
+pub mod binary;
 pub mod broker;
 pub mod client;
 pub mod json;

@@ -6,6 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use stoa_engine::batch::{BatchBuilder, Codec, Event};
 use stoa_engine::ids::Offset;
 
+use crate::binary::Encoding;
 use crate::json::JsonEvents;
 
 /// Far more than any compressor remembers, so that reusing the batches earns the broker nothing.
@@ -19,6 +20,8 @@ pub enum Values {
     Random { bytes: usize },
     /// See [`JsonEvents`].
     Json,
+    /// The same events, in about 115 bytes.
+    Binary(Encoding),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +57,7 @@ impl Workload {
         match self.values {
             Values::Random { bytes } => bytes,
             Values::Json => JsonEvents::MEAN_BYTES,
+            Values::Binary(_) => JsonEvents::MEAN_BYTES * 3 / 5,
         }
     }
 
@@ -143,6 +147,9 @@ impl Source {
                 Values::Json => {
                     value.clear();
                     self.json.write(&mut value);
+                }
+                Values::Binary(encoding) => {
+                    value = encoding.encode(&self.json.next().expect("it is endless"))
                 }
             }
             let key = (keys > 0).then(|| format!("key-{}", self.random.u32(..keys)));

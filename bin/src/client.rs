@@ -1,4 +1,4 @@
-//! The commands' way to the server: its REST API.
+//! The commands' way to the server: its REST API, and its schema registry.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args};
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 use ureq::http::request::Builder;
 use ureq::http::{Method, Request, Response};
@@ -127,17 +127,24 @@ impl Client {
         })
     }
 
-    /// Each part of `path` is escaped.
+    /// For the REST API.
     fn request(&self, method: Method, path: &[&str], options: &[(&str, String)]) -> Builder {
-        let escape = |part: &str| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string();
+        let options = [&[("view", self.view.clone())], options].concat();
+        self.request_to(method, &[&["api", "v1"], path].concat(), &options)
+    }
+
+    /// Each part of `path` is escaped.
+    fn request_to(&self, method: Method, path: &[&str], options: &[(&str, String)]) -> Builder {
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+        let escape = |part: &str| utf8_percent_encode(part, ESCAPED).to_string();
         let path: Vec<_> = path.iter().map(|part| escape(part)).collect();
-        let options: String =
-            options.iter().map(|(name, value)| format!("&{name}={}", escape(value))).collect();
+        let options: Vec<_> =
+            options.iter().map(|(name, value)| format!("{name}={}", escape(value))).collect();
         let request = Request::builder().method(method).uri(format!(
-            "{}/api/v1/{}?view={}{options}",
+            "{}/{}?{}",
             self.url,
             path.join("/"),
-            escape(&self.view)
+            options.join("&")
         ));
         self.authorization
             .iter()
@@ -151,14 +158,29 @@ impl Client {
         path: &[&str],
         body: &Value,
     ) -> Result<Response<Body>> {
+        self.send_with(self.request(method, path, &[]), body)
+    }
+
+    fn send_with(&self, request: Builder, body: &Value) -> Result<Response<Body>> {
         match body {
-            Value::Null => self.run(self.request(method, path, &[]).body(())),
-            _ => self.run(
-                self.request(method, path, &[])
-                    .header("content-type", "application/json")
-                    .body(body.to_string()),
-            ),
+            Value::Null => self.run(request.body(())),
+            _ => {
+                self.run(request.header("content-type", "application/json").body(body.to_string()))
+            }
         }
+    }
+
+    /// Calls the view's schema registry.
+    pub(crate) fn registry(
+        &self,
+        method: Method,
+        path: &[&str],
+        options: &[(&str, String)],
+        body: &Value,
+    ) -> Result<Value> {
+        let request =
+            self.request_to(method, &[&["views", &self.view, "registry"], path].concat(), options);
+        self.json(self.send_with(request, body)?)
     }
 
     /// The server may refuse before the file is sent.
@@ -193,7 +215,7 @@ impl Client {
             if status == 401 && self.authorization.is_none() { " (see --user)" } else { "" };
         let answer: Value =
             serde_json::from_reader(std::io::BufReader::new(body)).unwrap_or_default();
-        Err(answer["error"].as_str().map_or_else(
+        Err(answer["error"].as_str().or(answer["message"].as_str()).map_or_else(
             || anyhow!("{} answered {status}", self.url),
             |message| anyhow!("{message}{advice}"),
         ))

@@ -13,7 +13,8 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use client::Client;
 use commands::{
-    Options, acl, bucket, cluster, events, expansion, group, query, sql, table, topic, user, view,
+    Options, acl, bucket, cluster, events, expansion, group, query, schema, sql, table, topic,
+    user, view,
 };
 
 #[global_allocator]
@@ -53,8 +54,10 @@ enum Command {
     Consume(events::Consume),
     /// Look at consumer groups and their lag, and reset their offsets
     Group(Options<group::Command>),
-    /// Parse a topic's JSON values into a typed table as they are written
+    /// Parse a topic's JSON, Avro or Protobuf into a typed table as it is written
     Expansion(Options<expansion::Command>),
+    /// List, show, register and delete the schemas of events
+    Schema(Options<schema::Command>),
     /// Load files into ordinary tables, describe and maintain them, and set their retention
     Table(Options<table::Command>),
     /// Create, list, change and delete views, each a Kafka cluster and a database of its own
@@ -88,6 +91,7 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
         Command::Consume(options) => events::consume(&client()?, &options),
         Command::Group(options) => group::run(&client()?, options),
         Command::Expansion(options) => expansion::run(&client()?, options),
+        Command::Schema(options) => schema::run(&client()?, options),
         Command::Table(options) => table::run(&client()?, options),
         Command::View(options) => view::run(&client()?, options),
         Command::User(options) => user::run(&client()?, options),

@@ -31,7 +31,7 @@ pub(crate) enum Command {
 pub(crate) struct Rules {
     /// A user's name, or '*' for all
     #[arg(value_name = "USER")]
-    subject: String,
+    grantee: String,
     /// read, write, create, delete, alter, describe, describe-configs, alter-configs or all
     #[arg(value_delimiter = ',', required = true)]
     operations: Vec<String>,
@@ -60,6 +60,9 @@ struct Resources {
     /// An ordinary table
     #[arg(long, value_name = "SCHEMA.TABLE")]
     table: Vec<String>,
+    /// A subject of the schema registry. Without a rule, TOPIC-value and TOPIC-key follow their topic
+    #[arg(long, value_name = "NAME")]
+    subject: Vec<String>,
     /// A producer's transactional.id
     #[arg(long, value_name = "NAME")]
     transactional_id: Vec<String>,
@@ -70,12 +73,13 @@ struct Resources {
 
 impl Rules {
     fn body(self) -> Value {
-        let Resources { topic, group, table, transactional_id, cluster } = self.resources;
+        let Resources { topic, group, table, subject, transactional_id, cluster } = self.resources;
         let cluster = Vec::from_iter(cluster.then(|| CLUSTER_NAME.to_owned()));
         let kinds = [
             ("topic", topic),
             ("group", group),
             ("table", table),
+            ("subject", subject),
             ("transactional-id", transactional_id),
             ("cluster", cluster),
         ];
@@ -85,7 +89,7 @@ impl Rules {
         {
             rules.extend(self.operations.iter().map(|operation| {
                 json!({
-                    "user": self.subject, "resource": resource, "name": name, "prefixed": self.prefixed,
+                    "user": self.grantee, "resource": resource, "name": name, "prefixed": self.prefixed,
                     "host": self.host, "operation": operation, "deny": self.deny,
                 })
             }));

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use ureq::http::Method;
 
 use crate::client::Client;
+use crate::output::cell;
 
 /// Lines go in one request until they have this much, or until no more are waiting.
 const REQUEST_BYTES: usize = 1 << 20;
@@ -28,6 +29,9 @@ pub(crate) struct Produce {
     /// Sends a null for an empty value: in a compacted topic, a tombstone
     #[arg(long)]
     empty_as_null: bool,
+    /// Sends no event for a line that is empty or has only spaces
+    #[arg(long, visible_alias = "skip-blank")]
+    skip_blank_lines: bool,
     /// [default: chosen by the key, as Kafka's Java client does]
     #[arg(long, value_name = "N")]
     partition: Option<i32>,
@@ -52,13 +56,16 @@ pub(crate) struct Consume {
     /// Prints each key, and this, before its value
     #[arg(long, value_name = "TEXT")]
     key_separator: Option<String>,
+    /// Prints keys and values as they are stored, and not as JSON where they name a registered schema
+    #[arg(long)]
+    raw: bool,
     #[arg(long, value_enum, default_value_t = Format::Value)]
     format: Format,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Format {
-    /// The value's bytes
+    /// The value alone
     Value,
     /// An object with the partition, offset, time, key, value and headers
     Json,
@@ -85,6 +92,7 @@ pub(crate) fn produce(client: &Client, options: &Produce) -> Result<()> {
     let keyless = partitions.as_mut().and_then(|all| all.nth(std::process::id() as usize % 20_000));
     let mut input = BufReader::with_capacity(REQUEST_BYTES, io::stdin());
     let (mut events, mut size_bytes, mut stored) = (Vec::new(), 0, 0);
+    let (mut lines, mut blank_lines) = (0, 0);
     loop {
         let mut line = Vec::new();
         let at_end = input
@@ -93,11 +101,13 @@ pub(crate) fn produce(client: &Client, options: &Produce) -> Result<()> {
             .read_until(b'\n', &mut line)
             .context("cannot read standard input")?
             == 0;
-        if !at_end {
+        let is_blank = !at_end
+            && line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii().is_empty();
+        (lines, blank_lines) = (lines + 1, blank_lines + usize::from(is_blank));
+        if !(at_end || is_blank && options.skip_blank_lines) {
             let event = event(options, &line, keyless);
-            events.push(event.with_context(|| {
-                format!("line {} ({stored} lines were stored)", stored + events.len() + 1)
-            })?);
+            events
+                .push(event.with_context(|| format!("line {lines} ({stored} lines were stored)"))?);
             size_bytes += line.len() + 64;
         }
         if !events.is_empty() && (size_bytes >= REQUEST_BYTES || input.buffer().is_empty()) {
@@ -113,9 +123,21 @@ pub(crate) fn produce(client: &Client, options: &Produce) -> Result<()> {
             (stored, size_bytes) = (stored + std::mem::take(&mut events).len(), 0);
         }
         if at_end {
-            return Ok(());
+            break;
         }
     }
+    if blank_lines > 0 && !options.skip_blank_lines && !options.empty_as_null {
+        let count = if blank_lines == 1 {
+            "1 blank line".into()
+        } else {
+            format!("{blank_lines} blank lines")
+        };
+        writeln!(
+            io::stderr(),
+            "Sent {count} among {stored} events; --skip-blank-lines leaves such lines out"
+        )?;
+    }
+    Ok(())
 }
 
 fn event(options: &Produce, line: &[u8], keyless: Option<i32>) -> Result<Value> {
@@ -147,7 +169,7 @@ pub(crate) fn consume(client: &Client, options: &Consume) -> Result<()> {
         (BufWriter::new(io::stdout().lock()), options.count.unwrap_or(usize::MAX));
     while left > 0 {
         let encoding = if options.format == Format::Json { "text" } else { "base64" };
-        let body = json!({ "from": from, "encoding": encoding, "wait_ms": if options.follow { FOLLOW_WAIT_MS } else { 0 } });
+        let body = json!({ "from": from, "encoding": encoding, "decode": !options.raw, "wait_ms": if options.follow { FOLLOW_WAIT_MS } else { 0 } });
         let mut answer = client.call(Method::POST, &["topics", &options.topic, "read"], &body)?;
         for event in answer["events"].as_array().into_iter().flatten().take(left) {
             let bytes =
@@ -160,6 +182,15 @@ pub(crate) fn consume(client: &Client, options: &Consume) -> Result<()> {
                 (_, None) => output.write_all(&bytes("value")?)?,
             }
             output.write_all(b"\n")?;
+            if let (Format::Value, Some(error)) = (options.format, event.get("error")) {
+                writeln!(
+                    io::stderr(),
+                    "stoa: partition {} offset {}: {}",
+                    event["partition"],
+                    event["offset"],
+                    cell(error)
+                )?;
+            }
             left -= 1;
         }
         output.flush()?;

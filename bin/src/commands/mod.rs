@@ -8,6 +8,7 @@ pub(crate) mod expansion;
 pub(crate) mod group;
 mod load;
 pub(crate) mod query;
+pub(crate) mod schema;
 pub(crate) mod sql;
 pub(crate) mod table;
 pub(crate) mod topic;

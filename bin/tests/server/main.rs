@@ -14,6 +14,7 @@ mod loading;
 mod producer_ids;
 mod producing;
 mod raw;
+mod registry;
 mod rest_access;
 mod settings;
 mod sql;

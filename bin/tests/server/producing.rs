@@ -192,3 +192,29 @@ fn a_request_too_wide_for_one_commit_stores_each_batch_once_and_in_order() {
     server.crash();
     assert_eq!(Raw::connect(&server.brokers[0]).produce(1, &event), (0, 35_000));
 }
+
+#[test]
+fn a_strict_expansion_refuses_a_batch_and_names_each_bad_record() {
+    let server = Server::start();
+    let mut client = Raw::with_topic(&server, "--partitions 1");
+    server.pipe(
+        &["expansion", "create", "t", "--into", "e", "--columns", "n INT NOT NULL", "--strict"],
+        "",
+    );
+    let values = [r#"{"n": 1}"#, r#"{"n": "one"}"#, r#"{"n": 2, "more": 0}"#, "{}"];
+    let events = Vec::from_iter(values.into_iter().map(|value| (0, "k", value)));
+    let answer =
+        client.call(9, &produce_request(&[(0, &batch_with(BatchBuilder::default(), &events))]));
+    let refusal = &answer.responses[0].partition_responses[0];
+    let named = refusal
+        .record_errors
+        .iter()
+        .map(|one| (one.batch_index, one.batch_index_error_message.as_deref().unwrap()));
+    let expected = [
+        (1, r#"n: "one" is not a number"#),
+        (3, "n: it is absent or null, and its column is NOT NULL"),
+    ];
+    assert_eq!((refusal.error_code, Vec::from_iter(named)), (87, expected.into()));
+    assert_eq!(client.produce(0, &batch(values[2])), (0, 0));
+    assert_eq!(server.sql("SELECT n FROM e"), ["2"]);
+}

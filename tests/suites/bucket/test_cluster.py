@@ -15,6 +15,9 @@ from contextlib import suppress
 import polars as pl
 import pytest
 from adbc_driver_flightsql import dbapi
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
 
 from harness.broker import Stoa, http
 from harness.cluster import Cluster
@@ -22,6 +25,7 @@ from harness.driver import DRIVERS, Client
 from harness.ledger import Ledger
 from harness.process import run
 from harness.records import by_partition, numbered
+from harness.registry import Registry, record
 from harness.secured import SecuredStoa
 from harness.store import Fault, environment
 from harness.waiting import settles, wait_for
@@ -344,3 +348,26 @@ def test_nodes_with_certificates_of_their_own_share_their_users(nodes, store, tm
     finally:
         for node in members:
             node.kill()
+
+
+def test_schemas_and_rebuilds_work_through_any_node_and_outlive_them(nodes):
+    first, second = nodes.add(), nodes.add()
+    nodes.await_balance(first, second)
+    first.cli("topic", "create", "orders", "--partitions", "4")
+    second.cli("expansion", "create", "orders", "--into", "orders", "--registry", "--evolve")
+    for node, kind, number in [(first, "int", 1), (second, "long", 2**40)]:
+        serializer = AvroSerializer(Registry(node).client(), record({"name": "id", "type": kind}))
+        Registry(node).produce("orders", serializer, [{"id": number}])
+    lines = "".join(f'{key}:{{"id": 0, "f{key}": 1}}\n' for key in range(8))
+    first.cli("produce", "orders", "--key-separator", ":", stdin=lines)
+    admin = AdminClient({"bootstrap.servers": nodes.bootstrap})
+    for deletion in admin.delete_records([TopicPartition("orders", 0, 2)]).values():
+        deletion.result()
+    second.cli("expansion", "rebuild", "orders")
+    first.kill()
+    second.kill()
+    third = nodes.add()
+    nodes.await_balance(third)
+    assert Registry(third).call("GET", "/subjects/orders-value/versions") == [1, 2]
+    query = "SELECT count(*) AS n, sum(id) AS ids, count(f7) AS f7, count(_excess) AS excess FROM orders"
+    assert third.sql(query) == [{"n": 10, "ids": 2**40 + 1, "f7": 1, "excess": 0}]

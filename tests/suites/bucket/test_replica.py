@@ -7,12 +7,14 @@ import subprocess
 import pytest
 from confluent_kafka import KafkaException, Producer
 from confluent_kafka.admin import AdminClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
 
 from harness.broker import Stoa
 from harness.cluster import Cluster
 from harness.ledger import Ledger
 from harness.process import run
 from harness.records import Record
+from harness.registry import Registry, record
 from harness.store import Fault, Gateway
 from harness.waiting import settles, wait_for
 
@@ -301,3 +303,15 @@ def test_a_resharded_directory_keeps_its_offsets_groups_producers_and_replica(si
     restored.start()
     ledger.move_to(restored)
     ledger.check()
+
+
+def test_schemas_are_restored_with_their_events(site):
+    server = site.machine()
+    server.start()
+    server.cli("topic", "create", "orders", "--partitions", "1")
+    serializer = AvroSerializer(Registry(server).client(), record({"name": "id", "type": "int"}))
+    Registry(server).produce("orders", serializer, [{"id": 7}])
+    server.stop()
+    restored = site.restore()
+    restored.start()
+    assert restored.cli("consume", "orders") == '{"id":7}\n'

@@ -1,7 +1,7 @@
 //! Stoa's HTTP port and its S3 port.
 //!
-//! The HTTP port has the REST API under `/api/v1`, Arrow Flight SQL, `/metrics`, `/ready` and the
-//! console. A request passes `pages`, which keeps other sites out, and then `login`.
+//! The HTTP port has the REST API under `/api/v1`, the schema registry, Arrow Flight SQL, `/metrics`,
+//! `/ready` and the console. A request passes `pages`, which keeps other sites out, and then `login`.
 
 mod api;
 mod connections;
@@ -66,6 +66,8 @@ pub struct Server {
     large_bodies: Arc<Semaphore>,
     /// Turns for making an answer of events.
     pages_of_events: Arc<Semaphore>,
+    /// Turns for parsing schemas.
+    schema_parses: Arc<Semaphore>,
     traffic: Arc<Mutex<Traffic>>,
 }
 
@@ -80,6 +82,7 @@ impl Server {
             access: access.into(),
             large_bodies,
             pages_of_events,
+            schema_parses: Semaphore::new(api::registry::PARSES_AT_A_TIME).into(),
             traffic: Arc::default(),
         }
     }
@@ -89,6 +92,7 @@ impl Server {
         let (api, description) = api::routes(&self);
         let flight = stoa_sql::flight_service(self.sql.clone());
         let router = api
+            .merge(api::registry::routes())
             .route("/metrics", get(metrics::scrape))
             .route_service(&format!("{FLIGHT_PATH}{{method}}"), flight)
             .layer(from_fn_with_state(self.clone(), login::identify))
@@ -104,6 +108,7 @@ impl Server {
                 )
             })
             .layer(from_fn_with_state(self.clone(), pages::refuse_other_sites))
+            .layer(axum::middleware::from_fn(api::registry::in_its_own_terms))
             .route("/ready", get(ready))
             .route(nodes::PATH, post(nodes::answer))
             .with_state(self.clone());

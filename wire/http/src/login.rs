@@ -14,7 +14,7 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use stoa_engine::access::{Principal, User};
 use stoa_engine::catalog::{CatalogError, DEFAULT_VIEW, View};
 
-use crate::api::ApiError;
+use crate::api::{ApiError, registry};
 use crate::connections::Peer;
 use crate::{FLIGHT_PATH, Server, pages};
 
@@ -97,6 +97,9 @@ pub(crate) async fn identify(
 }
 
 fn view_name(request: &Request) -> Result<String, ApiError> {
+    if let Some(name) = registry::view_in(request.uri().path()) {
+        return Ok(name.to_owned());
+    }
     let Query(mut options) = Query::<BTreeMap<String, String>>::try_from_uri(request.uri())
         .map_err(|fault| ApiError::invalid(fault.body_text()))?;
     let view = options.remove("view");

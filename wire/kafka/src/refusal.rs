@@ -1,5 +1,7 @@
 //! The one place where the engine's errors become Kafka's codes.
 
+use std::sync::Arc;
+
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
 use stoa_engine::access::{Denied, Resource};
@@ -7,7 +9,7 @@ use stoa_engine::batch::BatchError;
 use stoa_engine::catalog::CatalogError;
 use stoa_engine::error::StorageError;
 use stoa_engine::groups::GroupError;
-use stoa_engine::shard::{AppendError, PartitionError, Unavailable};
+use stoa_engine::shard::{AppendError, PartitionError, Unavailable, UnfitRecord};
 use stoa_engine::transactions::TransactionError;
 
 use crate::codec::text;
@@ -16,6 +18,8 @@ use crate::codec::text;
 pub(crate) struct Refusal {
     pub(crate) code: Code,
     pub(crate) message: String,
+    /// For a batch, the records that are to blame.
+    pub(crate) records: Option<Arc<[UnfitRecord]>>,
 }
 
 impl Refusal {
@@ -32,7 +36,7 @@ impl Refusal {
         let mut message = message.to_string();
         // It may quote a client, and must fit a Kafka string.
         message.truncate(message.floor_char_boundary(2000));
-        Refusal { code, message }
+        Refusal { code, message, records: None }
     }
 
     pub(crate) fn invalid(message: &str) -> Refusal {
@@ -110,12 +114,19 @@ impl From<AppendError> for Refusal {
     fn from(error: AppendError) -> Refusal {
         let code = match &error {
             AppendError::Partition(error) => return (*error).into(),
+            AppendError::Unfit(records) => {
+                return Refusal {
+                    records: Some(records.clone()),
+                    ..Refusal::new(Code::InvalidRecord, error)
+                };
+            }
             AppendError::Batch(BatchError::Corrupt(_) | BatchError::Undecodable(_)) => {
                 Code::CorruptMessage
             }
             AppendError::Batch(_)
             | AppendError::MissingKey { .. }
             | AppendError::TooManyHeaders { .. }
+            | AppendError::BeingRebuilt
             | AppendError::Reported(_) => Code::InvalidRecord,
             AppendError::Unavailable(_) | AppendError::DiskFull => Code::KafkaStorageError,
             AppendError::TooLarge { .. } | AppendError::EventTooLarge { .. } => {
@@ -178,7 +189,9 @@ impl From<CatalogError> for Refusal {
                 Code::InvalidPartitions
             }
             CatalogError::InvalidSetting(_) => Code::InvalidConfig,
-            CatalogError::Limit { .. } | CatalogError::Refused(_) => Code::PolicyViolation,
+            CatalogError::Limit { .. } | CatalogError::Refused(_) | CatalogError::Registry(_) => {
+                Code::PolicyViolation
+            }
             CatalogError::UnknownView(_)
             | CatalogError::UnknownUser(_)
             | CatalogError::UnknownAccessKey(_)

@@ -3,11 +3,13 @@
 use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use datafusion::sql::sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, Ident};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 use stoa_engine::catalog::{
     ColumnType, DEFAULT_SCHEMA, Declared, MAX_NESTING, Precision, TableName,
 };
+use stoa_engine::expansion::ExpandedColumn;
 
 use crate::error::SqlError;
 use crate::tokens::tokenise;
@@ -24,6 +26,52 @@ pub fn parse_columns(text: &str) -> Result<Vec<Declared>, SqlError> {
         SqlError::Invalid(format!("columns are written like 'id BIGINT, at TIMESTAMP'; {error}"))
     })?;
     columns.iter().map(|(name, kind)| declared(name, kind, |name| name.value.clone())).collect()
+}
+
+/// The same for an expansion, whose columns may go on with `PATH 'a.b'`, `UNIT seconds` and `NOT NULL`.
+pub fn parse_expanded_columns(text: &str) -> Result<Vec<ExpandedColumn>, SqlError> {
+    let invalid = |error: ParserError| {
+        SqlError::Invalid(format!(
+            "columns are written like 'id BIGINT, at TIMESTAMP', each as NAME TYPE [PATH 'a.b'] [UNIT u] [NOT NULL]; {error}"
+        ))
+    };
+    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokenise(text, true)?);
+    let mut columns = Vec::new();
+    while columns.is_empty() || parser.consume_token(&Token::Comma) {
+        let (name, kind) = (
+            parser.parse_identifier().map_err(invalid)?,
+            parser.parse_data_type().map_err(invalid)?,
+        );
+        let column = columns
+            .push_mut(ExpandedColumn::from(declared(&name, &kind, |name| name.value.clone())?));
+        loop {
+            if column.path.is_none() && parser.parse_keyword(Keyword::PATH) {
+                let token = parser.next_token();
+                let Token::SingleQuotedString(path) = &token.token else {
+                    return parser.expected("a path in single quotes", token).map_err(invalid);
+                };
+                column.path = Some(path.parse()?);
+            } else if column.unit.is_none()
+                && parser.peek_token().to_string().eq_ignore_ascii_case("unit")
+            {
+                parser.next_token();
+                column.unit = Some(
+                    parser
+                        .parse_identifier()
+                        .map_err(invalid)?
+                        .value
+                        .parse()
+                        .map_err(SqlError::invalid)?,
+                );
+            } else if parser.parse_keywords(&[Keyword::NOT, Keyword::NULL]) {
+                column.is_required = true;
+            } else {
+                break;
+            }
+        }
+    }
+    parser.expect_token(&Token::EOF).map_err(invalid)?;
+    Ok(columns)
 }
 
 /// Reads `schema.table` or `table` as a query would.

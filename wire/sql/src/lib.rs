@@ -26,7 +26,7 @@ mod session;
 mod tokens;
 mod worker;
 
-pub use columns::{parse_columns, parse_table_name};
+pub use columns::{parse_columns, parse_expanded_columns, parse_table_name};
 pub use compat::{QueryThreads, Results};
 pub use encoding::Format;
 pub use error::SqlError;

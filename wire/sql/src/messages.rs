@@ -22,6 +22,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use stoa_engine::catalog::{SqlView, Table, TableName};
 use stoa_engine::ids::{ShardId, TableId};
+use stoa_engine::registry::SchemaKey;
 
 use crate::change::{Change, Existing};
 use crate::encoding::Format;
@@ -97,7 +98,12 @@ pub(crate) enum Call {
     /// Gives `()`.
     UseSqlView(TableName),
     /// Takes the statement's snapshots. Gives an `Option<TableSize>` for each: `None` if it may not be read.
+    /// Gives none at all if a table has changed too much meanwhile, and the statement must be planned again.
     Pin(Vec<TableId>),
+    /// Gives an `Option<Shape>`.
+    Shape(SchemaKey),
+    /// Gives the `Option<SchemaId>` of a subject's latest version.
+    Latest(String),
     /// Gives `()`, and as the body one shard's part of a pinned table.
     Part(TableId, usize),
     /// Gives a `Result<u64, String>` and a body, as `Snapshot::read_file` does.

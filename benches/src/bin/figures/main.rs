@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
+use stoa_benches::binary::Encoding;
 use stoa_benches::broker::{Broker, Program, Stoa, build_stoa};
 use stoa_benches::client::Topic;
 use stoa_benches::json::JsonEvents;
@@ -40,6 +41,8 @@ enum Figure {
     Partitions,
     Storage,
     Expansion,
+    Avro,
+    Protobuf,
     Restart,
     Compaction,
     Scaling,
@@ -62,7 +65,9 @@ fn main() -> Result<()> {
         match figure {
             Figure::Partitions => partitions(&mut broker, &stoa),
             Figure::Storage => storage(&mut broker, &stoa),
-            Figure::Expansion => expansion(&mut broker, &stoa),
+            Figure::Expansion => expansion(&mut broker, &stoa, None),
+            Figure::Avro => expansion(&mut broker, &stoa, Some(Encoding::Avro)),
+            Figure::Protobuf => expansion(&mut broker, &stoa, Some(Encoding::Protobuf)),
             Figure::Restart => restart(&mut broker, &stoa),
             Figure::Scaling => scaling::measure(&mut broker),
             Figure::Compaction => compaction(&mut broker, &stoa),
@@ -117,24 +122,33 @@ fn storage(broker: &mut Broker, stoa: &Stoa) -> Result<()> {
     Ok(())
 }
 
-fn expansion(broker: &mut Broker, stoa: &Stoa) -> Result<()> {
-    let (topic, batches) = (broker.create_topic(16, &[])?, Arc::new(JSON.build()));
-    stoa.run(&[
-        "expansion",
-        "create",
-        &topic.name,
-        "--into",
-        "expanded",
-        "--columns",
-        JsonEvents::COLUMNS,
-    ])?;
+/// With an `encoding`, the columns come from the registry.
+fn expansion(broker: &mut Broker, stoa: &Stoa, encoding: Option<Encoding>) -> Result<()> {
+    let values = encoding.map_or(Values::Json, Values::Binary);
+    let (topic, batches) =
+        (broker.create_topic(16, &[])?, Arc::new(Workload { values, ..JSON }.build()));
+    let mut source = vec!["--columns", JsonEvents::COLUMNS];
+    if let Some((name, text)) = encoding.map(Encoding::schema) {
+        let directory = tempfile::tempdir()?;
+        let file = directory.path().join(name);
+        std::fs::write(&file, text)?;
+        stoa.run(&[
+            "schema",
+            "register",
+            &format!("{}-value", topic.name.as_str()),
+            &file.to_string_lossy(),
+        ])?;
+        source = vec!["--registry"];
+    }
+    stoa.run(&[&["expansion", "create", &topic.name, "--into", "expanded"], &source[..]].concat())?;
     let (cpu_seconds, report) = (broker.process.cpu_seconds()?, send(&topic, &batches, 5_000_000)?);
     let per_cpu_second = report.events as f64 / (broker.process.cpu_seconds()? - cpu_seconds);
     let counts =
         stoa.run(&["sql", "--format", "csv", "SELECT count(amount), count(_error) FROM expanded"])?;
     ensure!(counts.trim().ends_with(&format!("\n{},0", report.events)), "the table has {counts}");
     println!(
-        "Expanding 200-byte JSON into 8 columns: {:.0} events a second, and {per_cpu_second:.0} for each second of CPU",
+        "Expanding {} into 8 columns: {:.0} events a second, and {per_cpu_second:.0} for each second of CPU",
+        encoding.map_or("200-byte JSON".into(), |encoding| format!("{encoding:?}")),
         report.events_per_second()
     );
     Ok(())

@@ -16,7 +16,7 @@ use super::request::{Body, Scope};
 pub(super) struct Rule {
     /// A user's name, or `*`.
     user: String,
-    /// topic, group, cluster, transactional-id or table.
+    /// topic, group, cluster, transactional-id, table or subject.
     resource: String,
     /// A table's is SCHEMA.TABLE, and the cluster's is kafka-cluster. `*` stands for all.
     name: String,

@@ -1,4 +1,5 @@
-//! The one place where errors become HTTP statuses. Every one is sent as `{"error": "..."}`.
+//! The one place where errors become HTTP statuses. Each is sent as `{"error": "..."}`, unless
+//! its request was for the schema registry or for Flight.
 
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -10,13 +11,16 @@ use stoa_engine::catalog::CatalogError;
 use stoa_engine::error::StorageError;
 use stoa_engine::groups::GroupError;
 use stoa_engine::host::MaintenanceError;
+use stoa_engine::registry::RegistryError;
 use stoa_engine::shard::{AppendError, PartitionError, Unavailable};
 use stoa_sql::SqlError;
 use utoipa::ToSchema;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ApiError {
     status: StatusCode,
+    /// For the schema registry, whose codes are a status and two more digits.
+    detail: Option<u32>,
     message: String,
 }
 
@@ -30,7 +34,25 @@ pub(super) type Created<T> = Result<(StatusCode, Json<T>), ApiError>;
 
 impl ApiError {
     pub(crate) fn new(status: StatusCode, message: impl ToString) -> ApiError {
-        ApiError { status, message: message.to_string() }
+        ApiError { status, detail: None, message: message.to_string() }
+    }
+
+    /// `code` is one of Confluent's, of five digits.
+    pub(super) fn coded(code: u32, message: impl ToString) -> ApiError {
+        let status = StatusCode::from_u16((code / 100) as u16).expect("it begins with a status");
+        ApiError { detail: Some(code), ..ApiError::new(status, message) }
+    }
+
+    pub(super) fn registry_code(&self) -> u32 {
+        self.detail.unwrap_or(match self.status {
+            StatusCode::FORBIDDEN => 40301,
+            StatusCode::INTERNAL_SERVER_ERROR => 50001,
+            status => status.as_u16().into(),
+        })
+    }
+
+    pub(super) fn message(&self) -> &str {
+        &self.message
     }
 
     pub(crate) fn invalid(message: impl ToString) -> ApiError {
@@ -65,13 +87,15 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(Failure { error: self.message })).into_response();
+        let mut response =
+            (self.status, Json(Failure { error: self.message.clone() })).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             // Not Basic: a browser would keep the password, and send it for any page that asks.
             response
                 .headers_mut()
                 .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
+        response.extensions_mut().insert(self);
         response
     }
 }
@@ -91,12 +115,35 @@ impl From<CatalogError> for ApiError {
         let status = match error {
             UnknownView(_) | UnknownTopic(_) | UnknownTable(_) | UnknownSchema(_)
             | UnknownUser(_) | UnknownAccessKey(_) | NoExpansion(_) => StatusCode::NOT_FOUND,
+            CatalogError::Registry(error) => return error.into(),
             CatalogError::Denied(_) => StatusCode::FORBIDDEN,
             Exists(_) => StatusCode::CONFLICT,
             Storage(_) | CatalogError::InDoubt(_) => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };
         ApiError::new(status, error)
+    }
+}
+
+impl From<RegistryError> for ApiError {
+    fn from(error: RegistryError) -> ApiError {
+        let code = match error {
+            RegistryError::Incompatible { .. } => {
+                return ApiError::new(StatusCode::CONFLICT, error);
+            }
+            RegistryError::UnknownSubject(_) => 40401,
+            RegistryError::UnknownVersion(_) => 40402,
+            RegistryError::UnknownSchema => 40403,
+            RegistryError::SubjectDeleted(_) => 40404,
+            RegistryError::SubjectNotDeleted(_) => 40405,
+            RegistryError::VersionDeleted(_) => 40406,
+            RegistryError::VersionNotDeleted(_) => 40407,
+            RegistryError::InvalidSchema(_) => 42201,
+            RegistryError::Referenced { .. } => 42206,
+            RegistryError::InvalidSubject => 42208,
+            _ => 42205,
+        };
+        ApiError::coded(code, error)
     }
 }
 
@@ -120,6 +167,7 @@ impl From<AppendError> for ApiError {
                     format!("the events or rows may or may not have been stored: {error}");
                 return ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message);
             }
+            AppendError::BeingRebuilt => StatusCode::CONFLICT,
             AppendError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             AppendError::TooLarge { .. } | AppendError::EventTooLarge { .. } => {
                 StatusCode::PAYLOAD_TOO_LARGE

@@ -5,11 +5,13 @@ mod acls;
 mod cluster;
 mod encoding;
 mod error;
+mod expansion_columns;
 mod expansions;
 mod groups;
 mod load;
 mod produce;
 mod read;
+pub(crate) mod registry;
 mod request;
 mod settings;
 mod sql;
@@ -71,6 +73,7 @@ pub(crate) fn routes(server: &Server) -> (Router<Server>, Router<Server>) {
             expansions::change_expansion,
             expansions::drop_expansion
         ))
+        .routes(routes!(expansions::rebuild_expansion, expansions::cancel_rebuild))
         .routes(routes!(groups::list_groups))
         .routes(routes!(groups::describe_group, groups::delete_group))
         .routes(routes!(groups::reset_offsets))

@@ -10,8 +10,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 use stoa_engine::access::Operation;
 use stoa_engine::batch::{BatchBuilder, Event};
 use stoa_engine::catalog::Table;
+use stoa_engine::expansion::StrictCheck;
 use stoa_engine::ids::{Offset, PartitionId};
-use stoa_engine::shard::AppendError;
+use stoa_engine::shard::{AppendError, UnfitRecord};
 use utoipa::ToSchema;
 
 use super::encoding::Encoding;
@@ -93,22 +94,30 @@ pub(super) struct Produced {
 pub(super) async fn produce(scope: Scope, body: RawBody) -> Answer<Produced> {
     let (topic, RawBody { bytes, _turn }) = (scope.table(Operation::Write)?, body);
     let (table, permit_bytes) = (topic.clone(), 3 * bytes.len());
+    let catalog = scope.engine().catalog();
+    let check = catalog.table(topic.id).and_then(|topic| StrictCheck::new(&catalog, topic));
+    let is_long = _turn.is_some() || check.is_some();
     let encode = move || {
         let body: Produce = RawBody::parse(&bytes)?;
         drop(bytes);
-        Ok::<_, ApiError>((body.events.len(), batches_of(&table, body)?))
+        Ok::<_, ApiError>((body.events.len(), batches_of(&table, body, check)?))
     };
-    let (produced, batches) = match _turn {
-        Some(_) => scope.engine().offload_with_memory(permit_bytes, |_permit| encode()).await?,
-        None => encode()?,
+    let (produced, batches) = match is_long {
+        true => scope.engine().offload_with_memory(permit_bytes, |_permit| encode()).await?,
+        false => encode()?,
     };
     scope.engine().append_as(&scope.principal, &topic, batches).await??;
     Ok(Json(Produced { produced }))
 }
 
-fn batches_of(topic: &Table, body: Produce) -> Result<Vec<(PartitionId, Bytes)>, ApiError> {
+fn batches_of(
+    topic: &Table,
+    body: Produce,
+    mut check: Option<StrictCheck>,
+) -> Result<Vec<(PartitionId, Bytes)>, ApiError> {
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let mut batches = BTreeMap::<PartitionId, Vec<(BatchBuilder, Offset)>>::new();
+    let mut unfit = Vec::new();
     for (index, event) in body.events.into_iter().enumerate() {
         let (key, value) = (body.encoding.decode(event.key)?, body.encoding.decode(event.value)?);
         let hash = key.as_deref().map_or(now.subsec_micros(), murmur2) & 0x7fff_ffff;
@@ -120,6 +129,11 @@ fn batches_of(topic: &Table, body: Produce) -> Result<Vec<(PartitionId, Bytes)>,
             .ok_or_else(|| ApiError::invalid(format!("the topic has no partition {partition}")))?;
         if topic.settings.compact && key.is_none() {
             return Err(AppendError::MissingKey { index: index as i32 }.into());
+        }
+        if let (Some(check), Some(value)) = (&mut check, &value)
+            && let Some(cause) = check.error_of(key.as_deref(), value, now.as_millis() as i64)
+        {
+            UnfitRecord::add_to(&mut unfit, index as i32, cause);
         }
         let size_bytes =
             RECORD_BYTES + key.as_ref().map_or(0, Vec::len) + value.as_ref().map_or(0, Vec::len);
@@ -148,6 +162,9 @@ fn batches_of(topic: &Table, body: Produce) -> Result<Vec<(PartitionId, Bytes)>,
             }
             .into());
         }
+    }
+    if !unfit.is_empty() {
+        return Err(AppendError::Unfit(unfit.into()).into());
     }
     let finished = batches.into_iter().flat_map(|(partition, all)| {
         all.into_iter().map(move |(batch, _)| (partition, batch.finish().into()))

@@ -18,6 +18,7 @@ use stoa_engine::catalog::Table;
 use stoa_engine::host::Engine;
 use stoa_engine::ids::{Offset, PartitionId};
 use stoa_engine::read::{Events, PartitionReader};
+use stoa_engine::registry::{Decoder, KEY_SCHEMA_HEADER, ReadableSchemas, VALUE_SCHEMA_HEADER};
 use stoa_engine::shard::PartitionError;
 use utoipa::ToSchema;
 
@@ -41,6 +42,9 @@ pub(super) struct Read {
     from: Option<BTreeMap<PartitionId, Offset>>,
     wait_ms: u64,
     encoding: Encoding,
+    /// Whether a key or a value that names a registered schema comes as JSON. By default it does as text,
+    /// and does not in Base64.
+    decode: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -62,6 +66,9 @@ struct StoredEvent {
     key: Option<String>,
     value: Option<String>,
     headers: Vec<Header>,
+    /// Why the key or the value is not JSON, though it names a registered schema.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -98,13 +105,22 @@ pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Result<Res
         readers.rotate_left(first);
     }
     let (readers, encoding) = (Arc::new(readers), body.encoding);
+    let decodes = body.decode.unwrap_or(matches!(encoding, Encoding::Text))
+        && scope.view().registry().has_schemas();
     let mut turns = u32::from(!readers.is_empty());
     loop {
         let turn = scope.server.pages_of_events.clone().acquire_many_owned(turns).await;
         let all_turns = pages_at_a_time(scope.engine()) as u32;
         let largest_bytes = if turns >= all_turns { usize::MAX } else { MAX_READ_BYTES };
         let (readers, next) = (readers.clone(), next.clone());
-        let making = move || (make_page(&readers, next, encoding, largest_bytes), turn);
+        let decoder = decodes.then(|| {
+            Decoder::new(Arc::new(ReadableSchemas::new(
+                scope.view().clone(),
+                scope.principal.clone(),
+            )))
+        });
+        let making =
+            move || (make_page(&readers, next, Showing { encoding, decoder }, largest_bytes), turn);
         let (page, _turn) = scope.engine().offload(making).await;
         match page? {
             Some(json) => return Ok(send(scope.engine(), json).await),
@@ -123,7 +139,7 @@ pub(crate) fn pages_at_a_time(engine: &Engine) -> usize {
 fn make_page(
     readers: &[PartitionReader],
     mut next: BTreeMap<PartitionId, Offset>,
-    encoding: Encoding,
+    mut showing: Showing,
     largest_bytes: usize,
 ) -> Result<Option<Bytes>, ApiError> {
     let (mut events, mut size_bytes, mut at_end) = (Vec::new(), 0, true);
@@ -135,8 +151,15 @@ fn make_page(
                 stopped_at = Some(all.offset(row));
                 return ControlFlow::Break(());
             }
-            size_bytes += EVENT_BYTES + event_bytes;
-            events.push(describe(all, row, encoding));
+            let event = events.push_mut(showing.describe(all, row));
+            let shown_bytes =
+                event.key.iter().chain(&event.value).chain(&event.error).map(String::len).sum();
+            size_bytes += EVENT_BYTES
+                + if showing.decoder.is_some() {
+                    event_bytes.max(shown_bytes)
+                } else {
+                    event_bytes
+                };
             ControlFlow::Continue(())
         })?;
         let end = stopped_at.unwrap_or(reader.end());
@@ -197,17 +220,42 @@ async fn open(
     Ok(readers)
 }
 
-fn describe(events: &Events<'_>, row: usize, encoding: Encoding) -> StoredEvent {
-    let headers = events.headers(row).map(|(key, value)| Header {
-        key: String::from_utf8_lossy(key).into_owned(),
-        value: encoding.encode(value),
-    });
-    StoredEvent {
-        partition: events.partition(row).0,
-        offset: events.offset(row).0,
-        timestamp_ms: events.broker_ms(row),
-        key: encoding.encode(events.key(row)),
-        value: encoding.encode(events.value(row)),
-        headers: headers.collect(),
+struct Showing {
+    encoding: Encoding,
+    decoder: Option<Decoder>,
+}
+
+impl Showing {
+    fn describe(&mut self, events: &Events<'_>, row: usize) -> StoredEvent {
+        let (encoding, mut error) = (self.encoding, None);
+        let headers = events.headers(row).map(|(key, value)| Header {
+            key: String::from_utf8_lossy(key).into_owned(),
+            value: encoding.encode(value),
+        });
+        let mut show = |what: &str, bytes: Option<&[u8]>, name: &str| {
+            let header = events
+                .headers(row)
+                .filter(|(key, _)| *key == name.as_bytes())
+                .last()
+                .and_then(|(_, value)| value);
+            let decoded = self
+                .decoder
+                .as_mut()
+                .zip(bytes)
+                .map_or(Ok(None), |(decoder, bytes)| decoder.to_json(bytes, header));
+            let json = decoded
+                .map_err(|cause| error = Some(format!("the {what}: {cause}")))
+                .unwrap_or_default();
+            encoding.encode(json.as_ref().map(String::as_bytes).or(bytes))
+        };
+        StoredEvent {
+            partition: events.partition(row).0,
+            offset: events.offset(row).0,
+            timestamp_ms: events.broker_ms(row),
+            key: show("key", events.key(row), KEY_SCHEMA_HEADER),
+            value: show("value", events.value(row), VALUE_SCHEMA_HEADER),
+            headers: headers.collect(),
+            error,
+        }
     }
 }

@@ -211,7 +211,22 @@ fn write_outcome(response: &mut Writer, version: i16, outcome: &Result<(Appended
         response.bytes.put_i64(appended.map_or(-1, |appended| appended.log_start.0));
     }
     if version >= 8 {
-        response.count(Some(0));
+        let records = outcome
+            .as_ref()
+            .err()
+            .and_then(|refusal| refusal.records.as_deref())
+            .unwrap_or_default();
+        response.count(Some(records.len()));
+        for record in records {
+            response.bytes.put_i32(record.index);
+            response.string(
+                record
+                    .cause
+                    .as_ref()
+                    .map(|cause| &cause.as_bytes()[..cause.floor_char_boundary(2000)]),
+            );
+            response.end_struct();
+        }
         response.string(outcome.as_ref().err().map(|refusal| refusal.message.as_bytes()));
     }
     response.end_struct();

@@ -45,12 +45,9 @@ pub(super) static JSON_TEXT: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
 });
 
 pub(super) fn all() -> [Arc<ScalarUDF>; 3] {
-    let header_type = |types: &[DataType]| {
-        let is_header = |kind: &DataType| matches!(kind, DataType::Struct(pair) if pair.iter().map(|field| field.data_type()).eq([&DataType::Utf8, &DataType::Binary]));
-        match types {
-            [DataType::List(item), _] if is_header(item.data_type()) => Ok(DataType::Utf8),
-            _ => plan_err!("header takes a topic's headers column and a name"),
-        }
+    let header_type = |types: &[DataType]| match types {
+        [headers, _] if is_headers(headers) => Ok(DataType::Utf8),
+        _ => plan_err!("header takes a topic's headers column and a name"),
     };
     let run_header = |call: &ScalarFunctionArgs| {
         let arguments = arrays(call)?;
@@ -79,20 +76,27 @@ fn of_bytes(rule: &str, types: &[DataType], count: usize) -> Result<DataType> {
     }
 }
 
-/// The last header of each name, as Kafka's `lastHeader` gives it.
-fn header(headers: &ArrayRef, names: &StringArray) -> StringArray {
+/// Whether it is the type of a topic's `headers`.
+pub(crate) fn is_headers(kind: &DataType) -> bool {
+    let DataType::List(item) = kind else { return false };
+    let DataType::Struct(pair) = item.data_type() else { return false };
+    pair.iter().map(|field| field.data_type()).eq([&DataType::Utf8, &DataType::Binary])
+}
+
+/// The value of a row's last header of that name, as Kafka's `lastHeader` gives it.
+pub(crate) fn last_header<'a>(headers: &'a ArrayRef, row: usize, name: &str) -> Option<&'a [u8]> {
     let lists = headers.as_list::<i32>();
-    let entries = lists.values().as_struct();
+    let (entries, ends) = (lists.values().as_struct(), lists.value_offsets());
     let (keys, values) =
         (entries.column(0).as_string::<i32>(), entries.column(1).as_binary::<i32>());
-    let found =
-        lists.value_offsets().windows(2).zip(names).enumerate().map(|(row, (ends, name))| {
-            let entry = (ends[0] as usize..ends[1] as usize)
-                .rfind(|entry| Some(keys.value(*entry)) == name)?;
-            (lists.is_valid(row) && values.is_valid(entry))
-                .then(|| String::from_utf8_lossy(values.value(entry)))
-        });
-    found.collect()
+    let entry =
+        (ends[row] as usize..ends[row + 1] as usize).rfind(|entry| keys.value(*entry) == name)?;
+    (lists.is_valid(row) && values.is_valid(entry)).then(|| values.value(entry))
+}
+
+fn header(headers: &ArrayRef, names: &StringArray) -> StringArray {
+    let found = names.iter().enumerate().map(|(row, name)| last_header(headers, row, name?));
+    found.map(|value| value.map(String::from_utf8_lossy)).collect()
 }
 
 #[derive(Debug)]

@@ -10,7 +10,7 @@ mod aggregates;
 mod arithmetic;
 mod corrections;
 mod dates;
-mod events;
+pub(crate) mod events;
 mod formats;
 mod function;
 mod intervals;
@@ -29,7 +29,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{LogicalPlan, ScalarUDF};
 use datafusion::optimizer::Analyzer;
 use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
@@ -37,7 +37,11 @@ use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
 use crate::messages::Failure;
 use crate::tokens::tokenise;
 
-pub(crate) fn install(builder: SessionStateBuilder) -> Result<SessionState> {
+/// `own` are the functions that need the server.
+pub(crate) fn install(
+    builder: SessionStateBuilder,
+    own: impl IntoIterator<Item = Arc<ScalarUDF>>,
+) -> Result<SessionState> {
     let mut rules = Analyzer::new().rules;
     rules.insert(0, Arc::new(corrections::BEFORE_COERCION));
     rules.push(Arc::new(corrections::AFTER_COERCION));
@@ -45,7 +49,9 @@ pub(crate) fn install(builder: SessionStateBuilder) -> Result<SessionState> {
     planners.insert(0, Arc::new(operators::Operators));
     // Of two functions with one name, the later stands.
     let mut scalars = SessionStateDefaults::default_scalar_functions();
-    scalars.extend(events::all().into_iter().chain([text::regexp_extract(), dates::date_diff()]));
+    scalars.extend(
+        events::all().into_iter().chain([text::regexp_extract(), dates::date_diff()]).chain(own),
+    );
     let mut aggregates = SessionStateDefaults::default_aggregate_functions();
     aggregates.extend(aggregates::all().into_iter().chain([sum::checked()]));
     let mut state = builder

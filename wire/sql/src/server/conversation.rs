@@ -11,6 +11,7 @@ use futures::stream::BoxStream;
 use serde::Serialize;
 use stoa_engine::access::Operation;
 use stoa_engine::host::Engine;
+use stoa_engine::registry::{Deleted, ReadableSchemas, Schemas};
 use tokio::sync::{Notify, Semaphore};
 
 use crate::encoding::{self, Chunk};
@@ -177,6 +178,16 @@ impl Conversation {
             Call::Pin(tables) => {
                 answer(&worker, number, &self.tables.pin(engine, tables).await?, none)
             }
+            Call::Shape(key) => {
+                let schemas =
+                    ReadableSchemas::new(self.tables.view.clone(), self.running.principal.clone());
+                drop(engine.offload(move || answer(&worker, number, &schemas.shape(key), none)));
+            }
+            Call::Latest(subject) => {
+                self.tables.rights().check_subject(Operation::Read, &subject)?;
+                let latest = self.tables.view.registry().version(&subject, None, Deleted::Hidden);
+                answer(&worker, number, &latest.ok().map(|latest| latest.schema.id), none)
+            }
             Call::Part(table, part) => {
                 let part = self.tables.part(table, part).ok_or_else(|| {
                     SqlError::Internal("it read a table that is not pinned".into())
@@ -233,7 +244,13 @@ impl Conversation {
                 match self.worker.receive(LARGE_CHUNK_BYTES).await.ok()?? {
                     (ToServer::Idle, 0) => break,
                     (
-                        ToServer::Call(number, call @ (Call::Part(..) | Call::ReadFile { .. })),
+                        ToServer::Call(
+                            number,
+                            call @ (Call::Part(..)
+                            | Call::ReadFile { .. }
+                            | Call::Shape(_)
+                            | Call::Latest(_)),
+                        ),
                         0,
                     ) => self.serve(number, call).await.ok()?,
                     _ => return None,

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use stoa_engine::access::{Denied, Operation, Principal, Rights};
 use stoa_engine::catalog::{Table, TableName, View};
@@ -12,12 +13,18 @@ use stoa_engine::read::Snapshot;
 use crate::error::SqlError;
 use crate::messages::{Failure, Found, TableSize};
 
+/// How often a statement is planned again because one of its tables has been replaced or widened.
+const MAX_REPLANS: usize = 16;
+/// A shard has a new catalog a moment before the server as a whole.
+const CATALOG_PATIENCE: Duration = Duration::from_secs(2);
+
 pub(super) struct Tables {
     pub(super) view: Arc<View>,
     principal: Principal,
     found: HashMap<TableId, Arc<Table>>,
     missed: Vec<TableName>,
     pinned: HashMap<TableId, Result<TableSnapshot, Denied>>,
+    replans: usize,
 }
 
 impl Tables {
@@ -29,6 +36,7 @@ impl Tables {
             found: HashMap::new(),
             missed: Vec::new(),
             pinned: HashMap::new(),
+            replans: 0,
         })
     }
 
@@ -72,12 +80,28 @@ impl Tables {
         view.schemas().map(names).collect()
     }
 
-    /// Takes one snapshot of all the tables that the principal may read.
+    /// Moves on to a catalog in which one of `tables` is different, if there is such a one.
+    async fn catch_up(&mut self, engine: &Engine, tables: &[Arc<Table>]) -> Result<bool, SqlError> {
+        let mut catalogs = engine.watch_catalog();
+        let changed = catalogs.wait_for(|catalog| !tables.iter().all(|table| catalog.has(table)));
+        if self.replans == MAX_REPLANS
+            || tokio::time::timeout(CATALOG_PATIENCE, changed).await.is_err()
+        {
+            return Ok(false);
+        }
+        let pinned = std::mem::take(&mut self.pinned);
+        *self =
+            Tables { replans: self.replans + 1, pinned, ..Tables::new(engine, &self.principal)? };
+        Ok(true)
+    }
+
+    /// Takes one snapshot of all the tables that the principal may read. `None` if the statement must be
+    /// planned again.
     pub(super) async fn pin(
         &mut self,
         engine: &Engine,
         ids: Vec<TableId>,
-    ) -> Result<Vec<Option<TableSize>>, SqlError> {
+    ) -> Result<Option<Vec<Option<TableSize>>>, SqlError> {
         let mut readable = Vec::new();
         for table in ids.iter().filter_map(|id| self.found.get(id)) {
             match self.view.rights(&self.principal).check_table(Operation::Read, &table.name) {
@@ -85,10 +109,17 @@ impl Tables {
                 Err(denied) => drop(self.pinned.insert(table.id, Err(denied))),
             }
         }
-        let snapshots = engine.snapshots_as(&self.principal, &readable).await??;
+        let snapshots = engine.snapshots_as(&self.principal, &readable).await?;
         // A table that was replaced while the statement was planned would seem empty.
+        let is_whole = |parts: &TableSnapshot| parts.len() == engine.shards().len();
+        if !snapshots.as_ref().is_ok_and(|all| all.iter().all(is_whole))
+            && self.catch_up(engine, &readable).await?
+        {
+            return Ok(None);
+        }
+        let snapshots = snapshots?;
         if let Some((table, _)) =
-            readable.iter().zip(&snapshots).find(|(_, parts)| parts.len() < engine.shards().len())
+            readable.iter().zip(&snapshots).find(|(_, parts)| !is_whole(parts))
         {
             return Err(SqlError::Invalid(format!(
                 "{} was dropped or replaced as the statement began; try again",
@@ -107,7 +138,7 @@ impl Tables {
                 parts: parts.len(),
             }
         };
-        Ok(ids.iter().map(|id| self.pinned.get(id)?.as_ref().ok().map(size)).collect())
+        Ok(Some(ids.iter().map(|id| self.pinned.get(id)?.as_ref().ok().map(size)).collect()))
     }
 
     pub(super) fn part(&self, table: TableId, number: usize) -> Option<Arc<Snapshot>> {

@@ -13,6 +13,7 @@ use tokio::runtime::Runtime;
 
 use crate::dialect;
 use crate::messages::{Setup, TableSize};
+use crate::worker::event_json;
 use crate::worker::link::Link;
 use crate::worker::memory::QueryMemory;
 use crate::worker::spill::SpillDirectory;
@@ -59,8 +60,10 @@ impl Context {
         // It knows no file format and no object store.
         let builder =
             SessionStateBuilder::new().with_config(config(setup)).with_runtime_env(environment);
-        let template =
-            dialect::install(builder.with_physical_optimizer_rule(Arc::new(SpillWindows)))?;
+        let template = dialect::install(
+            builder.with_physical_optimizer_rule(Arc::new(SpillWindows)),
+            event_json::functions(&link),
+        )?;
         let stores = DetachedStores::new(link.clone(), setup.share_bytes / 8 / setup.shards).into();
         let batch_bytes = (setup.share_bytes / 128 / setup.threads) as u64;
         Ok(Context { link, runtime, template, stores, memory, spill, batch_bytes })

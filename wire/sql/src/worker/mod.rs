@@ -6,6 +6,7 @@ mod catalog;
 mod changes;
 mod compact;
 mod context;
+mod event_json;
 mod failure;
 mod frugal;
 mod limits;

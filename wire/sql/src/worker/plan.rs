@@ -92,11 +92,14 @@ impl Planned {
         {
             return Box::pin(Planned::to_run(context, request, text, Strings::Plain)).await;
         }
-        planned.pin(context, &rows)?;
+        if !planned.pin(context, &rows)? {
+            return Box::pin(Planned::to_run(context, request, text, strings)).await;
+        }
         Ok(Planned { rows: Some(rows), ..planned })
     }
 
-    fn pin(&mut self, context: &Context, rows: &LogicalPlan) -> Result<(), Failure> {
+    /// Returns false if the statement must be planned again.
+    fn pin(&mut self, context: &Context, rows: &LogicalPlan) -> Result<bool, Failure> {
         let mut ids = Vec::new();
         rows.apply_with_subqueries(|node| {
             if let LogicalPlan::TableScan(scan) = node {
@@ -111,14 +114,16 @@ impl Planned {
         ids.sort_unstable();
         ids.dedup();
         if !ids.is_empty() {
-            let sizes: Vec<Option<TableSize>> = self.tables.link.call(Call::Pin(ids.clone()))?;
+            let sizes: Option<Vec<Option<TableSize>>> =
+                self.tables.link.call(Call::Pin(ids.clone()))?;
+            let Some(sizes) = sizes else { return Ok(false) };
             self.state.config_mut().options_mut().execution.batch_size =
                 ConfigNonZeroUsize::try_new(context.batch_rows(sizes.iter().flatten()))?;
             self.tables.pinned.get_or_init(|| {
                 ids.into_iter().zip(sizes).filter_map(|(id, size)| Some((id, size?))).collect()
             });
         }
-        Ok(())
+        Ok(true)
     }
 
     /// `None` for a change.
