@@ -91,7 +91,8 @@ pub mod groups {
 pub mod host {
     pub use stoa_runtime::{
         ClusterConfig, ClusterStatus, Config, DiskRoom, Engine, Insertion, IoMode, LocalShard,
-        Options, Peers, Running, ShardAddress, ShardHandle, Storage, TableSnapshot, Watch,
+        Options, Peers, Running, ShardAddress, ShardHandle, Snapshots, Storage, TableSnapshot,
+        Watch,
     };
     pub use stoa_storage::MaintenanceError;
 

@@ -1,6 +1,6 @@
 //! `stoa schema`.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,6 +14,8 @@ use crate::output::{self, cell, printable};
 
 /// More than the server takes.
 const MAX_FILE_BYTES: u64 = 4 << 20;
+/// Any JSON object is a valid JSON Schema, so one is taken for that only if it has such a member.
+const JSON_KEYWORDS: [&str; 6] = ["$schema", "$ref", "$defs", "oneOf", "anyOf", "allOf"];
 const EXAMPLES: &str = "\
 Examples:
   stoa schema register orders-value order.avsc
@@ -99,10 +101,16 @@ fn type_of(path: &Path, text: &str) -> Result<SchemaType> {
     Ok(match (extension.to_str(), json["type"].as_str()) {
         (Some("avsc" | "avro"), _) | (_, Some("record" | "enum" | "fixed")) => SchemaType::Avro,
         (Some("proto"), _) => SchemaType::Protobuf,
-        (Some("json"), _) if !json.is_array() && !json.is_string() => SchemaType::Json,
-        _ if json["type"] == "object" || json.get("$schema").is_some() => SchemaType::Json,
+        _ if json["fields"].is_array() => SchemaType::Avro,
+        _ if json["type"] == "object"
+            || JSON_KEYWORDS.iter().any(|own| json.get(own).is_some()) =>
+        {
+            SchemaType::Json
+        }
         _ if json.is_null() && text.contains("message ") => SchemaType::Protobuf,
-        _ => bail!("say what kind of schema it is, with --type avro, protobuf or json"),
+        _ => bail!(
+            "it does not look like a schema; if it is one, give --type avro, protobuf or json"
+        ),
     })
 }
 
@@ -174,11 +182,11 @@ pub(crate) fn run(client: &Client, Options { command, output }: Options<Command>
             })
         }
         Command::Register(options) => output.print(&register(client, options)?, |done| {
+            let (subject, kind) =
+                (cell(&done["subject"]), done["schemaType"].as_str().unwrap_or("AVRO"));
             format!(
-                "Version {} of subject {} is the schema with ID {}",
-                done["version"],
-                cell(&done["subject"]),
-                done["id"]
+                "Version {} of subject {subject} is the {kind} schema with ID {}",
+                done["version"], done["id"]
             )
         }),
         Command::Compatibility { subject, set } => {
@@ -192,6 +200,13 @@ pub(crate) fn run(client: &Client, Options { command, output }: Options<Command>
                 &[("defaultToGlobal", "true".into())],
                 &Value::Null,
             )?;
+            if let Some(name) = &subject
+                && client
+                    .registry(Method::GET, &["subjects", name, "versions"], &[], &Value::Null)
+                    .is_err()
+            {
+                writeln!(std::io::stderr(), "Subject {} has no schema yet", printable(name))?;
+            }
             output.print(&config, |config| cell(&config["compatibilityLevel"]))
         }
         Command::Delete { subject, version, permanent } => {

@@ -61,6 +61,9 @@ pub struct Filling {
     pub(crate) rules: BTreeMap<FieldId, ColumnRule>,
     /// The fields whose columns somebody has dropped. They get no new ones by themselves.
     pub(crate) unwanted: BTreeSet<Vec<String>>,
+    /// Fields that schemas have renamed: the path of each today, and a name that it has had. Older events
+    /// still use that, and later versions may not mention it.
+    pub earlier_names: BTreeSet<(Vec<String>, String)>,
 }
 
 impl Filling {

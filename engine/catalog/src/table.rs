@@ -289,6 +289,12 @@ impl Table {
         Ok(new)
     }
 
+    /// For a table that has never had a row.
+    pub(crate) fn forget_former_columns(&mut self) {
+        self.former.clear();
+        self.schema = OnceLock::new();
+    }
+
     pub(crate) fn remove_column(&mut self, id: FieldId) {
         self.former.remove(&id);
         self.filling.rules.remove(&id);

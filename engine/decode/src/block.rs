@@ -6,7 +6,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{BinaryBuilder, Int32Array, Int64Array, RecordBatch, TimestampMillisecondArray};
+use arrow::array::{
+    ArrayBuilder, BinaryBuilder, Int32Array, Int64Array, RecordBatch, TimestampMillisecondArray,
+};
 use arrow::datatypes::{FieldRef, Schema};
 use foldhash::HashMap;
 use stoa_catalog::{EventPart, Expansion, Table, provenance};
@@ -46,6 +48,7 @@ pub(crate) struct Block {
     pub(crate) sides: Vec<Side>,
     pub(crate) report: Report,
     origins: Vec<Origin>,
+    /// It lacks the nulls after the last row that has one.
     values: BinaryBuilder,
     copy_source: bool,
     /// What the rows hold besides one value in each column that is in use.
@@ -119,6 +122,9 @@ impl Block {
             block.row_cells += column::cells(&column.kind);
             block.item_cells = column::item_cells(&column.kind).max(block.item_cells);
         }
+        for (path, name) in &target.filling().earlier_names {
+            block.passes.iter_mut().for_each(|object| object.add_earlier_name(path, name));
+        }
         block
     }
 
@@ -135,7 +141,7 @@ impl Block {
     }
 
     /// Gives the open row the columns that come from the value.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_value(&mut self, datum: Datum<'_>) {
         let (root, report) = (&FieldPath::ROOT, &mut self.report);
         let cause = match datum {
@@ -166,7 +172,7 @@ impl Block {
         self.passes.iter_mut().for_each(|object| object.push_nulls(1));
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_taped(&mut self, value: Taped<'_>) {
         let (root, report) = (&FieldPath::ROOT, &mut self.report);
         let has_only_column = || self.passes[0].position(Shape::ONLY_COLUMN).is_some();
@@ -197,7 +203,7 @@ impl Block {
 
     /// `source` is for `_value`. The row holds `held_bytes` of its event.
     /// Returns whether it has an error.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end_row(
         &mut self,
         origin: Origin,
@@ -210,19 +216,22 @@ impl Block {
         self.varying_bytes += held_bytes * self.passes.len()
             + kept.as_ref().map_or(0, |kept| kept.len())
             + reported_bytes;
-        self.values.append_option(kept);
+        if let Some(kept) = kept {
+            self.values.append_nulls(self.origins.len() - self.values.len());
+            self.values.append_value(kept);
+        }
         self.origins.push(origin);
         self.index.iter_mut().for_each(|(_, all)| all.push(index));
         has_failed
     }
 
     /// Roughly what the rows so far take. A column in which all of them are null takes nothing.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn size_bytes(&self) -> usize {
         self.varying_bytes + self.origins.len() * (ROW_BYTES + 8 * self.report.cells_in_use)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_full(&self) -> bool {
         self.size_bytes() >= BLOCK_BYTES || self.origins.len() * self.row_cells >= BLOCK_CELLS
     }
@@ -248,6 +257,7 @@ impl Block {
             TimestampMillisecondArray::from_iter_values(origins().map(|origin| origin.broker_ms));
         columns.push(Arc::new(times.with_data_type(fields[columns.len()].data_type().clone())));
         columns.extend(self.report.finish());
+        self.values.append_nulls(self.origins.len() - self.values.len());
         columns.push(Arc::new(self.values.finish()));
         self.origins.clear();
         self.varying_bytes = 0;

@@ -8,18 +8,44 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch, StringArray};
 use arrow::datatypes::{self as types, DataType, FieldRef, Schema};
 use stoa_catalog::{Expansion, Table, provenance};
-use stoa_format::TimeUnit;
+use stoa_format::{ColumnType, TimeUnit};
 
 use crate::column::ColumnBuilder;
 use crate::input::Scanned;
 use crate::report::{FieldPath, Report};
 use crate::tape::{Decoded, Tape, Token};
 
+/// The position of an old column, and then those of any fields inside it.
+#[derive(Debug)]
+struct OldColumn(Vec<usize>);
+
+impl OldColumn {
+    /// The field at `path` in the column at `position`, with its type.
+    fn inside<'a>(
+        table: &'a Table,
+        position: usize,
+        path: &[String],
+    ) -> Option<(OldColumn, &'a ColumnType)> {
+        let (mut positions, mut kind) = (vec![position], &table.columns()[position].kind);
+        for name in path {
+            let ColumnType::Struct(fields) = kind else { return None };
+            kind = &fields
+                [*positions.push_mut(fields.iter().position(|field| field.name == *name)?)]
+            .kind;
+        }
+        Some((OldColumn(positions), kind))
+    }
+
+    fn of<'a>(&self, rows: &'a RecordBatch) -> &'a ArrayRef {
+        self.0[1..].iter().fold(rows.column(self.0[0]), |column, at| column.as_struct().column(*at))
+    }
+}
+
 #[derive(Debug)]
 pub struct Carrier {
-    /// Each new column that has an old one, with that one's position.
-    kept: Vec<(FieldRef, usize)>,
-    cast: Vec<(FieldRef, usize, ColumnBuilder)>,
+    /// Each new column that has an old one.
+    kept: Vec<(FieldRef, OldColumn)>,
+    cast: Vec<(FieldRef, OldColumn, ColumnBuilder)>,
     /// `_error` and `_value`.
     faults: [FieldRef; 2],
     /// The positions of the old columns that are not the expansion's own.
@@ -29,7 +55,7 @@ pub struct Carrier {
 }
 
 impl Carrier {
-    /// A new column continues the old one of its name, or else one that read the same field.
+    /// A new column continues the old one of its name, or else one that read the same field or a struct around it.
     pub fn new(old: (&Expansion, &Table), new: (&Expansion, &Table)) -> Carrier {
         let source = |(rule, table): (&Expansion, &Table), id| {
             let mapping = rule.mappings.iter().find(|mapping| mapping.column == id)?;
@@ -42,15 +68,16 @@ impl Carrier {
             .filter(|(column, _)| ![provenance::ERROR, provenance::VALUE].contains(&&*column.name))
         {
             let by_source = || {
-                source(new, column.id)
-                    .and_then(|own| sources.iter().position(|old| old.as_ref() == Some(&own)))
+                let (part, path) = source(new, column.id)?;
+                sources.iter().enumerate().find_map(|(at, old_source)| {
+                    let (_, around) = old_source.as_ref().filter(|(own, _)| *own == part)?;
+                    OldColumn::inside(old.1, at, path.strip_prefix(&around[..])?)
+                })
             };
-            match old.1.columns().iter().position(|old| old.name == column.name).or_else(by_source)
-            {
-                Some(at) if old.1.columns()[at].kind == column.kind => {
-                    kept.push((field.clone(), at))
-                }
-                Some(at) => cast.push((
+            let by_name = old.1.columns().iter().position(|old| old.name == column.name);
+            match by_name.and_then(|at| OldColumn::inside(old.1, at, &[])).or_else(by_source) {
+                Some((at, kind)) if *kind == column.kind => kept.push((field.clone(), at)),
+                Some((at, _)) => cast.push((
                     field.clone(),
                     at,
                     ColumnBuilder::new(&column.kind, new.1.filling().rule(column.id).unit),
@@ -79,7 +106,7 @@ impl Carrier {
             for (field, at, builder) in &mut self.cast {
                 let path = FieldPath::ROOT.join(field.name());
                 self.tape.begin(usize::MAX);
-                match record(&mut self.tape, rows.column(*at), row) {
+                match record(&mut self.tape, at.of(rows), row) {
                     Ok(()) => builder.push_taped(
                         Decoded::plain(&self.tape, &[]).root(),
                         &path,
@@ -107,7 +134,7 @@ impl Carrier {
         }
         self.report.finish();
         self.tape.shrink();
-        let kept = self.kept.iter().map(|(field, at)| (field.clone(), rows.column(*at).clone()));
+        let kept = self.kept.iter().map(|(field, at)| (field.clone(), at.of(rows).clone()));
         let cast =
             self.cast.iter_mut().map(|(field, _, builder)| (field.clone(), builder.finish()));
         let faults: [ArrayRef; 2] =

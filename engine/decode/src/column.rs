@@ -157,6 +157,8 @@ pub(crate) struct Object {
     /// The members that matched no name exactly: each name's place in `names`, and its value.
     pub(crate) strangers: Vec<(Range<usize>, FoundField)>,
     pub(crate) names: String,
+    /// The names that schemas have given its fields before.
+    pub(crate) by_earlier_name: HashMap<String, usize>,
     /// The fields that must have a value.
     required: Vec<usize>,
     /// Whether the members that it has no field for are somebody else's to report.
@@ -236,6 +238,27 @@ impl Object {
         }
         if let Target::Flattened(inner) = &mut self.fields[at].target {
             inner.add(rest, kind, rule, field);
+        }
+    }
+
+    /// Says that the field at `path`, if it has that, was once called `name`.
+    pub(crate) fn add_earlier_name(&mut self, path: &[String], name: &str) {
+        let Some((&at, rest)) = path
+            .split_first()
+            .and_then(|(first, rest)| Some((self.by_name.get(first.as_bytes())?, rest)))
+        else {
+            return;
+        };
+        let mut column = match &mut self.fields[at].target {
+            _ if rest.is_empty() => return self.by_earlier_name.extend([(name.to_owned(), at)]),
+            Target::Flattened(inner) => return inner.add_earlier_name(rest, name),
+            Target::ColumnBuilder(column, _) => column,
+        };
+        while let ColumnBuilder::Nested(nested) = column {
+            column = match &mut nested.contents {
+                NestedContents::List(items) | NestedContents::Map(_, items) => items,
+                NestedContents::Struct(inner) => return inner.add_earlier_name(rest, name),
+            };
         }
     }
 

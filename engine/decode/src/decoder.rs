@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use stoa_catalog::{Registry, SchemaId, SchemaKey};
 use stoa_schemas::{Encoding, Node, NodeId, Primitive, Scalar, Shape};
 
@@ -46,7 +47,9 @@ pub(crate) enum Content<'a> {
 pub struct Decoder {
     schemas: Arc<dyn Schemas>,
     /// Each with its serial number, or `None` if there is no such schema.
-    known: HashMap<SchemaKey, Option<(Arc<Shape>, u64)>>,
+    known: IndexMap<SchemaKey, Option<(Arc<Shape>, u64)>, RandomState>,
+    /// Which of those the last event had.
+    last: usize,
     known_bytes: usize,
     serial: u64,
     /// The subject's latest version.
@@ -78,7 +81,8 @@ impl Decoder {
     pub fn new(schemas: Arc<dyn Schemas>) -> Decoder {
         Decoder {
             schemas,
-            known: HashMap::default(),
+            known: IndexMap::default(),
+            last: 0,
             known_bytes: 0,
             serial: 0,
             reader: None,
@@ -117,8 +121,18 @@ impl Decoder {
         self.entries.shrink_to(1 << 10);
     }
 
+    /// Where it is among the known ones.
+    #[inline(always)]
+    fn position(&mut self, key: SchemaKey) -> Option<usize> {
+        if self.known.get_index(self.last).is_none_or(|(last, _)| *last != key) {
+            self.last = self.known.get_index_of(&key)?;
+        }
+        Some(self.last)
+    }
+
+    /// Returns the same.
     #[cold]
-    fn learn(&mut self, key: SchemaKey) {
+    fn learn(&mut self, key: SchemaKey) -> usize {
         if self.known_bytes > KNOWN_BYTES {
             (self.known, self.known_bytes) = Default::default();
         }
@@ -130,10 +144,18 @@ impl Decoder {
         self.known_bytes +=
             shape.as_ref().map_or(KNOWN_BYTES >> 8, |shape| 1024 + shape.size_bytes());
         self.serial += 1;
-        self.known.insert(key, shape.map(|shape| (shape, self.serial)));
+        self.known.insert_full(key, shape.map(|shape| (shape, self.serial))).0
+    }
+
+    fn is_ready(&self, key: SchemaKey) -> bool {
+        [key]
+            .into_iter()
+            .chain(self.reader.map(SchemaKey::Id))
+            .all(|key| self.schemas.is_ready(key))
     }
 
     /// It never blocks.
+    #[inline(always)]
     pub(crate) fn effort(&mut self, bytes: &[u8], header: Option<&[u8]>) -> Effort<'_> {
         let framed = Framed::of(bytes, header);
         let unframed = self.unframed.as_ref().map(|(id, _)| SchemaKey::Id(*id));
@@ -141,17 +163,12 @@ impl Decoder {
             return Effort::Unknown;
         }
         let Some(key) = framed.map(|framed| framed.key).or(unframed) else { return Effort::Json };
-        if !self.known.contains_key(&key) {
-            if ![key]
-                .into_iter()
-                .chain(self.reader.map(SchemaKey::Id))
-                .all(|key| self.schemas.is_ready(key))
-            {
-                return Effort::Unknown;
-            }
-            self.learn(key);
-        }
-        match &self.known[&key] {
+        let at = match self.position(key) {
+            Some(at) => at,
+            None if self.is_ready(key) => self.learn(key),
+            None => return Effort::Unknown,
+        };
+        match &self.known[at] {
             Some((shape, _)) if shape.encoding != Encoding::Json => {
                 let framed = framed.filter(|_| shape.encoding == Encoding::Protobuf);
                 let message = framed.and_then(|framed| framed.message(shape).ok());
@@ -165,33 +182,34 @@ impl Decoder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read<'a>(
         &'a mut self,
         bytes: &'a [u8],
         header: Option<&'a [u8]>,
     ) -> Result<Content<'a>, String> {
-        match (Framed::of(bytes, header), self.unframed.is_some()) {
-            (None, false) => Ok(Content::Json(json::trimmed(bytes), None)),
-            (Some(framed), false) => self.read_framed(framed),
-            (Some(framed), true) if header.is_some() => self.read_framed(framed),
-            // Avro can begin as a prefix does. Then it is only by chance that the rest fits.
-            (Some(framed), true)
-                if self.read_unframed(bytes).is_err()
-                    && self.schemas.shape(framed.key).is_some() =>
+        match Framed::of(bytes, header) {
+            Some(framed)
+                if self.unframed.is_none()
+                    || header.is_some()
+                    || self.is_prefixed(bytes, framed) =>
             {
                 self.read_framed(framed)
             }
-            (_, true) => self.read_unframed(bytes),
+            None if self.unframed.is_none() => Ok(Content::Json(json::trimmed(bytes), None)),
+            _ => self.read_unframed(bytes),
         }
+    }
+
+    /// Unframed Avro can begin as a prefix does. Then it is only by chance that the rest fits.
+    fn is_prefixed(&mut self, bytes: &[u8], framed: Framed<'_>) -> bool {
+        self.read_unframed(bytes).is_err() && self.schemas.shape(framed.key).is_some()
     }
 
     fn read_unframed<'a>(&'a mut self, bytes: &'a [u8]) -> Result<Content<'a>, String> {
         let key = SchemaKey::Id(self.unframed.as_ref().expect("the caller has looked").0);
-        if !self.known.contains_key(&key) {
-            self.learn(key);
-        }
-        let Some((shape, serial)) = &self.known[&key] else {
+        let at = self.position(key).unwrap_or_else(|| self.learn(key));
+        let Some((shape, serial)) = &self.known[at] else {
             return Err(format!("the registry no longer has schema {key}"));
         };
         if shape.encoding == Encoding::Json {
@@ -205,12 +223,10 @@ impl Decoder {
             .map_err(|fault| unfit(shape, key, fault))
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_framed<'a>(&'a mut self, framed: Framed<'a>) -> Result<Content<'a>, String> {
-        if !self.known.contains_key(&framed.key) {
-            self.learn(framed.key);
-        }
-        let Some((shape, serial)) = &self.known[&framed.key] else {
+        let at = self.position(framed.key).unwrap_or_else(|| self.learn(framed.key));
+        let Some((shape, serial)) = &self.known[at] else {
             return Ok(Content::Json(json::trimmed(framed.payload()), Some(framed.key)));
         };
         let writer = Writer {
@@ -246,7 +262,7 @@ fn unfit(shape: &Shape, key: SchemaKey, fault: impl fmt::Display) -> String {
     format!("it does not fit the {:?} schema {key}: {fault}", shape.encoding)
 }
 
-#[inline]
+#[inline(always)]
 fn scan<'a>(
     (tape, entries): (&'a mut Tape, &mut Vec<protobuf::Entry>),
     writer: Writer<'a>,

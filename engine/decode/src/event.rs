@@ -74,7 +74,7 @@ impl<'a> Incoming<'a> {
     }
 
     /// The value of the last header of that name, if there is one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn header(&self, name: &str) -> Option<Option<&'a [u8]>> {
         let own =
             |(key, value): (&[u8], Option<&'a [u8]>)| (key == name.as_bytes()).then_some(value);

@@ -1,7 +1,7 @@
 //! Turns a topic's events into the rows of its expansion.
 
 use std::borrow::Cow;
-use std::ops::ControlFlow::{Break, Continue};
+use std::ops::ControlFlow::{self, Break, Continue};
 
 use arrow::array::RecordBatch;
 use stoa_catalog::{Catalog, EventPart, Expansion, ExpansionOptions, NewFields, Table};
@@ -19,6 +19,8 @@ use crate::tape::{MAX_STEPS, Token};
 
 /// The rows of one event take at most this, and four times its own size.
 const MAX_EXPLODED_BYTES: usize = 32 << 20;
+const TOO_MANY_ROWS: &str =
+    "its rows take more than 32 MiB and four times its size, so those from here on are left out";
 /// The work of a byte of an envelope, whose schema may have to be parsed, in about nanoseconds.
 const ENVELOPE_WORK: usize = 40;
 
@@ -26,9 +28,15 @@ const ENVELOPE_WORK: usize = 40;
 pub struct Expander {
     /// The topic and its target.
     tables: (TableId, TableId),
-    options: ExpansionOptions,
     has_schemas: bool,
     values: Splitter,
+    rows: Rows,
+}
+
+/// The rows so far, and what has been noticed on the way.
+#[derive(Debug)]
+struct Rows {
+    options: ExpansionOptions,
     sides: SideReader,
     block: Block,
     /// The blocks that filled up in the middle of an event.
@@ -39,12 +47,42 @@ pub struct Expander {
     first_error: Option<String>,
 }
 
+/// An event that is being expanded.
+struct Progress<'a> {
+    event: &'a Incoming<'a>,
+    /// What each of the block's sides found among its headers.
+    headers: Vec<Option<Option<&'a [u8]>>>,
+    rows: i32,
+    /// What the full blocks may come to.
+    most_bytes: usize,
+}
+
 /// Whether a table that follows a Protobuf schema has met another of its messages than the main one.
 fn is_other_message(options: &ExpansionOptions, shape: &Shape, root: NodeId) -> bool {
     options.follows_registry
         && options.message.is_none()
         && shape.encoding == Encoding::Protobuf
         && root != shape.root
+}
+
+/// What decoding a key or a value can take. `None` if that cannot be told at once, or if it may add a column.
+#[inline(always)]
+fn most_steps(
+    splitter: &mut Splitter,
+    options: &ExpansionOptions,
+    bytes: &[u8],
+    header: Option<&[u8]>,
+) -> Option<usize> {
+    match splitter.decoder.effort(bytes, header) {
+        Effort::Json => Some(0),
+        Effort::Unknown => None,
+        Effort::Decoding(shape, root, _) if is_other_message(options, shape, root) => None,
+        Effort::Decoding(shape, _, reader) => {
+            let reader = reader.filter(|reader| !std::ptr::eq(*reader, shape));
+            let defaults = reader.map_or(0, |reader| reader.most_steps(1, bytes.len()));
+            Some(shape.most_steps(1, bytes.len()).saturating_add(defaults))
+        }
+    }
 }
 
 impl Expander {
@@ -56,15 +94,17 @@ impl Expander {
         let keys = Splitter::of_keys(registry, &format!("{name}-key"), options);
         Expander {
             tables: (topic.id, target.id),
-            options: options.clone(),
             has_schemas: registry.has_schemas(),
             values: Splitter::of_values(registry, name, options, filling.unframed_schema),
-            sides: SideReader::new(keys),
-            block: Block::new(rule, target),
-            full: Vec::new(),
-            full_bytes: 0,
-            new_fields: None,
-            first_error: None,
+            rows: Rows {
+                options: options.clone(),
+                sides: SideReader::new(keys),
+                block: Block::new(rule, target),
+                full: Vec::new(),
+                full_bytes: 0,
+                new_fields: None,
+                first_error: None,
+            },
         }
     }
 
@@ -76,45 +116,28 @@ impl Expander {
     /// The most work that these `rows` events can be, in about nanoseconds. Their rows take no more bytes
     /// than that. `None` if that cannot be told at once, or if one of them may add a column.
     pub fn most_work(&mut self, rows: usize, records: Records<'_>) -> Option<usize> {
-        let (bytes, mut steps) = (records.size_bytes(), 0usize);
-        let reads_keys = self.block.sides.iter().any(|side| side.part == EventPart::Key);
-        let origin = Incoming::new(&[]).origin;
-        let looked_at =
-            records.map_while(Result::ok).take(if self.has_schemas { usize::MAX } else { 0 });
-        for event in looked_at.filter_map(|record| Incoming::of_record(origin, &record)) {
-            let value = (&mut self.values, event.value, VALUE_SCHEMA_HEADER);
-            let key = event
-                .key
-                .filter(|_| reads_keys)
-                .map(|key| (&mut self.sides.keys, key, KEY_SCHEMA_HEADER));
-            for (splitter, bytes, header) in [value].into_iter().chain(key) {
-                match splitter.decoder.effort(bytes, event.header(header).flatten()) {
-                    Effort::Json => {}
-                    Effort::Unknown => return None,
-                    Effort::Decoding(shape, root, _)
-                        if is_other_message(&self.options, shape, root) =>
-                    {
-                        return None;
-                    }
-                    Effort::Decoding(shape, _, reader) => {
-                        let reader = reader.filter(|reader| !std::ptr::eq(*reader, shape));
-                        let each = [shape]
-                            .into_iter()
-                            .chain(reader)
-                            .map(|shape| shape.most_steps(1, bytes.len()));
-                        steps = each.fold(steps, usize::saturating_add);
-                    }
-                }
+        let (Rows { options, sides, block, .. }, bytes) = (&mut self.rows, records.size_bytes());
+        let reads_keys = block.sides.iter().any(|side| side.part == EventPart::Key);
+        let (origin, mut steps) = (Incoming::new(&[]).origin, 0usize);
+        for record in records {
+            let (Ok(record), true) = (record, self.has_schemas) else { break };
+            let Some(event) = Incoming::of_record(origin, &record) else { continue };
+            let header = event.header(VALUE_SCHEMA_HEADER).flatten();
+            steps =
+                steps.saturating_add(most_steps(&mut self.values, options, event.value, header)?);
+            if let Some(key) = event.key.filter(|_| reads_keys) {
+                let header = event.header(KEY_SCHEMA_HEADER).flatten();
+                steps = steps.saturating_add(most_steps(&mut sides.keys, options, key, header)?);
             }
         }
-        let unwrapping = usize::from(self.options.unwraps_connect) * ENVELOPE_WORK * bytes;
-        Some(self.block.most_work(rows, bytes, steps).saturating_add(unwrapping))
+        let unwrapping = usize::from(options.unwraps_connect) * ENVELOPE_WORK * bytes;
+        Some(block.most_work(rows, bytes, steps).saturating_add(unwrapping))
     }
 
     /// The most memory that expanding this event takes, besides the rows that it has when it is done.
     pub fn working_bytes(&self, event: &Incoming<'_>) -> usize {
-        let is_taped = self.options.is_unframed
-            || self.options.unwraps_connect
+        let is_taped = self.rows.options.is_unframed
+            || self.rows.options.unwraps_connect
             || self.has_schemas
                 && Framed::of(event.value, event.header(VALUE_SCHEMA_HEADER).flatten()).is_some();
         // A value is held in the parser, in a column, in `_value` and in the block. A byte can be a token.
@@ -125,90 +148,107 @@ impl Expander {
     /// Returns how many rows it added.
     #[inline]
     pub fn push(&mut self, event: &Incoming<'_>) -> u32 {
-        let Expander {
-            options,
-            values,
-            sides,
-            block,
-            full,
-            full_bytes,
-            new_fields,
-            first_error,
-            ..
-        } = self;
-        let headers = Vec::from_iter(block.sides.iter().map(|side| side.header_in(event)));
-        let (mut count, most_bytes) =
-            (0, *full_bytes + block.size_bytes() + MAX_EXPLODED_BYTES + 4 * event.value.len());
-        let _ = values.split(event.value, event.header(VALUE_SCHEMA_HEADER).flatten(), &mut |mut part| {
-            if count > 0 && block.is_full() {
-                *full_bytes += block.size_bytes();
-                full.push(block.finish());
-            }
-            let is_too_much = *full_bytes > most_bytes;
-            if is_too_much {
-                let cause = "its rows take more than 32 MiB and four times its size, so those from here on are left out";
-                part = Part { datum: Datum::Bad(cause), is_element: false };
-            }
-            block.push_value(part.datum);
-            let is_open = |datum: Datum<'_>| match datum {
-                Datum::Taped(value) if let Some(writer) = value.decoded.writer => {
-                    options.evolves || is_other_message(options, writer.shape, writer.root)
-                }
-                _ => options.evolves,
-            };
-            if !block.report.excess.is_empty() && is_open(part.datum) {
-                new_fields.get_or_insert_default().add(part.datum, options.explodes);
-            }
-            for (side, header) in block.sides.iter_mut().zip(&headers) {
-                sides.push(side, event, *header, &mut block.report);
-            }
-            let (held_bytes, source) = source_of(event, part);
-            if block.end_row(event.origin, count, held_bytes, source) && options.is_strict && first_error.is_none() {
-                *first_error = Some(block.report.last_error().to_owned());
-            }
-            count += 1;
-            if is_too_much { Break(()) } else { Continue(()) }
+        self.expand(event, false)
+    }
+
+    /// The same, but an event that cannot be decoded at all gives no row.
+    pub fn push_if_decodable(&mut self, event: &Incoming<'_>) -> u32 {
+        self.expand(event, true)
+    }
+
+    fn expand(&mut self, event: &Incoming<'_>, skips_undecodable: bool) -> u32 {
+        let mut progress = Progress {
+            event,
+            headers: Vec::new(),
+            rows: 0,
+            most_bytes: self.size_bytes() + MAX_EXPLODED_BYTES + 4 * event.value.len(),
+        };
+        self.rows.block.sides.iter().for_each(|side| progress.headers.push(side.header_in(event)));
+        let header = event.header(VALUE_SCHEMA_HEADER).flatten();
+        let _ = self.values.split(event.value, header, &mut |part| match part.datum {
+            Datum::Bad(_) if skips_undecodable && progress.rows == 0 => Break(()),
+            _ => self.rows.push(part, &mut progress),
         });
-        count as u32
+        progress.rows as u32
     }
 
     /// If it is strict: the `_error` of the first row that had one since this was last called.
     pub fn take_error(&mut self) -> Option<String> {
-        self.first_error.take()
+        self.rows.first_error.take()
     }
 
     /// If it evolves: the fields of the events that had more than the table since this was last called.
     pub fn take_new_fields(&mut self) -> Option<NewFields> {
         let (topic, target) = self.tables;
-        self.new_fields.take().map(|fields| NewFields { topic, target, fields: fields.certain() })
+        self.rows.new_fields.take().map(|fields| NewFields {
+            topic,
+            target,
+            fields: fields.certain(),
+        })
     }
 
     /// Roughly what the rows so far take. A column in which all of them are null takes nothing.
     #[inline]
     pub fn size_bytes(&self) -> usize {
-        self.full_bytes + self.block.size_bytes()
+        self.rows.full_bytes + self.rows.block.size_bytes()
     }
 
     /// Whether the rows so far should be taken before another event is added.
     #[inline]
     pub fn is_full(&self) -> bool {
-        !self.full.is_empty() || self.block.is_full()
+        !self.rows.full.is_empty() || self.rows.block.is_full()
     }
 
     /// Takes the rows so far, in blocks. A declared column that no row of a block has is left out of it.
     /// There are several only if an event gave several rows.
     pub fn finish(&mut self) -> Vec<RecordBatch> {
-        let mut blocks = std::mem::take(&mut self.full);
-        blocks.extend((self.block.size_bytes() > 0).then(|| self.block.finish()));
-        self.full_bytes = 0;
+        let mut blocks = std::mem::take(&mut self.rows.full);
+        blocks.extend((self.rows.block.size_bytes() > 0).then(|| self.rows.block.finish()));
+        self.rows.full_bytes = 0;
         self.values.shrink();
-        self.sides.keys.shrink();
+        self.rows.sides.keys.shrink();
         blocks
     }
 }
 
+impl Rows {
+    /// Adds the row of one part of an event, and says whether it may have another.
+    fn push(&mut self, mut part: Part<'_>, progress: &mut Progress<'_>) -> ControlFlow<()> {
+        let (block, event) = (&mut self.block, progress.event);
+        if progress.rows > 0 && block.is_full() {
+            self.full_bytes += block.size_bytes();
+            self.full.push(block.finish());
+        }
+        let is_too_much = self.full_bytes > progress.most_bytes;
+        if is_too_much {
+            part = Part { datum: Datum::Bad(TOO_MANY_ROWS), is_element: false };
+        }
+        block.push_value(part.datum);
+        if !block.report.excess.is_empty() && adds_columns(&self.options, part.datum) {
+            self.new_fields.get_or_insert_default().add(part.datum, self.options.explodes);
+        }
+        for (side, header) in block.sides.iter_mut().zip(&progress.headers) {
+            self.sides.push(side, event, *header, &mut block.report);
+        }
+        let (held_bytes, source) = source_of(event, part);
+        let has_failed = block.end_row(event.origin, progress.rows, held_bytes, source);
+        if has_failed && self.options.is_strict && self.first_error.is_none() {
+            self.first_error = Some(block.report.last_error().to_owned());
+        }
+        progress.rows += 1;
+        if is_too_much { Break(()) } else { Continue(()) }
+    }
+}
+
+/// Whether the table grows by the fields of this value that it lacks.
+fn adds_columns(options: &ExpansionOptions, datum: Datum<'_>) -> bool {
+    let writer = if let Datum::Taped(value) = datum { value.decoded.writer } else { None };
+    options.evolves
+        || writer.is_some_and(|writer| is_other_message(options, writer.shape, writer.root))
+}
+
 /// How many bytes a part's row may hold, and those that stand for it in `_value`.
-#[inline]
+#[inline(always)]
 fn source_of<'a>(event: &Incoming<'a>, part: Part<'a>) -> (usize, Cow<'a, [u8]>) {
     match part.datum {
         Datum::Json(json) if part.is_element => (json.len(), json.into()),

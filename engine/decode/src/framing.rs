@@ -22,7 +22,7 @@ pub(crate) struct Framed<'a> {
     apart: Option<&'a [u8]>,
 }
 
-#[inline]
+#[inline(always)]
 fn split_key(bytes: &[u8]) -> Option<(SchemaKey, &[u8])> {
     match bytes.split_first()? {
         (0, rest) => rest
@@ -34,7 +34,7 @@ fn split_key(bytes: &[u8]) -> Option<(SchemaKey, &[u8])> {
 }
 
 impl<'a> Framed<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(value: &'a [u8], header: Option<&'a [u8]>) -> Option<Framed<'a>> {
         match header.and_then(split_key) {
             Some((key, rest)) => Some(Framed { key, rest, apart: Some(value) }),
@@ -43,25 +43,27 @@ impl<'a> Framed<'a> {
     }
 
     /// For any format but Protobuf.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn payload(self) -> &'a [u8] {
         self.apart.unwrap_or(self.rest)
     }
 
     /// For Protobuf: the message, and its bytes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn message(self, shape: &Shape) -> Scanned<(NodeId, &'a [u8])> {
         let mut input = Input::new(self.rest, 0..self.rest.len());
         let count =
             if self.apart.is_some() && self.rest.is_empty() { 0 } else { input.zigzag()? as u64 };
         let message = match count {
             // This is short for the file's first message.
-            0 => shape.message_at(&[0]),
+            0 => shape.first_message(),
             _ if count > MAX_DEPTH as u64 => None,
             _ => {
-                let indexes =
-                    (0..count).map(|_| Ok(input.zigzag()?.try_into().unwrap_or(u32::MAX)));
-                shape.message_at(&indexes.collect::<Scanned<Vec<_>>>()?)
+                let mut indexes = [0; MAX_DEPTH];
+                for index in &mut indexes[..count as usize] {
+                    *index = input.zigzag()?.try_into().unwrap_or(u32::MAX);
+                }
+                shape.message_at(&indexes[..count as usize])
             }
         };
         match message {

@@ -11,7 +11,7 @@ use stoa_schemas::NodeId;
 
 use crate::column::{ColumnBuilder, Field, FoundField, Nested, NestedContents, Object, Target};
 use crate::json;
-use crate::plan::{Columns, Plan};
+use crate::plan::{Columns, Plan, Route};
 use crate::report::{FieldPath, Report};
 use crate::tape::{Decoded, Taped, Token};
 
@@ -44,33 +44,35 @@ impl ColumnBuilder {
         path: &FieldPath<'_>,
         report: &mut Report,
     ) {
-        let outcome = match self {
+        let is_taken = match self {
             ColumnBuilder::Scalar(scalar) => scalar.push_taped(value),
-            ColumnBuilder::Nested(nested) => Ok(nested.push_taped(value, path, report)),
+            ColumnBuilder::Nested(nested) => nested.push_taped(value, path, report),
         };
-        if outcome != Ok(true) {
-            self.push_foreign(value, outcome.err(), path, report);
+        if !is_taken {
+            self.push_foreign(value, path, report);
         }
     }
 
     #[inline(never)]
-    fn push_foreign(
-        &mut self,
-        value: Taped<'_>,
-        refusal: Option<&str>,
-        path: &FieldPath<'_>,
-        report: &mut Report,
-    ) {
+    fn push_foreign(&mut self, value: Taped<'_>, path: &FieldPath<'_>, report: &mut Report) {
         if matches!(value.token(), Token::Null) {
             return self.push_nulls(1);
         }
+        if let ColumnBuilder::Scalar(scalar) = self
+            && scalar.guesses_unit()
+            && let Some(time) = value.readers_time()
+        {
+            return self.push_taped(value.replaced_by(&time), path, report);
+        }
         let json = value.as_json(matches!(self, ColumnBuilder::Nested(_)), report);
-        match refusal {
-            None => self.push_json(&json, path, report),
-            Some(cause) => {
+        match self {
+            ColumnBuilder::Scalar(scalar)
+                if let Some(cause) = scalar.refusal_of(value.token(), &json) =>
+            {
                 report.bad_value(path, &json, cause);
                 self.push_nulls(1);
             }
+            _ => self.push_json(&json, path, report),
         }
     }
 }
@@ -120,6 +122,10 @@ impl Columns for Object {
         self.by_name.get(name.as_bytes()).copied()
     }
 
+    fn position_by_earlier_name(&self, name: &str) -> Option<usize> {
+        self.by_earlier_name.get(name).copied()
+    }
+
     fn position_ignoring_case(&self, name: &str) -> Option<usize> {
         *self.by_lower_case.get(&name.to_lowercase())?
     }
@@ -164,13 +170,20 @@ impl Object {
                     self.plans.len() - 1
                 },
             );
-        let (plan, mut values) = (&self.plans[at], value.inner());
-        for ((&(column, reader), field), mut value) in
-            plan.fields.iter().zip(&record.fields).zip(&mut values)
-        {
-            value.reader = reader;
-            match column {
-                Some(column) => self.fields[column].push_taped(self.rows, value, path, report),
+        let plan = &self.plans[at];
+        if let Some(Route { column: Some(column), reader }) = plan.whole {
+            self.fields[column].push_taped(self.rows, value.read_as(reader), path, report);
+            return self.end_row(path, report);
+        }
+        let mut values = value.inner();
+        for ((route, field), value) in plan.fields.iter().zip(&record.fields).zip(&mut values) {
+            match route.column {
+                Some(column) => self.fields[column].push_taped(
+                    self.rows,
+                    value.read_as(route.reader),
+                    path,
+                    report,
+                ),
                 None if self.is_partial => {}
                 None => report.excess.add(&path.join(&field.name)),
             }
@@ -253,6 +266,16 @@ impl Field {
             return;
         }
         self.begin(row, report);
+        if let Target::ColumnBuilder(ColumnBuilder::Scalar(scalar), _) = &mut self.target
+            && scalar.push_taped(value)
+        {
+            return;
+        }
+        self.push_other(value, parent, report)
+    }
+
+    #[inline(never)]
+    fn push_other(&mut self, value: Taped<'_>, parent: &FieldPath<'_>, report: &mut Report) {
         let path = parent.join(&self.name);
         match &mut self.target {
             Target::ColumnBuilder(column, _) => column.push_taped(value, &path, report),
@@ -262,7 +285,6 @@ impl Field {
 }
 
 impl Object {
-    #[inline(never)]
     fn push_flattened(&mut self, value: Taped<'_>, path: &FieldPath<'_>, report: &mut Report) {
         if self.push_taped(value, path, report) {
             return;

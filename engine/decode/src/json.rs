@@ -63,7 +63,14 @@ fn without_lone_surrogates(text: &[u8]) -> Option<Vec<u8>> {
 
 /// Parses the rest of some text, step by step. Once a step fails, it looks for lone surrogates.
 #[derive(Default)]
-struct Mending(Option<Option<Vec<u8>>>);
+enum Mending {
+    #[default]
+    Untried,
+    /// There are none.
+    Useless,
+    /// The text from that step on, without them.
+    Mended(Vec<u8>),
+}
 
 impl Mending {
     /// `text` is an end of what the earlier steps got.
@@ -74,12 +81,15 @@ impl Mending {
         has_failed: impl Fn(&T) -> bool,
     ) -> T {
         loop {
-            let mended = self.0.iter().flatten().next().map(|all| &all[all.len() - text.len()..]);
-            let outcome = parse(mended.unwrap_or(text));
-            if !has_failed(&outcome)
-                || self.0.is_some()
-                || self.0.insert(without_lone_surrogates(text)).is_none()
-            {
+            let outcome = parse(match self {
+                Mending::Mended(all) => &all[all.len() - text.len()..],
+                _ => text,
+            });
+            if !has_failed(&outcome) || !matches!(self, Mending::Untried) {
+                return outcome;
+            }
+            *self = without_lone_surrogates(text).map_or(Mending::Useless, Mending::Mended);
+            if matches!(self, Mending::Useless) {
                 return outcome;
             }
         }

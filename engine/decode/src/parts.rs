@@ -96,12 +96,12 @@ impl Splitter {
     }
 
     /// Hands `visit` each part, until it breaks. There is none in a null, or in an empty list that is exploded.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn split(
         &mut self,
         bytes: &[u8],
         header: Option<&[u8]>,
-        visit: &mut Visit<'_>,
+        visit: &mut impl FnMut(Part<'_>) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         let bad = |visit: &mut Visit<'_>, cause: &str| {
             visit(Part { datum: Datum::Bad(cause), is_element: false })
@@ -156,12 +156,12 @@ fn split_json(
     }
 }
 
-#[inline]
+#[inline(always)]
 fn split_taped(
     value: Taped<'_>,
     explodes: bool,
     is_element: bool,
-    visit: &mut Visit<'_>,
+    mut visit: impl FnMut(Part<'_>) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
     match value.token() {
         Token::Null => Continue(()),

@@ -1,6 +1,6 @@
 //! Which column each field of a writer's record goes to. That is worked out once, and not for each event.
 
-use stoa_schemas::{Encoding, NodeId, Record};
+use stoa_schemas::{Encoding, Field, NodeId, Record, Role, Shape};
 
 use crate::tape::{MAX_STEPS, Tape, Writer};
 use crate::typed_json;
@@ -9,17 +9,58 @@ use crate::typed_json;
 pub(crate) struct Plan {
     /// The writer's serial number, and the record.
     pub(crate) key: (u64, NodeId),
-    /// For each of the record's fields: its column if it has one, and where the reader's schema has it.
-    pub(crate) fields: Vec<(Option<usize>, Option<NodeId>)>,
+    /// For a record that has since become one of several in a union, and so goes under its name.
+    pub(crate) whole: Option<Route>,
+    /// One for each of the record's fields.
+    pub(crate) fields: Vec<Route>,
     /// The columns that the record has no field for, each with the reader's default if there is one.
     pub(crate) absent: Vec<(usize, Option<Tape>)>,
+}
+
+/// Where a value goes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Route {
+    pub(crate) column: Option<usize>,
+    /// Where the reader's schema has it.
+    pub(crate) reader: Option<NodeId>,
 }
 
 /// The columns of one object.
 pub(crate) trait Columns {
     fn names(&self) -> impl ExactSizeIterator<Item = &str>;
     fn position(&self, name: &str) -> Option<usize>;
+    fn position_by_earlier_name(&self, name: &str) -> Option<usize>;
     fn position_ignoring_case(&self, name: &str) -> Option<usize>;
+}
+
+/// The ways in which a field finds its column. Every field tries one before any tries the next.
+#[derive(Clone, Copy)]
+enum Naming {
+    Newest,
+    Own,
+    Alias,
+    ColumnsEarlier,
+    AnyCase,
+}
+
+impl Naming {
+    const BEST_FIRST: [Naming; 5] =
+        [Naming::Newest, Naming::Own, Naming::Alias, Naming::ColumnsEarlier, Naming::AnyCase];
+
+    fn find(
+        self,
+        field: &Field,
+        successor: Option<&Field>,
+        columns: &impl Columns,
+    ) -> Option<usize> {
+        match self {
+            Naming::Newest => columns.position(&successor?.name),
+            Naming::Own => columns.position(&field.name),
+            Naming::Alias => field.aliases.iter().find_map(|alias| columns.position(alias)),
+            Naming::ColumnsEarlier => columns.position_by_earlier_name(&field.name),
+            Naming::AnyCase => columns.position_ignoring_case(&field.name),
+        }
+    }
 }
 
 impl Plan {
@@ -31,43 +72,55 @@ impl Plan {
         columns: &impl Columns,
     ) -> Plan {
         let shape = writer.reader.filter(|reader| reader.encoding == writer.shape.encoding);
+        let branch = shape.zip(reader_node).and_then(|(shape, id)| shape.choice_at(id, record));
+        let reader_node = branch.map(|branch| branch.node).or(reader_node);
         let reader = shape.zip(reader_node).and_then(|(shape, id)| shape.successor_at(id, record));
+
+        let (mut fields, mut is_taken) = (
+            vec![Route { column: None, reader: None }; record.fields.len()],
+            vec![false; columns.names().len()],
+        );
         let successors =
             Vec::from_iter(record.fields.iter().map(|field| reader?.successor_of(field, record)));
-        // A field goes by its newest name, or else by its own, by one of its earlier ones, or by its own in any case.
-        let choices: [&dyn Fn(usize) -> Option<usize>; 4] = [
-            &|at| columns.position(&successors[at]?.name),
-            &|at| columns.position(&record.fields[at].name),
-            &|at| record.fields[at].aliases.iter().find_map(|alias| columns.position(alias)),
-            &|at| columns.position_ignoring_case(&record.fields[at].name),
-        ];
-        let mut fields = Vec::from_iter(
-            successors.iter().map(|successor| (None, successor.map(|field| field.node))),
-        );
-        let mut is_taken = vec![false; columns.names().len()];
-        for choose in choices {
-            for (at, (column, _)) in
-                fields.iter_mut().enumerate().filter(|(_, (column, _))| column.is_none())
+        for naming in Naming::BEST_FIRST {
+            for ((route, field), successor) in
+                fields.iter_mut().zip(&record.fields).zip(&successors)
             {
-                *column =
-                    choose(at).filter(|column| !std::mem::replace(&mut is_taken[*column], true));
+                route.reader = successor.map(|successor| successor.node);
+                if route.column.is_none()
+                    && let Some(column) = naming.find(field, *successor, columns)
+                    && !is_taken[column]
+                {
+                    (route.column, is_taken[column]) = (Some(column), true);
+                }
             }
         }
+
         // Protobuf cannot tell a default from a field that its writer did not know, but a column can.
-        let default = |name: &str| {
-            let (shape, reader) =
-                shape.zip(reader).filter(|(shape, _)| shape.encoding == Encoding::Avro)?;
-            let (field, mut tape) = (&reader.fields[reader.position(name)?], Tape::default());
-            tape.begin(shape.most_steps(1, field.default.as_ref()?.len()).min(MAX_STEPS));
-            typed_json::scan_default(&mut tape, (shape, field.node), field.default.as_ref()?, 0)
-                .ok()
-                .map(|()| tape)
-        };
-        let absent = columns.names().enumerate().filter(|(at, _)| !is_taken[*at]);
-        Plan {
-            key: (writer.serial, id),
-            fields,
-            absent: absent.map(|(at, name)| (at, default(name))).collect(),
+        let defaults = shape.zip(reader).filter(|(shape, _)| shape.encoding == Encoding::Avro);
+        let (mut absent, mut steps_left) = (Vec::new(), MAX_STEPS);
+        // A union's other branches are not missing.
+        for (at, name) in columns.names().enumerate().filter(|_| record.role != Role::Choice) {
+            if !is_taken[at] {
+                absent.push((at, defaults.and_then(|of| default_of(of, name, &mut steps_left))));
+            }
         }
+        let whole = branch
+            .map(|branch| Route { column: columns.position(&branch.name), reader: reader_node });
+        Plan { key: (writer.serial, id), whole, fields, absent }
     }
+}
+
+fn default_of(
+    (shape, record): (&Shape, &Record),
+    name: &str,
+    steps_left: &mut usize,
+) -> Option<Tape> {
+    let (field, mut tape) = (&record.fields[record.position(name)?], Tape::default());
+    let default = field.default.as_ref()?;
+    let steps = shape.most_steps(1, default.len()).min(*steps_left);
+    tape.begin(steps);
+    let scanned = typed_json::scan_default(&mut tape, (shape, field.node), default, 0);
+    *steps_left -= steps - tape.steps_left();
+    scanned.ok().map(|()| tape)
 }

@@ -48,6 +48,8 @@ fn shorten(text: &str) -> &str {
 #[derive(Debug, Default)]
 pub(crate) struct Names {
     lists: ListBuilder<StringBuilder>,
+    /// The latest rows, which have none and are not in `lists` yet.
+    quiet_rows: usize,
     /// The hash of each of the row's names, and where in the column's bytes it is.
     in_row: HashTable<(u64, usize, usize)>,
     hasher: RandomState,
@@ -69,6 +71,7 @@ impl Names {
         if self.is_full() {
             return;
         }
+        self.catch_up();
         let name = match path.parent.and_then(|parent| parent.parent) {
             None => shorten(path.name),
             Some(_) => {
@@ -91,10 +94,21 @@ impl Names {
         }
     }
 
-    #[inline]
+    fn catch_up(&mut self) {
+        if self.quiet_rows > 0 {
+            self.lists.append_nulls(std::mem::take(&mut self.quiet_rows));
+        }
+    }
+
+    fn finish(&mut self) -> ArrayRef {
+        self.catch_up();
+        Arc::new(self.lists.finish())
+    }
+
+    #[inline(always)]
     fn end_row(&mut self) -> usize {
         if self.in_row.is_empty() {
-            self.lists.append_null();
+            self.quiet_rows += 1;
             return 0;
         }
         self.lists.append(true);
@@ -108,6 +122,8 @@ pub(crate) struct Report {
     pub(crate) missing: Names,
     pub(crate) excess: Names,
     errors: StringBuilder,
+    /// The latest rows, which have no error and are not in `errors` yet.
+    sound_rows: usize,
     error_count: usize,
     item_cells: usize,
     /// The values in one row of the columns that some row of the block has.
@@ -119,6 +135,7 @@ pub(crate) struct Report {
 impl Report {
     #[cold]
     pub(crate) fn error(&mut self, path: &FieldPath<'_>, cause: impl fmt::Display) {
+        self.errors.append_nulls(std::mem::take(&mut self.sound_rows));
         self.error_count += 1;
         if self.error_count <= MAX_ERRORS {
             let _ = write!(
@@ -156,10 +173,11 @@ impl Report {
     }
 
     /// Returns whether the row has an error, and roughly the bytes of its report and its items.
+    #[inline(always)]
     pub(crate) fn end_row(&mut self) -> (bool, usize) {
         let count = std::mem::take(&mut self.error_count);
         match count {
-            0 => self.errors.append_null(),
+            0 => self.sound_rows += 1,
             1..=MAX_ERRORS => self.errors.append_value(""),
             _ => self.errors.append_value(format!("; and {} more", count - MAX_ERRORS)),
         }
@@ -176,10 +194,7 @@ impl Report {
     /// `_missing`, `_excess` and `_error`.
     pub(crate) fn finish(&mut self) -> [ArrayRef; 3] {
         self.cells_in_use = 0;
-        [
-            Arc::new(self.missing.lists.finish()),
-            Arc::new(self.excess.lists.finish()),
-            Arc::new(self.errors.finish()),
-        ]
+        self.errors.append_nulls(std::mem::take(&mut self.sound_rows));
+        [self.missing.finish(), self.excess.finish(), Arc::new(self.errors.finish())]
     }
 }

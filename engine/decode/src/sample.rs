@@ -13,8 +13,8 @@ use crate::infer::Inference;
 use crate::json;
 use crate::parts::{Datum, Splitter, open_envelope};
 
-/// Further ones are not looked at.
-const MAX_SCHEMAS: usize = 1000;
+/// Further schemas are not looked at.
+const MAX_SCHEMA_BYTES: usize = 16 << 20;
 
 /// The fields of some events. JSON says what they are by its values, and the others by their schemas.
 #[derive(Debug, Default)]
@@ -22,6 +22,7 @@ pub(crate) struct Fields {
     of_json: Inference,
     of_schemas: Vec<Declared>,
     schemas: HashSet<(u64, NodeId)>,
+    schema_bytes: usize,
 }
 
 fn merged(own: Vec<Declared>, other: Vec<Declared>) -> Vec<Declared> {
@@ -37,9 +38,10 @@ impl Fields {
             Datum::Json(json) => self.of_json.add(json),
             Datum::Taped(value) => {
                 if let Some(writer) = value.decoded.writer
-                    && self.schemas.len() < MAX_SCHEMAS
+                    && self.schema_bytes < MAX_SCHEMA_BYTES
                     && self.schemas.insert((writer.serial, writer.root))
                 {
+                    self.schema_bytes += writer.shape.size_bytes().max(MAX_SCHEMA_BYTES >> 10);
                     self.of_schemas = merged(
                         std::mem::take(&mut self.of_schemas),
                         writer.shape.columns(writer.root, explodes),

@@ -86,27 +86,52 @@ impl Scalar {
         Ok(None)
     }
 
-    /// Takes a value that is of the column's own kind, and fits. Otherwise it returns false, and the
-    /// value must be offered as JSON.
+    /// Takes a value that is of the column's own kind, and fits. Otherwise it returns false.
     #[inline(always)]
-    pub(crate) fn push_taped(&mut self, value: Taped<'_>) -> Result<bool, Refusal> {
+    pub(crate) fn push_taped(&mut self, value: Taped<'_>) -> bool {
         match (self, value.token()) {
             (Scalar::String(builder) | Scalar::Binary(builder), Token::Text(span))
             | (Scalar::Binary(builder), Token::Bytes(span)) => {
                 builder.append_value(value.bytes(span))
             }
-            (Scalar::String(builder), Token::Bytes(span)) => {
-                builder.append_value(str::from_utf8(value.bytes(span)).map_err(|_| "is not UTF-8")?)
+            (Scalar::Fixed { kind, values, validity, .. }, token) => {
+                return push_token(kind, token, values)
+                    .map(|()| validity.append_non_null())
+                    .is_some();
             }
             (Scalar::Boolean(builder), Token::Boolean(truth)) => builder.append_value(truth),
-            (Scalar::Fixed { kind, values, validity, .. }, token) => {
-                return Ok(push_token(kind, token, values)
-                    .map(|()| validity.append_non_null())
-                    .is_some());
+            (Scalar::String(builder), Token::Bytes(span)) => {
+                return str::from_utf8(value.bytes(span))
+                    .map(|text| builder.append_value(text))
+                    .is_ok();
             }
-            _ => return Ok(false),
+            _ => return false,
         }
-        Ok(true)
+        true
+    }
+
+    /// Whether it is of dates or times, and has not been told what a number counts.
+    pub(crate) fn guesses_unit(&self) -> bool {
+        use ColumnType::{Date, Time, Timestamp};
+        matches!(self, Scalar::Fixed { kind: Date | Time | Timestamp(_), unit: None, .. })
+    }
+
+    /// Why a value that [`Scalar::push_taped`] did not take must not be offered as JSON either.
+    pub(crate) fn refusal_of(&self, token: Token, json: &[u8]) -> Option<Refusal> {
+        use ColumnType::{Date, Time, Timestamp};
+        match (self, token) {
+            (Scalar::String(_), Token::Bytes(_)) => Some("is not UTF-8"),
+            // JSON has a bare number for a time that no calendar has, and its unit would be guessed.
+            (
+                Scalar::Fixed { kind: Date | Time | Timestamp(_), .. },
+                Token::Date(_) | Token::Time(..) | Token::Instant(..),
+            ) if !json.starts_with(b"\"") => Some(OUT_OF_RANGE),
+            (
+                Scalar::Fixed { kind: Timestamp(precision), .. },
+                Token::Instant(count, unit, nanos),
+            ) => times::converted(count, unit, nanos, *precision).err(),
+            _ => None,
+        }
     }
 
     pub(crate) fn finish(&mut self) -> ArrayRef {
@@ -186,8 +211,10 @@ fn push_token(kind: &ColumnType, token: Token, values: &mut MutableBuffer) -> Op
         (ColumnType::Int64, Instant(number, unit, _)) if unit != TimeUnit::Seconds => {
             values.push(number)
         }
-        (ColumnType::Int32, Integer(number) | Date(number) | Time(number, _))
-        | (ColumnType::Date, Date(number)) => values.push(i32::try_from(number).ok()?),
+        (ColumnType::Int32, Integer(number) | Date(number) | Time(number, _)) => {
+            values.push(i32::try_from(number).ok()?)
+        }
+        (ColumnType::Date, Date(days)) => values.push(times::days(days.into()).ok()?),
         (ColumnType::Int16, Integer(number)) => values.push(i16::try_from(number).ok()?),
         (ColumnType::Int8, Integer(number)) => values.push(i8::try_from(number).ok()?),
         (ColumnType::UInt32, Integer(number)) => values.push(u32::try_from(number).ok()?),

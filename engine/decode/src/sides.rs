@@ -59,8 +59,8 @@ impl SideReader {
             }
             EventPart::Header => header.flatten(),
             EventPart::Key => event.key.filter(|key| {
-                // A key that has no schema is taken as it is, though it may begin as if it had one.
-                let mut is_plain = false;
+                // Where keys have no subject, one is taken as it is, though it may begin as if it had a schema.
+                let (mut is_plain, has_subject) = (false, keys.decoder.reader.is_some());
                 let _ = keys.split(
                     key,
                     event.header(KEY_SCHEMA_HEADER).flatten(),
@@ -71,6 +71,9 @@ impl SideReader {
                                 if json.len() < key.trim_ascii().len() && json::is_whole(json) =>
                             {
                                 field.push_json(row, json, root, report)
+                            }
+                            Datum::Bad(cause) if has_subject => {
+                                report.error(&root.join(&field.name), cause)
                             }
                             Datum::Json(_) | Datum::Bad(_) => is_plain = true,
                         }

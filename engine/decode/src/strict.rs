@@ -1,6 +1,6 @@
 //! Tells beforehand whether a strict expansion would refuse an event.
 
-use stoa_catalog::{Catalog, Table};
+use stoa_catalog::{Catalog, NewFields, Table};
 
 use crate::event::Incoming;
 use crate::expander::Expander;
@@ -31,5 +31,11 @@ impl StrictCheck {
             self.0.finish();
         }
         self.0.take_error()
+    }
+
+    /// If the expansion also evolves: the fields that it must have first. Shards would each pick a type
+    /// for their own events, and refuse the others'.
+    pub fn new_fields(mut self) -> Option<NewFields> {
+        self.0.take_new_fields()
     }
 }

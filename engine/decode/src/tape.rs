@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use arrow::datatypes::i256;
 use stoa_format::TimeUnit;
-use stoa_schemas::{MAX_DEPTH, Meaning, NodeId, Shape};
+use stoa_schemas::{MAX_DEPTH, Meaning, Node, NodeId, Shape};
 use uuid::Uuid;
 
 use crate::input::{Input, Scanned, malformed};
@@ -87,6 +87,10 @@ impl Tape {
         self.made.shrink_to(KEPT_TOKENS);
     }
 
+    pub(crate) fn steps_left(&self) -> usize {
+        self.steps_left
+    }
+
     #[inline(always)]
     pub(crate) fn spend(&mut self, steps: usize) -> Scanned {
         let Some(left) = self.steps_left.checked_sub(steps) else {
@@ -139,14 +143,12 @@ impl Tape {
     #[inline(always)]
     pub(crate) fn push_integer(&mut self, number: i64, meaning: &Meaning) -> Scanned {
         let token = match meaning {
-            Meaning::Date => Token::Date(number),
-            Meaning::Time(unit) => Token::Time(number, *unit),
-            Meaning::Timestamp(unit) => Token::Instant(number, *unit, 0),
+            Meaning::Plain => Token::Integer(number),
             Meaning::Enum(symbols) if let Some(name) = symbols.names.get(&(number as i32)) => {
                 self.spend(name.len() / 8)?;
                 Token::Text(self.copy(name.as_bytes()))
             }
-            _ => Token::Integer(number),
+            _ => time_token(number, meaning).unwrap_or(Token::Integer(number)),
         };
         self.push(token)
     }
@@ -154,7 +156,7 @@ impl Tape {
     #[inline(always)]
     pub(crate) fn push_text(&mut self, span: Span, event: &[u8]) -> Scanned {
         let bytes = self.bytes(span, event);
-        match bytes.is_ascii() || str::from_utf8(bytes).is_ok() {
+        match is_ascii(bytes) || str::from_utf8(bytes).is_ok() {
             true => self.push(Token::Text(span)),
             false => malformed("a string is not UTF-8"),
         }
@@ -190,6 +192,24 @@ impl Tape {
         };
         self.push(token)
     }
+}
+
+#[inline(always)]
+fn time_token(number: i64, meaning: &Meaning) -> Option<Token> {
+    match meaning {
+        Meaning::Date => Some(Token::Date(number)),
+        Meaning::Time(unit) => Some(Token::Time(number, *unit)),
+        Meaning::Timestamp(unit) => Some(Token::Instant(number, *unit, 0)),
+        _ => None,
+    }
+}
+
+/// Nearly all text in events is short and ASCII. This looks at such text with few branches.
+#[inline(always)]
+fn is_ascii(bytes: &[u8]) -> bool {
+    let Some(last) = bytes.last_chunk() else { return bytes.iter().all(u8::is_ascii) };
+    let words = bytes.as_chunks().0.iter().chain([last]);
+    words.fold(0, |all, word| all | u64::from_ne_bytes(*word)) & 0x8080_8080_8080_8080 == 0
 }
 
 /// From two's complement, the highest byte first.
@@ -243,7 +263,8 @@ pub(crate) struct Writer<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Taped<'a> {
     pub(crate) decoded: &'a Decoded<'a>,
-    at: u32,
+    /// Its own, and those inside it.
+    tokens: &'a [Token],
     /// Where the reader's schema has it.
     pub(crate) reader: Option<NodeId>,
 }
@@ -257,7 +278,7 @@ impl<'a> Decoded<'a> {
     pub(crate) fn root(&'a self) -> Taped<'a> {
         Taped {
             decoded: self,
-            at: 0,
+            tokens: &self.tape.tokens,
             reader: self.writer.and_then(|writer| Some(writer.reader?.root)),
         }
     }
@@ -266,7 +287,7 @@ impl<'a> Decoded<'a> {
 impl<'a> Taped<'a> {
     #[inline(always)]
     pub(crate) fn token(self) -> Token {
-        self.decoded.tape.tokens[self.at as usize]
+        self.tokens[0]
     }
 
     #[inline(always)]
@@ -274,23 +295,38 @@ impl<'a> Taped<'a> {
         self.decoded.tape.bytes(span, self.decoded.event)
     }
 
-    #[inline(always)]
-    fn end(self) -> u32 {
-        match self.token() {
-            Token::List(inner) | Token::Map(inner) | Token::Record(_, inner) => self.at + 1 + inner,
-            _ => self.at + 1,
-        }
-    }
-
     /// The values directly inside it.
     #[inline(always)]
     pub(crate) fn inner(self) -> impl Iterator<Item = Taped<'a>> {
-        let (mut at, end) = (self.at + 1, self.end());
+        let mut rest = &self.tokens[1..];
         std::iter::from_fn(move || {
-            let next = (at < end).then_some(Taped { at, ..self })?;
-            at = next.end();
-            Some(next)
+            let count = match *rest.first()? {
+                Token::List(inner) | Token::Map(inner) | Token::Record(_, inner) => inner as usize,
+                _ => 0,
+            };
+            Some(Taped { tokens: rest.split_off(..=count)?, ..self })
         })
+    }
+
+    /// The date or time that the reader's schema takes a plain integer for.
+    pub(crate) fn readers_time(self) -> Option<Token> {
+        let (Token::Integer(number), shape) = (self.token(), self.decoded.writer?.reader?) else {
+            return None;
+        };
+        shape.branches(&self.reader?).iter().find_map(|branch| match shape.node(*branch) {
+            Node::Scalar(scalar) => time_token(number, &scalar.meaning),
+            _ => None,
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn read_as(self, reader: Option<NodeId>) -> Taped<'a> {
+        Taped { reader, ..self }
+    }
+
+    /// Another plain value in this one's place.
+    pub(crate) fn replaced_by(self, token: &'a Token) -> Taped<'a> {
+        Taped { tokens: std::slice::from_ref(token), ..self }
     }
 
     /// A map's keys, each with its value.

@@ -16,11 +16,35 @@ const EPOCH_US: Range<i128> = EPOCH_MS.end..7_258_118_400_000_000;
 const EPOCH_NS: Range<i128> = 100_000_000_000_000_000..i64::MAX as i128;
 /// The years 1973 to 2286. As milliseconds, they are the first months of 1970.
 const LIKELY_SECONDS: Range<i128> = 100_000_000..10_000_000_000;
+const LOOKS_LIKE_DIGITS: Refusal = "looks like a date without dashes, but a number is milliseconds since 1970; declare its column as VARCHAR, or give it a UNIT";
+/// About 250,000 years to each side. All of them can be shown as text, and fit in microseconds.
+const CALENDAR_DAYS: Range<i128> = -91_000_000..91_000_000;
+const CALENDAR_NS: Range<i128> = CALENDAR_DAYS.start * DAY_NS..CALENDAR_DAYS.end * DAY_NS;
 /// Up to the year 4707.
 const LIKELY_DAYS: Range<i128> = -1_000_000..1_000_000;
 
-/// What is said of a value that is kept all the same.
-pub(crate) const LOOKS_LIKE_SECONDS: Refusal = "looks like seconds since 1970, but a number is milliseconds unless its column has a UNIT, such as UNIT seconds";
+/// Why a number may not be the milliseconds that it is taken for.
+#[inline]
+fn doubt_about(count: i64) -> Option<Refusal> {
+    let is_date = |digits: i64| {
+        NaiveDate::from_ymd_opt(
+            (digits / 10_000) as i32,
+            (digits / 100 % 100) as u32,
+            (digits % 100) as u32,
+        )
+        .is_some()
+    };
+    match count {
+        _ if LIKELY_SECONDS.contains(&count.into()) => Some(
+            "looks like seconds since 1970, but a number is milliseconds unless its column has a UNIT, such as UNIT seconds",
+        ),
+        19_000_101..21_000_101 if is_date(count) => Some(LOOKS_LIKE_DIGITS),
+        19_000_101_000_000..21_000_101_000_000 if is_date(count / 1_000_000) => {
+            Some(LOOKS_LIKE_DIGITS)
+        }
+        _ => None,
+    }
+}
 
 fn digits(text: &mut &[u8], count: usize) -> Option<u32> {
     text.split_off(..count)?.iter().try_fold(0, |number, digit| {
@@ -118,11 +142,9 @@ fn read_instant(
     let read = match unit {
         Some(unit) => counted(text, unit, kept_ns).map(|time_ns| (time_ns, 0, None)),
         None => match numbers::scaled(text, 0) {
-            Ok(count) if EPOCH_MS.contains(&count) => Ok((
-                count * 1_000_000,
-                0,
-                LIKELY_SECONDS.contains(&count).then_some(LOOKS_LIKE_SECONDS),
-            )),
+            Ok(count) if EPOCH_MS.contains(&count) => {
+                Ok((count * 1_000_000, 0, doubt_about(count as i64)))
+            }
             Ok(count) if EPOCH_US.contains(&count) => Ok((count * 1000, 0, None)),
             Ok(count) if EPOCH_NS.contains(&count) => Ok((count, 0, None)),
             Err(NOT_A_NUMBER) => Err(NOT_A_NUMBER),
@@ -158,23 +180,32 @@ pub(crate) fn ticks(time_ns: i128, precision: Precision) -> Result<i64, Refusal>
         tick_ns if time_ns % tick_ns == 0 => time_ns / tick_ns,
         _ => return Err(TOO_PRECISE),
     };
-    i64::try_from(time).map_err(|_| OUT_OF_RANGE)
+    i64::try_from(time).ok().filter(|_| CALENDAR_NS.contains(&time_ns)).ok_or(match precision {
+        Precision::Nanoseconds => {
+            "is outside the column's range, which is 1677 to 2262; TIMESTAMP(6) reaches further"
+        }
+        _ => OUT_OF_RANGE,
+    })
 }
 
 /// The same for a count of any unit, and some more nanoseconds.
-#[inline]
+#[inline(always)]
 pub(crate) fn converted(
     count: i64,
     unit: TimeUnit,
     nanos: u32,
     precision: Precision,
 ) -> Result<i64, Refusal> {
-    match unit.nanoseconds() == tick_ns(precision) && nanos == 0 {
+    let time_ns = i128::from(count) * i128::from(unit.nanoseconds()) + i128::from(nanos);
+    match unit.nanoseconds() == tick_ns(precision) && nanos == 0 && CALENDAR_NS.contains(&time_ns) {
         true => Ok(count),
-        false => {
-            ticks(i128::from(count) * i128::from(unit.nanoseconds()) + i128::from(nanos), precision)
-        }
+        false => ticks(time_ns, precision),
     }
+}
+
+#[inline]
+pub(crate) fn days(count: i128) -> Result<i32, Refusal> {
+    if CALENDAR_DAYS.contains(&count) { Ok(count as i32) } else { Err(OUT_OF_RANGE) }
 }
 
 /// With what is doubtful about it.
@@ -191,7 +222,7 @@ pub(crate) fn timestamp(
 pub(crate) fn date(text: &[u8], unit: Option<TimeUnit>) -> Result<(i32, Option<Refusal>), Refusal> {
     let (local_ns, _, doubt) = read_instant(text, unit, 1)?;
     if local_ns % DAY_NS == 0 {
-        return Ok(((local_ns / DAY_NS).try_into().map_err(|_| OUT_OF_RANGE)?, doubt));
+        return Ok((days(local_ns / DAY_NS)?, doubt));
     }
     Err(match numbers::scaled(text, 0) {
         Ok(count) if unit.is_none() && LIKELY_DAYS.contains(&count) => {

@@ -151,6 +151,7 @@ impl Scanner<'_> {
     }
 
     fn key(&mut self, name: &str) -> Scanned {
+        self.tape.spend(name.len() / 8)?;
         let name = self.tape.copy(name.as_bytes());
         self.tape.push(Token::Text(name))
     }

@@ -3,6 +3,7 @@
 //! The wider column gets a new field ID, so an ID always has one type. Its Arrow field lists its *former*
 //! IDs and types. A reader that finds one of those in a file converts the values.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
@@ -36,8 +37,24 @@ pub(crate) fn former_columns(field: &Field) -> Vec<(FieldId, ColumnType)> {
     listed.and_then(|listed| serde_json::from_str(listed).ok()).unwrap_or_default()
 }
 
-/// Converts a former column's values. A struct's new fields are null.
-pub(crate) fn widen(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
+/// Converts the values of `field`'s column, as a file has them, through each type that it has had since.
+pub(crate) fn widened(array: &ArrayRef, field: &Field) -> Result<ArrayRef, ArrowError> {
+    if array.data_type() == field.data_type() {
+        return Ok(array.clone());
+    }
+    let types = former_columns(field).into_iter().map(|(_, kind)| kind.data_type());
+    let since = types.skip_while(|kind| {
+        !(kind.equals_datatype(array.data_type())
+            || kind.is_string() && array.data_type().is_string())
+    });
+    since
+        .skip(1)
+        .chain([field.data_type().clone()])
+        .try_fold(array.clone(), |array, kind| widen(&array, &kind))
+}
+
+/// A struct's new fields are null.
+fn widen(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
     let widen_struct = |old: &StructArray, fields: &Fields| {
         // Fields are renamed, and added at the end, but never dropped.
         let columns = fields.iter().enumerate().map(|(at, field)| match old.columns().get(at) {
@@ -84,6 +101,7 @@ pub(crate) fn widen(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowEr
 impl ColumnType {
     /// The narrowest type that holds both this one's values and the other's, if this one can widen to it.
     /// Integers and floats give DOUBLE, as in Avro, and other plain types that differ give VARCHAR.
+    /// A struct gains the other's fields, and one of its own that cannot widen stays as it is.
     pub fn holding(&self, other: &ColumnType) -> Option<ColumnType> {
         use ColumnType::{Binary, Float32, Float64, List, Map, String, Struct, Timestamp};
         Some(match (self, other) {
@@ -92,12 +110,11 @@ impl ColumnType {
             (Map(own), Map(other)) => Map(own.holding(other)?.into()),
             (Struct(own), Struct(others)) => {
                 let mut all = own.clone();
+                let positions: HashMap<_, _> =
+                    own.iter().map(|field| &field.name).zip(0..).collect();
                 for other in others {
-                    match all.iter_mut().find(|field| field.name == other.name) {
-                        Some(field) => {
-                            field.kind =
-                                field.kind.holding(&other.kind).unwrap_or(field.kind.clone())
-                        }
+                    match positions.get(&other.name).map(|at: &usize| &mut all[*at].kind) {
+                        Some(kind) => *kind = kind.holding(&other.kind).unwrap_or(kind.clone()),
                         None => all.push(other.clone()),
                     }
                 }
@@ -159,5 +176,25 @@ impl ColumnType {
             ColumnType::Decimal { precision, scale } => Some((precision - scale, *scale)),
             _ => self.integer_range().map(|(_, most)| (most.ilog10() as u8 + 1, 0)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Int32Array;
+
+    use super::*;
+
+    #[test]
+    fn a_value_goes_through_each_type_that_its_column_has_had() {
+        let column = |id, kind| Column { id: FieldId(id), name: "v".into(), kind };
+        let former = [
+            column(20, ColumnType::Int32),
+            column(21, ColumnType::Float64),
+            column(22, ColumnType::String),
+        ];
+        let field = with_former_columns(column(23, ColumnType::Binary).field(true), &former);
+        let stored: ArrayRef = Arc::new(Int32Array::from(vec![65]));
+        assert_eq!(widened(&stored, &field).unwrap().as_binary::<i32>().value(0), b"65.0");
     }
 }

@@ -26,7 +26,7 @@ pub use config::{ClusterConfig, Config, IoMode, Options, Peers, Storage};
 pub use engine::Engine;
 pub use operations::cluster::{ClusterStatus, ShardAddress};
 pub use operations::insertion::Insertion;
-pub use operations::queries::TableSnapshot;
+pub use operations::queries::{Snapshots, TableSnapshot};
 pub use operations::sampling::Sampled;
 pub use operations::space::DiskRoom;
 pub use shard_thread::handle::ShardHandle;

@@ -10,6 +10,9 @@ use stoa_format::TimeUnit;
 /// How deeply an event's records, lists and maps can hold one another.
 pub const MAX_DEPTH: usize = 100;
 
+/// Of a type or a field, with its namespace or its package. Each use of one repeats all of it.
+const MAX_NAME_BYTES: usize = 500;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct NodeId(u32);
 
@@ -175,6 +178,15 @@ struct Weight {
     depth: usize,
 }
 
+/// `name` is the last part of one that has `bytes` in all.
+pub(crate) fn check_name(name: &str, bytes: usize) -> Result<(), String> {
+    let start = &name[..name.floor_char_boundary(60)];
+    match bytes {
+        ..=MAX_NAME_BYTES => Ok(()),
+        _ => Err(format!("the full name of {start:?} has more than {MAX_NAME_BYTES} bytes")),
+    }
+}
+
 impl Name {
     pub fn short(&self) -> &str {
         self.full.rsplit('.').next().unwrap_or_default()
@@ -308,6 +320,11 @@ impl Shape {
         self.messages.get(indexes).copied()
     }
 
+    #[inline]
+    pub fn first_message(&self) -> Option<NodeId> {
+        self.messages.first_key_value().map(|(_, id)| *id)
+    }
+
     /// The Protobuf message of this name, which need not have its package. Without one, the root.
     pub fn message_named(&self, name: Option<&str>) -> Result<NodeId, String> {
         let Some(name) = name.map(|name| name.trim_start_matches('.')) else {
@@ -330,6 +347,7 @@ impl Shape {
         })
     }
 
+    #[inline]
     pub fn record(&self, id: NodeId) -> Option<&Record> {
         if let Node::Record(record) = self.node(id) { Some(record) } else { None }
     }

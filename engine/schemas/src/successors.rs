@@ -51,6 +51,14 @@ impl Shape {
         })
     }
 
+    /// The field under which this schema has `writer` at `id`, if it is one of several records there.
+    pub fn choice_at(&self, id: NodeId, writer: &Record) -> Option<&Field> {
+        let fits = |own: &&Record| own.role == Role::Choice && own.succeeds(writer);
+        let choices = Vec::from_iter(self.records_in(id).into_iter().filter(fits));
+        let exact = choices.iter().find(|own| own.name.full == writer.name.full);
+        exact.or(choices.first()).filter(|_| writer.role == Role::Plain)?.fields.first()
+    }
+
     /// What this schema calls the field that `earlier` has at `path`. Each comes with its root.
     pub fn renamed(&self, root: NodeId, earlier: (&Shape, NodeId), path: &[String]) -> Vec<String> {
         let mut at = Some((root, earlier.1)).filter(|_| self.encoding == earlier.0.encoding);

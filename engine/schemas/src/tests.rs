@@ -41,6 +41,8 @@ fn avro_is_compared_by_its_rules_of_resolution() {
         enumeration(r#"["A", "B"]"#),
         enumeration(r#"["A"], "default": "A""#),
     );
+    let namesakes = r#"{"name": "f", "type": [{"type": "enum", "name": "a.E", "symbols": ["A"]},
+        {"type": "enum", "name": "b.E", "symbols": ["B"]}]}"#;
     let cases = [
         ("", r#"{"name": "f", "type": "int"}"#, false, true),
         ("", r#"{"name": "f", "type": ["null", "int"], "default": null}"#, true, true),
@@ -65,6 +67,7 @@ fn avro_is_compared_by_its_rules_of_resolution() {
             true,
             true,
         ),
+        (namesakes, namesakes, true, true),
         (&one, &two, true, false),
         (&open, &two, true, true),
     ];
@@ -97,7 +100,23 @@ fn protobuf_is_compared_by_what_goes_over_the_wire() {
 
 #[test]
 fn json_schema_is_compared_by_what_it_accepts() {
+    let either =
+        r#"{"f": {"type": "object", "oneOf": [{"required": ["a"]}, {"required": ["b"]}]}}"#;
+    let beside = |draft: &str, length: u8| {
+        format!(
+            r##"{{"f": {{"$ref": "#/$defs/s", "maxLength": {length}}}}}, "$defs": {{"s": {{"type": "string"}}}}, "$schema": "https://json-schema.org/{draft}/schema""##
+        )
+    };
     let cases = [
+        (either, either, true, true),
+        (&beside("draft/2020-12", 5), &beside("draft/2020-12", 9), true, false),
+        (&beside("draft-07", 5), &beside("draft-07", 9), true, true),
+        (
+            r#"{}, "patternProperties": {"^f": {"type": "integer"}}"#,
+            r#"{"f": {"type": "number"}}"#,
+            true,
+            false,
+        ),
         (r#"{}"#, r#"{"f": {"type": "string"}}"#, false, true),
         (
             r#"{}, "additionalProperties": false"#,
@@ -210,5 +229,32 @@ fn what_is_malformed_or_nested_without_end_is_refused() {
     ];
     for (format, text) in cases {
         assert!(parse(format, &text, &[]).is_err(), "{}", &text[..text.len().min(40)]);
+    }
+}
+
+#[test]
+fn long_names_and_forged_maps_are_refused() {
+    let long = "n".repeat(2001);
+    let entry = |fields: &str, label: &str| {
+        format!(
+            r#"syntax = "proto3"; message M {{ {label} E e = 1; }} message E {{ option map_entry = true; {fields} }}"#
+        )
+    };
+    let cases = [
+        (
+            Avro,
+            format!(r#"{{"type": "fixed", "name": "F", "namespace": "{long}", "size": 1}}"#),
+            "500 bytes",
+        ),
+        (Protobuf, format!("package {long}; message M {{}}"), "500 bytes"),
+        (Protobuf, format!("message M {{ message {long} {{}} }}"), "500 bytes"),
+        (Json, format!(r#"{{"properties": {{"{long}": {{}}}}}}"#), "2000 bytes"),
+        (Protobuf, entry("string key = 1; E value = 2;", "repeated"), "map_entry"),
+        (Protobuf, entry("", "repeated"), "map_entry"),
+        (Protobuf, entry("string key = 1; string value = 2;", ""), "map_entry"),
+    ];
+    for (format, text, cause) in cases {
+        let refusal = parse(format, &text, &[]).err().unwrap();
+        assert!(refusal.contains(cause), "{refusal}");
     }
 }

@@ -214,11 +214,10 @@ impl<'a> Preparer<'a> {
                 if let Some(cause) = expander.take_error().filter(|_| !target.is_draft()) {
                     UnfitRecord::add_to(&mut unfit, record.offset_delta as i32, cause);
                 }
-                for block in (expander.is_full() || records.peek().is_none())
-                    .then(|| expander.finish())
-                    .into_iter()
-                    .flatten()
-                {
+                if !expander.is_full() && records.peek().is_some() {
+                    continue;
+                }
+                for block in expander.finish() {
                     let (_, rows) =
                         blocks.push_mut((target.id, TableRows::awaiting_offsets(block)));
                     self.request.spend(rows.size_bytes())?;

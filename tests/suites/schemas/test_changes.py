@@ -7,7 +7,9 @@ import threading
 import pytest
 from confluent_kafka import KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
 
+from harness.registry import record
 from harness.waiting import PATIENCE_S, wait_for
 
 pytestmark = [pytest.mark.stoa_only, pytest.mark.usefixtures("registry")]
@@ -178,3 +180,33 @@ def test_blank_lines_are_counted_or_skipped(broker):
     assert "2 blank lines" in attempt(broker, "produce", "orders", stdin="a\n\r\n \n").stderr
     assert attempt(broker, "produce", "orders", "--skip-blank-lines", stdin="a\n\r\n \n").stderr == ""
     assert broker.sql("SELECT count(*) AS n FROM kafka_topics.orders") == [{"n": 4}]
+
+
+def test_a_rebuild_that_infers_keeps_what_was_declared_and_what_was_dropped(broker):
+    columns = (
+        "id INT NOT NULL, at TIMESTAMP UNIT seconds, total DECIMAL(9, 2), city VARCHAR PATH 'a.city', pii INT"
+    )
+    create(broker, "--evolve", "--columns", columns)
+    broker.cli("expansion", "drop-columns", "orders", "pii")
+    produce(broker, [{"id": id, "at": 1, "total": 1.5, "a": {"city": "x"}, "pii": 1} for id in (1, 1.5)])
+    broker.cli("expansion", "rebuild", "orders", "--infer")
+    found = {each["name"]: (each["type"], each.get("not_null")) for each in show(broker)["columns"]}
+    types = {"at": "TIMESTAMP", "total": "DECIMAL(9, 2)", "city": "VARCHAR"}
+    assert found == {"id": ("DOUBLE", True)} | {name: (kind, None) for name, kind in types.items()}
+    assert "lacks the columns" in broker.cli("expansion", "rebuild", "orders", "--columns", "id DOUBLE")
+
+
+def test_a_rebuild_keeps_the_rows_of_events_whose_schema_is_gone(broker, registry):
+    schema = record({"name": "s", "type": json.loads(record({"name": "x", "type": "int"}, name="S"))})
+    registry.produce("orders", AvroSerializer(registry.client(), schema), [{"s": {"x": 7}}])
+    create(broker, "--registry", "--backfill")
+    broker.cli("schema", "delete", "orders-value", "--permanent")
+    broker.cli("expansion", "rebuild", "orders", "--columns", "x BIGINT PATH 's.x'")
+    assert broker.sql("SELECT x, _error FROM orders") == [{"x": 7, "_error": None}]
+
+
+def test_a_strict_expansion_that_evolves_takes_a_request_whole(broker):
+    create(broker, "--strict", "--evolve")
+    lines = "".join(f'{key}|{{"x": {json.dumps(key or "text")}}}\n' for key in range(9))
+    broker.cli("produce", "orders", "--key-separator", "|", stdin=lines)
+    assert broker.sql("SELECT count(x) AS n FROM orders") == [{"n": 9}]

@@ -20,7 +20,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use async_trait::async_trait;
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post};
 use stoa_engine::host::{DiskRoom, Engine};
@@ -100,7 +100,7 @@ impl Server {
             .layer(from_fn_with_state(self.clone(), nodes::require_lease))
             .merge(description)
             .merge(console::routes())
-            .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
+            .fallback(no_such_route)
             .method_not_allowed_fallback(async || {
                 ApiError::new(
                     StatusCode::METHOD_NOT_ALLOWED,
@@ -127,6 +127,13 @@ impl Server {
     fn traffic(&self) -> MutexGuard<'_, Traffic> {
         self.traffic.lock().expect("no holder panics")
     }
+}
+
+async fn no_such_route(uri: Uri) -> ApiError {
+    let is_for_registry =
+        ["/subjects", "/schemas"].iter().any(|start| uri.path().starts_with(start));
+    let hint = if is_for_registry { "; the schema registry's URL ends in /registry" } else { "" };
+    ApiError::new(StatusCode::NOT_FOUND, format!("there is no such route{hint}"))
 }
 
 async fn ready(State(server): State<Server>) -> (StatusCode, &'static str) {

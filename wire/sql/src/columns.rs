@@ -55,14 +55,10 @@ pub fn parse_expanded_columns(text: &str) -> Result<Vec<ExpandedColumn>, SqlErro
                 && parser.peek_token().to_string().eq_ignore_ascii_case("unit")
             {
                 parser.next_token();
-                column.unit = Some(
-                    parser
-                        .parse_identifier()
-                        .map_err(invalid)?
-                        .value
-                        .parse()
-                        .map_err(SqlError::invalid)?,
-                );
+                let word = parser.parse_identifier().map_err(invalid)?.value;
+                column.unit = Some(word.parse().map_err(|rule| {
+                    SqlError::Invalid(format!("column {name} has the UNIT {word}, but {rule}"))
+                })?);
             } else if parser.parse_keywords(&[Keyword::NOT, Keyword::NULL]) {
                 column.is_required = true;
             } else {

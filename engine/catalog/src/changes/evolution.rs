@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use stoa_format::{ColumnType, Declared, FieldId, ViewId};
+use stoa_format::{ColumnType, Declared, FieldId, Precision, ViewId};
 use stoa_schemas::{NodeId, Shape};
 
 use crate::catalog::Catalog;
 use crate::changes::filled::Filled;
-use crate::columns::{MAX_PROPOSED_COLUMNS, check_identifier, count_leaves};
+use crate::columns::{MAX_COLUMNS, MAX_PROPOSED_COLUMNS, check_identifier, count_leaves};
 use crate::error::CatalogError;
 use crate::expansion::Expansion;
 use crate::field_path::{EventPart, FieldPath};
@@ -19,6 +19,8 @@ use crate::registry::contents::{Deleted, Registry};
 use crate::registry::schema::{SchemaId, SchemaKey};
 use crate::table::{Table, check_not_hidden};
 
+const MAX_EARLIER_NAMES: usize = 10_000;
+
 /// What a column takes from a field that it has already.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Growth {
@@ -26,6 +28,8 @@ pub(super) enum Growth {
     Fields,
     /// Wider types too.
     Types,
+    /// Its type, in a table that has no rows yet. One that somebody must have chosen stays.
+    Anew,
 }
 
 /// The field among `own` that reads the field `name`. As in an event, case counts only where `siblings` need it to.
@@ -40,7 +44,7 @@ fn reader_of<'a>(
 }
 
 fn grown(own: &ColumnType, other: &ColumnType, growth: Growth) -> ColumnType {
-    use ColumnType::{Date, Int32, Int64, List, Map, Struct, Time, Timestamp};
+    use ColumnType::{Date, Decimal, Float64, Int32, Int64, List, Map, Struct, Time, Timestamp};
     match (own, other) {
         (List(own), List(other)) => List(grown(own, other, growth).into()),
         (Map(own), Map(other)) => Map(grown(own, other, growth).into()),
@@ -55,6 +59,14 @@ fn grown(own: &ColumnType, other: &ColumnType, growth: Growth) -> ColumnType {
             }
             Struct(all)
         }
+        // Inference never takes a number for one of these, nor picks a precision.
+        (Date | Time | Timestamp(_) | Decimal { .. }, Int64 | Float64)
+        | (Timestamp(_), Timestamp(Precision::Nanoseconds))
+            if growth == Growth::Anew =>
+        {
+            own.clone()
+        }
+        _ if growth == Growth::Anew => other.clone(),
         // A schema can say later what a number means. Either column reads both.
         (Int32 | Int64, Date | Time | Timestamp(_))
         | (Date | Time | Timestamp(_), Int32 | Int64) => own.clone(),
@@ -87,6 +99,18 @@ fn with_names(
     }
 }
 
+/// Adds `path`, and those of the fields inside a value of this type there.
+fn list_paths(kind: &ColumnType, path: Vec<String>, paths: &mut Vec<Vec<String>>) {
+    match kind {
+        ColumnType::List(item) | ColumnType::Map(item) => return list_paths(item, path, paths),
+        ColumnType::Struct(fields) => fields.iter().for_each(|field| {
+            list_paths(&field.kind, [&path[..], std::slice::from_ref(&field.name)].concat(), paths)
+        }),
+        _ => {}
+    }
+    paths.push(path);
+}
+
 impl Filled {
     /// `fields` are those of the value's field at `path`.
     pub(super) fn absorb(&mut self, path: &[String], fields: &[Declared], growth: Growth) {
@@ -98,6 +122,9 @@ impl Filled {
             let whole =
                 self.of_value().find(|mapping| mapping.path == own).map(|mapping| mapping.column);
             match (whole, &field.kind) {
+                (Some(column), _)
+                    if self.target.filling.rule(column).unit.is_some()
+                        && growth == Growth::Anew => {}
                 (Some(column), kind) => self.retype(column, |own| grown(own, kind, growth)),
                 _ if self.target.filling.unwanted.contains(&own) => {}
                 (None, ColumnType::Struct(inner))
@@ -131,31 +158,34 @@ impl Filled {
         path.join(self.rule.delimiter.as_deref().unwrap_or("__"))
     }
 
+    /// The column of that name, if it can take a field of this type. The table may have one from an earlier expansion.
+    fn column_named(&self, name: String, kind: &ColumnType) -> Option<Declared> {
+        check_identifier(&name)
+            .and(check_not_hidden(&name))
+            .ok()
+            .filter(|()| !self.target.is_provenance(&name))?;
+        let Some(own) = self.target.columns().iter().find(|own| own.name == name) else {
+            return Some(Declared { name, kind: kind.clone() });
+        };
+        let is_unused = self.rule.mappings.iter().all(|mapping| mapping.column != own.id);
+        (is_unused && own.kind.holding(kind).as_ref() == Some(&own.kind))
+            .then(|| Declared { name, kind: own.kind.clone() })
+    }
+
     fn add_field(&mut self, path: Vec<String>, kind: &ColumnType, siblings: &[Declared]) {
+        if self.is_full {
+            return;
+        }
         let usual = self.name_for(&path);
-        let legal: String =
-            usual.chars().map(|letter| if letter.is_control() { '_' } else { letter }).collect();
-        let stem = &legal[..legal.floor_char_boundary(240)];
-        let others = (2..).map(|number| format!("{stem}_{number}"));
+        let legal = usual.replace(char::is_control, "_");
+        let others =
+            (2..).map(|number| format!("{}_{number}", &legal[..legal.floor_char_boundary(240)]));
         let others = others.filter(|name| siblings.iter().all(|sibling| sibling.name != *name));
-        // The table may have such a column from an earlier expansion.
-        let mut free = [usual.clone()].into_iter().chain(others).filter_map(|name| {
-            let kind = match self.target.columns().iter().find(|own| own.name == name) {
-                _ if self.target.is_provenance(&name) => return None,
-                Some(own) if self.rule.mappings.iter().any(|mapping| mapping.column == own.id) => {
-                    return None;
-                }
-                Some(own) => {
-                    Some(own.kind.clone()).filter(|own| own.holding(kind).as_ref() == Some(own))?
-                }
-                None => check_identifier(&name)
-                    .and(check_not_hidden(&name))
-                    .ok()
-                    .map(|()| kind.clone())?,
-            };
-            Some(Declared { name, kind })
-        });
-        let column = free.next().expect("there are more numbers than columns");
+        let column = [usual.clone()]
+            .into_iter()
+            .chain(others)
+            .find_map(|name| self.column_named(name, kind));
+        let column = column.expect("there are more numbers than columns");
         let (name, field) =
             (column.name.clone(), FieldPath { part: EventPart::Value, names: path.clone() });
         let as_text = Declared::new(&name, ColumnType::String);
@@ -165,12 +195,15 @@ impl Filled {
             Ok(()) => self.notes.push(format!(
                 "The field {field} is in the column {name:?}, because its own name is taken or not allowed"
             )),
-            Err(error) => self.notes.push(format!("The field {field} has no column: {error}")),
+            Err(error) => {
+                self.is_full = matches!(error, CatalogError::Limit { limit: MAX_COLUMNS, .. });
+                self.notes.push(format!("The field {field} has no column: {error}"));
+            }
         }
     }
 
     /// Takes the fields of a schema, at `root`.
-    pub(super) fn absorb_schema(&mut self, shape: &Shape, root: NodeId) {
+    pub(super) fn absorb_schema(&mut self, shape: &Shape, root: NodeId, growth: Growth) {
         let mut fields = shape.columns(root, self.target.filling.options.explodes);
         let mut count: usize = fields.iter().map(|field| count_leaves(&field.kind)).sum();
         while count > MAX_PROPOSED_COLUMNS
@@ -183,11 +216,12 @@ impl Filled {
             ));
             (widest.kind, count) = (ColumnType::String, count - saved);
         }
-        self.absorb(&[], &fields, Growth::Types);
+        self.absorb(&[], &fields, growth);
     }
 
     /// Follows the fields that have other names in a new schema. A column that has its field's name gets the new one.
     fn rename(&mut self, rename: impl Fn(&[String]) -> Vec<String>) {
+        self.note_earlier_names(&rename);
         for mapping in Vec::from_iter(self.of_value().cloned()) {
             let path = rename(&mapping.path);
             if !self.reads(&path) {
@@ -206,6 +240,27 @@ impl Filled {
             }
             self.retype(mapping.column, |kind| with_names(kind, &mapping.path, &rename));
         }
+    }
+
+    fn note_earlier_names(&mut self, rename: &impl Fn(&[String]) -> Vec<String>) {
+        let mut paths = Vec::new();
+        for column in self.target.expanded_columns(&self.rule) {
+            let path = column.path.unwrap_or_else(|| FieldPath {
+                part: EventPart::Value,
+                names: vec![column.declared.name],
+            });
+            if path.part == EventPart::Value {
+                paths.extend((1..path.names.len()).map(|end| path.names[..end].to_vec()));
+                list_paths(&column.declared.kind, path.names, &mut paths);
+            }
+        }
+        let known = std::mem::take(&mut self.target.filling.earlier_names).into_iter();
+        let all = known
+            .chain(paths.into_iter().filter_map(|path| Some((path.clone(), path.last()?.clone()))));
+        let renamed = all
+            .map(|(path, name)| (rename(&path), name))
+            .filter(|(path, name)| path.last() != Some(name));
+        self.target.filling.earlier_names = renamed.take(MAX_EARLIER_NAMES).collect();
     }
 
     /// A schema's shape, and the part of it that this table has.
@@ -262,7 +317,7 @@ impl Catalog {
                 {
                     filled.rename(|path| shape.renamed(root, (&earlier, its_root), path));
                 }
-                filled.absorb_schema(&shape, root);
+                filled.absorb_schema(&shape, root, Growth::Types);
                 self.put_back(&topic.name, filled)?;
             }
         }

@@ -96,7 +96,8 @@ impl Catalog {
         filled.target.made_by_expansion |= current.table(&into).is_err();
         filled.target.expanded_from.insert(topic.to_owned());
         filled.target.filling = Filling { options: options.clone(), ..Filling::default() };
-        let notes = filled.start(&current.registry, topic, columns)?;
+        filled.add_provenance()?;
+        let notes = filled.start(&current.registry, topic, columns, Growth::Fields)?;
         self.put_back(&TableName::topic(topic), filled).map(|()| notes)
     }
 
@@ -223,8 +224,8 @@ impl Filled {
         registry: &Registry,
         topic: &str,
         columns: &ColumnChoice,
+        growth: Growth,
     ) -> Result<Vec<String>, CatalogError> {
-        self.add_provenance()?;
         let options = self.target.filling.options.clone();
         let (subject, is_from_registry) =
             (options.subject_for(topic), matches!(columns, ColumnChoice::Registry));
@@ -248,8 +249,10 @@ impl Filled {
             avro.filter(|_| options.is_unframed).map(|(id, _)| *id);
         match (columns, schema) {
             (ColumnChoice::Given(columns), _) => self.add(columns)?,
-            (ColumnChoice::Inferred(fields), _) => self.absorb(&[], fields, Growth::Fields),
-            (ColumnChoice::Registry, Some((_, (shape, root)))) => self.absorb_schema(&shape, root),
+            (ColumnChoice::Inferred(fields), _) => self.absorb(&[], fields, growth),
+            (ColumnChoice::Registry, Some((_, (shape, root)))) => {
+                self.absorb_schema(&shape, root, growth)
+            }
             (ColumnChoice::Registry, None) => {}
         }
         if self.rule.mappings.is_empty() && !options.evolves && is_from_registry {

@@ -60,6 +60,8 @@ pub(super) struct Filled {
     pub(super) target: Table,
     /// What a person should know of the change.
     pub(super) notes: Vec<String>,
+    /// Set once the table has been found to have no room for another column.
+    pub(super) is_full: bool,
 }
 
 fn has_time(kind: &ColumnType) -> bool {
@@ -72,7 +74,12 @@ fn has_time(kind: &ColumnType) -> bool {
 
 impl Filled {
     pub(super) fn of((rule, target): (&Expansion, &Arc<Table>)) -> Filled {
-        Filled { rule: rule.clone(), target: Table::clone(target), notes: Vec::new() }
+        Filled {
+            rule: rule.clone(),
+            target: Table::clone(target),
+            notes: Vec::new(),
+            is_full: false,
+        }
     }
 
     pub(super) fn add_provenance(&mut self) -> Result<(), CatalogError> {
@@ -94,12 +101,6 @@ impl Filled {
                 names: vec![declared.name.clone()],
                 ..FieldPath::default()
             });
-            if path.is_none() && self.reads(&names) {
-                return Err(CatalogError::Exists(format!(
-                    "a column for field {:?}",
-                    declared.name
-                )));
-            }
             self.add_flattened(
                 declared.clone(),
                 names,

@@ -6,11 +6,13 @@ use stoa_format::{CatalogVersion, Declared, ViewId};
 use stoa_io::Clock;
 
 use crate::catalog::Catalog;
+use crate::changes::evolution::Growth;
 use crate::changes::filled::{Filled, provenance_columns};
 use crate::error::CatalogError;
 use crate::expansion::{Expansion, Rebuild};
 use crate::filling::{ColumnChoice, ExpansionOptions, Filling};
 use crate::names::TableName;
+use crate::registry::contents::Registry;
 use crate::table::Table;
 use crate::view::View;
 
@@ -28,7 +30,8 @@ impl View {
 }
 
 impl Catalog {
-    /// Without `columns`, they stay as they are. A rebuild that is under way is given up. Returns what
+    /// Only `columns` that are given take the place of the old ones. Others are added to them, and give
+    /// them their types. A rebuild that is under way is given up. Returns what
     /// a person should know of the columns.
     pub fn begin_rebuild(
         &mut self,
@@ -40,41 +43,19 @@ impl Catalog {
         self.discard_rebuild(view, topic)?;
         let old = Filled::of(self.expansion(view, topic)?);
         let draft = self.create_draft(view, &provenance_columns(options.explodes), clock)?;
-        let rule = Expansion {
-            created: self.version,
-            target: draft.id,
-            mappings: Vec::new(),
-            ..old.rule.clone()
-        };
+        let (created, target) = (self.version, draft.id);
+        let rule =
+            Expansion { created, target, mappings: Vec::new(), backfill: true, ..old.rule.clone() };
         let mut new = Filled::of((&rule, &draft));
         // It never times out.
-        (new.target.draft_renewed_ms, new.target.rebuilds) =
-            (Some(i64::MAX), Some(topic.to_owned()));
-        let unwanted = if columns.is_some() {
-            Default::default()
-        } else {
-            old.target.filling.unwanted.clone()
+        new.target.draft_renewed_ms = Some(i64::MAX);
+        new.target.rebuilds = Some(topic.to_owned());
+        new.target.filling = Filling {
+            options: options.clone(),
+            rules: Default::default(),
+            ..old.target.filling.clone()
         };
-        new.target.filling = Filling { options: options.clone(), unwanted, ..Filling::default() };
-        let same = old.target.expanded_columns(&old.rule);
-        let same = if same.is_empty() {
-            ColumnChoice::Inferred(Vec::new())
-        } else {
-            ColumnChoice::Given(same)
-        };
-        let notes = new.start(&self.view(view)?.registry, topic, columns.unwrap_or(&same))?;
-        if matches!(columns, Some(ColumnChoice::Given(_))) {
-            let left_out = old.of_value().filter(|mapping| !new.reads(&mapping.path));
-            Vec::from_iter(left_out)
-                .into_iter()
-                .for_each(|mapping| new.leave_out(mapping.path.clone()));
-        }
-        if options.is_unframed && !matches!(columns, Some(ColumnChoice::Registry)) {
-            let filling = &mut new.target.filling;
-            filling.unframed_schema =
-                old.target.filling.unframed_schema.or(filling.unframed_schema);
-        }
-        new.keep_other_columns_of(&old)?;
+        let notes = new.succeed(&old, &self.view(view)?.registry, topic, columns)?;
         let name = TableName::topic(topic);
         self.view_mut(view)?.table_mut(&name)?.rebuild = Some(Rebuild { rule, is_carrying: false });
         self.put_back(&name, new).map(|()| notes)
@@ -134,9 +115,10 @@ impl Catalog {
         self.rename_table(old.view, &new.name, &old.name)?;
         let view = self.view_mut(old.view)?;
         let table = view.table_mut(&old.name)?;
-        (table.settings, table.rebuilds) = (old.settings.clone(), None);
-        (table.expanded_from, table.made_by_expansion) =
-            (old.expanded_from.clone(), old.made_by_expansion);
+        table.rebuilds = None;
+        table.settings = old.settings.clone();
+        table.expanded_from = old.expanded_from.clone();
+        table.made_by_expansion = old.made_by_expansion;
         for source in &old.expanded_from {
             if view.topic(source).is_ok_and(|topic| topic.former_targets.contains(&old.id)) {
                 view.table_mut(&TableName::topic(source))?.former_targets.insert(new.id);
@@ -147,6 +129,44 @@ impl Catalog {
 }
 
 impl Filled {
+    /// Gives a rebuild's table its columns. Returns the notes.
+    fn succeed(
+        &mut self,
+        old: &Filled,
+        registry: &Registry,
+        topic: &str,
+        columns: Option<&ColumnChoice>,
+    ) -> Result<Vec<String>, CatalogError> {
+        let same = old.target.expanded_columns(&old.rule);
+        if !matches!(columns, Some(ColumnChoice::Given(_))) && !same.is_empty() {
+            self.add(&same)?;
+        }
+        let mut notes = self.start(
+            registry,
+            topic,
+            columns.unwrap_or(&ColumnChoice::Inferred(Vec::new())),
+            Growth::Anew,
+        )?;
+        self.target.forget_former_columns();
+        for mapping in Vec::from_iter(old.of_value().filter(|mapping| !self.reads(&mapping.path))) {
+            self.leave_out(mapping.path.clone());
+        }
+        let filling = &mut self.target.filling;
+        if filling.options.is_unframed && !matches!(columns, Some(ColumnChoice::Registry)) {
+            filling.unframed_schema =
+                old.target.filling.unframed_schema.or(filling.unframed_schema);
+        }
+        self.keep_other_columns_of(old)?;
+        let gone = same.iter().map(|column| &column.declared.name);
+        let gone = Vec::from_iter(
+            gone.filter(|name| self.target.columns().iter().all(|own| own.name != **name)),
+        );
+        notes.extend(
+            (!gone.is_empty()).then(|| format!("The new table lacks the columns {gone:?}")),
+        );
+        Ok(notes)
+    }
+
     /// Those that its expansion did not fill. Rows that are carried over may have values in them.
     fn keep_other_columns_of(&mut self, old: &Filled) -> Result<(), CatalogError> {
         let others = old.target.columns().iter().filter(|column| {

@@ -91,7 +91,7 @@ fn each_type_gets_its_column() {
         let mut rig = with_field(kind);
         let found = row(&mut rig.following(), framed(1, &[&payload]));
         assert_eq!(rig.columns(), format!("v {column}"));
-        assert_eq!(found.split(" _missing").next(), Some(&*format!("v={value}")), "{kind}");
+        assert_eq!(found, format!("v={value}"), "{kind}");
     }
 }
 
@@ -155,9 +155,14 @@ fn a_table_follows_new_versions_and_still_reads_the_old() {
     );
     let old = framed(1, &[&long(1), &bytes("a"), &0.5f32.to_le_bytes()]);
     assert_eq!(
-        row(&mut rig.expander(), old),
+        row(&mut rig.expander(), &old),
         "n=1 title=a o={y: 0.5, z: ff} day=1970-01-02 _missing=[_value]"
     );
+    let third = second
+        .join(",")
+        .replace(r#""title", "aliases": ["name"]"#, r#""heading", "aliases": ["title"]"#);
+    rig.register("t-value", Avro, &record(&third.replace(r#""aliases": ["x"],"#, "")));
+    assert!(row(&mut rig.expander(), &old).starts_with("n=1 heading=a o={y: 0.5, z: ff}"));
 }
 
 #[test]
@@ -203,4 +208,43 @@ fn a_value_that_is_no_record_has_one_column_or_is_exploded() {
         row(&mut rig.following(), framed(1, &[&[4, 2, 4, 0]])),
         "n=1 _index=0 | n=2 _index=1"
     );
+}
+
+#[test]
+fn an_old_value_is_read_as_the_latest_version_means_it() {
+    let inner = |name| {
+        format!(
+            r#"{{"type": "record", "name": "{name}", "fields": [{{"name": "x", "type": "int"}}]}}"#
+        )
+    };
+    let micros = r#"["null", {"type": "long", "logicalType": "timestamp-micros"}]"#;
+    let cases = [
+        (
+            format!(r#"["null", {}]"#, inner("A")),
+            format!(r#"["null", {}, {}]"#, inner("A"), inner("B")),
+            "v={A: {x: 7}, B: null}",
+        ),
+        (r#"["null", "long"]"#.into(), micros.into(), "v=1970-01-01T00:00:00.000007Z"),
+    ];
+    for (old, new, expected) in cases {
+        let mut rig = with_field(&old);
+        rig.register("t-value", Avro, &record(&format!(r#"{{"name": "v", "type": {new}}}"#)));
+        assert_eq!(row(&mut rig.following(), framed(1, &[&long(1), &long(7)])), expected);
+    }
+}
+
+#[test]
+fn a_time_that_no_calendar_has_is_an_error_and_its_unit_is_never_guessed() {
+    let cases = [
+        ("long", "timestamp-millis", i64::MAX),
+        ("long", "timestamp-millis", 200_000_000_000_000_000),
+        ("long", "timestamp-micros", i64::MIN),
+        ("int", "date", i32::MAX.into()),
+        ("int", "time-millis", 86_400_000),
+    ];
+    for (kind, name, number) in cases {
+        let mut rig = with_field(&format!(r#"{{"type": "{kind}", "logicalType": "{name}"}}"#));
+        let shown = row(&mut rig.following(), framed(1, &[&long(number)]));
+        assert!(shown.starts_with(&format!("_error=v: {number} is out")), "{shown}");
+    }
 }

@@ -324,6 +324,9 @@ fn a_number_is_a_time_by_its_unit_or_else_by_its_size() {
     );
 
     let mut expander = expander(&[("at", micros), ("d", ColumnType::Date)], false);
+    for value in [r#"{"at": "20260101"}"#, r#"{"at": 20260101120000}"#, r#"{"d": 20260101}"#] {
+        assert!(row(&mut expander, value).contains("looks like a date without dashes"), "{value}");
+    }
     let found = row(&mut expander, r#"{"at": 1700000000, "d": 20793}"#);
     assert!(
         found.starts_with("at=1970-01-20T16:13:20Z _error=at: 1700000000 looks like seconds"),

@@ -72,6 +72,8 @@ fn paths_reach_all_of_an_event_and_may_overlap() {
         ),
         r#"user={"id": 1, "x": 2} id=1 again=1 key={"a": 5, "b": 6} a=5 tries=3 sent=1970-01-01T00:00:01Z"#
     );
+    let cut_short = whole(&mut expander, Some(&framed(1, &[&[0x80]])), b"{}", &[]);
+    assert!(cut_short.contains("_error=$key: it does not fit the Avro schema 1"), "{cut_short}");
     let guid = rig
         .catalog
         .view(VIEW)

@@ -146,3 +146,35 @@ fn bad_bytes_give_an_error() {
         assert!(found.starts_with("_error=") && found.contains(cause), "{found}");
     }
 }
+
+#[test]
+fn the_order_of_fields_makes_no_difference() {
+    let body = "message M { int32 a = 1; N n = 2; repeated sint32 l = 3; map<string, N> m = 4; string s = 5;
+        google.protobuf.Timestamp at = 6; google.protobuf.Int32Value w = 7; oneof o { bool b = 8; N c = 9; } }
+        message N { uint64 x = 1; }";
+    let (mut expander, inner) = (rig_for("proto3", body).following(), number(1, 5));
+    let all = [
+        number(1, u64::MAX),
+        bytes(2, &inner),
+        [number(3, 1), bytes(3, [2, 3])].concat(),
+        bytes(4, [bytes(1, "k"), bytes(2, &inner)].concat()),
+        bytes(5, "a longer text, which ends in é"),
+        bytes(6, [number(1, 60), number(2, 1)].concat()),
+        bytes(7, &inner),
+        bytes(9, &inner),
+    ];
+    for chosen in 0..1 << all.len() {
+        let mut fields = Vec::from_iter(
+            (0..all.len()).filter(|at| chosen >> at & 1 == 1).map(|at| all[at].clone()),
+        );
+        let in_order = row(&mut expander, event(&fields));
+        fields.reverse();
+        assert_eq!(row(&mut expander, event(&fields)), in_order);
+        assert!(!in_order.contains("_error"), "{in_order}");
+    }
+    assert_eq!(
+        row(&mut expander, event(&[number(8, 1), bytes(9, &inner)])),
+        "a=0 l=[] m={} s= c={x: 5}"
+    );
+    assert!(row(&mut expander, event(&[bytes(5, b"a longer text\xff")])).contains("not UTF-8"));
+}

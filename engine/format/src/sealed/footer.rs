@@ -23,7 +23,7 @@ use crate::sealed::checked::{Checked, FileTail, Source};
 use crate::sealed::contained::contain;
 use crate::sealed::{MAGIC, RANGE_BYTES, SealedDirectory};
 use crate::segment::columns::AbsentColumns;
-use crate::widening::{former_columns, widen};
+use crate::widening::{former_columns, widened};
 use crate::{crc, format1};
 
 /// What a sealed file's tail holds.
@@ -348,7 +348,7 @@ impl Rows {
         let arrays =
             self.schema.fields().iter().zip(&self.columns).map(
                 |(field, position)| match position {
-                    Some(position) => widen(read.column(*position), field.data_type()),
+                    Some(position) => widened(read.column(*position), field),
                     None => Ok(absent.column(field)),
                 },
             );

@@ -28,7 +28,7 @@ use crate::ids::{FieldId, Offset, PartitionId, ProducerId, TableId};
 use crate::schema::{field, topic_schema};
 use crate::segment::columns::{AbsentColumns, Body, Span, StoredColumn};
 use crate::segment::transpose::Transposer;
-use crate::widening::{former_columns, widen};
+use crate::widening::{former_columns, widened};
 
 /// More than a request can bring, even of rows that are all nulls and so take no room.
 const MAX_ROWS: u64 = 1 << 31;
@@ -345,10 +345,9 @@ impl RowsBlock {
                             Some((columns.iter().find(|column| column.field == id)?, kind))
                         });
                         match former {
-                            Some((column, kind)) => widen(
-                                &column.decode(buffers, &kind.data_type())?,
-                                field.data_type(),
-                            )?,
+                            Some((column, kind)) => {
+                                widened(&column.decode(buffers, &kind.data_type())?, field)?
+                            }
                             None => absent.column(field),
                         }
                     }

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use bytes::Bytes;
 use stoa_catalog::Operation::{Alter, Create, Delete, Describe, IdempotentWrite, Read, Write};
 use stoa_catalog::{CatalogEditor, CatalogError, Denied, ExpansionOptions, Principal, Table, View};
-use stoa_decode::Proposal;
+use stoa_decode::{Proposal, StrictCheck};
 use stoa_format::{Declared, Offset, PartitionId, Producer, ProducerId, TablePartition};
 use stoa_io::Clock;
 use stoa_shard::{
@@ -20,7 +20,7 @@ use stoa_storage::{MaintenanceError, PartitionReader, Unavailable};
 
 use crate::engine::Engine;
 use crate::operations::produce::Produced;
-use crate::operations::queries::TableSnapshot;
+use crate::operations::queries::{Snapshots, TableSnapshot};
 use crate::operations::sampling::Sampled;
 use crate::shard_thread::local::LocalShard;
 
@@ -73,6 +73,20 @@ impl Engine {
         Ok(self.append(topic, batches).await)
     }
 
+    /// Gives a table that evolves the columns that the checked events will need.
+    pub async fn add_columns_for_as(
+        &self,
+        principal: &Principal,
+        topic: &Table,
+        check: StrictCheck,
+    ) -> Result<(), CatalogError> {
+        self.catalog().rights(principal)?.check_on(Write, topic)?;
+        match check.new_fields().filter(|new| new.topic == topic.id) {
+            Some(new) => self.evolve(vec![new]).await,
+            None => Ok(()),
+        }
+    }
+
     pub async fn insert_as(
         &self,
         principal: &Principal,
@@ -115,6 +129,18 @@ impl Engine {
             .iter()
             .try_for_each(|table| self.catalog().rights(principal)?.check_on(Read, table))?;
         Ok(self.snapshots(tables).await)
+    }
+
+    /// The same for a reader that can move on to a newer catalog.
+    pub async fn take_snapshots_as(
+        &self,
+        principal: &Principal,
+        tables: &[Arc<Table>],
+    ) -> Result<Result<Snapshots, Unavailable>, Denied> {
+        tables
+            .iter()
+            .try_for_each(|table| self.catalog().rights(principal)?.check_on(Read, table))?;
+        Ok(self.take_snapshots(tables).await)
     }
 
     pub async fn infer_columns_as(

@@ -15,7 +15,6 @@ use stoa_storage::{
 
 use crate::call::Call;
 use crate::engine::Engine;
-use crate::operations::queries::Columns;
 use crate::shard_thread::local::LocalShard;
 
 /// How often the shards are asked how far they are, while there is a rebuild.
@@ -82,7 +81,7 @@ impl Engine {
             return Ok(0);
         };
         let (parts, fields) = (
-            self.snapshots_for(std::slice::from_ref(table), Columns::Provenance).await?.concat(),
+            self.take_snapshots(std::slice::from_ref(table)).await?.tables.concat(),
             [field.clone()],
         );
         self.offload(move || {
@@ -107,13 +106,8 @@ pub(crate) struct JobEngine(pub(crate) Engine, pub(crate) ShardId);
 impl WholeEngine for JobEngine {
     fn snapshots(&self, table: &Arc<Table>) -> JobResult<Vec<Arc<Snapshot>>> {
         let (engine, table) = (self.0.clone(), table.clone());
-        let parts = self
-            .0
-            .shard(self.1)
-            .run_blocking(
-                |_| async move { engine.snapshots_for(&[table], Columns::Provenance).await },
-            )??
-            .concat();
+        let taking = |_| async move { engine.take_snapshots(&[table]).await };
+        let parts = self.0.shard(self.1).run_blocking(taking)??.tables.concat();
         if parts.len() == self.0.shards().len() { Ok(parts) } else { Err(MaintenanceError::Stale) }
     }
 

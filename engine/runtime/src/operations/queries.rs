@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
-use stoa_catalog::Table;
-use stoa_format::{Epoch, FieldId, ProducerId, ShardId, TableId};
+use stoa_catalog::{Catalog, Table};
+use stoa_format::{CatalogVersion, Epoch, FieldId, ProducerId, ShardId, TableId};
 use stoa_shard::{Shard, TableStatus};
 use stoa_storage::{PortableSnapshot, Snapshot, Unavailable};
 
@@ -19,12 +19,14 @@ const ATTEMPTS: usize = 4;
 /// Each shard's part of a table.
 pub type TableSnapshot = Vec<Arc<Snapshot>>;
 
-/// What will be read of a table.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Columns {
-    Any,
-    /// Only those that every expansion has, which never change.
-    Provenance,
+/// Snapshots of several tables, all of one moment.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Snapshots {
+    pub tables: Vec<TableSnapshot>,
+    /// Set if an expansion has widened a column since the tables' catalog. Then only the definitions
+    /// of this catalog, or of a later one, read that column right.
+    pub needs_catalog: Option<CatalogVersion>,
 }
 
 /// A producer, and the serial number of its transaction.
@@ -36,8 +38,8 @@ pub(crate) struct Hold;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct TakeSnapshots {
-    /// Each with its newest column, if the reader may want one that can widen.
-    tables: Vec<(TableId, Option<FieldId>)>,
+    /// Each with the newest column that the caller knows.
+    tables: Vec<(TableId, FieldId)>,
     committing: Vec<Committing>,
 }
 
@@ -58,19 +60,20 @@ impl Call for Hold {
 }
 
 impl Call for TakeSnapshots {
-    /// `None` for a table that the shard does not have, yet or any more. None at all if one has been widened.
-    type Answer = Option<Vec<Option<PortableSnapshot>>>;
+    /// `None` for a table that the shard does not have, yet or any more. And the catalog that they need.
+    type Answer = (Vec<Option<PortableSnapshot>>, Option<CatalogVersion>);
 
     async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
-        Ok(shard.with(|shard| (!self.is_outdated(shard)).then(|| self.take(shard))))
+        Ok(shard.with(|shard| (self.take(shard), self.needed_catalog(shard.catalog()))))
     }
 }
 
 impl TakeSnapshots {
-    fn is_outdated(&self, shard: &Shard) -> bool {
-        let mut known =
-            self.tables.iter().filter_map(|(id, newest)| shard.catalog().table(*id).zip(*newest));
-        known.any(|(table, newest)| table.has_widened_since(newest))
+    fn needed_catalog(&self, catalog: &Catalog) -> Option<CatalogVersion> {
+        let has_widened = |(id, newest): &(_, _)| {
+            catalog.table(*id).is_some_and(|own| own.has_widened_since(*newest))
+        };
+        self.tables.iter().any(has_widened).then_some(catalog.version)
     }
 
     fn take(&self, shard: &Shard) -> Vec<Option<PortableSnapshot>> {
@@ -117,24 +120,26 @@ impl Engine {
         &self,
         tables: &[Arc<Table>],
     ) -> Result<Vec<TableSnapshot>, Unavailable> {
-        self.snapshots_for(tables, Columns::Any).await
+        match self.take_snapshots(tables).await? {
+            Snapshots { tables, needs_catalog: None } => Ok(tables),
+            Snapshots { .. } => Err(Unavailable(ShardId(0))),
+        }
     }
 
-    pub(crate) async fn snapshots_for(
+    pub(crate) async fn take_snapshots(
         &self,
         tables: &[Arc<Table>],
-        columns: Columns,
-    ) -> Result<Vec<TableSnapshot>, Unavailable> {
+    ) -> Result<Snapshots, Unavailable> {
         if tables.is_empty() {
-            return Ok(Vec::new());
+            return Ok(Snapshots::default());
         }
         let (engine, tables) = (self.clone(), tables.to_vec());
         // A task of its own, so that a query that is given up still releases its holds.
         let taking = tokio::spawn(async move {
-            let mut outcome = engine.try_snapshots(&tables, columns).await?;
+            let mut outcome = engine.try_snapshots(&tables).await?;
             for _ in 1..ATTEMPTS {
                 if outcome.is_err() {
-                    outcome = engine.try_snapshots(&tables, columns).await?;
+                    outcome = engine.try_snapshots(&tables).await?;
                 }
             }
             outcome
@@ -146,18 +151,14 @@ impl Engine {
     async fn try_snapshots(
         &self,
         tables: &[Arc<Table>],
-        columns: Columns,
-    ) -> Result<Result<Vec<TableSnapshot>, Unavailable>, Unavailable> {
+    ) -> Result<Result<Snapshots, Unavailable>, Unavailable> {
         let held = join_all(self.shard_ids().map(|shard| self.call(shard, Hold))).await;
         let parts = async {
             let mut committing = Vec::new();
             for held in &held {
                 committing.extend(&held.as_ref().map_err(|error| *error)?.1);
             }
-            let tables = tables
-                .iter()
-                .map(|table| (table.id, (columns == Columns::Any).then(|| table.newest_column())))
-                .collect();
+            let tables = tables.iter().map(|table| (table.id, table.newest_column())).collect();
             self.call_each(self.shard_ids(), TakeSnapshots { tables, committing }).await
         };
         let parts = parts.await;
@@ -169,15 +170,15 @@ impl Engine {
         if let Some(shard) = broken {
             return Ok(Err(Unavailable(shard)));
         }
-        let mut snapshots = vec![TableSnapshot::new(); tables.len()];
-        for (shard, parts) in self.shard_ids().zip(parts) {
-            for ((snapshot, table), part) in
-                snapshots.iter_mut().zip(tables).zip(parts.ok_or(Unavailable(shard))?)
-            {
+        let mut all =
+            Snapshots { tables: vec![TableSnapshot::new(); tables.len()], needs_catalog: None };
+        for (shard, (parts, needed)) in self.shard_ids().zip(parts) {
+            all.needs_catalog = all.needs_catalog.max(needed);
+            for ((snapshot, table), part) in all.tables.iter_mut().zip(tables).zip(parts) {
                 snapshot.extend(part.map(|part| Arc::new(part.attach(table, self.store(shard)))));
             }
         }
-        Ok(Ok(snapshots))
+        Ok(Ok(all))
     }
 
     pub async fn status(&self, table: &Arc<Table>) -> Result<TableStatus, Unavailable> {

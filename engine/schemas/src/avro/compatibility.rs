@@ -101,7 +101,11 @@ impl<'a> Comparison<'a> {
                     .iter()
                     .filter(|id| can_read(self.reader.node(**id), self.writer.node(written)))
             };
-            let full = |shape: &'a Shape, id| shape.record(id).map(|record| &record.name.full);
+            let full = |shape: &'a Shape, id| match shape.node(id) {
+                Node::Record(record) => Some(&record.name.full),
+                Node::Scalar(scalar) => scalar.name.as_ref().map(|name| &name.full),
+                _ => None,
+            };
             let exact = fitting().find(|id| full(self.reader, **id) == full(self.writer, written));
             match exact.or_else(|| fitting().next()).copied() {
                 Some(found) if self.seen.insert((found, written)) => self.look_into(found, written),

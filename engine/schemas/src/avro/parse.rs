@@ -10,6 +10,7 @@ use stoa_format::TimeUnit::{Microseconds, Milliseconds, Nanoseconds};
 
 use crate::shape::{
     Encoding, Field, Meaning, Name, Node, NodeId, Primitive, Record, Role, Scalar, Shape, Symbols,
+    check_name,
 };
 use crate::source::Import;
 
@@ -43,12 +44,26 @@ impl AvroSchema {
         let parse =
             |text| serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"));
         let mut all: Vec<Value> = texts.map(parse).collect::<Result<_, _>>()?;
+        all.iter().try_for_each(check_names)?;
         all.iter_mut().for_each(|schema| normalise(schema, ""));
         validate(&all)?;
         let mut builder = Builder { shape: Shape::new(Encoding::Avro), named: HashMap::new() };
         let root = all.iter().try_fold(NodeId::default(), |_, schema| builder.node(schema))?;
         Ok(AvroSchema { normal: all[imports.len()].to_string(), shape: builder.shape.finish(root) })
     }
+}
+
+fn check_names(schema: &Value) -> Result<(), String> {
+    if let Value::Array(all) = schema {
+        return all.iter().try_for_each(check_names);
+    }
+    let [name, namespace] =
+        ["name", "namespace"].map(|key| schema[key].as_str().unwrap_or_default());
+    check_name(name, name.len() + namespace.len())?;
+    ["type", "items", "values", "fields"]
+        .iter()
+        .filter_map(|key| schema.get(key))
+        .try_for_each(check_names)
 }
 
 fn full_name(name: &str, namespace: &str) -> String {

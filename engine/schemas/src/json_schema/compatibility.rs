@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 
+use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use crate::json_schema::documents::{JsonSchema, Part};
@@ -12,6 +13,9 @@ use crate::json_schema::documents::{JsonSchema, Part};
 /// Pairs of parts that one comparison looks at, and how deeply.
 const MAX_STEPS: usize = 500_000;
 const MAX_DEPTH: usize = 500;
+/// What compiling a pattern counts for, and the most memory that one takes.
+const PATTERN_STEPS: usize = 2000;
+const PATTERN_BYTES: usize = 1 << 20;
 const ALL_TYPES: [&str; 6] = ["array", "boolean", "null", "number", "object", "string"];
 /// Keywords that say nothing about which values are valid.
 const REMARKS: [&str; 8] =
@@ -27,11 +31,15 @@ struct Comparison<'a> {
     names: [&'a str; 2],
     /// By the two parts' addresses and the writer's type. A pair counts as sound while it is compared.
     known: HashMap<(usize, usize, Option<&'a str>), Outcome>,
+    /// `None` for one that cannot be compiled, which matches nothing.
+    patterns: HashMap<&'a str, Option<Regex>>,
+    steps: usize,
     depth: usize,
 }
 
 pub(crate) fn conflicts(reader: &JsonSchema, writer: &JsonSchema, names: [&str; 2]) -> Vec<String> {
-    let mut comparison = Comparison { reader, writer, names, known: HashMap::new(), depth: 0 };
+    let (known, patterns) = Default::default();
+    let mut comparison = Comparison { reader, writer, names, known, patterns, steps: 0, depth: 0 };
     let describe = |(mut path, cause): Conflict| {
         path.reverse();
         match path.is_empty() {
@@ -56,16 +64,6 @@ fn inside(name: &str, outcome: Outcome) -> Outcome {
 fn allows_anything(part: Part<'_>) -> bool {
     let is_remark = |keyword: &String| REMARKS.contains(&keyword.as_str());
     part.value == true || part.value.as_object().is_some_and(|all| all.keys().all(is_remark))
-}
-
-/// What an object's schema says of a property.
-fn property<'a>(object: Part<'a>, name: &str) -> Part<'a> {
-    let matches = |pattern| regex::Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(name));
-    let by_pattern = || object.members("patternProperties").find(|(pattern, _)| matches(pattern));
-    let listed = object.get("properties").and_then(|all| all.get(name));
-    listed
-        .or_else(|| by_pattern().map(|(_, part)| part))
-        .unwrap_or_else(|| other_properties(object))
 }
 
 fn other_properties(object: Part<'_>) -> Part<'_> {
@@ -95,7 +93,54 @@ fn bound(part: Part<'_>, [inclusive, exclusive]: [&str; 2], sign: f64) -> Option
 impl<'a> Comparison<'a> {
     /// With `only`, it looks at the writer's values of that type alone.
     fn compare(&mut self, reader: Part<'a>, writer: Part<'a>, only: Option<&'a str>) -> Outcome {
-        let (reader, writer) = (self.reader.resolved(reader), self.writer.resolved(writer));
+        let targets = (self.reader.resolved(reader), self.writer.resolved(writer));
+        let against_writer = |comparison: &mut Self, reader| {
+            let outcome = comparison.compare_once(reader, targets.1, only);
+            match outcome.is_err() && comparison.writer.adds_to_reference(writer) {
+                true => comparison.compare_once(reader, writer, only).or(outcome),
+                false => outcome,
+            }
+        };
+        against_writer(self, targets.0)?;
+        if self.reader.adds_to_reference(reader) { against_writer(self, reader) } else { Ok(()) }
+    }
+
+    fn spend(&mut self, steps: usize) -> Outcome {
+        self.steps += steps;
+        match self.steps > MAX_STEPS || self.depth > MAX_DEPTH {
+            true => conflict("is too large to compare".into()),
+            false => Ok(()),
+        }
+    }
+
+    /// What an object's schema says of a property.
+    fn property(&mut self, object: Part<'a>, name: &str) -> Result<Part<'a>, Conflict> {
+        if let Some(listed) = object.get("properties").and_then(|all| all.get(name)) {
+            return Ok(listed);
+        }
+        for (pattern, part) in object.members("patternProperties") {
+            self.spend(if self.patterns.contains_key(pattern) { 1 } else { PATTERN_STEPS })?;
+            let compile = || RegexBuilder::new(pattern).size_limit(PATTERN_BYTES).build().ok();
+            if self
+                .patterns
+                .entry(pattern)
+                .or_insert_with(compile)
+                .as_ref()
+                .is_some_and(|own| own.is_match(name))
+            {
+                return Ok(part);
+            }
+        }
+        Ok(other_properties(object))
+    }
+
+    /// It passes over any `$ref` of the two.
+    fn compare_once(
+        &mut self,
+        reader: Part<'a>,
+        writer: Part<'a>,
+        only: Option<&'a str>,
+    ) -> Outcome {
         if allows_anything(reader) || writer.value == false {
             return Ok(());
         }
@@ -103,9 +148,7 @@ impl<'a> Comparison<'a> {
         if let Some(known) = self.known.get(&key) {
             return known.clone();
         }
-        if self.known.len() > MAX_STEPS || self.depth > MAX_DEPTH {
-            return conflict("is too large to compare".into());
-        }
+        self.spend(1)?;
         self.known.insert(key, Ok(()));
         self.depth += 1;
         let outcome = self.compare_anew(reader, writer, only);
@@ -168,22 +211,21 @@ impl<'a> Comparison<'a> {
                 _ => Ok(()),
             }?;
             if let Some(branches) = reader.alternatives() {
-                self.alternatives(branches, writer, kind)?;
+                self.alternatives(&branches, writer, kind).or_else(|found| {
+                    let mut written = writer.alternatives().ok_or(found)?.into_iter();
+                    written.try_for_each(|written| self.alternatives(&branches, written, kind))
+                })?;
             }
         }
         self.same(reader, writer, &["not", "if", "then", "else"])
     }
 
     /// One of the reader's `branches` must take the writer's values of this type.
-    fn alternatives(
-        &mut self,
-        branches: Vec<Part<'a>>,
-        writer: Part<'a>,
-        kind: &'a str,
-    ) -> Outcome {
+    fn alternatives(&mut self, branches: &[Part<'a>], writer: Part<'a>, kind: &'a str) -> Outcome {
         let mut deepest: Option<Conflict> = None;
         for branch in branches {
-            match self.compare(branch, writer, Some(kind)) {
+            self.spend(1)?;
+            match self.compare(*branch, writer, Some(kind)) {
                 Ok(()) => return Ok(()),
                 Err(found)
                     if deepest.as_ref().is_none_or(|known| found.0.len() > known.0.len()) =>
@@ -277,7 +319,7 @@ impl<'a> Comparison<'a> {
         };
         let always: std::collections::HashSet<_> = required(writer).collect();
         for name in required(reader).filter(|name| !always.contains(name)) {
-            if property(reader, name).get("default").is_none() {
+            if self.property(reader, name)?.get("default").is_none() {
                 return inside(
                     name,
                     conflict(format!(
@@ -287,12 +329,13 @@ impl<'a> Comparison<'a> {
             }
         }
         for (name, _) in reader.members("properties").chain(writer.members("properties")) {
-            let (read, written) = (property(reader, name), property(writer, name));
+            let (read, written) = (self.property(reader, name)?, self.property(writer, name)?);
             let is_listed = writer.get("properties").is_some_and(|all| all.get(name).is_some());
             let outcome = self.compare(read, written, None).or_else(|found| match is_listed || !allows_anything(written) {
                 true => Err(found),
                 false => conflict(format!(
-                    "has a type in {own}, and can be anything in {other}, which lacks it and allows additionalProperties"
+                    "has a type in {own}, and can be anything in {other}, which lacks it and allows additionalProperties. \
+                     Adding a property is compatible FORWARD, or once additionalProperties is false"
                 )),
             });
             inside(name, outcome)?;

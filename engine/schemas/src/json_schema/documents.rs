@@ -9,6 +9,8 @@ use crate::source::Import;
 
 /// Of `$ref`s that lead straight to another.
 const MAX_HOPS: usize = 32;
+/// Of the names on the way from a document's root to one of its parts.
+const MAX_POINTER_BYTES: usize = 2000;
 /// The keywords whose values are data, in which nothing is a keyword.
 const DATA_KEYWORDS: [&str; 4] = ["const", "default", "enum", "examples"];
 /// Those whose members are schemas, under names that users chose.
@@ -143,6 +145,12 @@ impl JsonSchema {
         Part::ANYTHING
     }
 
+    /// Whether the keywords beside the part's `$ref` count. Before the draft of 2019 they did not.
+    pub(super) fn adds_to_reference(&self, part: Part<'_>) -> bool {
+        let draft = self.documents[part.document].root["$schema"].as_str().unwrap_or_default();
+        part.value["$ref"].is_string() && (draft.contains("2019-09") || draft.contains("2020-12"))
+    }
+
     fn find<'a>(&'a self, from: Part<'a>, target: &str) -> Option<Part<'a>> {
         let (address, fragment) = target.split_once('#').unwrap_or((target, ""));
         let address = address.trim_start_matches("./");
@@ -199,21 +207,28 @@ impl Document {
         let (named, orders, references) = Default::default();
         let name = name.trim_start_matches("./").to_owned();
         let mut document = Document { name, root, named, orders, references };
-        document.index(&ordered, "");
+        document.index(&ordered, "")?;
         Ok(document)
     }
 
-    fn index(&mut self, schema: &JsonValue<'_>, pointer: &str) {
+    fn index(&mut self, schema: &JsonValue<'_>, pointer: &str) -> Result<(), String> {
+        if pointer.len() > MAX_POINTER_BYTES {
+            let start = &pointer[..pointer.floor_char_boundary(60)];
+            return Err(format!(
+                "the path that begins #{start} has more than {MAX_POINTER_BYTES} bytes"
+            ));
+        }
         let join = |pointer: &str, name: &str| {
             format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"))
         };
         let members = match schema {
             JsonValue::Object(members) => members,
             JsonValue::Array(items) => {
-                let each = items.iter().enumerate();
-                return each.for_each(|(at, item)| self.index(item, &format!("{pointer}/{at}")));
+                let mut each = items.iter().enumerate();
+                return each
+                    .try_for_each(|(at, item)| self.index(item, &format!("{pointer}/{at}")));
             }
-            _ => return,
+            _ => return Ok(()),
         };
         for (keyword, value) in members.iter() {
             match (&**keyword, value) {
@@ -227,15 +242,18 @@ impl Document {
                 (keyword, _) if DATA_KEYWORDS.contains(&keyword) => {}
                 (keyword, JsonValue::Object(named)) if NAMING_KEYWORDS.contains(&keyword) => {
                     let pointer = join(pointer, keyword);
-                    named.iter().for_each(|(name, inner)| self.index(inner, &join(&pointer, name)));
+                    named
+                        .iter()
+                        .try_for_each(|(name, inner)| self.index(inner, &join(&pointer, name)))?;
                     self.orders
                         .insert(pointer, named.iter().map(|(name, _)| name.to_string()).collect());
                 }
                 (keyword, JsonValue::Object(_) | JsonValue::Array(_)) => {
-                    self.index(value, &join(pointer, keyword))
+                    self.index(value, &join(pointer, keyword))?
                 }
                 _ => {}
             }
         }
+        Ok(())
     }
 }

@@ -3,13 +3,15 @@
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use prost_reflect::prost::Message;
-use prost_reflect::prost_types::FileDescriptorProto;
-use prost_reflect::{DynamicMessage, FileDescriptor, ReflectMessage, Value};
+use prost_reflect::prost_types::{DescriptorProto, FileDescriptorProto};
+use prost_reflect::{
+    DynamicMessage, FieldDescriptor, FileDescriptor, MessageDescriptor, ReflectMessage, Value,
+};
 use protox::file::{File, FileResolver, GoogleFileResolver};
 use protox::{Compiler, Error};
 
 use crate::protobuf::{known_files, print, shape};
-use crate::shape::Shape;
+use crate::shape::{Shape, check_name};
 use crate::source::Import;
 
 /// The name that Confluent's registry gives every file.
@@ -45,10 +47,12 @@ fn describe(error: Error) -> String {
     // This form has the line and the column.
     let message = format!("{error:?}");
     let advice = match &message {
-        _ if error.is_file_not_found() => "; name its subject among the references",
+        _ if error.is_file_not_found() => "; give a reference with that name, and its subject",
         message if message.contains("edition") => "; only proto2 and proto3 are read",
         // The parser says this of an import too.
-        message if message.contains("invalid group name") => ", or an import whose path begins with a slash or has `.` or `..` in it",
+        message if message.contains("invalid group name") => {
+            ", or an import whose path begins with a slash or has `.` or `..` in it"
+        }
         _ => "",
     };
     let place = message.strip_prefix(OWN_NAME).and_then(|rest| rest.strip_prefix(':'));
@@ -96,9 +100,46 @@ fn check_options(message: &DynamicMessage) -> Result<(), String> {
     })
 }
 
+/// `around` is the length of the name of its package or its parent.
+fn check_names(message: &DescriptorProto, around: usize) -> Result<(), String> {
+    let around = around + 1 + message.name().len();
+    check_name(message.name(), around)?;
+    message
+        .field
+        .iter()
+        .try_for_each(|field| check_name(field.name(), around + 1 + field.name().len()))?;
+    message.nested_type.iter().try_for_each(|inner| check_names(inner, around))
+}
+
+/// Anybody can write `option map_entry = true`, and the compiler believes it.
+fn check_maps(message: MessageDescriptor) -> Result<(), String> {
+    let is_entry = |field: &FieldDescriptor| {
+        field.kind().as_message().is_some_and(MessageDescriptor::is_map_entry)
+    };
+    let is_sound = match message.is_map_entry() {
+        true => {
+            message.fields().map(|field| field.number()).eq([1, 2])
+                && message.fields().all(|field| !field.is_list() && !is_entry(&field))
+                && message.map_entry_key_field().kind().as_message().is_none()
+        }
+        false => message.fields().all(|field| field.is_map() || !is_entry(&field)),
+    };
+    match is_sound {
+        true => Ok(()),
+        false => Err(format!(
+            "`{}` misuses the option map_entry; write map<K, V> instead",
+            message.full_name()
+        )),
+    }
+}
+
 fn compile(own: File, imports: &[Import]) -> Result<ProtobufSchema, String> {
+    let file = own.file_descriptor_proto();
+    check_name(file.package(), file.package().len())?;
+    file.message_type.iter().try_for_each(|message| check_names(message, file.package().len()))?;
     let mut compiler = Compiler::with_file_resolver(Files { own, imports: imports.to_vec() });
     let pool = compiler.open_file(OWN_NAME).map_err(describe)?.descriptor_pool();
+    pool.all_messages().try_for_each(check_maps)?;
     Ok(ProtobufSchema { file: pool.get_file_by_name(OWN_NAME).expect("it was opened") })
 }
 

@@ -26,24 +26,23 @@ impl Shard {
     }
 
     /// Expands a batch that has just been accepted as `source`, if its topic has an expansion.
-    pub(super) fn expand(&mut self, topic: &Table, source: &Run, records: Records<'_>) {
+    pub(super) fn expand(&mut self, topic: &Table, source: &Run, mut records: Records<'_>) {
         let Some(target) = self.expansions.gathered(&self.catalog, topic).map(|own| own.target)
         else {
             return;
         };
-        let mut records = records.flatten().peekable();
         let batch = Origin {
             partition: source.partition,
             offset: source.first,
             broker_ms: source.broker_ms,
         };
-        while records.peek().is_some() {
+        while records.size_bytes() > 0 {
             let mut run = self.expanded_run(target, 0, source);
             let Expansions { by_topic, unwritten, unwritten_bytes } = &mut self.expansions;
             let Gathered { expander, runs, .. } = by_topic.get_mut(&topic.id).expect("it was made");
             let before_bytes = expander.size_bytes();
             while !expander.is_full()
-                && let Some(record) = records.next()
+                && let Some(Ok(record)) = records.next()
             {
                 let Some(event) = Incoming::of_record(batch, &record) else { continue };
                 run.rows += expander.push(&event);

@@ -6,7 +6,7 @@
 use std::ops::ControlFlow;
 
 use stoa_decode::{Expander, Incoming};
-use stoa_format::{PartitionId, TableId};
+use stoa_format::{Offset, PartitionId, TableId};
 use stoa_io::LARGE_BYTES;
 
 use crate::maintenance::Maintainer;
@@ -55,6 +55,16 @@ impl<A: ShardAccess> Maintainer<A> {
         let (topic, catalog, partition_count) =
             (job.rows.table.clone(), job.catalog.clone(), job.partitions.len());
         let statistics = job.partitions.get_mut(&partition).ok_or(MaintenanceError::Stale)?;
+        // An event that the old table has a row of may no longer be decodable, if its schema has been
+        // deleted, for example. That row is then carried over.
+        let backfilled = topic
+            .expansion
+            .as_ref()
+            .is_some_and(|rule| rule.backfill)
+            .then_some(statistics.backfill.start);
+        let unexpanded = backfilled.unwrap_or_default()..statistics.backfill.end;
+        let has_old_row =
+            |offset: Offset| topic.rebuild().is_some() && !unexpanded.contains(&offset);
         let waiting = if topic.rebuild().is_some() {
             &mut statistics.rebuild
         } else {
@@ -94,9 +104,11 @@ impl<A: ShardAccess> Maintainer<A> {
                     end = offset;
                     return ControlFlow::Break(());
                 }
-                if let Some(event) = Incoming::stored(events, row) {
-                    expander.push(&event);
-                }
+                match Incoming::stored(events, row) {
+                    Some(event) if has_old_row(offset) => expander.push_if_decodable(&event),
+                    Some(event) => expander.push(&event),
+                    None => 0,
+                };
                 if expander.is_full() {
                     for block in expander.finish() {
                         size_bytes += rows.push_mut(TableRows::of(&block)).size_bytes();

@@ -46,7 +46,8 @@ fn group_of((partition, offset, time_ms): (i32, i64, i64)) -> ((i32, i64, i64), 
 }
 
 impl Origins {
-    fn has(&self, origin: Origin) -> bool {
+    /// Whether a row of this origin is to be carried over.
+    fn wants(&self, origin: Origin) -> bool {
         origin
             .map(group_of)
             .is_none_or(|(group, bit)| self.0.get(&group).is_some_and(|bits| bits & bit != 0))
@@ -185,15 +186,13 @@ impl<A: ShardAccess> Maintainer<A> {
         let mut carrier = Carrier::new((old_rule, old), (rule, target));
         let mut cast = |rows: RecordBatch, blocks: &mut Vec<TableRows>| {
             let rows =
-                carrier.carry(&only(&rows, origins_in(&rows).map(|origin| origins.has(origin))));
+                carrier.carry(&only(&rows, origins_in(&rows).map(|origin| origins.wants(origin))));
             TableRows::split(&rows, usize::MAX, blocks).expect("no row is too large for that");
         };
-        let has_any = has_inserted || !origins.0.is_empty();
-        for batch in has_any
-            .then(|| rows_in(&snapshot, old.schema().clone(), partition, range.clone()))
-            .into_iter()
-            .flatten()
-        {
+        if !has_inserted && origins.0.is_empty() {
+            return commit(&mut blocks, range.end).map(|()| true);
+        }
+        for batch in rows_in(&snapshot, old.schema().clone(), partition, range.clone()) {
             let batch = batch?;
             let same =
                 origins_in(&batch).take_while(|origin| origin.is_some() && *origin == last).count();

@@ -198,6 +198,13 @@ pub(super) async fn create_expansion(
         ));
     }
     objection.map_or(Ok(()), Err)?;
+    let partitions = scope.engine().status(&scope.table(Operation::Read)?).await?.partitions;
+    if !body.backfill && partitions.iter().any(|(_, bounds)| bounds.start < bounds.high_watermark) {
+        notes.push(format!(
+            "The table has only new events; `stoa expansion rebuild {}` adds the earlier ones",
+            scope.name
+        ));
+    }
     let creating = scope.change(move |catalog, view, topic, clock| {
         catalog.create_expansion_with(view, topic, &request, (&columns, &options), clock)
     });

@@ -95,17 +95,20 @@ pub(super) async fn produce(scope: Scope, body: RawBody) -> Answer<Produced> {
     let (topic, RawBody { bytes, _turn }) = (scope.table(Operation::Write)?, body);
     let (table, permit_bytes) = (topic.clone(), 3 * bytes.len());
     let catalog = scope.engine().catalog();
-    let check = catalog.table(topic.id).and_then(|topic| StrictCheck::new(&catalog, topic));
+    let mut check = catalog.table(topic.id).and_then(|topic| StrictCheck::new(&catalog, topic));
     let is_long = _turn.is_some() || check.is_some();
     let encode = move || {
         let body: Produce = RawBody::parse(&bytes)?;
         drop(bytes);
-        Ok::<_, ApiError>((body.events.len(), batches_of(&table, body, check)?))
+        Ok::<_, ApiError>((body.events.len(), batches_of(&table, body, &mut check)?, check))
     };
-    let (produced, batches) = match is_long {
+    let (produced, batches, check) = match is_long {
         true => scope.engine().offload_with_memory(permit_bytes, |_permit| encode()).await?,
         false => encode()?,
     };
+    if let Some(check) = check {
+        scope.engine().add_columns_for_as(&scope.principal, &topic, check).await?;
+    }
     scope.engine().append_as(&scope.principal, &topic, batches).await??;
     Ok(Json(Produced { produced }))
 }
@@ -113,7 +116,7 @@ pub(super) async fn produce(scope: Scope, body: RawBody) -> Answer<Produced> {
 fn batches_of(
     topic: &Table,
     body: Produce,
-    mut check: Option<StrictCheck>,
+    check: &mut Option<StrictCheck>,
 ) -> Result<Vec<(PartitionId, Bytes)>, ApiError> {
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let mut batches = BTreeMap::<PartitionId, Vec<(BatchBuilder, Offset)>>::new();
@@ -130,7 +133,7 @@ fn batches_of(
         if topic.settings.compact && key.is_none() {
             return Err(AppendError::MissingKey { index: index as i32 }.into());
         }
-        if let (Some(check), Some(value)) = (&mut check, &value)
+        if let (Some(check), Some(value)) = (check.as_mut(), &value)
             && let Some(cause) = check.error_of(key.as_deref(), value, now.as_millis() as i64)
         {
             UnfitRecord::add_to(&mut unfit, index as i32, cause);
@@ -164,7 +167,10 @@ fn batches_of(
         }
     }
     if !unfit.is_empty() {
-        return Err(AppendError::Unfit(unfit.into()).into());
+        let cause = AppendError::Unfit(unfit.into());
+        return Err(ApiError::invalid(format!(
+            "{cause}. The request's events count from 0, and none was stored"
+        )));
     }
     let finished = batches.into_iter().flat_map(|(partition, all)| {
         all.into_iter().map(move |(batch, _)| (partition, batch.finish().into()))

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stoa_engine::access::{Denied, Operation, Principal, Rights};
-use stoa_engine::catalog::{Table, TableName, View};
-use stoa_engine::host::{Engine, TableSnapshot};
+use stoa_engine::catalog::{Catalog, Table, TableName, View};
+use stoa_engine::host::{Engine, Snapshots, TableSnapshot};
 use stoa_engine::ids::TableId;
 use stoa_engine::read::Snapshot;
+use tokio::time::timeout;
 
 use crate::error::SqlError;
 use crate::messages::{Failure, Found, TableSize};
@@ -25,6 +26,8 @@ pub(super) struct Tables {
     missed: Vec<TableName>,
     pinned: HashMap<TableId, Result<TableSnapshot, Denied>>,
     replans: usize,
+    /// Snapshots that wait for the statement to be planned again, with their tables.
+    kept: Option<(Vec<TableId>, Vec<TableSnapshot>)>,
 }
 
 impl Tables {
@@ -37,6 +40,7 @@ impl Tables {
             missed: Vec::new(),
             pinned: HashMap::new(),
             replans: 0,
+            kept: None,
         })
     }
 
@@ -80,19 +84,52 @@ impl Tables {
         view.schemas().map(names).collect()
     }
 
-    /// Moves on to a catalog in which one of `tables` is different, if there is such a one.
-    async fn catch_up(&mut self, engine: &Engine, tables: &[Arc<Table>]) -> Result<bool, SqlError> {
+    /// Moves on to a catalog that `is_enough`. Returns false if there is none.
+    async fn catch_up(
+        &mut self,
+        engine: &Engine,
+        is_enough: impl FnMut(&Arc<Catalog>) -> bool,
+    ) -> Result<bool, SqlError> {
         let mut catalogs = engine.watch_catalog();
-        let changed = catalogs.wait_for(|catalog| !tables.iter().all(|table| catalog.has(table)));
         if self.replans == MAX_REPLANS
-            || tokio::time::timeout(CATALOG_PATIENCE, changed).await.is_err()
+            || timeout(CATALOG_PATIENCE, catalogs.wait_for(is_enough)).await.is_err()
         {
             return Ok(false);
         }
-        let pinned = std::mem::take(&mut self.pinned);
-        *self =
-            Tables { replans: self.replans + 1, pinned, ..Tables::new(engine, &self.principal)? };
+        (self.view, self.replans) =
+            (engine.catalog().view(self.view.id)?.clone(), self.replans + 1);
         Ok(true)
+    }
+
+    /// `None` if the statement must be planned again.
+    async fn snapshots(
+        &mut self,
+        engine: &Engine,
+        tables: &[Arc<Table>],
+    ) -> Result<Option<Vec<TableSnapshot>>, SqlError> {
+        let ids = Vec::from_iter(tables.iter().map(|table| table.id));
+        if let Some((_, kept)) = self.kept.take().filter(|(own, _)| *own == ids) {
+            return Ok(Some(kept));
+        }
+        let Snapshots { tables: taken, needs_catalog, .. } =
+            engine.take_snapshots_as(&self.principal, tables).await??;
+        // A table that was replaced while the statement was planned would seem empty.
+        let gone = tables.iter().zip(&taken).find(|(_, parts)| parts.len() < engine.shards().len());
+        let has_caught_up = match (gone, needs_catalog) {
+            (None, None) => return Ok(Some(taken)),
+            (Some((table, _)), _) => {
+                self.catch_up(engine, |catalog| catalog.table(table.id).is_none()).await?
+            }
+            (None, Some(version)) => {
+                // New ones could be too new again, for as long as a table keeps widening.
+                self.kept = Some((ids, taken));
+                self.catch_up(engine, |catalog| catalog.version >= version).await?
+            }
+        };
+        let refusal = || {
+            SqlError::invalid("a table was replaced or changed as the statement began; try again")
+        };
+        has_caught_up.then_some(None).ok_or_else(refusal)
     }
 
     /// Takes one snapshot of all the tables that the principal may read. `None` if the statement must be
@@ -109,23 +146,7 @@ impl Tables {
                 Err(denied) => drop(self.pinned.insert(table.id, Err(denied))),
             }
         }
-        let snapshots = engine.snapshots_as(&self.principal, &readable).await?;
-        // A table that was replaced while the statement was planned would seem empty.
-        let is_whole = |parts: &TableSnapshot| parts.len() == engine.shards().len();
-        if !snapshots.as_ref().is_ok_and(|all| all.iter().all(is_whole))
-            && self.catch_up(engine, &readable).await?
-        {
-            return Ok(None);
-        }
-        let snapshots = snapshots?;
-        if let Some((table, _)) =
-            readable.iter().zip(&snapshots).find(|(_, parts)| !is_whole(parts))
-        {
-            return Err(SqlError::Invalid(format!(
-                "{} was dropped or replaced as the statement began; try again",
-                table.name
-            )));
-        }
+        let Some(snapshots) = self.snapshots(engine, &readable).await? else { return Ok(None) };
         self.pinned
             .extend(readable.iter().map(|table| table.id).zip(snapshots.into_iter().map(Ok)));
         let size = |parts: &TableSnapshot| {

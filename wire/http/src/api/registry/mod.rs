@@ -19,12 +19,11 @@ use crate::Server;
 const MAX_BODY_BYTES: usize = 8 << 20;
 
 pub(crate) fn routes() -> Router<Server> {
-    let (version, home) = ("/subjects/{name}/versions/{version}", get(async || Json(json!({}))));
+    let version = "/subjects/{name}/versions/{version}";
     let config = get(settings::config).put(settings::set_config).delete(settings::reset_config);
     let mode = get(settings::mode).put(settings::set_mode).delete(settings::reset_mode);
     let routes = [
-        ("", home.clone()),
-        ("/", home),
+        ("", get(async || Json(json!({})))),
         ("/contexts", get(async || Json(["."]))),
         ("/schemas", get(schemas::list)),
         ("/schemas/types", get(async || Json(["AVRO", "JSON", "PROTOBUF"]))),
@@ -44,16 +43,15 @@ pub(crate) fn routes() -> Router<Server> {
         ("/compatibility/subjects/{name}/versions", post(subjects::compare)),
         (&format!("/compatibility{version}"), post(subjects::compare)),
         ("/config", config.clone()),
-        ("/config/", config.clone()),
         ("/config/{name}", config),
         ("/mode", mode.clone()),
-        ("/mode/", mode.clone()),
         ("/mode/{name}", mode),
     ];
-    let router = routes.into_iter().fold(Router::new(), |router, (path, handlers)| {
-        router
-            .route(&format!("/registry{path}"), handlers.clone())
-            .route(&format!("/views/{{view}}/registry{path}"), handlers)
-    });
+    let mut router = Router::new();
+    for (path, handlers) in routes {
+        for (view, end) in [("", ""), ("", "/"), ("/views/{view}", ""), ("/views/{view}", "/")] {
+            router = router.route(&format!("{view}/registry{path}{end}"), handlers.clone());
+        }
+    }
     router.layer(axum::extract::DefaultBodyLimit::max(MAX_BODY_BYTES))
 }

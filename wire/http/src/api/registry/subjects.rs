@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use axum::Json;
 use serde_json::{Value, json};
 use stoa_engine::access::Operation::{Delete, Read, Write};
-use stoa_engine::registry::{Deleted, RegistryError, SubjectVersion};
+use stoa_engine::registry::{Candidate, Deleted, RegistryError, SubjectVersion};
 
 use super::call::{Call, Offer};
 use crate::api::error::{Answer, ApiError};
@@ -85,6 +85,11 @@ pub(super) async fn look_up(call: Call, Body(offer): Body<Offer>) -> Answer<Valu
     Ok(looking.await?.1)
 }
 
+enum Offered {
+    Registered(Value),
+    New(Box<Candidate>),
+}
+
 pub(super) async fn register(call: Call, Body(offer): Body<Offer>) -> Answer<Value> {
     // A producer registers its schema whenever it starts, so one that is there takes no more than a look-up.
     let checking = call.parsing(|call| {
@@ -92,15 +97,15 @@ pub(super) async fn register(call: Call, Body(offer): Body<Offer>) -> Answer<Val
             call.candidate(offer).or_else(|error| call.subject(Read).and(Err(error)))?;
         if let Some(found) = call.registry().registered(&candidate) {
             call.check_readable(found.subject, Some(found))?;
-            return call.describe_version(found).map(Ok);
+            return call.describe_version(found).map(Offered::Registered);
         }
         call.subject(Write)?;
         call.registry().approve(&mut candidate)?;
-        Ok(Err(candidate))
+        Ok(Offered::New(candidate.into()))
     });
     let (mut call, candidate) = match checking.await? {
-        (_, Ok(registered)) => return Ok(Json(registered)),
-        (call, Err(candidate)) => (call, candidate),
+        (_, Offered::Registered(registered)) => return Ok(Json(registered)),
+        (call, Offered::New(candidate)) => (call, *candidate),
     };
     let number =
         call.scope.change(|catalog, view, _, _| catalog.register_schema(view, candidate)).await?;

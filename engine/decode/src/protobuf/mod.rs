@@ -1,30 +1,25 @@
 //! Puts Protobuf's binary encoding onto a tape.
 //!
 //! A message's fields come in any order, and any number of times. So they are first listed as *entries*,
-//! and then go onto the tape in the schema's order.
+//! and then go onto the tape in the schema's order. `in_order` has the short way for the usual event.
+
+mod in_order;
+mod wire;
 
 use std::ops::Range;
 
 use chrono::NaiveDate;
 use foldhash::HashMap;
 use stoa_format::TimeUnit;
-use stoa_schemas::{Field, MAX_DEPTH, Node, NodeId, Primitive, Record, Role, Scalar, Shape};
+use stoa_schemas::{Field, Node, NodeId, Primitive, Record, Role, Scalar, Shape};
 
 use crate::input::{Input, Scanned, from_zigzag, malformed};
+use crate::protobuf::wire::{Wire, pack, read, read_group, tag, unpack, wire_of};
 use crate::tape::{MAX_STEPS, Span, Tape, Token, integer_of};
 use crate::typed_json;
 
 /// The position of a field that the schema does not know.
 const UNKNOWN: u32 = u32::MAX;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Wire {
-    Varint,
-    Fixed64,
-    Delimited,
-    Group,
-    Fixed32,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry {
@@ -33,14 +28,6 @@ pub(crate) struct Entry {
     wire: Wire,
     /// The number, or where the bytes start and end. For an unknown field, its number.
     value: u64,
-}
-
-fn pack(range: Range<usize>) -> u64 {
-    (range.start as u64) << 32 | range.end as u64
-}
-
-fn unpack(value: u64) -> Range<usize> {
-    (value >> 32) as usize..value as u32 as usize
 }
 
 struct Scanner<'a> {
@@ -58,74 +45,17 @@ pub(crate) fn scan(
     (shape, root): (&Shape, NodeId),
     event: &[u8],
 ) -> Scanned {
-    entries.clear();
-    entries.push(Entry { position: 0, wire: Wire::Delimited, value: pack(0..event.len()) });
     let Some(record) = shape.record(root) else { return malformed("its schema has no message") };
-    Scanner { tape, shape, event, entries }.message((root, record), 0..1, 0)
-}
-
-#[inline(always)]
-fn wire_of(node: &Node) -> Wire {
-    use Primitive::{Bytes, Double, Fixed32, Fixed64, Float, SignedFixed32, SignedFixed64, Text};
-    match node {
-        Node::Scalar(Scalar { primitive: Fixed64 | SignedFixed64 | Double, .. }) => Wire::Fixed64,
-        Node::Scalar(Scalar { primitive: Fixed32 | SignedFixed32 | Float, .. }) => Wire::Fixed32,
-        Node::Scalar(Scalar { primitive: Text | Bytes, .. }) => Wire::Delimited,
-        Node::Scalar(_) | Node::Null => Wire::Varint,
-        _ => Wire::Delimited,
+    let steps = tape.steps_left();
+    entries.clear();
+    let mut scanner = Scanner { tape, shape, event, entries };
+    if scanner.message_in_order((root, record), 0..event.len(), 0).is_some() {
+        return Ok(());
     }
-}
-
-/// A field's number and its wire type. `None` ends a group.
-#[inline(always)]
-fn tag(input: &mut Input<'_>) -> Scanned<(u32, Option<Wire>)> {
-    let Ok(tag @ 8..) = u32::try_from(input.varint()?) else {
-        return malformed("a field's number is not valid");
-    };
-    let wire = match tag & 7 {
-        0 => Some(Wire::Varint),
-        1 => Some(Wire::Fixed64),
-        2 => Some(Wire::Delimited),
-        3 => Some(Wire::Group),
-        4 => None,
-        5 => Some(Wire::Fixed32),
-        _ => return malformed("a field's wire type is not valid"),
-    };
-    Ok((tag >> 3, wire))
-}
-
-/// For any wire type but a group.
-#[inline(always)]
-fn read(input: &mut Input<'_>, wire: Wire) -> Scanned<u64> {
-    match wire {
-        Wire::Varint => input.varint(),
-        Wire::Fixed64 => input.array().map(u64::from_le_bytes),
-        Wire::Fixed32 => input.array().map(|bytes| u32::from_le_bytes(bytes).into()),
-        Wire::Delimited | Wire::Group => {
-            input.varint().and_then(|length| input.take(length)).map(pack)
-        }
-    }
-}
-
-/// Finds the end of the group of that `number`, which has just begun.
-#[cold]
-fn read_group(input: &mut Input<'_>, number: u32) -> Scanned<u64> {
-    let (start, mut open) = (input.position(), vec![number]);
-    loop {
-        let end = input.position();
-        match tag(input)? {
-            (_, Some(Wire::Group)) if open.len() == MAX_DEPTH => {
-                return malformed("it is nested more than 100 deep");
-            }
-            (number, Some(Wire::Group)) => open.push(number),
-            (_, Some(wire)) => _ = read(input, wire)?,
-            (number, None) if open.pop() != Some(number) => {
-                return malformed("a group ends that has not begun");
-            }
-            (_, None) if open.is_empty() => return Ok(pack(start..end)),
-            (_, None) => {}
-        }
-    }
+    scanner.tape.begin(steps);
+    scanner.entries.clear();
+    scanner.entries.push(Entry { position: 0, wire: Wire::Delimited, value: pack(0..event.len()) });
+    scanner.message((root, record), 0..1, 0)
 }
 
 impl Scanner<'_> {
@@ -226,6 +156,7 @@ impl Scanner<'_> {
     }
 
     /// Turns the record at `at` into the one value that it stands for.
+    #[inline(always)]
     fn condense(&mut self, at: usize, role: Role) -> Scanned {
         use Token::{Bytes, Integer};
         const SECOND_NS: i64 = 1_000_000_000;
