@@ -81,7 +81,7 @@ impl Scanner<'_> {
             Primitive::ZigZag64 => tape.push_integer(input.zigzag()?, meaning),
             Primitive::Text => {
                 let length = input.zigzag()? as u64;
-                tape.push_text(Span::of(input.take(length)?), self.event)
+                tape.push_text(input.take(length)?, self.event)
             }
             Primitive::Double => tape.push(Token::Double(f64::from_le_bytes(input.array()?))),
             Primitive::Float => tape.push(Token::Float(f32::from_le_bytes(input.array()?))),

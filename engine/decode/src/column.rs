@@ -18,6 +18,7 @@ use crate::report::{FieldPath, Report};
 use crate::scalar::Scalar;
 
 #[derive(Debug)]
+#[repr(u8)]
 pub(crate) enum ColumnBuilder {
     Scalar(Scalar),
     Nested(Box<Nested>),
@@ -179,6 +180,7 @@ pub(crate) struct Field {
 }
 
 #[derive(Debug)]
+#[repr(u8)]
 pub(crate) enum Target {
     /// With the table's field and the values that it takes, unless it is inside another column.
     ColumnBuilder(ColumnBuilder, Option<(FieldRef, usize)>),

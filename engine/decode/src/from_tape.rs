@@ -133,7 +133,6 @@ impl Columns for Object {
 
 impl Object {
     /// Adds one row. Returns false, and adds nothing, if the value is neither a record nor a map.
-    #[inline]
     pub(crate) fn push_taped(
         &mut self,
         value: Taped<'_>,
@@ -152,6 +151,7 @@ impl Object {
         true
     }
 
+    #[inline(always)]
     fn push_record(
         &mut self,
         id: NodeId,
@@ -175,15 +175,12 @@ impl Object {
             self.fields[column].push_taped(self.rows, value.read_as(reader), path, report);
             return self.end_row(path, report);
         }
-        let mut values = value.inner();
+        let (mut values, row) = (value.read_as(None).inner(), self.rows);
         for ((route, field), value) in plan.fields.iter().zip(&record.fields).zip(&mut values) {
             match route.column {
-                Some(column) => self.fields[column].push_taped(
-                    self.rows,
-                    value.read_as(route.reader),
-                    path,
-                    report,
-                ),
+                Some(column) => {
+                    self.fields[column].push_taped(row, value.read_as(route.reader), path, report)
+                }
                 None if self.is_partial => {}
                 None => report.excess.add(&path.join(&field.name)),
             }

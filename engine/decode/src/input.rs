@@ -71,6 +71,10 @@ impl<'a> Input<'a> {
 
     #[inline(always)]
     pub(crate) fn varint(&mut self) -> Scanned<u64> {
+        if let Some(&byte @ ..0x80) = self.bytes.get(self.at) {
+            self.at += 1;
+            return Ok(byte.into());
+        }
         let (mut number, mut shift) = (0, 0);
         while let Some(&byte) = self.bytes.get(self.at) {
             if shift == 63 && byte > 1 {

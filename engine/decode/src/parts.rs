@@ -109,7 +109,7 @@ impl Splitter {
         let (explodes, envelopes) = (self.explodes, &mut self.envelopes);
         let json = match self.decoder.read(bytes, header) {
             Err(cause) => return bad(visit, &cause),
-            Ok(Content::Decoded(decoded)) => {
+            Ok(Content::Decoded(ref decoded)) => {
                 return split_taped(decoded.root(), explodes, false, visit);
             }
             Ok(Content::Json(json, Some(key))) if !json::looks_like_object_or_array(json) => {

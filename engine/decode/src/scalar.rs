@@ -16,6 +16,7 @@ use crate::{json, plain, times};
 const KEPT_BYTES: usize = 1 << 10;
 
 #[derive(Debug)]
+#[repr(u8)]
 pub(crate) enum Scalar {
     Boolean(BooleanBuilder),
     /// Its bytes are UTF-8.

@@ -154,10 +154,9 @@ impl Tape {
     }
 
     #[inline(always)]
-    pub(crate) fn push_text(&mut self, span: Span, event: &[u8]) -> Scanned {
-        let bytes = self.bytes(span, event);
-        match is_ascii(bytes) || str::from_utf8(bytes).is_ok() {
-            true => self.push(Token::Text(span)),
+    pub(crate) fn push_text(&mut self, text: Range<usize>, event: &[u8]) -> Scanned {
+        match is_ascii(event, text.clone()) || str::from_utf8(&event[text.clone()]).is_ok() {
+            true => self.push(Token::Text(Span::of(text))),
             false => malformed("a string is not UTF-8"),
         }
     }
@@ -206,10 +205,13 @@ fn time_token(number: i64, meaning: &Meaning) -> Option<Token> {
 
 /// Nearly all text in events is short and ASCII. This looks at such text with few branches.
 #[inline(always)]
-fn is_ascii(bytes: &[u8]) -> bool {
-    let Some(last) = bytes.last_chunk() else { return bytes.iter().all(u8::is_ascii) };
-    let words = bytes.as_chunks().0.iter().chain([last]);
-    words.fold(0, |all, word| all | u64::from_ne_bytes(*word)) & 0x8080_8080_8080_8080 == 0
+fn is_ascii(event: &[u8], text: Range<usize>) -> bool {
+    let Some(last) = event[..text.end].last_chunk() else { return event[text].is_ascii() };
+    // The last word may begin before the text.
+    let last =
+        u64::from_le_bytes(*last).unbounded_shr(8 * 8usize.saturating_sub(text.len()) as u32);
+    let words = event[text].as_chunks().0.iter();
+    words.fold(last, |all, word| all | u64::from_le_bytes(*word)) & 0x8080_8080_8080_8080 == 0
 }
 
 /// From two's complement, the highest byte first.
@@ -333,5 +335,14 @@ impl<'a> Taped<'a> {
     pub(crate) fn entries(self) -> impl Iterator<Item = (Taped<'a>, Taped<'a>)> {
         let mut inner = self.inner();
         std::iter::from_fn(move || inner.next().zip(inner.next()))
+    }
+}
+
+#[test]
+fn a_byte_that_is_not_ascii_is_found_at_any_place_in_a_text_and_nowhere_else() {
+    for (start, length, place) in (0..8000).map(|case| (case / 400, case / 20 % 20, case % 20)) {
+        let (mut event, text) = ([b'a'; 40], start..start + length);
+        event[place] = 0x80;
+        assert_eq!(is_ascii(&event, text.clone()), !text.contains(&place));
     }
 }

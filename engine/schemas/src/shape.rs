@@ -1,6 +1,7 @@
 //! How a schema's values are laid out and what they mean, in one form for every format.
 //!
-//! A shape is a graph of nodes, since a type may hold itself.
+//! A shape is a graph of nodes, since a type may hold itself. The enums that are looked at for each value
+//! of an event are `repr(u8)`, because a plain tag is quicker to read than a niche.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -38,6 +39,7 @@ pub struct Shape {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Node {
     Null,
     Scalar(Scalar),
@@ -60,6 +62,7 @@ pub struct Scalar {
 
 /// How a plain value is written. Avro's numbers are those with zigzag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Primitive {
     Boolean,
     ZigZag32,
@@ -81,6 +84,7 @@ pub enum Primitive {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Meaning {
     Plain,
     /// An integer that has only so many bits.

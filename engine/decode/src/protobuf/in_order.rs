@@ -4,12 +4,12 @@
 
 use std::ops::Range;
 
-use stoa_schemas::{Field, Meaning, Node, NodeId, Primitive, Record, Role, Scalar};
+use stoa_schemas::{Field, Node, NodeId, Primitive, Record, Role, Scalar};
 
 use crate::input::Input;
 use crate::protobuf::wire::{Wire, read, unpack, wire_of};
 use crate::protobuf::{Entry, Scanner};
-use crate::tape::{MAX_STEPS, Span, Token};
+use crate::tape::{MAX_STEPS, Token};
 
 /// It is between a field's tag and its value, or else at the message's end.
 struct Cursor<'a> {
@@ -83,7 +83,7 @@ impl Scanner<'_> {
         if record.role == Role::Plain { Some(()) } else { self.condense(at, record.role).ok() }
     }
 
-    /// The commonest types are told apart once, and not again for their wire type.
+    /// The commonest types are tried in turn, which is quicker than a table of jumps.
     #[inline(always)]
     fn scalar_in_order(
         &mut self,
@@ -91,18 +91,16 @@ impl Scanner<'_> {
         cursor: &mut Cursor<'_>,
     ) -> Option<()> {
         let tape = &mut *self.tape;
-        let pushed = match (scalar.primitive, &scalar.meaning) {
-            (Primitive::Text, _) => {
-                tape.push_text(Span::of(unpack(cursor.take(Wire::Delimited)?)), self.event)
-            }
-            (Primitive::Int64, _) => tape.push(Token::Integer(cursor.take(Wire::Varint)? as i64)),
-            (Primitive::Int32, Meaning::Plain) => {
-                tape.push(Token::Integer((cursor.take(Wire::Varint)? as i32).into()))
-            }
-            (Primitive::Double, _) => {
-                tape.push(Token::Double(f64::from_bits(cursor.take(Wire::Fixed64)?)))
-            }
-            _ => self.scalar(node, cursor.take(wire_of(node))?),
+        let pushed = if cursor.has(Wire::Delimited) && scalar.primitive == Primitive::Text {
+            tape.push_text(unpack(cursor.take(Wire::Delimited)?), self.event)
+        } else if cursor.has(Wire::Varint) && scalar.primitive == Primitive::Int64 {
+            tape.push(Token::Integer(cursor.take(Wire::Varint)? as i64))
+        } else if cursor.has(Wire::Varint) && scalar.primitive == Primitive::Int32 {
+            tape.push_integer((cursor.take(Wire::Varint)? as i32).into(), &scalar.meaning)
+        } else if cursor.has(Wire::Fixed64) && scalar.primitive == Primitive::Double {
+            tape.push(Token::Double(f64::from_bits(cursor.take(Wire::Fixed64)?)))
+        } else {
+            self.scalar(node, cursor.take(wire_of(node))?)
         };
         pushed.ok()
     }

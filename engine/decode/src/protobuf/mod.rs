@@ -265,7 +265,7 @@ impl Scanner<'_> {
             Primitive::Int32 | Primitive::SignedFixed32 => {
                 return self.tape.push_integer((value as i32).into(), meaning);
             }
-            Primitive::Text => return self.tape.push_text(Span::of(unpack(value)), self.event),
+            Primitive::Text => return self.tape.push_text(unpack(value), self.event),
             Primitive::Bytes | Primitive::Fixed(_) => Token::Bytes(Span::of(unpack(value))),
             Primitive::Boolean => Token::Boolean(value != 0),
             Primitive::Int64 | Primitive::SignedFixed64 => Token::Integer(value as i64),
