@@ -56,7 +56,7 @@ impl<'a> Framed<'a> {
             if self.apart.is_some() && self.rest.is_empty() { 0 } else { input.zigzag()? as u64 };
         let message = match count {
             // This is short for the file's first message.
-            0 => shape.first_message(),
+            0 => shape.first_message,
             _ if count > MAX_DEPTH as u64 => None,
             _ => {
                 let mut indexes = [0; MAX_DEPTH];

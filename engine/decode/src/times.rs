@@ -173,7 +173,7 @@ fn tick_ns(precision: Precision) -> i64 {
 }
 
 /// An instant in a column's own unit.
-#[inline]
+#[inline(always)]
 pub(crate) fn ticks(time_ns: i128, precision: Precision) -> Result<i64, Refusal> {
     let time = match i128::from(tick_ns(precision)) {
         1 => time_ns,

@@ -35,6 +35,8 @@ pub struct Shape {
     nodes: Vec<Node>,
     /// For Protobuf, each message of the file, by the indexes with which an event names it.
     pub(crate) messages: BTreeMap<Vec<u32>, NodeId>,
+    /// The first of those, which nearly every event names.
+    pub first_message: Option<NodeId>,
     cost: Cost,
 }
 
@@ -222,7 +224,14 @@ impl Record {
 impl Shape {
     pub(crate) fn new(encoding: Encoding) -> Shape {
         let (root, nodes) = (NodeId(0), vec![Node::Null]);
-        Shape { encoding, root, nodes, messages: BTreeMap::new(), cost: Cost::default() }
+        Shape {
+            encoding,
+            root,
+            nodes,
+            messages: BTreeMap::new(),
+            first_message: None,
+            cost: Cost::default(),
+        }
     }
 
     pub(crate) fn add(&mut self, node: Node) -> NodeId {
@@ -250,7 +259,7 @@ impl Shape {
             of_event: own.saturating_mul(passes).min(1 << 18) + spare,
             of_byte: item.saturating_add(1).saturating_mul(passes).min(1024),
         };
-        Shape { root, ..self }
+        Shape { root, first_message: self.message_at(&[0]), ..self }
     }
 
     fn weigh(&self, id: NodeId, depth: usize, known: &mut [Option<Weight>]) -> Weight {
@@ -322,11 +331,6 @@ impl Shape {
     /// The Protobuf message at these indexes.
     pub fn message_at(&self, indexes: &[u32]) -> Option<NodeId> {
         self.messages.get(indexes).copied()
-    }
-
-    #[inline]
-    pub fn first_message(&self) -> Option<NodeId> {
-        self.messages.first_key_value().map(|(_, id)| *id)
     }
 
     /// The Protobuf message of this name, which need not have its package. Without one, the root.

@@ -4,7 +4,8 @@
 
 use std::ops::Range;
 
-use stoa_schemas::{Field, Node, NodeId, Primitive, Record, Role, Scalar};
+use stoa_format::TimeUnit;
+use stoa_schemas::{Field, MAX_DEPTH, Node, NodeId, Primitive, Record, Role, Scalar};
 
 use crate::input::Input;
 use crate::protobuf::wire::{Wire, read, unpack, wire_of};
@@ -20,6 +21,12 @@ struct Cursor<'a> {
 impl Cursor<'_> {
     /// No tag is so large.
     const END: u64 = u64::MAX;
+
+    #[inline(always)]
+    fn new(event: &[u8], message: Range<usize>) -> Option<Cursor<'_>> {
+        let mut cursor = Cursor { input: Input::new(event, message), tag: Cursor::END };
+        cursor.advance().map(|()| cursor)
+    }
 
     #[inline(always)]
     fn advance(&mut self) -> Option<()> {
@@ -46,6 +53,15 @@ impl Cursor<'_> {
         let value = self.has(wire).then(|| read(&mut self.input, wire))?.ok()?;
         self.advance().map(|()| value)
     }
+
+    /// Takes all of a `Timestamp`, which most events have.
+    #[inline(always)]
+    fn timestamp(mut self) -> Option<Token> {
+        let seconds = if self.tag >> 3 == 1 { self.take(Wire::Varint)? } else { 0 };
+        let nanos = if self.tag >> 3 == 2 { self.take(Wire::Varint)? } else { 0 };
+        let is_whole = self.tag == Cursor::END && nanos < 1_000_000_000;
+        is_whole.then_some(Token::Instant(seconds as i64, TimeUnit::Seconds, nanos as u32))
+    }
 }
 
 impl Scanner<'_> {
@@ -55,10 +71,9 @@ impl Scanner<'_> {
         bytes: Range<usize>,
         depth: usize,
     ) -> Option<()> {
-        let mut cursor = Cursor { input: Input::new(self.event, bytes), tag: Cursor::END };
+        let mut cursor = Cursor::new(self.event, bytes)?;
         let (at, mut last_oneof) = (self.tape.open(depth).ok()?, None);
         self.tape.spend(record.name_steps).ok()?;
-        cursor.advance()?;
         for field in &record.fields {
             let is_set = cursor.is_at(field);
             // A second field of a `oneof` would clear the first.
@@ -68,6 +83,12 @@ impl Scanner<'_> {
             match self.shape.node(field.node) {
                 node @ Node::Scalar(scalar) if is_set => {
                     self.scalar_in_order((node, scalar), &mut cursor)?
+                }
+                Node::Record(inner)
+                    if is_set && inner.role == Role::Timestamp && depth + 1 < MAX_DEPTH =>
+                {
+                    let bytes = unpack(cursor.take(Wire::Delimited)?);
+                    self.tape.push(Cursor::new(self.event, bytes)?.timestamp()?).ok()?
                 }
                 Node::Record(inner)
                     if is_set && !matches!(inner.role, Role::Wrapper | Role::Json) =>

@@ -156,7 +156,6 @@ impl Scanner<'_> {
     }
 
     /// Turns the record at `at` into the one value that it stands for.
-    #[inline(always)]
     fn condense(&mut self, at: usize, role: Role) -> Scanned {
         use Token::{Bytes, Integer};
         const SECOND_NS: i64 = 1_000_000_000;

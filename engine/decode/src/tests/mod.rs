@@ -137,7 +137,7 @@ fn framed(id: u8, parts: &[&[u8]]) -> Vec<u8> {
     [&[0, 0, 0, 0, id], &parts.concat()[..]].concat()
 }
 
-fn varint(mut number: u64) -> Vec<u8> {
+pub(crate) fn varint(mut number: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
     while number >= 0x80 {
         bytes.push(number as u8 | 0x80);
