@@ -105,7 +105,9 @@ impl Plan {
                 absent.push((at, defaults.and_then(|of| default_of(of, name, &mut steps_left))));
             }
         }
+        // A table that has columns for the record's own fields goes on getting them.
         let whole = branch
+            .filter(|_| !is_taken.contains(&true))
             .map(|branch| Route { column: columns.position(&branch.name), reader: reader_node });
         Plan { key: (writer.serial, id), whole, fields, absent }
     }

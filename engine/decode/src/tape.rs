@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use arrow::datatypes::i256;
 use stoa_format::TimeUnit;
-use stoa_schemas::{MAX_DEPTH, Meaning, Node, NodeId, Shape};
+use stoa_schemas::{MAX_DEPTH, Meaning, NodeId, Shape};
 use uuid::Uuid;
 
 use crate::input::{Input, Scanned, malformed};
@@ -315,10 +315,7 @@ impl<'a> Taped<'a> {
         let (Token::Integer(number), shape) = (self.token(), self.decoded.writer?.reader?) else {
             return None;
         };
-        shape.branches(&self.reader?).iter().find_map(|branch| match shape.node(*branch) {
-            Node::Scalar(scalar) => time_token(number, &scalar.meaning),
-            _ => None,
-        })
+        time_token(number, &shape.only_scalar_in(self.reader?)?.meaning)
     }
 
     #[inline(always)]

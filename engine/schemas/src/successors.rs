@@ -1,6 +1,6 @@
 //! Finds what an earlier schema wrote in a later one, which may have renamed it.
 
-use crate::shape::{Encoding, Field, MAX_DEPTH, Node, NodeId, Record, Role, Shape};
+use crate::shape::{Encoding, Field, MAX_DEPTH, Node, NodeId, Record, Role, Scalar, Shape};
 
 impl Record {
     /// The field that reads what `written` wrote, even if it has another name by now. Protobuf's
@@ -24,22 +24,34 @@ impl Record {
 }
 
 impl Shape {
-    /// The records that a node is or holds, inside any unions, lists and maps.
-    fn records_in(&self, mut id: NodeId) -> Vec<&Record> {
-        let mut records = Vec::new();
+    /// What a node is or holds, inside any unions, lists and maps.
+    fn leaves_in(&self, mut id: NodeId) -> Vec<&Node> {
+        let mut leaves = Vec::new();
         for _ in 0..MAX_DEPTH {
             let mut inner = None;
             for branch in self.branches(&id) {
                 match self.node(*branch) {
-                    Node::Record(record) => records.push(&**record),
                     Node::List(item) | Node::Map(_, item) => inner = Some(*item),
-                    _ => {}
+                    Node::Null => {}
+                    leaf => leaves.push(leaf),
                 }
             }
             let Some(inner) = inner else { break };
             id = inner;
         }
+        leaves
+    }
+
+    fn records_in(&self, id: NodeId) -> Vec<&Record> {
+        let records = self.leaves_in(id).into_iter();
         records
+            .filter_map(|leaf| if let Node::Record(record) = leaf { Some(&**record) } else { None })
+            .collect()
+    }
+
+    /// The plain type that a node is or holds, if it has no other besides null.
+    pub fn only_scalar_in(&self, id: NodeId) -> Option<&Scalar> {
+        if let [Node::Scalar(only)] = self.leaves_in(id)[..] { Some(only) } else { None }
     }
 
     /// This schema's version of the record `writer`, which it is expected to have at `id`.

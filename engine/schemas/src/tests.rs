@@ -107,7 +107,24 @@ fn json_schema_is_compared_by_what_it_accepts() {
             r##"{{"f": {{"$ref": "#/$defs/s", "maxLength": {length}}}}}, "$defs": {{"s": {{"type": "string"}}}}, "$schema": "https://json-schema.org/{draft}/schema""##
         )
     };
+    let closed = |kind: &str| {
+        format!(
+            r##"{{"f": {{"$ref": "#/$defs/o", "unevaluatedProperties": false}}}}, "$defs": {{"o": {{"properties": {{"f": {{"type": "{kind}"}}}}}}}},
+            "$schema": "https://json-schema.org/draft/2020-12/schema""##
+        )
+    };
+    let nullable =
+        |kind: &str| format!(r#"{{"f": {{"oneOf": [{{"type": "null"}}, {{"type": "{kind}"}}]}}}}"#);
     let cases = [
+        (&*closed("integer"), &*closed("number"), true, false),
+        (&nullable("integer"), &nullable("number"), true, false),
+        (&nullable("integer"), &nullable("string"), false, false),
+        (
+            r#"{}, "patternProperties": {"^[\\w-]{1,64}$": {"type": "integer"}}"#,
+            r#"{"f": {"type": "number"}}"#,
+            true,
+            false,
+        ),
         (either, either, true, true),
         (&beside("draft/2020-12", 5), &beside("draft/2020-12", 9), true, false),
         (&beside("draft-07", 5), &beside("draft-07", 9), true, true),

@@ -1,6 +1,6 @@
 //! Avro's types, and its events under other versions than their own.
 
-use stoa_format::ColumnType;
+use stoa_format::{ColumnType, Declared};
 use stoa_schemas::SchemaFormat::Avro;
 
 use crate::tests::{Rig, column, framed, row, varint};
@@ -217,20 +217,34 @@ fn an_old_value_is_read_as_the_latest_version_means_it() {
             r#"{{"type": "record", "name": "{name}", "fields": [{{"name": "x", "type": "int"}}]}}"#
         )
     };
-    let micros = r#"["null", {"type": "long", "logicalType": "timestamp-micros"}]"#;
+    let micros = r#"{"type": "long", "logicalType": "timestamp-micros"}"#;
     let cases = [
         (
             format!(r#"["null", {}]"#, inner("A")),
             format!(r#"["null", {}, {}]"#, inner("A"), inner("B")),
             "v={A: {x: 7}, B: null}",
         ),
-        (r#"["null", "long"]"#.into(), micros.into(), "v=1970-01-01T00:00:00.000007Z"),
+        (
+            r#"["null", "long"]"#.into(),
+            format!(r#"["null", {micros}]"#),
+            "v=1970-01-01T00:00:00.000007Z",
+        ),
     ];
     for (old, new, expected) in cases {
         let mut rig = with_field(&old);
         rig.register("t-value", Avro, &record(&format!(r#"{{"name": "v", "type": {new}}}"#)));
         assert_eq!(row(&mut rig.following(), framed(1, &[&long(1), &long(7)])), expected);
     }
+    let mut rig = with_field(r#"{"type": "array", "items": "long"}"#);
+    rig.register(
+        "t-value",
+        Avro,
+        &record(&format!(r#"{{"name": "v", "type": {{"type": "array", "items": {micros}}}}}"#)),
+    );
+    assert_eq!(
+        row(&mut rig.following(), framed(1, &[&long(1), &long(7), &long(0)])),
+        "v=[1970-01-01T00:00:00.000007Z]"
+    );
 }
 
 #[test]
@@ -247,4 +261,26 @@ fn a_time_that_no_calendar_has_is_an_error_and_its_unit_is_never_guessed() {
         let shown = row(&mut rig.following(), framed(1, &[&long(number)]));
         assert!(shown.starts_with(&format!("_error=v: {number} is out")), "{shown}");
     }
+}
+
+#[test]
+fn a_later_version_changes_no_value_that_it_does_not_speak_of() {
+    let status =
+        r#"{"type": "record", "name": "status", "fields": [{"name": "status", "type": "int"}]}"#;
+    let mut rig = with_field(&format!(r#"["null", {status}]"#));
+    rig.given(vec![column(
+        "v",
+        ColumnType::Struct(vec![Declared::new("status", ColumnType::String)]),
+    )]);
+    let other = r#"{"type": "record", "name": "B", "fields": []}"#;
+    rig.register(
+        "t-value",
+        Avro,
+        &record(&format!(r#"{{"name": "v", "type": ["null", {status}, {other}]}}"#)),
+    );
+    assert_eq!(row(&mut rig.expander(), framed(1, &[&long(1), &long(7)])), "v={status: 7}");
+
+    let mut rig = with_field(r#"["long", {"type": "int", "logicalType": "date"}]"#);
+    let mut expander = rig.given(vec![column("v", ColumnType::Date)]);
+    assert_eq!(row(&mut expander, framed(1, &[&long(0), &long(86_400_000)])), "v=1970-01-02");
 }

@@ -31,8 +31,7 @@ struct Comparison<'a> {
     names: [&'a str; 2],
     /// By the two parts' addresses and the writer's type. A pair counts as sound while it is compared.
     known: HashMap<(usize, usize, Option<&'a str>), Outcome>,
-    /// `None` for one that cannot be compiled, which matches nothing.
-    patterns: HashMap<&'a str, Option<Regex>>,
+    patterns: HashMap<&'a str, Result<Regex, regex::Error>>,
     steps: usize,
     depth: usize,
 }
@@ -66,11 +65,19 @@ fn allows_anything(part: Part<'_>) -> bool {
     part.value == true || part.value.as_object().is_some_and(|all| all.keys().all(is_remark))
 }
 
+/// Whether other schemas name some of its properties.
+fn is_composed(object: Part<'_>) -> bool {
+    ["$ref", "allOf", "anyOf", "oneOf"].iter().any(|keyword| object.get(keyword).is_some())
+}
+
 fn other_properties(object: Part<'_>) -> Part<'_> {
-    object
-        .get("additionalProperties")
-        .or(object.get("unevaluatedProperties"))
-        .unwrap_or(Part::ANYTHING)
+    let unevaluated = object.get("unevaluatedProperties").filter(|_| !is_composed(object));
+    object.get("additionalProperties").or(unevaluated).unwrap_or(Part::ANYTHING)
+}
+
+/// In JSON Schema `\w` is ASCII, which also takes far less memory.
+fn compile(pattern: &str) -> Result<Regex, regex::Error> {
+    RegexBuilder::new(&pattern.replace(r"\w", "[[:word:]]")).size_limit(PATTERN_BYTES).build()
 }
 
 /// The schemas of an array's first items, and that of the rest.
@@ -120,15 +127,11 @@ impl<'a> Comparison<'a> {
         }
         for (pattern, part) in object.members("patternProperties") {
             self.spend(if self.patterns.contains_key(pattern) { 1 } else { PATTERN_STEPS })?;
-            let compile = || RegexBuilder::new(pattern).size_limit(PATTERN_BYTES).build().ok();
-            if self
-                .patterns
-                .entry(pattern)
-                .or_insert_with(compile)
-                .as_ref()
-                .is_some_and(|own| own.is_match(name))
-            {
-                return Ok(part);
+            match self.patterns.entry(pattern).or_insert_with(|| compile(pattern)) {
+                Ok(own) if own.is_match(name) => return Ok(part),
+                Err(regex::Error::CompiledTooBig(_)) => self.spend(MAX_STEPS)?,
+                // One that looks ahead or behind cannot be compiled, and matches nothing.
+                _ => {}
             }
         }
         Ok(other_properties(object))
@@ -191,7 +194,9 @@ impl<'a> Comparison<'a> {
             })
         };
         let written = match only {
-            Some(kind) => Vec::from_iter(has(writer, kind).then_some(kind)),
+            Some(kind) if has(writer, kind) => vec![kind],
+            Some("number") if has(writer, "integer") => vec!["integer"],
+            Some(_) => Vec::new(),
             None => writer.types().unwrap_or(ALL_TYPES.into()),
         };
         if let Some(kind) = written.iter().find(|kind| !has(reader, kind)) {
@@ -351,6 +356,9 @@ impl<'a> Comparison<'a> {
         }
         let others = self.compare(other_properties(reader), other_properties(writer), None);
         others.or_else(|_| self.stricter("additionalProperties"))?;
+        if is_composed(reader) && other_properties(writer).value != false {
+            self.same(reader, writer, &["unevaluatedProperties"])?;
+        }
         self.sizes(reader, writer, "Properties")?;
         self.same(
             reader,

@@ -55,8 +55,9 @@ fn main_message(file: &FileDescriptor) -> u32 {
 /// A user's file may have a message of such a name and with other fields.
 fn role_of(message: &MessageDescriptor) -> Role {
     let has = |kinds: &[Kind]| {
-        let is_plain =
-            |(field, number): (FieldDescriptor, u32)| field.number() == number && !field.is_list();
+        let is_plain = |(field, number): (FieldDescriptor, u32)| {
+            field.number() == number && !field.is_list() && !field.supports_presence()
+        };
         message.fields().map(|field| field.kind()).eq(kinds.iter().cloned())
             && message.fields().zip(1..).all(is_plain)
     };
