@@ -1,9 +1,9 @@
 //! Puts Avro's binary encoding onto a tape.
 
-use stoa_schemas::{Meaning, Node, NodeId, Primitive, Scalar, Shape};
+use stoa_schemas::{Meaning, Node, NodeId, Primitive, Role, Scalar, Shape};
 
 use crate::input::{Input, Scanned, malformed};
-use crate::tape::{Span, Tape, Token};
+use crate::tape::{Span, Tape, Token, integer_of};
 
 struct Scanner<'a> {
     tape: &'a mut Tape,
@@ -39,6 +39,10 @@ impl Scanner<'_> {
                 Some(branch) => self.value(*branch, depth)?,
                 None => return malformed("a union has no such branch"),
             },
+            Node::Record(record) if record.role == Role::VariableDecimal => {
+                let (scale, length) = (self.input.zigzag()?, self.input.zigzag()? as u64);
+                self.tape.push_decimal(integer_of(&self.event[self.input.take(length)?])?, scale)?
+            }
             Node::Record(record) => {
                 let at = self.tape.open(depth)?;
                 self.tape.spend(record.name_steps)?;

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use stoa_schemas::{Encoding, Meaning, Node, NodeId, Primitive, Record, Role, Scalar, Shape};
 
 use crate::input::{Scanned, malformed};
-use crate::tape::{Tape, Token};
+use crate::tape::{Tape, Token, integer_of};
 use crate::{json, numbers};
 
 struct Scanner<'a> {
@@ -61,6 +61,9 @@ impl Scanner<'_> {
             }
             (Node::Record(record), _) if record.role == Role::Choice => {
                 self.object(Some(record), None, vec![(record.fields[0].name.clone(), value)], depth)
+            }
+            (Node::Record(record), _) if record.role == Role::VariableDecimal => {
+                self.variable_decimal(value)
             }
             (Node::Record(record), b'{') => self.members(Some(record), None, value, depth),
             (Node::Map(_, values), b'{') => self.members(None, Some(*values), value, depth),
@@ -161,18 +164,39 @@ impl Scanner<'_> {
         if is_time && let Ok(Ok(number)) = numbers::scaled(value, 0).map(i64::try_from) {
             return self.tape.push_integer(number, meaning);
         }
-        let is_bytes =
-            matches!(primitive, Primitive::Bytes | Primitive::Fixed(_)) && value[0] == b'"';
-        let Some(Ok(text)) = is_bytes.then(|| json::text(value)) else {
+        let is_bytes = matches!(primitive, Primitive::Bytes | Primitive::Fixed(_));
+        let Some(bytes) = is_bytes.then(|| self.bytes(value)).flatten() else {
             return self.untyped(value);
         };
-        let bytes = match self.shape.encoding {
-            Encoding::Connect => {
-                BASE64_STANDARD.decode(&*text).or_else(|_| malformed("bytes are not in Base64"))?
-            }
-            _ => text.chars().map(|letter| letter as u8).collect(),
-        };
-        let span = self.tape.copy(&bytes);
+        let span = self.tape.copy(&bytes?);
         self.tape.push_bytes(span, &[], meaning)
+    }
+
+    /// `None` if it is not a string.
+    fn bytes(&self, value: &[u8]) -> Option<Scanned<Vec<u8>>> {
+        let text = json::text(value).ok().filter(|_| value[0] == b'"')?;
+        Some(match self.shape.encoding {
+            Encoding::Connect => {
+                BASE64_STANDARD.decode(&*text).or_else(|_| malformed("bytes are not in Base64"))
+            }
+            _ => Ok(text.chars().map(|letter| letter as u8).collect()),
+        })
+    }
+
+    fn variable_decimal(&mut self, object: &[u8]) -> Scanned {
+        let (mut scale, mut digits) = (None, None);
+        let walked = json::members(object, |name, value| match (name, value) {
+            (b"scale", Ok(value)) => {
+                scale = numbers::scaled(value, 0).ok().and_then(|scale| scale.try_into().ok())
+            }
+            (b"value", Ok(value)) => digits = self.bytes(value),
+            _ => {}
+        });
+        match (walked, scale, digits) {
+            (Ok(()), Some(scale), Some(digits)) => {
+                self.tape.push_decimal(integer_of(&digits?)?, scale)
+            }
+            _ => malformed("a decimal lacks its scale or its value"),
+        }
     }
 }

@@ -91,7 +91,7 @@ impl Typing<'_> {
 fn type_of_role(role: Role) -> Option<ColumnType> {
     Some(match role {
         Role::Plain | Role::Choice | Role::Wrapper => return None,
-        Role::Json => ColumnType::String,
+        Role::Json | Role::VariableDecimal => ColumnType::String,
         Role::Timestamp => ColumnType::Timestamp(Precision::Nanoseconds),
         Role::Date => ColumnType::Date,
         Role::TimeOfDay => ColumnType::Time,

@@ -1,9 +1,11 @@
-//! The schema that Kafka Connect's JSON converter puts beside each payload.
+//! The schema that Kafka Connect's JSON converter puts beside each payload, and what Connect's names for types mean.
 
 use serde_json::Value;
 use stoa_format::TimeUnit::{Microseconds, Milliseconds, Nanoseconds};
 
-use crate::shape::{Encoding, Field, Meaning, Name, Node, NodeId, Primitive, Record, Role, Shape};
+use crate::shape::{
+    Encoding, Field, Meaning, Name, Node, NodeId, Primitive, Record, Role, Scalar, Shape,
+};
 
 const MAX_SCHEMA_BYTES: usize = 1 << 20;
 /// Of a decimal that states none.
@@ -42,7 +44,8 @@ fn add(shape: &mut Shape, schema: &Value) -> Result<NodeId, String> {
         "struct" => return add_struct(shape, schema),
         _ => return Err("a type is not one of Kafka Connect's".into()),
     };
-    Ok(shape.add_scalar(primitive, meaning(primitive, schema).unwrap_or(plain)))
+    let named = meaning(primitive, &schema["name"], &schema["parameters"]);
+    Ok(shape.add_scalar(primitive, named.unwrap_or(plain)))
 }
 
 fn add_struct(shape: &mut Shape, schema: &Value) -> Result<NodeId, String> {
@@ -52,7 +55,8 @@ fn add_struct(shape: &mut Shape, schema: &Value) -> Result<NodeId, String> {
         fields.push(Field { name, node: add(shape, field)?, ..Field::default() });
     }
     let name = Name { full: schema["name"].as_str().unwrap_or_default().into(), ..Name::default() };
-    let record = Record::new(name, Role::Plain, fields);
+    let role = role(shape, &name, &fields);
+    let record = Record::new(name, role, fields);
     match record.fields.iter().enumerate().find(|(at, one)| record.position(&one.name) != Some(*at))
     {
         Some((_, repeated)) => Err(format!("it has the field {:?} twice", repeated.name)),
@@ -60,13 +64,33 @@ fn add_struct(shape: &mut Shape, schema: &Value) -> Result<NodeId, String> {
     }
 }
 
-/// Debezium's names for times are known too, since its events are the commonest in an envelope.
-fn meaning(primitive: Primitive, schema: &Value) -> Option<Meaning> {
-    let name = schema["name"].as_str()?;
+/// Of a struct, or of the Avro record that it has become.
+pub(crate) fn role(shape: &Shape, name: &Name, fields: &[Field]) -> Role {
+    use Primitive::{Bytes, Int32, ZigZag32};
+    let plain = |field: &Field| match shape.node(field.node) {
+        Node::Scalar(Scalar { primitive, meaning: Meaning::Plain, .. }) => Some(*primitive),
+        _ => None,
+    };
+    match fields {
+        [scale, value]
+            if name.full == "io.debezium.data.VariableScaleDecimal"
+                && matches!((&*scale.name, plain(scale)), ("scale", Some(Int32 | ZigZag32)))
+                && matches!((&*value.name, plain(value)), ("value", Some(Bytes))) =>
+        {
+            Role::VariableDecimal
+        }
+        _ => Role::Plain,
+    }
+}
+
+/// Debezium's names for times are known too, since its events are the commonest from Connect.
+pub(crate) fn meaning(primitive: Primitive, name: &Value, parameters: &Value) -> Option<Meaning> {
+    use Primitive::{Int32, Int64, ZigZag32, ZigZag64};
+    let name = name.as_str()?;
     let name = (name.strip_prefix("org.apache.kafka.connect.data."))
         .or(name.strip_prefix("io.debezium.time."))?;
-    let parameter = |key: &str| schema["parameters"][key].as_str()?.parse::<i32>().ok();
-    let is_integer = matches!(primitive, Primitive::Int32 | Primitive::Int64);
+    let parameter = |key: &str| parameters[key].as_str()?.parse::<i32>().ok();
+    let is_integer = matches!(primitive, Int32 | Int64 | ZigZag32 | ZigZag64);
     Some(match name {
         "Decimal" if primitive == Primitive::Bytes => Meaning::Decimal {
             precision: parameter("connect.decimal.precision")

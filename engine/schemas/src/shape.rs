@@ -151,6 +151,8 @@ pub enum Role {
     TimeOfDay,
     /// Bytes, a precision and a scale.
     Decimal { precision: u32, scale: i32 },
+    /// A scale and bytes, for a number that no column's scale is known to hold.
+    VariableDecimal,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

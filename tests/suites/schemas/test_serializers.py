@@ -183,3 +183,24 @@ def test_franz_go(broker, registry):
     broker.cli("expansion", "create", "orders", "--into", "orders", "--registry", "--evolve")
     run([str(CACHE / "go/registry"), broker.bootstrap, registry.url, "orders"])
     assert rows(broker, "id, note") == [(1, None), (2**40, "new"), (3, "none")]
+
+
+def test_debeziums_types_in_avro_become_times_and_exact_numbers(broker, registry):
+    def named(field, kind, name):
+        return {"name": field, "type": ["null", {"type": kind, "connect.name": f"io.debezium.time.{name}"}]}
+
+    parts = [{"name": "scale", "type": "int"}, {"name": "value", "type": "bytes"}]
+    decimal = {"type": "record", "name": "io.debezium.data.VariableScaleDecimal", "fields": parts}
+    schema = record(
+        named("due", "int", "Date"),
+        named("at", "long", "MicroTimestamp"),
+        named("zoned", "string", "ZonedTimestamp"),
+        {"name": "price", "type": decimal},
+    )
+    price = {"scale": 25, "value": (-(10**30) - 1).to_bytes(13, "big", signed=True)}
+    event = {"due": 20793, "at": 1, "zoned": "2026-03-04T02:00:00.000000+02:00", "price": price}
+    registry.produce("orders", AvroSerializer(registry.client(), schema), [event])
+    follow(broker)
+    columns = """due = DATE '2026-12-06' AS a, "at" = '1970-01-01T00:00:00.000001Z' AS b,
+        zoned = '2026-03-04T00:00:00Z' AS c"""
+    assert rows(broker, f"{columns}, price") == [(True, True, True, "-100000." + "1".zfill(25))]

@@ -5,11 +5,11 @@ use stoa_schemas::SchemaFormat::Avro;
 
 use crate::tests::{Rig, column, framed, row, varint};
 
-fn long(number: i64) -> Vec<u8> {
+pub(super) fn long(number: i64) -> Vec<u8> {
     varint((number << 1 ^ number >> 63) as u64)
 }
 
-fn bytes(text: impl AsRef<[u8]>) -> Vec<u8> {
+pub(super) fn bytes(text: impl AsRef<[u8]>) -> Vec<u8> {
     [&long(text.as_ref().len() as i64), text.as_ref()].concat()
 }
 

@@ -1,6 +1,7 @@
 //! Events go in, and their rows are compared as text.
 
 mod avro;
+mod debezium;
 mod json;
 mod options;
 mod protobuf;

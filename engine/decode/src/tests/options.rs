@@ -39,7 +39,7 @@ fn whole(
     shown(&expander.finish()).join(" | ")
 }
 
-fn proposal(rig: &Rig, values: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Proposal {
+pub(super) fn proposal(rig: &Rig, values: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Proposal {
     let mut sampler = Sampler::new(rig.catalog.view(VIEW).unwrap().registry(), "t", &rig.options);
     values.into_iter().for_each(|value| sampler.add(&Incoming::new(value.as_ref())));
     sampler.finish()

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 use stoa_format::TimeUnit::{Microseconds, Milliseconds, Nanoseconds};
 
+use crate::connect;
 use crate::shape::{
     Encoding, Field, Meaning, Name, Node, NodeId, Primitive, Record, Role, Scalar, Shape, Symbols,
     check_name,
@@ -211,8 +212,10 @@ impl Builder {
                 let named = Record::new(name.clone(), Role::Plain, Vec::new());
                 self.shape.set(id, Node::Record(named.into()));
                 let fields = schema["fields"].as_array().into_iter().flatten();
-                let fields = fields.map(|field| self.field(field)).collect::<Result<_, _>>()?;
-                self.shape.set(id, Node::Record(Record::new(name, Role::Plain, fields).into()));
+                let fields: Vec<_> =
+                    fields.map(|field| self.field(field)).collect::<Result<_, _>>()?;
+                let role = connect::role(&self.shape, &name, &fields);
+                self.shape.set(id, Node::Record(Record::new(name, role, fields).into()));
                 return Ok(id);
             }
         };
@@ -273,6 +276,7 @@ fn meaning(primitive: Primitive, schema: &Value) -> Meaning {
                 _ => Meaning::Plain,
             }
         }
-        _ => Meaning::Plain,
+        _ => connect::meaning(primitive, &schema["connect.name"], &schema["connect.parameters"])
+            .unwrap_or(Meaning::Plain),
     }
 }
