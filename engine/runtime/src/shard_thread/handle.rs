@@ -37,9 +37,7 @@ impl ShardHandle {
         &self,
         task: impl FnOnce(LocalShard) -> F + Send + 'static,
     ) -> Result<T, Unavailable> {
-        let (call, result) = task_call(task);
-        self.calls.send(call).await.map_err(|_| Unavailable(self.signals.id))?;
-        result.await.map_err(|_| Unavailable(self.signals.id))
+        self.ask(task_call(task)).await
     }
 
     /// Closures run in the order in which they were sent.
@@ -47,9 +45,7 @@ impl ShardHandle {
         &self,
         work: impl FnOnce(&mut Shard) -> T + Send + 'static,
     ) -> Result<T, Unavailable> {
-        let (call, result) = plain_call(work);
-        self.calls.send(call).await.map_err(|_| Unavailable(self.signals.id))?;
-        result.await.map_err(|_| Unavailable(self.signals.id))
+        self.ask(plain_call(work)).await
     }
 
     /// Returns once all that `work` did, and all that it saw, is durable.
@@ -74,12 +70,26 @@ impl ShardHandle {
         self.wait_for(plain_call(work))
     }
 
-    fn wait_for<T>(
+    fn wait_for<T>(&self, call: (Closure, oneshot::Receiver<T>)) -> Result<T, Unavailable> {
+        futures::executor::block_on(tokio::task::unconstrained(self.ask(call)))
+    }
+
+    async fn ask<T>(
         &self,
         (call, result): (Closure, oneshot::Receiver<T>),
     ) -> Result<T, Unavailable> {
-        self.calls.blocking_send(call).map_err(|_| Unavailable(self.signals.id))?;
-        result.blocking_recv().map_err(|_| Unavailable(self.signals.id))
+        self.calls.send(call).await.map_err(|_| Unavailable(self.signals.id))?;
+        self.answer(result).await
+    }
+
+    /// A closure that is sent just as the thread ends stays in the queue, and is neither run nor dropped.
+    async fn answer<T>(&self, mut result: oneshot::Receiver<T>) -> Result<T, Unavailable> {
+        let answer = tokio::select! {
+            biased;
+            answer = &mut result => answer.ok(),
+            () = self.calls.closed() => result.try_recv().ok(),
+        };
+        answer.ok_or(Unavailable(self.signals.id))
     }
 }
 
@@ -112,4 +122,13 @@ impl ShardAccess for ShardHandle {
     fn settle(&self) -> Result<(), Unavailable> {
         self.run_blocking(|shard| async move { shard.settle().await })?
     }
+}
+
+#[test]
+fn a_call_that_is_sent_as_the_thread_ends_fails() {
+    let (handle, called, _) = ShardHandle::new(ShardId(0));
+    let (room, (call, result)) = (handle.calls.try_reserve().unwrap(), plain_call(|_| ()));
+    drop(called);
+    room.send(call);
+    assert!(matches!(futures::FutureExt::now_or_never(handle.answer(result)), Some(Err(_))));
 }
