@@ -28,6 +28,13 @@ install_jars() {
     dependency:copy-dependencies@kafka dependency:copy-dependencies@jdbc dependency:copy-dependencies@spark
 }
 
+install_debezium() {
+  rm -rf "$cache/debezium"
+  mvn --quiet --batch-mode -f "$here/java/pom.xml" -Djars="$cache/jars" dependency:unpack \
+    -Dartifact=io.debezium:debezium-connector-postgres:3.7.1.Final:tar.gz:plugin \
+    -DoutputDirectory="$cache/debezium" -Dmdep.overWriteReleases
+}
+
 # compile_java DIRECTORY [JAVAC_OPTION]...
 compile_java() {
   rm -rf "$1"
@@ -84,6 +91,7 @@ install_clients() {
     flock 9
     step python requirements.txt
     step jars java/pom.xml
+    step debezium java/pom.xml
     step java java
     step go go
     step npm node/package.json node/package-lock.json

@@ -40,6 +40,8 @@ pub struct Batches {
     pub workload: Workload,
     pub events_per_batch: u64,
     pub(crate) pool: Vec<Vec<u8>>,
+    /// Whether they are sent in their order, to one partition after another. Otherwise each partition gets them all.
+    pub(crate) is_dealt: bool,
 }
 
 impl Workload {
@@ -79,7 +81,7 @@ impl Workload {
         }
         let count = pool_bytes.div_ceil(events * self.event_bytes().max(1)).min(POOL_BATCHES_MAX);
         let pool = (0..count).map(|_| source.batch(events)).collect();
-        Batches { workload: self, events_per_batch: events as u64, pool }
+        Batches { workload: self, events_per_batch: events as u64, pool, is_dealt: false }
     }
 }
 
@@ -112,6 +114,39 @@ impl Batches {
             workload: Workload::random(5, 0),
             events_per_batch: EVENTS,
             pool: keys.step_by(EVENTS as usize).map(batch).collect(),
+            is_dealt: false,
+        }
+    }
+
+    /// `events` JSON events for a topic with `partitions` on one shard. `key` gets how many of them the partition
+    /// has had, and gives the number of one of its keys. No two partitions have the same key.
+    pub fn of_keyed_json(events: u64, partitions: u64, mut key: impl FnMut(u64) -> u64) -> Batches {
+        const EVENTS: u64 = 50;
+        let mut json = JsonEvents::new(1);
+        let batch = |number: u64| {
+            let mut builder = BatchBuilder::default();
+            for (offset, value) in (0..EVENTS).zip(&mut json) {
+                let key =
+                    key(number / partitions * EVENTS + offset) * partitions + number % partitions;
+                let (offset, key) = (Offset(offset as i64), format!("key-{key}"));
+                builder.push(
+                    Event {
+                        offset,
+                        timestamp_ms: 0,
+                        key: Some(key.as_bytes()),
+                        value: Some(&value),
+                    },
+                    iter::empty(),
+                );
+            }
+            builder.finish()
+        };
+        let workload = Workload { values: Values::Json, ..Workload::random(0, 0) };
+        Batches {
+            workload,
+            events_per_batch: EVENTS,
+            pool: (0..events / EVENTS).map(batch).collect(),
+            is_dealt: true,
         }
     }
 }

@@ -64,7 +64,7 @@ pub mod error {
 /// Events' values as columns.
 pub mod expansion {
     pub use stoa_catalog::{
-        ColumnChoice, EventPart, ExpandedColumn, ExpansionOptions, FieldPath, Rebuild,
+        ColumnChoice, EventPart, ExpandedColumn, ExpansionOptions, FieldPath, Keying, Rebuild,
     };
     pub use stoa_decode::{Inference, Proposal, RowDecoder, StrictCheck, infer};
     pub use stoa_format::TimeUnit;
@@ -90,9 +90,9 @@ pub mod groups {
 /// The running engine, from the crate `stoa-runtime`.
 pub mod host {
     pub use stoa_runtime::{
-        ClusterConfig, ClusterStatus, Config, DiskRoom, Engine, Insertion, IoMode, LocalShard,
-        Options, Peers, Running, ShardAddress, ShardHandle, Snapshots, Storage, TableSnapshot,
-        Watch,
+        ClusterConfig, ClusterStatus, Config, Deletion, DiskRoom, Engine, Insertion, IoMode,
+        LocalShard, Options, Peers, Remains, Running, ShardAddress, ShardHandle, Snapshots,
+        Storage, TableSnapshot, Watch,
     };
     pub use stoa_storage::MaintenanceError;
 
@@ -135,7 +135,7 @@ pub mod read {
     pub use stoa_storage::{
         DetachedStores, FetchLimits, FetchedRecords, NeedsMemory, OffsetFinder, PartitionReader,
         Position, Prune, Published, Scan, Snapshot, SnapshotHolder, ZoneColumn, Zones,
-        find_neighbours, read_ahead,
+        find_neighbours, misleads_plain_readers, read_ahead,
     };
 }
 

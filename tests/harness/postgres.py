@@ -1,4 +1,4 @@
-"""A PostgreSQL server of one test's own, as the reference for SQL."""
+"""A PostgreSQL server of one test's own, as the reference for SQL and as a source for Debezium."""
 
 import os
 import shutil
@@ -31,7 +31,7 @@ def postgres() -> Iterator[psycopg.Connection[Any]]:
         run(
             [*_program("initdb"), data, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
         )
-        settings = f"-p {port} -k {directory} -c listen_addresses=127.0.0.1 -c fsync=off"
+        settings = f"-p {port} -k {directory} -c listen_addresses=127.0.0.1 -c fsync=off -c wal_level=logical"
         control = [*_program("pg_ctl"), "-D", data, "-l", f"{directory}/log"]
         run([*control, "-o", settings, "start"])
         try:

@@ -90,7 +90,7 @@ impl Broker {
         })
     }
 
-    fn data(&self) -> PathBuf {
+    pub fn data(&self) -> PathBuf {
         self.directory.path().join(DATA)
     }
 

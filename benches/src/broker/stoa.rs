@@ -62,13 +62,20 @@ impl Stoa {
         Ok(samples.filter_map(|line| line.rsplit_once(' ')?.1.parse::<f64>().ok()).sum())
     }
 
+    /// A query's rows, one JSON object on each line.
+    pub fn query(&self, text: &str) -> Result<String> {
+        let request = Self::agent().post(format!("http://{}/api/v1/sql", self.http));
+        Ok(request
+            .send_json(json!({"query": text, "format": "json"}))?
+            .into_body()
+            .read_to_string()?)
+    }
+
     /// Counts a table's rows with a query.
     pub fn count(&self, table: &str) -> Result<u64> {
-        let query =
-            json!({"query": format!("SELECT count(*) AS n FROM {table}"), "format": "json"});
-        let answer =
-            Self::agent().post(format!("http://{}/api/v1/sql", self.http)).send_json(query)?;
-        answer.into_body().read_json::<Value>()?["n"].as_u64().context("the query gave no count")
+        let answer: Value =
+            serde_json::from_str(&self.query(&format!("SELECT count(*) AS n FROM {table}"))?)?;
+        answer["n"].as_u64().context("the query gave no count")
     }
 
     pub(super) fn is_ready(&self) -> bool {

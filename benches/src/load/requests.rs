@@ -69,7 +69,10 @@ impl Requests {
         let (lap, partition) =
             (number / self.partitions.len(), self.partitions[number % self.partitions.len()]);
         let first = (f64::from(partition.0) * GOLDEN_RATIO).fract() * pool.len() as f64;
-        (partition, &pool[(first as usize + lap) % pool.len()])
+        (
+            partition,
+            &pool[if self.batches.is_dealt { number } else { first as usize + lap } % pool.len()],
+        )
     }
 
     /// Sends the next request, and returns the size of its batches.

@@ -19,6 +19,8 @@ const EXAMPLES: &str = "\
 Examples:
   stoa expansion create orders --into shop.orders --infer --backfill
   stoa expansion create orders --into shop.orders --registry --backfill
+  stoa expansion create prices --into shop.prices --infer --upsert --backfill
+  stoa expansion create shop.public.customers --into shop.customers --debezium --backfill
   stoa expansion create orders --into shop.orders --flatten \\
       --columns 'id BIGINT, at TIMESTAMP, tags VARCHAR[], buyer STRUCT(name VARCHAR, age INT)'";
 
@@ -103,6 +105,12 @@ struct Reading {
     /// Take off Kafka Connect's envelope, and use the types in it
     #[arg(long)]
     connect: Option<bool>,
+    /// Keep one row for each key, that of its latest event. A tombstone deletes it
+    #[arg(long)]
+    upsert: bool,
+    /// Keep the table that Debezium's change events describe, with its columns and types
+    #[arg(long, conflicts_with = "upsert")]
+    debezium: bool,
 }
 
 #[derive(Args)]
@@ -119,7 +127,7 @@ pub(crate) struct Rebuild {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("source").required(true).multiple(true).args(["columns", "infer", "registry", "evolve", "connect"]))]
+#[command(group = ArgGroup::new("source").required(true).multiple(true).args(["columns", "infer", "registry", "evolve", "connect", "debezium"]))]
 pub(crate) struct Create {
     topic: String,
     /// The target. It and its schema are created if they are missing
@@ -269,7 +277,9 @@ fn describe(expansion: &Value, shows_backfill: bool) -> String {
     let (into, rebuild) = (cell(&expansion["into"]), &expansion["rebuild"]);
     let mut heading = format!("Topic {} is expanded into {into}", cell(&expansion["topic"]));
     let switches = Vec::from_iter(
-        SWITCHES.iter().filter(|name| expansion[name] == true).map(|name| format!("--{name}")),
+        (SWITCHES.iter().chain(&["upsert", "debezium"]))
+            .filter(|name| expansion[name] == true)
+            .map(|name| format!("--{name}")),
     );
     if !switches.is_empty() {
         heading += &format!(", with {}", switches.join(" "));

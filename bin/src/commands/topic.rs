@@ -74,8 +74,10 @@ pub(super) fn size(table: &Value) -> String {
         .flatten()
         .map(|message| format!("\nDamage: {}", cell(message)))
         .collect();
+    let notes = table["notes"].as_array().into_iter().flatten();
+    let notes: String = notes.map(|note| format!("\n{}", cell(note))).collect();
     format!(
-        "{}: {} in {} sealed file{}, and {} unsealed{damage}",
+        "{}: {} in {} sealed file{}, and {} unsealed{damage}{notes}",
         cell(&table["name"]),
         bytes("sealed_bytes"),
         table["sealed_files"],

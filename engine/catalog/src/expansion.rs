@@ -15,6 +15,8 @@ pub mod provenance {
     pub const ALL: [&str; 7] = [PARTITION, OFFSET, TIMESTAMP, MISSING, EXCESS, ERROR, VALUE];
     /// Only where an event can give several rows.
     pub const INDEX: &str = "_index";
+    /// Only in a keyed table.
+    pub const KEY: &str = stoa_format::versions::KEY_COLUMN;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use stoa_format::{Declared, FieldId, TableId, TimeUnit};
 
+use crate::error::CatalogError;
 use crate::field_path::{EventPart, FieldPath};
 use crate::registry::schema::SchemaId;
 
@@ -31,9 +32,53 @@ pub struct ExpansionOptions {
     pub is_strict: bool,
     /// Whether Kafka Connect's envelope is taken off.
     pub unwraps_connect: bool,
+    /// Set if the table has one row for each key. That never changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keying: Option<Keying>,
+}
+
+/// What an event does to the row of its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Keying {
+    /// It becomes the row, and a tombstone deletes that.
+    Upsert,
+    /// What it says, as one of Debezium's change events.
+    Debezium,
+}
+
+/// What a keyed table remembers, also when it no longer has an expansion.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Keys {
+    /// The table has the same partitions, on the same shards.
+    pub(crate) topic: TableId,
+    /// Of the keys' hashes, so that nobody can make up two keys with the same.
+    pub salt: [u8; 16],
+    /// Whether somebody has declared the columns' types.
+    pub has_given_types: bool,
+    /// The field of the event's value that each column is of, or is a part of.
+    pub fields: BTreeMap<FieldId, String>,
 }
 
 impl ExpansionOptions {
+    pub fn is_debezium(&self) -> bool {
+        self.keying == Some(Keying::Debezium)
+    }
+
+    /// With those that others imply.
+    pub(crate) fn checked(&self) -> Result<ExpansionOptions, CatalogError> {
+        if self.keying.is_some() && self.explodes {
+            let cause = "a keyed table has one row for each key, so its events cannot be exploded";
+            return Err(CatalogError::Refused(cause.into()));
+        }
+        let mut options = self.clone();
+        options.unwraps_connect |= self.is_debezium();
+        // Each change event's own schema has the columns.
+        options.follows_registry &= !self.is_debezium();
+        Ok(options)
+    }
+
     pub fn subject_for(&self, topic: &str) -> String {
         self.subject.clone().unwrap_or_else(|| format!("{topic}-value"))
     }
@@ -64,6 +109,8 @@ pub struct Filling {
     /// Fields that schemas have renamed: the path of each today, and a name that it has had. Older events
     /// still use that, and later versions may not mention it.
     pub earlier_names: BTreeSet<(Vec<String>, String)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<Keys>,
 }
 
 impl Filling {
@@ -123,4 +170,6 @@ pub struct NewFields {
     pub topic: TableId,
     pub target: TableId,
     pub fields: Vec<Declared>,
+    /// Whether they are the columns of a database's table, whose types the table here follows.
+    pub are_of_source: bool,
 }

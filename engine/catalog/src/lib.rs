@@ -40,7 +40,9 @@ pub use error::CatalogError;
 pub use expansion::{Expansion, Mapping, Rebuild, provenance};
 pub use field_path::{EventPart, FieldPath};
 pub use file::{CATALOG_COPY_FILE, CATALOG_FILE};
-pub use filling::{ColumnChoice, ColumnRule, ExpandedColumn, ExpansionOptions, Filling, NewFields};
+pub use filling::{
+    ColumnChoice, ColumnRule, ExpandedColumn, ExpansionOptions, Filling, Keying, Keys, NewFields,
+};
 pub use group_counts::GroupCounts;
 pub use names::{DEFAULT_SCHEMA, DEFAULT_VIEW, TOPICS_SCHEMA, TableName};
 pub use password::{Hash, Verifier, random_text};

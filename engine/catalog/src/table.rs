@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use stoa_format::{
     BROKER_TIME, Column, ColumnType, Declared, FieldId, PartitionId, ShardId, TableId,
-    TablePartition, ViewId, field, position_in, topic_schema, with_former_columns, with_nested_ids,
-    without_former_columns,
+    TablePartition, ViewId, field, position_in, topic, topic_schema, versions, with_former_columns,
+    with_nested_ids, without_former_columns,
 };
 
 use crate::columns::{check_columns, check_identifier, count_leaves};
 use crate::error::CatalogError;
-use crate::expansion::{Expansion, Rebuild};
-use crate::filling::Filling;
+use crate::expansion::{Expansion, Rebuild, provenance};
+use crate::filling::{Filling, Keys};
 use crate::names::TableName;
 use crate::settings::TopicSettings;
 
@@ -29,7 +29,8 @@ const HIDDEN: [(FieldId, &str, ColumnType); 3] = [
 const MAX_FORMER_FIELDS: usize = 20_000;
 
 pub(crate) fn check_not_hidden(name: &str) -> Result<(), CatalogError> {
-    match HIDDEN.iter().any(|(_, hidden, _)| *hidden == name) {
+    let of_versions = versions::fields(true).iter().any(|field| field.name() == name);
+    match of_versions || HIDDEN.iter().any(|(_, hidden, _)| *hidden == name) {
         true => Err(CatalogError::invalid_name(name, "Stoa keeps it for itself")),
         false => Ok(()),
     }
@@ -129,6 +130,42 @@ impl Table {
         &self.filling
     }
 
+    /// Whether it has one row for each key.
+    pub fn is_keyed(&self) -> bool {
+        self.filling.options.keying.is_some()
+    }
+
+    /// The last of a keyed table's stored columns.
+    pub fn version_fields(&self) -> &'static [FieldRef] {
+        if self.is_keyed() { versions::fields(self.filling.options.is_debezium()) } else { &[] }
+    }
+
+    /// The column with the keys of a topic or of a keyed table.
+    pub fn key_field(&self) -> Option<&FieldRef> {
+        let position =
+            self.is_topic().then_some(topic::KEY).or(versions::key_position(self.schema()));
+        position.map(|position| &self.schema().fields()[position])
+    }
+
+    /// The columns by which a `DELETE` or an `UPDATE` names a row: its partition and its offset, and then those of
+    /// its event, if a rebuild could bring it back from that.
+    pub fn deletion_fields(&self) -> Vec<FieldRef> {
+        let of_event =
+            [(provenance::PARTITION, ColumnType::Int32), (provenance::OFFSET, ColumnType::Int64)];
+        let of_event = of_event.into_iter().map(|(name, kind)| {
+            let found = self
+                .schema()
+                .fields()
+                .find(name)
+                .filter(|(_, own)| *own.data_type() == kind.data_type());
+            found
+                .filter(|_| !self.expanded_from.is_empty() && !self.is_keyed())
+                .map(|(_, own)| own.clone())
+        });
+        let of_event: Vec<_> = of_event.collect::<Option<_>>().unwrap_or_default();
+        [&self.project(&[field::PARTITION, field::OFFSET]).fields()[..], &of_event].concat()
+    }
+
     /// The highest ID among its columns.
     pub fn newest_column(&self) -> FieldId {
         self.columns.iter().map(|column| column.id).max().unwrap_or(field::FIRST_DECLARED)
@@ -180,7 +217,8 @@ impl Table {
                 Some(former) => with_former_columns(column.field(true), former),
                 None => column.field(true),
             });
-            Arc::new(Schema::new(declared.chain(hidden).collect::<Vec<_>>()))
+            let of_versions = self.version_fields().iter().map(|field| (**field).clone());
+            Arc::new(Schema::new(Vec::from_iter(declared.chain(hidden).chain(of_versions))))
         })
     }
 
@@ -287,6 +325,12 @@ impl Table {
         self.former.insert(new, former);
         self.filling.rules.extend(rule.map(|rule| (new, rule)));
         Ok(new)
+    }
+
+    /// Makes a new table a keyed one. All the versions of a key are then in one partition, through resharding too.
+    pub(crate) fn share_partitions_of(&mut self, topic: &Table, keys: Keys) {
+        (self.placement, self.filling.keys) = (topic.placement.clone(), Some(keys));
+        self.schema = OnceLock::new();
     }
 
     /// For a table that has never had a row.

@@ -116,7 +116,7 @@ impl View {
             .ok_or_else(|| CatalogError::UnknownUser(name.chars().take(200).collect()))
     }
 
-    pub(crate) fn topic_expanded_into(&self, target: TableId) -> Option<&Arc<Table>> {
+    pub fn topic_expanded_into(&self, target: TableId) -> Option<&Arc<Table>> {
         self.topics()
             .find(|topic| topic.expansion.as_ref().is_some_and(|rule| rule.target == target))
     }

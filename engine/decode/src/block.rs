@@ -167,7 +167,20 @@ impl Block {
         self.push_unreadable(cause);
     }
 
-    fn push_unreadable(&mut self, cause: &str) {
+    /// The same, from the members of an object.
+    pub(crate) fn push_members(&mut self, members: &[(Cow<'_, str>, Taped<'_>)]) {
+        for object in &mut self.passes {
+            object.push_members(members, &FieldPath::ROOT, &mut self.report);
+        }
+    }
+
+    /// Gives the open row a null in every declared column, also in those that do not come from the value.
+    pub(crate) fn push_nothing(&mut self) {
+        let sides = self.sides.iter_mut().map(|side| &mut side.object);
+        self.passes.iter_mut().chain(sides).for_each(|object| object.push_nulls(1));
+    }
+
+    pub(crate) fn push_unreadable(&mut self, cause: &str) {
         self.report.error(&FieldPath::ROOT, cause);
         self.passes.iter_mut().for_each(|object| object.push_nulls(1));
     }
@@ -195,10 +208,7 @@ impl Block {
                     .push_unreadable("it is not a record; a column named `value` would hold it");
             }
         }
-        let only = [(Cow::from(Shape::ONLY_COLUMN), value)];
-        self.passes
-            .iter_mut()
-            .for_each(|object| object.push_members(&only, root, &mut self.report));
+        self.push_members(&[(Cow::from(Shape::ONLY_COLUMN), value)]);
     }
 
     /// `source` is for `_value`. The row holds `held_bytes` of its event.

@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, RecordBatch, StringArray};
 use arrow::datatypes::{self as types, DataType, FieldRef, Schema};
 use stoa_catalog::{Expansion, Table, provenance};
-use stoa_format::{ColumnType, TimeUnit};
+use stoa_format::{ColumnType, FieldId, TimeUnit, versions};
 
 use crate::column::ColumnBuilder;
 use crate::input::Scanned;
@@ -48,6 +48,8 @@ pub struct Carrier {
     cast: Vec<(FieldRef, OldColumn, ColumnBuilder)>,
     /// `_error` and `_value`.
     faults: [FieldRef; 2],
+    /// The column that says that a row was carried over, if the table has one.
+    mark: Option<FieldRef>,
     /// The positions of the old columns that are not the expansion's own.
     declared: Vec<usize>,
     tape: Tape,
@@ -85,6 +87,13 @@ impl Carrier {
                 None => {}
             }
         }
+        // They are the last of both tables' stored columns.
+        let (of_versions, width) = (old.1.version_fields(), old.1.schema().fields().len());
+        let of_versions = of_versions.iter().cloned().zip(width - of_versions.len()..);
+        let (mark, of_versions): (Vec<_>, Vec<_>) =
+            of_versions.partition(|(field, _)| FieldId::of(field) == Some(versions::IS_CARRIED));
+        kept.extend(of_versions.into_iter().map(|(field, at)| (field, OldColumn(vec![at]))));
+        let mark = mark.into_iter().next().map(|(field, _)| field);
         let field = |name| {
             all().find(|(column, _)| column.name == name).expect("the catalog added it").1.clone()
         };
@@ -92,7 +101,15 @@ impl Carrier {
             .filter(|at| !old.1.is_provenance(&old.1.columns()[*at].name))
             .collect();
         let faults = [provenance::ERROR, provenance::VALUE].map(field);
-        Carrier { kept, cast, faults, declared, tape: Tape::default(), report: Report::default() }
+        Carrier {
+            kept,
+            cast,
+            faults,
+            mark,
+            declared,
+            tape: Tape::default(),
+            report: Report::default(),
+        }
     }
 
     /// `rows` has the old table's columns, in their order.
@@ -139,8 +156,10 @@ impl Carrier {
             self.cast.iter_mut().map(|(field, _, builder)| (field.clone(), builder.finish()));
         let faults: [ArrayRef; 2] =
             [Arc::new(StringArray::from(errors)), Arc::new(BinaryArray::from_iter(values))];
+        let marks: ArrayRef = Arc::new(BooleanArray::from(vec![true; rows.num_rows()]));
+        let mark = self.mark.clone().map(|field| (field, marks));
         let (fields, columns): (Vec<_>, Vec<_>) =
-            kept.chain(cast).chain(self.faults.clone().into_iter().zip(faults)).unzip();
+            kept.chain(cast).chain(mark).chain(self.faults.clone().into_iter().zip(faults)).unzip();
         RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)
             .expect("every column got every row")
     }

@@ -17,12 +17,13 @@ enum EventHeaders<'a> {
     InRow(&'a Events<'a>, usize),
 }
 
-/// It has a value.
 #[derive(Clone, Copy)]
 pub struct Incoming<'a> {
     pub origin: Origin,
     pub key: Option<&'a [u8]>,
+    /// Empty for a tombstone.
     pub value: &'a [u8],
+    pub is_tombstone: bool,
     /// [`NO_TIMESTAMP`] if the producer set none.
     pub producer_ms: i64,
     headers: EventHeaders<'a>,
@@ -36,41 +37,43 @@ impl<'a> Incoming<'a> {
             origin,
             key: None,
             value,
+            is_tombstone: false,
             producer_ms: NO_TIMESTAMP,
             headers: EventHeaders::None,
         }
     }
 
-    /// `batch` is where the first event of its batch is. `None` for a tombstone.
+    /// `batch` is where the first event of its batch is.
     #[inline(always)]
-    pub fn of_record(batch: Origin, record: &Record<'a>) -> Option<Incoming<'a>> {
-        Some(Incoming {
+    pub fn of_record(batch: Origin, record: &Record<'a>) -> Incoming<'a> {
+        Incoming {
             origin: Origin { offset: batch.offset + record.offset_delta, ..batch },
             key: record.key,
-            value: record.value?,
+            value: record.value.unwrap_or_default(),
+            is_tombstone: record.value.is_none(),
             producer_ms: record.timestamp_ms,
             headers: if record.headers.is_empty() {
                 EventHeaders::None
             } else {
                 EventHeaders::InBatch(record.headers)
             },
-        })
+        }
     }
 
-    /// `None` for a tombstone.
     #[inline]
-    pub fn stored(events: &'a Events<'a>, row: usize) -> Option<Incoming<'a>> {
-        Some(Incoming {
+    pub fn stored(events: &'a Events<'a>, row: usize) -> Incoming<'a> {
+        Incoming {
             origin: Origin {
                 partition: events.partition(row),
                 offset: events.offset(row),
                 broker_ms: events.broker_ms(row),
             },
             key: events.key(row),
-            value: events.value(row)?,
+            value: events.value(row).unwrap_or_default(),
+            is_tombstone: events.value(row).is_none(),
             producer_ms: events.producer_ms(row),
             headers: EventHeaders::InRow(events, row),
-        })
+        }
     }
 
     /// The value of the last header of that name, if there is one.

@@ -5,17 +5,20 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use arrow::array::RecordBatch;
 use stoa_catalog::{Catalog, EventPart, Expansion, ExpansionOptions, NewFields, Table};
-use stoa_format::{Records, TableId};
+use stoa_format::versions::RowKind;
+use stoa_format::{Offset, Records, TableId};
 use stoa_schemas::{Encoding, NodeId, Shape};
 
 use crate::block::Block;
 use crate::decoder::Effort;
-use crate::event::Incoming;
+use crate::event::{Incoming, Origin};
 use crate::framing::{Framed, KEY_SCHEMA_HEADER, VALUE_SCHEMA_HEADER};
+use crate::keyed::Keyed;
 use crate::parts::{Datum, Part, Splitter};
 use crate::sample::Fields;
 use crate::sides::SideReader;
 use crate::tape::{MAX_STEPS, Token};
+use crate::versions::Version;
 
 /// The rows of one event take at most this, and four times its own size.
 const MAX_EXPLODED_BYTES: usize = 32 << 20;
@@ -39,6 +42,7 @@ struct Rows {
     options: ExpansionOptions,
     sides: SideReader,
     block: Block,
+    keyed: Option<Box<Keyed>>,
     /// The blocks that filled up in the middle of an event.
     full: Vec<RecordBatch>,
     full_bytes: usize,
@@ -100,6 +104,7 @@ impl Expander {
                 options: options.clone(),
                 sides: SideReader::new(keys),
                 block: Block::new(rule, target),
+                keyed: Keyed::new(target).map(Box::new),
                 full: Vec::new(),
                 full_bytes: 0,
                 new_fields: None,
@@ -110,7 +115,7 @@ impl Expander {
 
     /// Whether each event gives at most one row, is never refused, and adds no column.
     pub fn is_simple(options: &ExpansionOptions) -> bool {
-        !(options.is_strict || options.evolves || options.explodes)
+        !(options.is_strict || options.evolves || options.explodes || options.is_debezium())
     }
 
     /// The most work that these `rows` events can be, in about nanoseconds. Their rows take no more bytes
@@ -121,7 +126,7 @@ impl Expander {
         let (origin, mut steps) = (Incoming::new(&[]).origin, 0usize);
         for record in records {
             let (Ok(record), true) = (record, self.has_schemas) else { break };
-            let Some(event) = Incoming::of_record(origin, &record) else { continue };
+            let event = Incoming::of_record(origin, &record);
             let header = event.header(VALUE_SCHEMA_HEADER).flatten();
             steps =
                 steps.saturating_add(most_steps(&mut self.values, options, event.value, header)?);
@@ -156,7 +161,36 @@ impl Expander {
         self.expand(event, true)
     }
 
+    /// For an event whose row a keyed table no longer has. It adds no more than a tombstone at `offset`,
+    /// which ends only the versions from before that. A truncate stays what it is.
+    pub fn push_superseded(&mut self, event: &Incoming<'_>, offset: Option<Offset>) {
+        let (Some(keyed), mut is_truncate) = (&mut self.rows.keyed, false) else { return };
+        if event.key.is_none() {
+            let _ = self.values.split(
+                event.value,
+                event.header(VALUE_SCHEMA_HEADER).flatten(),
+                &mut |part| {
+                    is_truncate = keyed.is_truncate(part.datum);
+                    Continue(())
+                },
+            );
+        }
+        let mut tombstone = *event;
+        (tombstone.value, tombstone.is_tombstone) = (&[], true);
+        if is_truncate {
+            self.push(event);
+        } else if let Some(offset) = offset.filter(|_| event.key.is_some()) {
+            tombstone.origin.offset = offset;
+            self.push(&tombstone);
+        }
+    }
+
     fn expand(&mut self, event: &Incoming<'_>, skips_undecodable: bool) -> u32 {
+        match &mut self.rows.keyed {
+            Some(keyed) => keyed.read_key(event, &mut self.rows.sides.keys),
+            None if event.is_tombstone => return 0,
+            None => {}
+        }
         let mut progress = Progress {
             event,
             headers: Vec::new(),
@@ -165,10 +199,17 @@ impl Expander {
         };
         self.rows.block.sides.iter().for_each(|side| progress.headers.push(side.header_in(event)));
         let header = event.header(VALUE_SCHEMA_HEADER).flatten();
-        let _ = self.values.split(event.value, header, &mut |part| match part.datum {
+        let mut push = |part: Part<'_>| match part.datum {
             Datum::Bad(_) if skips_undecodable && progress.rows == 0 => Break(()),
             _ => self.rows.push(part, &mut progress),
-        });
+        };
+        let is_skipped =
+            !event.is_tombstone && self.values.split(event.value, header, &mut push).is_break();
+        // A null in an envelope or in Avro is a tombstone too.
+        if progress.rows == 0 && !is_skipped && self.rows.keyed.is_some() {
+            self.rows.end_key(event, Version::of(RowKind::Tombstone));
+            return 1;
+        }
         progress.rows as u32
     }
 
@@ -184,6 +225,7 @@ impl Expander {
             topic,
             target,
             fields: fields.certain(),
+            are_of_source: self.rows.options.is_debezium(),
         })
     }
 
@@ -204,6 +246,10 @@ impl Expander {
     pub fn finish(&mut self) -> Vec<RecordBatch> {
         let mut blocks = std::mem::take(&mut self.rows.full);
         blocks.extend((self.rows.block.size_bytes() > 0).then(|| self.rows.block.finish()));
+        if let Some(keyed) = &mut self.rows.keyed {
+            blocks = Vec::from_iter(blocks.pop().map(|rows| keyed.columns.finish(rows)));
+            keyed.shrink();
+        }
         self.rows.full_bytes = 0;
         self.values.shrink();
         self.rows.sides.keys.shrink();
@@ -223,20 +269,59 @@ impl Rows {
         if is_too_much {
             part = Part { datum: Datum::Bad(TOO_MANY_ROWS), is_element: false };
         }
-        block.push_value(part.datum);
-        if !block.report.excess.is_empty() && adds_columns(&self.options, part.datum) {
-            self.new_fields.get_or_insert_default().add(part.datum, self.options.explodes);
+        let change = self
+            .keyed
+            .as_mut()
+            .and_then(|keyed| keyed.push_change(part.datum, block, &mut self.new_fields));
+        match change {
+            Some(version) if version.kind.is_ending() => {
+                progress.rows += 1;
+                self.end_key(event, version);
+                return Continue(());
+            }
+            Some(_) => {}
+            None => {
+                block.push_value(part.datum);
+                if !block.report.excess.is_empty() && adds_columns(&self.options, part.datum) {
+                    self.new_fields.get_or_insert_default().add(part.datum, self.options.explodes);
+                }
+            }
         }
         for (side, header) in block.sides.iter_mut().zip(&progress.headers) {
             self.sides.push(side, event, *header, &mut block.report);
         }
-        let (held_bytes, source) = source_of(event, part);
-        let has_failed = block.end_row(event.origin, progress.rows, held_bytes, source);
-        if has_failed && self.options.is_strict && self.first_error.is_none() {
-            self.first_error = Some(block.report.last_error().to_owned());
+        if let Some(keyed) = &mut self.keyed {
+            keyed.end_row(
+                event,
+                &change.unwrap_or(Version::of(RowKind::Update)),
+                &mut block.report,
+            );
         }
+        self.end_row(event.origin, progress.rows, source_of(event, part));
         progress.rows += 1;
         if is_too_much { Break(()) } else { Continue(()) }
+    }
+
+    /// Adds the row of an event that ends its key's row, or all rows.
+    fn end_key(&mut self, event: &Incoming<'_>, version: Version) {
+        self.block.push_nothing();
+        self.keyed
+            .iter_mut()
+            .for_each(|keyed| keyed.end_row(event, &version, &mut self.block.report));
+        self.end_row(event.origin, 0, (event.value.len(), event.value.into()));
+    }
+
+    #[inline(always)]
+    fn end_row(
+        &mut self,
+        origin: Origin,
+        index: i32,
+        (held_bytes, source): (usize, Cow<'_, [u8]>),
+    ) {
+        let has_failed = self.block.end_row(origin, index, held_bytes, source);
+        if has_failed && self.options.is_strict && self.first_error.is_none() {
+            self.first_error = Some(self.block.report.last_error().to_owned());
+        }
     }
 }
 

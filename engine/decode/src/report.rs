@@ -130,6 +130,8 @@ pub(crate) struct Report {
     pub(crate) cells_in_use: usize,
     /// Text in the open row that its event does not hold.
     pub(crate) made_bytes: usize,
+    /// Set by an error of the whole value, and not of one field.
+    pub(crate) is_unreadable: bool,
 }
 
 impl Report {
@@ -137,6 +139,7 @@ impl Report {
     pub(crate) fn error(&mut self, path: &FieldPath<'_>, cause: impl fmt::Display) {
         self.errors.append_nulls(std::mem::take(&mut self.sound_rows));
         self.error_count += 1;
+        self.is_unreadable |= path.parent.is_none();
         if self.error_count <= MAX_ERRORS {
             let _ = write!(
                 self.errors,

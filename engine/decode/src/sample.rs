@@ -12,6 +12,7 @@ use crate::framing::VALUE_SCHEMA_HEADER;
 use crate::infer::Inference;
 use crate::json;
 use crate::parts::{Datum, Splitter, open_envelope};
+use crate::tape::Writer;
 
 /// Further schemas are not looked at.
 const MAX_SCHEMA_BYTES: usize = 16 << 20;
@@ -37,18 +38,25 @@ impl Fields {
         match datum {
             Datum::Json(json) => self.of_json.add(json),
             Datum::Taped(value) => {
-                if let Some(writer) = value.decoded.writer
-                    && self.schema_bytes < MAX_SCHEMA_BYTES
-                    && self.schemas.insert((writer.serial, writer.root))
-                {
-                    self.schema_bytes += writer.shape.size_bytes().max(MAX_SCHEMA_BYTES >> 10);
-                    self.of_schemas = merged(
-                        std::mem::take(&mut self.of_schemas),
-                        writer.shape.columns(writer.root, explodes),
-                    );
-                }
+                value
+                    .decoded
+                    .writer
+                    .inspect(|writer| self.add_schema(writer, writer.root, explodes));
             }
             Datum::Bad(_) => {}
+        }
+    }
+
+    /// Takes the source table's columns from the schema of a change event.
+    pub(crate) fn add_changed_row(&mut self, writer: &Writer<'_>) {
+        writer.shape.changed_row(writer.root).inspect(|row| self.add_schema(writer, *row, false));
+    }
+
+    fn add_schema(&mut self, writer: &Writer<'_>, record: NodeId, explodes: bool) {
+        if self.schema_bytes < MAX_SCHEMA_BYTES && self.schemas.insert((writer.serial, record)) {
+            self.schema_bytes += writer.shape.size_bytes().max(MAX_SCHEMA_BYTES >> 10);
+            let so_far = std::mem::take(&mut self.of_schemas);
+            self.of_schemas = merged(so_far, writer.shape.columns(record, explodes));
         }
     }
 
@@ -78,6 +86,8 @@ pub struct Proposal {
     pub envelopes: u64,
     /// Those that would give several rows, if they are not exploded.
     pub lists: u64,
+    /// Those that are Debezium's, and have no schema to say their types.
+    pub bare_changes: u64,
 }
 
 impl Sampler {
@@ -92,9 +102,24 @@ impl Sampler {
 
     pub fn add(&mut self, event: &Incoming<'_>) {
         let Sampler { values, options, fields, proposal } = self;
+        if event.is_tombstone {
+            return;
+        }
         proposal.events += 1;
         let _ =
             values.split(event.value, event.header(VALUE_SCHEMA_HEADER).flatten(), &mut |part| {
+                if options.is_debezium() {
+                    match part.datum {
+                        Datum::Taped(event) => {
+                            event.decoded.writer.iter().for_each(|own| fields.add_changed_row(own))
+                        }
+                        Datum::Json(json) => {
+                            proposal.bare_changes += u64::from(json.starts_with(b"{"))
+                        }
+                        Datum::Bad(_) => {}
+                    }
+                    return Continue(());
+                }
                 if let (Datum::Json(json), false) = (part.datum, part.is_element) {
                     let is_connects =
                         |schema: &[u8]| schema == b"null" || connect_shape(schema).is_ok();

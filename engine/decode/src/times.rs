@@ -23,6 +23,30 @@ const CALENDAR_NS: Range<i128> = CALENDAR_DAYS.start * DAY_NS..CALENDAR_DAYS.end
 /// Up to the year 4707.
 const LIKELY_DAYS: Range<i128> = -1_000_000..1_000_000;
 
+/// What Debezium sends for PostgreSQL's `-infinity` and `infinity`, in a timestamp of any unit and in a date.
+const INFINITE_COUNTS: [i64; 2] = [-9_223_372_036_832_400_000, 9_223_372_036_825_200_000];
+const INFINITE_DAYS: [i128; 2] = [-2_147_472_691, -2_147_472_692];
+/// What stands for them: the first day of the year 1, and the last of 9999. Every client can show those.
+const FURTHEST_DAYS: [i32; 2] = [-719_162, 2_932_896];
+
+pub(crate) fn is_infinite(count: i64) -> bool {
+    INFINITE_COUNTS.contains(&count) || INFINITE_DAYS.contains(&count.into())
+}
+
+/// Whether it is the later of the two, if the text names an infinity.
+#[cold]
+fn infinity(text: &[u8]) -> Option<bool> {
+    let unsigned = text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text);
+    unsigned.eq_ignore_ascii_case(b"infinity").then(|| text[0] != b'-')
+}
+
+/// The timestamp that stands for an infinity. Nanoseconds do not reach as far as the others.
+fn furthest(is_later: bool, precision: Precision) -> i64 {
+    let day = i128::from(FURTHEST_DAYS[usize::from(is_later)]) + i128::from(is_later);
+    let ticks = day * DAY_NS / i128::from(tick_ns(precision)) - i128::from(is_later);
+    ticks.clamp((-i64::MAX).into(), i64::MAX.into()) as i64
+}
+
 /// Why a number may not be the milliseconds that it is taken for.
 #[inline]
 fn doubt_about(count: i64) -> Option<Refusal> {
@@ -198,6 +222,7 @@ pub(crate) fn converted(
 ) -> Result<i64, Refusal> {
     let time_ns = i128::from(count) * i128::from(unit.nanoseconds()) + i128::from(nanos);
     match unit.nanoseconds() == tick_ns(precision) && nanos == 0 && CALENDAR_NS.contains(&time_ns) {
+        _ if INFINITE_COUNTS.contains(&count) => Ok(furthest(count > 0, precision)),
         true => Ok(count),
         false => ticks(time_ns, precision),
     }
@@ -205,7 +230,14 @@ pub(crate) fn converted(
 
 #[inline]
 pub(crate) fn days(count: i128) -> Result<i32, Refusal> {
-    if CALENDAR_DAYS.contains(&count) { Ok(count as i32) } else { Err(OUT_OF_RANGE) }
+    match CALENDAR_DAYS.contains(&count) {
+        true => Ok(count as i32),
+        false => INFINITE_DAYS
+            .iter()
+            .position(|own| *own == count)
+            .map(|at| FURTHEST_DAYS[at])
+            .ok_or(OUT_OF_RANGE),
+    }
 }
 
 /// With what is doubtful about it.
@@ -215,12 +247,22 @@ pub(crate) fn timestamp(
     precision: Precision,
     unit: Option<TimeUnit>,
 ) -> Result<(i64, Option<Refusal>), Refusal> {
-    let (local_ns, offset_s, doubt) = read_instant(text, unit, tick_ns(precision).into())?;
+    let (local_ns, offset_s, doubt) = match read_instant(text, unit, tick_ns(precision).into()) {
+        Err(_) if let Some(is_later) = infinity(text) => {
+            return Ok((furthest(is_later, precision), None));
+        }
+        read => read?,
+    };
     Ok((ticks(local_ns.saturating_sub((offset_s * SECOND_NS).into()), precision)?, doubt))
 }
 
 pub(crate) fn date(text: &[u8], unit: Option<TimeUnit>) -> Result<(i32, Option<Refusal>), Refusal> {
-    let (local_ns, _, doubt) = read_instant(text, unit, 1)?;
+    let (local_ns, _, doubt) = match read_instant(text, unit, 1) {
+        Err(_) if let Some(is_later) = infinity(text) => {
+            return Ok((FURTHEST_DAYS[usize::from(is_later)], None));
+        }
+        read => read?,
+    };
     if local_ns % DAY_NS == 0 {
         return Ok((days(local_ns / DAY_NS)?, doubt));
     }

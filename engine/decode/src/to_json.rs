@@ -57,6 +57,14 @@ fn put_member(output: &mut Vec<u8>, name: &str, value: Taped<'_>) {
     value.write_json(output);
 }
 
+pub(crate) fn object(members: &[(Cow<'_, str>, Taped<'_>)]) -> Vec<u8> {
+    let mut output = Vec::new();
+    put_all(&mut output, *b"{}", members.iter(), |output, (name, value)| {
+        put_member(output, name, *value)
+    });
+    output
+}
+
 fn seconds_of(time_ns: i128) -> Option<(i64, u32)> {
     Some((time_ns.div_euclid(SECOND_NS).try_into().ok()?, time_ns.rem_euclid(SECOND_NS) as u32))
 }

@@ -47,6 +47,35 @@ fn gather<T>(
     if walked.is_ok() { outcome.map(|()| all) } else { malformed("it is not valid JSON") }
 }
 
+pub(crate) fn elements<'a>(tape: &mut Tape, list: &'a [u8]) -> Scanned<Vec<&'a [u8]>> {
+    gather(tape, |visit| json::elements(list, |item| visit(Some(item))))
+}
+
+pub(crate) fn members<'a>(tape: &mut Tape, object: &'a [u8]) -> Scanned<Vec<(String, &'a [u8])>> {
+    gather(tape, |visit| {
+        json::members(object, |name, value| {
+            visit(value.ok().map(|value| (String::from_utf8_lossy(name).into_owned(), value)))
+        })
+    })
+}
+
+pub(crate) fn push_untyped(tape: &mut Tape, value: &[u8]) -> Scanned {
+    let token = if value == b"null" { Token::Null } else { Token::Json(tape.copy(value)) };
+    tape.push(token)
+}
+
+/// The digits and the scale, if it is one of Debezium's decimals that bring their own scale.
+pub(crate) fn variable_decimal(object: &[u8]) -> Option<(Vec<u8>, i64)> {
+    let (mut scale, mut digits, mut has_other) = (None, None, false);
+    let walked = json::members(object, |name, value| match (name, value) {
+        (b"scale", Ok(value)) => scale = numbers::scaled(value, 0).ok(),
+        (b"value", Ok(value @ [b'"', ..])) => digits = json::text(value).ok(),
+        _ => has_other = true,
+    });
+    let digits = digits.filter(|_| walked.is_ok() && !has_other)?;
+    Some((BASE64_STANDARD.decode(&*digits).ok()?, scale?.try_into().ok()?))
+}
+
 impl Scanner<'_> {
     fn value(&mut self, id: NodeId, value: &[u8], depth: usize) -> Scanned {
         let shape = self.shape;
@@ -62,14 +91,19 @@ impl Scanner<'_> {
             (Node::Record(record), _) if record.role == Role::Choice => {
                 self.object(Some(record), None, vec![(record.fields[0].name.clone(), value)], depth)
             }
-            (Node::Record(record), _) if record.role == Role::VariableDecimal => {
-                self.variable_decimal(value)
+            (Node::Record(record), _)
+                if record.role == Role::VariableDecimal && shape.encoding == Encoding::Connect =>
+            {
+                match variable_decimal(value) {
+                    Some((digits, scale)) => self.tape.push_decimal(integer_of(&digits)?, scale),
+                    None => malformed("a decimal lacks its scale or its value"),
+                }
             }
             (Node::Record(record), b'{') => self.members(Some(record), None, value, depth),
             (Node::Map(_, values), b'{') => self.members(None, Some(*values), value, depth),
             (Node::List(item), b'[') => {
                 let at = self.tape.open(depth)?;
-                self.elements(value)?
+                elements(self.tape, value)?
                     .into_iter()
                     .try_for_each(|one| self.value(*item, one, depth + 1))?;
                 self.tape.close(at, Token::List);
@@ -78,8 +112,8 @@ impl Scanner<'_> {
             // Connect writes a map whose keys are no strings as a list of pairs.
             (Node::Map(keys, values), b'[') => {
                 let at = self.tape.open(depth)?;
-                for pair in self.elements(value)? {
-                    let [key, value] = self.elements(pair)?[..] else {
+                for pair in elements(self.tape, value)? {
+                    let [key, value] = elements(self.tape, pair)?[..] else {
                         return malformed("a map's entry is not a pair");
                     };
                     self.value(*keys, key, depth + 1)?;
@@ -89,17 +123,8 @@ impl Scanner<'_> {
                 Ok(())
             }
             (Node::Scalar(scalar), _) => self.scalar(scalar, value),
-            _ => self.untyped(value),
+            _ => push_untyped(self.tape, value),
         }
-    }
-
-    fn untyped(&mut self, value: &[u8]) -> Scanned {
-        let token = if value == b"null" { Token::Null } else { Token::Json(self.tape.copy(value)) };
-        self.tape.push(token)
-    }
-
-    fn elements<'a>(&mut self, list: &'a [u8]) -> Scanned<Vec<&'a [u8]>> {
-        gather(self.tape, |visit| json::elements(list, |item| visit(Some(item))))
     }
 
     fn members(
@@ -109,11 +134,7 @@ impl Scanner<'_> {
         object: &[u8],
         depth: usize,
     ) -> Scanned {
-        let members = gather(self.tape, |visit| {
-            json::members(object, |name, value| {
-                visit(value.ok().map(|value| (String::from_utf8_lossy(name).into_owned(), value)))
-            })
-        })?;
+        let members = members(self.tape, object)?;
         self.object(record, values, members, depth)
     }
 
@@ -146,7 +167,7 @@ impl Scanner<'_> {
                 .or(values)
             {
                 Some(id) => self.value(id, value, depth + 1).map_err(|fault| fault.inside(name))?,
-                None => self.untyped(value)?,
+                None => push_untyped(self.tape, value)?,
             }
         }
         self.tape.close(at, Token::Map);
@@ -166,7 +187,7 @@ impl Scanner<'_> {
         }
         let is_bytes = matches!(primitive, Primitive::Bytes | Primitive::Fixed(_));
         let Some(bytes) = is_bytes.then(|| self.bytes(value)).flatten() else {
-            return self.untyped(value);
+            return push_untyped(self.tape, value);
         };
         let span = self.tape.copy(&bytes?);
         self.tape.push_bytes(span, &[], meaning)
@@ -181,22 +202,5 @@ impl Scanner<'_> {
             }
             _ => Ok(text.chars().map(|letter| letter as u8).collect()),
         })
-    }
-
-    fn variable_decimal(&mut self, object: &[u8]) -> Scanned {
-        let (mut scale, mut digits) = (None, None);
-        let walked = json::members(object, |name, value| match (name, value) {
-            (b"scale", Ok(value)) => {
-                scale = numbers::scaled(value, 0).ok().and_then(|scale| scale.try_into().ok())
-            }
-            (b"value", Ok(value)) => digits = self.bytes(value),
-            _ => {}
-        });
-        match (walked, scale, digits) {
-            (Ok(()), Some(scale), Some(digits)) => {
-                self.tape.push_decimal(integer_of(&digits?)?, scale)
-            }
-            _ => malformed("a decimal lacks its scale or its value"),
-        }
     }
 }

@@ -20,21 +20,10 @@ pub struct DataFile {
     /// The latest time that a producer gave one of its events. Format 1 did not record it.
     #[serde(rename = "m", default = "unknown_time")]
     pub max_producer_ms: i64,
-    #[serde(rename = "d", default, skip_serializing_if = "Option::is_none")]
-    pub deletions: Option<DeletionVector>,
 }
 
 fn unknown_time() -> i64 {
     i64::MAX
-}
-
-/// Names a file of the same table that lists rows which no longer count, by partition and offset. So
-/// it serves a sealed file and the runs of a segment alike. No version writes one yet, and this
-/// one refuses to read a data file that has one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DeletionVector {
-    pub epoch: Epoch,
-    pub number: u64,
 }
 
 impl DataFile {
@@ -116,6 +105,8 @@ pub enum FileRole {
     Rows,
     /// A page of the table's list of files.
     Page,
+    /// A deletion vector.
+    Vector,
 }
 
 impl FileRole {

@@ -44,9 +44,23 @@ identifier! {
     CatalogVersion(u64);
 }
 
+/// The part of an epoch that a producer ID has.
+const EPOCH_MASK: i64 = 0x1f_ffff;
+
 impl ProducerId {
     /// Set in the ID that a transactional producer is given, so that any shard can tell.
     pub const TRANSACTIONAL: i64 = 1 << 61;
+
+    pub fn new(shard: ShardId, epoch: Epoch, serial: u32) -> ProducerId {
+        ProducerId(
+            i64::from(shard.0) << 53 | (i64::from(epoch.0) & EPOCH_MASK) << 32 | i64::from(serial),
+        )
+    }
+
+    /// Whether its shard gave it out in that epoch.
+    pub fn is_of(self, epoch: Epoch) -> bool {
+        self.0 >> 32 & EPOCH_MASK == i64::from(epoch.0) & EPOCH_MASK
+    }
 
     /// False also for a transactional producer that the first release gave its ID.
     pub fn is_transactional(self) -> bool {

@@ -5,6 +5,7 @@
 //! | Read or build a Kafka record batch | [`Batch`], [`BatchBuilder`] |
 //! | Lay out the blocks of a segment, or read them back | [`Appender`]; [`Blocks`], [`RowsBlock`], [`SegmentIndex`] |
 //! | Write or read a sealed file, which is Parquet | [`SealedWriter`]; [`Footer`] |
+//! | Name some rows, and store those that are deleted | [`RowSet`]; [`VectorWriter`] |
 //! | Store a small document with a checksum | [`Document`] |
 
 mod batch;
@@ -18,11 +19,14 @@ mod format1;
 mod ids;
 mod page_file;
 mod panics;
+mod row_set;
 mod schema;
 mod sealed;
 mod segment;
 mod summary;
 mod time_unit;
+mod vector_file;
+pub mod versions;
 mod widening;
 
 pub use batch::NO_TIMESTAMP;
@@ -33,8 +37,7 @@ pub use batch::header::{Batch, HEADER_BYTES, Sequence, Stamp, claims_of, codec_o
 pub use batch::record::{Headers, Record, Records};
 pub use column::{Column, ColumnType, Declared, Precision, write_identifier};
 pub use data_file::{
-    ClosedSegment, DataFile, DeletionVector, FileId, FileLocation, FileRole, IndexLocation,
-    SealedFile,
+    ClosedSegment, DataFile, FileId, FileLocation, FileRole, IndexLocation, SealedFile,
 };
 pub use document::{Document, Documents, replace_file, write_draft};
 pub use encoding::{decode, encode};
@@ -45,6 +48,7 @@ pub use ids::{
 };
 pub use page_file::{PageIndex, Reached, read_page, read_page_index, verify_page, write_page};
 pub use panics::{contain_panic, panic_is_contained};
+pub use row_set::{RowSet, RowSetBuilder};
 pub use schema::{BROKER_TIME, field, position_in, topic, topic_schema, with_nested_ids};
 pub use sealed::checked::Stream;
 pub use sealed::download::Download;
@@ -64,4 +68,5 @@ pub use segment::manifest::{HEAD_BYTES, Manifest, Slot};
 pub use segment::rows::{MADE_ROW_BYTES, RowsBlock, Run, RunParts};
 pub use summary::{Extent, Summary};
 pub use time_unit::TimeUnit;
+pub use vector_file::{VectorDirectory, VectorWriter};
 pub use widening::{with_former_columns, without_former_columns};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use stoa_catalog::{Catalog, Table};
 use stoa_format::{ClosedSegment, DataFile, FileLocation, IndexLocation, SegmentNumber, ShardId};
 use stoa_io::{Access, Disk, StorageError};
-use stoa_shard::State;
+use stoa_shard::{State, TableState};
 use stoa_storage::{FilePin, Progress, Snapshot, Store, TableFiles};
 
 use crate::replay::{Replay, newest_segment_lost};
@@ -191,16 +191,20 @@ impl StoppedShard {
             list,
             segments: self.state.segments.clone(),
             window: Default::default(),
+            deletions: self.state.tables.get(&table.id).and_then(|state| state.deletions.clone()),
             closing: None,
             _pin: FilePin::default(),
         };
         let everything = Progress { commit: 0, segment: self.newest, length: u64::MAX };
-        Snapshot::new(
+        let mut snapshot = Snapshot::new(
             table.clone(),
             files,
             self.state.hiding(table.id),
             (self.newest, Vec::new()),
             everything,
-        )
+        );
+        let keyed = self.state.tables.get(&table.id).filter(|_| table.is_keyed());
+        snapshot.keyed = keyed.map(TableState::keyed).unwrap_or_default();
+        snapshot
     }
 }

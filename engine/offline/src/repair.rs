@@ -5,9 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use stoa_catalog::CATALOG_FILE;
-use stoa_format::{ClosedSegment, DataFile, FileLocation, IndexLocation, ShardId, TableId};
+use stoa_format::{
+    ClosedSegment, DataFile, FileLocation, FileRole, IndexLocation, ShardId, TableId,
+};
 use stoa_io::{At, Disk, MemoryPlan, StorageError, SystemClock};
-use stoa_storage::{Edit, Maintainer, MaintenanceError, ShardContext, Store, Unreadable};
+use stoa_storage::{Edit, Effort, Maintainer, MaintenanceError, ShardContext, Store, Unreadable};
 
 use crate::directory::DataDirectory;
 use crate::recovery::{Mode, open_shard};
@@ -33,6 +35,17 @@ impl DataDirectory {
                 shard.0
             );
             return Err(StorageError::unusable(page, detail));
+        }
+        for shard in self.shards.iter().flatten() {
+            let all = shard.state.tables.values().filter_map(|table| table.deletions.as_ref());
+            for vector in all.flat_map(|own| [&own.rows, &own.events]) {
+                if let (Some(file), Err(_)) =
+                    (vector.stored, vector.each_part(&shard.store, |_| Ok(())))
+                {
+                    let detail = "it says which rows are deleted, and without it they would come back. Restore it from a backup or the replica, or drop its table";
+                    return Err(StorageError::unusable(&shard.store.sealed_path(file.id), detail));
+                }
+            }
         }
         self.shards.iter().try_for_each(|shard| shard.as_ref().map(drop).map_err(Clone::clone))
     }
@@ -74,7 +87,10 @@ pub fn repair(disk: Arc<dyn Disk>, path: &Path) -> Result<(), MaintenanceError> 
             directory.catalog.clone(),
             Mode::Repair,
         )?);
-        pages.into_iter().try_for_each(|(_, stored)| maintainer.mend_page(stored))?;
+        pages.into_iter().try_for_each(|(_, stored)| match stored.id.role {
+            FileRole::Vector => maintainer.store_vectors(stored.id.table, Effort::Thorough),
+            _ => maintainer.mend_page(stored),
+        })?;
         for (_, table, data_file) in damaged {
             salvage(&maintainer, table, data_file)?;
         }

@@ -10,13 +10,14 @@ use std::sync::Arc;
 
 use stoa_catalog::{Catalog, Table};
 use stoa_format::{
-    DataFile, Epoch, FileId, FileRole, PartitionId, SealedWriter, SegmentNumber, ShardId, ViewName,
+    DataFile, Epoch, FileId, FileRole, PartitionId, RowSet, SealedWriter, SegmentNumber, ShardId,
+    ViewName,
 };
 use stoa_io::{At, Clock, Disk, MemoryPlan, StorageError, SystemClock};
 use stoa_shard::{Partition, Shard, State, TableState};
 use stoa_storage::{
-    Budget, JobTarget, MaintenanceError, Pins, ShardContext, Snapshot, Store, Unreadable,
-    copy_rows, remove_shard_directories, shard_directory_name,
+    Budget, Deleted, Deletions, JobTarget, MaintenanceError, Pins, ShardContext, Snapshot, Store,
+    Unreadable, copy_rows, remove_shard_directories, shard_directory_name,
 };
 
 use crate::shards::{CACHE_BYTES, end_transactions, open_shards};
@@ -108,36 +109,78 @@ fn gather(
     // A table's files are ordered by the segments that they came from, so each takes a number.
     let mut number = 0;
     for table in next.tables() {
-        let mut files = Vec::new();
+        let (mut files, mut purged) = (Vec::new(), RowSet::default());
         for snapshot in old.iter().map(|shard| shard.snapshot(table)) {
             for data_file in snapshot.files.list.iter() {
                 number += 1;
                 let largest_bytes = Budget::for_rewriting(&snapshot, &[*data_file])?.largest_bytes;
                 let id = FileId { role: FileRole::Rows, table: table.id, epoch, number };
                 let mut writer = store.sealed_writer(table, id, largest_bytes);
-                move_rows(&snapshot, data_file, store.shard, &mut writer)?;
+                purged.add(&move_rows(&snapshot, data_file, store.shard, &mut writer)?);
                 files.extend(writer.finish(SegmentNumber(number))?);
             }
         }
         let expansion = table.expansion.as_ref().map(|rule| rule.created);
         let rebuild = table.rebuild().map(|rebuild| rebuild.rule.created);
+        let deletions = deletions_for(old, table, store.shard, &purged)?;
+        let is_frozen = old
+            .iter()
+            .any(|shard| shard.state().tables.get(&table.id).is_some_and(|own| own.is_frozen));
         let partitions = partitions_for(old, table, store.shard);
         state.tables.insert(
             table.id,
-            TableState { partitions, files: files.into_iter().collect(), expansion, rebuild },
+            TableState {
+                partitions,
+                files: files.into_iter().collect(),
+                expansion,
+                rebuild,
+                deletions,
+                is_frozen,
+            },
         );
     }
     Ok((state, SegmentNumber(number + 1)))
 }
 
+/// Returns the deleted rows that it has left out.
 fn move_rows(
     snapshot: &Snapshot,
     data_file: &DataFile,
     to: ShardId,
     writer: &mut SealedWriter,
-) -> Result<(), StorageError> {
+) -> Result<RowSet, StorageError> {
     let moves = |partition| snapshot.table.shard_of(partition) == Some(to);
     copy_rows(snapshot, &[*data_file], writer, Unreadable::Fail, moves, |_, _| true)
+}
+
+/// The first shard gets all the deleted events, since a rebuild asks every shard for them.
+fn deletions_for(
+    old: &[Shard],
+    table: &Table,
+    to: ShardId,
+    purged: &RowSet,
+) -> Result<Option<Arc<Deletions>>, StorageError> {
+    let mut moved = Deleted::default();
+    for shard in old {
+        let Some(all) = shard.state().tables.get(&table.id).and_then(|own| own.deletions.as_ref())
+        else {
+            continue;
+        };
+        all.rows.each_part(&shard.context().store, |mut rows| {
+            moved
+                .rows
+                .add(&rows.take_partitions(|partition| table.shard_of(partition) == Some(to)));
+            Ok(())
+        })?;
+        all.events.each_part(&shard.context().store, |mut events| {
+            moved.events.add(&events.take_partitions(|_| to == ShardId(0)));
+            Ok(())
+        })?;
+    }
+    moved.rows.remove(purged);
+    let mut deletions = Deletions::default();
+    deletions.add(&moved);
+    Ok((!moved.is_empty()).then(|| deletions.into()))
 }
 
 fn partitions_for(old: &[Shard], table: &Table, to: ShardId) -> BTreeMap<PartitionId, Partition> {

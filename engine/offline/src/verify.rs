@@ -22,7 +22,7 @@ pub struct Finding {
     pub lost: Vec<String>,
     /// The table's file, if the damage is to one.
     pub(crate) data_file: Option<(ShardId, TableId, DataFile)>,
-    /// The page of a list, if one of its copies is damaged.
+    /// The page of a list, or the deletion vector, if one of its copies is damaged.
     pub(crate) page: Option<(ShardId, SealedFile)>,
 }
 
@@ -64,6 +64,13 @@ impl DataDirectory {
                     pages.filter_map(|page| Some((page, shard.store.verify_page(page).err()?)));
                 findings.extend(damaged.map(|(page, error)| Finding {
                     page: Some((shard.store.shard, page)),
+                    ..error.into()
+                }));
+            }
+            for file in shard.state.tables.values().flat_map(|table| table.vector_files()) {
+                let damage = shard.store.verify_vector(file).err();
+                findings.extend(damage.map(|error| Finding {
+                    page: Some((shard.store.shard, file)),
                     ..error.into()
                 }));
             }

@@ -16,7 +16,7 @@ const BLOCK_BYTES: u64 = 4 << 20;
 const MIN_WEIGHT_BYTES: u64 = 64 << 10;
 const REMEMBERED_LENGTHS: usize = 50_000;
 /// The cache is emptied this often, so that a removed event leaves every disk.
-const MAX_AGE_MS: i64 = 12 * HOUR_MS;
+const MAX_AGE_MS: i64 = 6 * HOUR_MS;
 
 type Key = (Arc<str>, u64);
 type Block = (Arc<ScratchFile>, u64);
@@ -71,8 +71,12 @@ impl SealedCache {
 
     pub fn expire(&self, now_ms: i64) {
         if self.period.swap(now_ms / MAX_AGE_MS, Ordering::Relaxed) != now_ms / MAX_AGE_MS {
-            self.blocks.clear();
+            self.empty();
         }
+    }
+
+    pub fn empty(&self) {
+        self.blocks.clear();
     }
 }
 

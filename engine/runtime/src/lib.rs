@@ -25,6 +25,8 @@ mod workers;
 pub use config::{ClusterConfig, Config, IoMode, Options, Peers, Storage};
 pub use engine::Engine;
 pub use operations::cluster::{ClusterStatus, ShardAddress};
+pub use operations::deletion::Deletion;
+pub use operations::erasure::Remains;
 pub use operations::insertion::Insertion;
 pub use operations::queries::{Snapshots, TableSnapshot};
 pub use operations::sampling::Sampled;

@@ -16,6 +16,8 @@ pub(crate) struct Node {
     pub(crate) bucket: Arc<dyn Bucket>,
     pub(crate) peers: Arc<dyn Peers>,
     pub(crate) key: Vec<u8>,
+    /// How long a replaced file stays in the bucket.
+    pub(crate) removal_delay: std::time::Duration,
     /// Has the threads on which messages are sent.
     pub(crate) runtime: tokio::runtime::Handle,
     pub(crate) lease: Arc<Lease>,

@@ -258,6 +258,7 @@ fn attach(
                 listeners: Mutex::default(),
                 wake,
                 is_leaving: false.into(),
+                removal_delay: config.keep_replaced,
                 swap_in_doubt: Mutex::default(),
             }));
             let (runtime, delay_ms) =

@@ -109,3 +109,11 @@ pub(crate) fn meaning(primitive: Primitive, name: &Value, parameters: &Value) ->
         _ => return None,
     })
 }
+
+impl Shape {
+    /// For the record of one of Debezium's change events, the row as the change leaves it.
+    pub fn changed_row(&self, event: NodeId) -> Option<NodeId> {
+        let record = self.record(event)?;
+        Some(record.fields[record.position("after")?].node)
+    }
+}

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use stoa_format::{ProducerId, TablePartition, ViewName};
+use stoa_format::{ProducerId, TableId, TablePartition, ViewName};
+use stoa_storage::Deleted;
 
 use crate::committed::Offsets;
 
@@ -15,6 +16,9 @@ pub struct Enlistment {
     pub(crate) partitions: BTreeSet<TablePartition>,
     /// Offsets that become the groups' own if the transaction commits.
     pub groups: BTreeMap<ViewName, Offsets>,
+    /// For a `DELETE` or an `UPDATE`: the table that it has locked, and what it takes from that if it commits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) deletion: Option<(TableId, Deleted)>,
 }
 
 /// A shard remembers the last ended transaction of this many producers, and of up to as many more.

@@ -53,8 +53,12 @@ pub enum AppendError {
     WrongProducer,
     #[error("{}", describe_unfit(.0))]
     Unfit(Arc<[UnfitRecord]>),
-    #[error("the table is being rebuilt, and takes rows only from its topic until that is done")]
+    #[error("the table is being rebuilt, and only its topic can change it until that is done")]
     BeingRebuilt,
+    #[error(
+        "a keyed table gets its rows only from its topic; produce an event with the key instead"
+    )]
+    Keyed,
     /// Another node's refusal.
     #[error("{0}")]
     Reported(String),

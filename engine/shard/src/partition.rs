@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use stoa_format::{Epoch, Offset, Producer, ProducerId, Run};
-use stoa_storage::{Aborted, Bounds, Compaction, Visibility};
+use stoa_storage::{Aborted, Bounds, Compaction, Resolution, Visibility};
 
 use crate::producers::Producers;
 
@@ -44,6 +44,9 @@ pub struct Partition {
     /// The same for a rebuild. In the table that it replaces, the rows that are still to be carried over.
     #[serde(rename = "r", default, skip_serializing_if = "Range::is_empty")]
     pub rebuild: Range<Offset>,
+    /// In a keyed table.
+    #[serde(rename = "k", default, skip_serializing_if = "Option::is_none")]
+    pub resolution: Option<Box<Resolution>>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -62,6 +65,10 @@ impl Partition {
             last_stable: last_stable.max(self.start),
             high_watermark: self.high_watermark,
         }
+    }
+
+    pub(crate) fn resolution(&self) -> Resolution {
+        self.resolution.as_deref().copied().unwrap_or_default()
     }
 
     pub(crate) fn visibility(&self) -> Visibility {

@@ -204,12 +204,11 @@ impl<'a> Preparer<'a> {
                 own.map_or_else(|| Expander::new(catalog, topic, (rule, target)), |(_, own)| own);
             let (mut records, mut unfit) = (records.clone().flatten().peekable(), Vec::new());
             while let Some(record) = records.next() {
-                if let Some(event) = Incoming::of_record(batch, &record) {
-                    if expander.working_bytes(&event) + 2 * expander.size_bytes() > room_bytes {
-                        return Err(Unprepared::NeedsMemory);
-                    }
-                    expander.push(&event);
+                let event = Incoming::of_record(batch, &record);
+                if expander.working_bytes(&event) + 2 * expander.size_bytes() > room_bytes {
+                    return Err(Unprepared::NeedsMemory);
                 }
+                expander.push(&event);
                 // A rebuild's table decides only once it is the topic's.
                 if let Some(cause) = expander.take_error().filter(|_| !target.is_draft()) {
                     UnfitRecord::add_to(&mut unfit, record.offset_delta as i32, cause);

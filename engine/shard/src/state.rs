@@ -17,13 +17,14 @@ use stoa_format::{
     TableId, TablePartition, ViewName, decode,
 };
 use stoa_io::DAY_MS;
-use stoa_storage::{ClosedSegments, Edit, FileList, LiveFiles, ReplayWindow, Visibility};
+use stoa_storage::{ClosedSegments, Deleted, Edit, LiveFiles, ReplayWindow, Visibility};
 
 use crate::committed::Offsets;
 use crate::enlistment::Enlistment;
 use crate::groups::coordinator::GroupCoordinator;
 use crate::groups::stored::GroupChange;
 use crate::partition::Partition;
+use crate::table_state::{Effects, TableState};
 use crate::transactions::coordinator::TransactionCoordinator;
 use crate::transactions::record::Transaction;
 
@@ -49,19 +50,8 @@ pub struct State {
     pub enlisted: BTreeMap<ProducerId, Enlistment>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct TableState {
-    pub partitions: BTreeMap<PartitionId, Partition>,
-    /// Sealed files and closed segments, oldest first.
-    pub files: FileList,
-    /// The expansion that the partitions' backfill ranges belong to.
-    pub expansion: Option<CatalogVersion>,
-    /// The same for their rebuild ranges.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rebuild: Option<CatalogVersion>,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "one lives only until it is applied")]
 pub enum Change {
     Epoch(Epoch),
     Catalog(CatalogVersion),
@@ -120,15 +110,12 @@ pub enum Change {
         at: TablePartition,
         until: Offset,
     },
-}
-
-/// What the shard must act on once a change is durable.
-#[derive(Debug, Default)]
-pub(crate) struct Effects {
-    pub(crate) advanced: Vec<(TablePartition, Offset)>,
-    /// Files that are no longer used.
-    pub(crate) released: Vec<FileLocation>,
-    pub(crate) replaced_pages: Vec<SealedFile>,
+    /// Locks a table for a transaction that is enlisted, and adds to what that deletes.
+    Delete {
+        producer: ProducerId,
+        table: TableId,
+        deleted: Deleted,
+    },
 }
 
 impl State {
@@ -171,13 +158,21 @@ impl State {
             Change::Backfilled { at, until } => self.partition_mut(at).backfill.start = until,
             Change::Rebuild { table, created } => {
                 let table = self.tables.entry(table).or_default();
-                table.rebuild = created;
+                (table.rebuild, table.is_frozen) = (created, false);
                 for partition in table.partitions.values_mut() {
                     partition.rebuild =
                         created.map(|_| partition.start..partition.next).unwrap_or_default();
                 }
             }
             Change::Rebuilt { at, until } => self.partition_mut(at).rebuild.start = until,
+            Change::Delete { producer, table, deleted } => {
+                if let Some(open) = self.enlisted.get_mut(&producer) {
+                    open.deletion
+                        .get_or_insert_with(|| (table, Deleted::default()))
+                        .1
+                        .add(&deleted);
+                }
+            }
             Change::Group { group, change, now_ms } => self.groups.apply(group, change, now_ms),
 
             Change::Transaction { id, record } => self.transactions.apply(id, record),
@@ -260,7 +255,9 @@ impl State {
     }
 
     fn drop_table(&mut self, table: TableId, effects: &mut Effects) {
-        let files = self.tables.remove(&table).unwrap_or_default().files;
+        let dropped = self.tables.remove(&table).unwrap_or_default();
+        effects.released.extend(dropped.vector_files().map(FileLocation::Sealed));
+        let files = dropped.files;
         files.iter().for_each(|file| self.release(file, effects));
         // Segments that stand in for other tables' files have its rows too.
         let first = files.iter().next().map(|file| file.origin);
@@ -271,6 +268,7 @@ impl State {
         );
         for enlistment in self.enlisted.values_mut() {
             enlistment.partitions.retain(|at| at.table != table);
+            enlistment.deletion.take_if(|(locked, _)| *locked == table);
         }
         for offsets in self.all_offsets() {
             let [first, last] = [i32::MIN, i32::MAX]
@@ -288,6 +286,11 @@ impl State {
     ) {
         let Some(enlistment) = self.enlisted.remove(&producer.id) else { return };
         let epoch = self.epoch;
+        if let Some((table, deleted)) =
+            enlistment.deletion.filter(|(_, own)| commit && !own.is_empty())
+        {
+            self.tables.entry(table).or_default().deletions_mut().add(&deleted);
+        }
         for at in enlistment.partitions {
             let partition = self.partition_mut(at);
             partition.end_transaction(producer, commit, epoch);
@@ -374,7 +377,12 @@ impl State {
     }
 
     pub fn live_files(&self) -> LiveFiles {
-        LiveFiles::of(&self.segments, self.tables.values().map(|table| &table.files))
+        let tables = || self.tables.values();
+        LiveFiles::of(
+            &self.segments,
+            tables().map(|table| &table.files),
+            tables().flat_map(TableState::vector_files),
+        )
     }
 
     /// The partitions of a table in which some stored rows may not count.
@@ -437,29 +445,6 @@ impl State {
     pub fn reveal(&mut self) {
         for partition in self.tables.values_mut().flat_map(|table| table.partitions.values_mut()) {
             partition.high_watermark = partition.next;
-        }
-    }
-}
-
-impl TableState {
-    fn edit(&mut self, edit: Edit, effects: &mut Effects) {
-        self.files.replace(&edit.remove, &edit.add);
-        effects
-            .replaced_pages
-            .extend(edit.pages.into_iter().flat_map(|new| self.files.replace_pages(new)));
-        for (partition, start) in edit.starts {
-            self.partitions.entry(partition).or_default().move_start(start);
-        }
-        for (partition, offset) in edit.sealed {
-            self.partitions.entry(partition).or_default().aborted.forget_before(offset);
-        }
-        for cleaned in edit.cleaned {
-            let compaction = &mut self.partitions.entry(cleaned.partition).or_default().compaction;
-            compaction.clean = cleaned.clean;
-            compaction.tombstones.retain(|(offset, _)| *offset > cleaned.dropped_tombstones_before);
-            if cleaned.met_tombstones {
-                compaction.start_tombstone_clock(edit.now_ms);
-            }
         }
     }
 }

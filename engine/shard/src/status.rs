@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use stoa_catalog::Catalog;
-use stoa_format::{ProducerId, ShardId, ViewName};
+use stoa_format::{Epoch, ProducerId, ShardId, ViewName};
 use stoa_storage::{ShardContext, Unavailable};
 
 use crate::enlistment::Enlistment;
 
 pub(crate) struct ShardStatus<'a> {
     pub(crate) id: ShardId,
+    pub(crate) epoch: Epoch,
     pub(crate) catalog: &'a Catalog,
     pub(crate) context: &'a ShardContext,
     pub(crate) is_served: bool,

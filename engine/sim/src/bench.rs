@@ -6,9 +6,13 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use stoa_catalog::{Catalog, CatalogError, NewFields, Table, TableName};
+use stoa_catalog::{
+    Catalog, CatalogError, ColumnChoice, ExpansionOptions, ExpansionRequest, Keying, NewFields,
+    Table, TableName,
+};
 use stoa_format::{
-    Batch, BatchBuilder, Codec, Event, Offset, PartitionId, Sequence, ShardId, TableId, ViewId,
+    Batch, BatchBuilder, Codec, Declared, Event, Offset, PartitionId, Sequence, ShardId, TableId,
+    ViewId,
 };
 use stoa_io::{Clock, MemoryPlan, SharedMemory, StorageError};
 use stoa_offline::{BlockingDriver, Mode, StandaloneShard, open_shard};
@@ -257,6 +261,42 @@ impl Bench {
 
     pub(crate) fn topic(&self, name: &str) -> Arc<Table> {
         self.find(&TableName::topic(name)).unwrap()
+    }
+
+    /// An ordinary table of the schema `public`.
+    pub(crate) fn table(&self, name: &str) -> Arc<Table> {
+        self.find(&TableName::new("public", name)).unwrap()
+    }
+
+    /// Expands a topic into a keyed table of the schema `public`.
+    pub(crate) fn create_keyed(
+        &self,
+        (topic, into): (&str, &str),
+        keying: Keying,
+        columns: &[Declared],
+    ) {
+        let (into, mut options) = (TableName::new("public", into), ExpansionOptions::default());
+        options.keying = Some(keying);
+        let request = ExpansionRequest {
+            into,
+            columns: Vec::new(),
+            delimiter: None,
+            copy_source: false,
+            backfill: true,
+        };
+        let columns = ColumnChoice::Given(columns.iter().cloned().map(Into::into).collect());
+        self.change(|catalog, clock| {
+            catalog.create_expansion_with(VIEW, topic, &request, (&columns, &options), clock)
+        })
+        .unwrap();
+    }
+
+    /// With the columns and the options that the table has.
+    pub(crate) fn begin_rebuild(&self, topic: &str) -> Result<(), CatalogError> {
+        self.change(|catalog, clock| {
+            let options = catalog.expansion(VIEW, topic)?.1.filling().options.clone();
+            catalog.begin_rebuild(VIEW, topic, (None, &options), clock).map(drop)
+        })
     }
 
     pub(crate) fn append(

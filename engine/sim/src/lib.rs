@@ -10,6 +10,7 @@ mod disk;
 mod fuzz;
 mod model;
 mod released;
+mod statements;
 #[cfg(test)]
 mod tests;
 mod workload;

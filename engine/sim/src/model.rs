@@ -1,11 +1,12 @@
 //! What the engine promised, in plain collections, and the comparison with what it holds.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{Int32Type, Int64Type};
-use stoa_catalog::TableName;
-use stoa_format::{Events, PartitionId, ViewName};
+use stoa_catalog::{Table, TableName};
+use stoa_format::{Events, Offset, PartitionId, RowSet, ViewName};
 use stoa_io::{Clock, DAY_MS};
 use stoa_shard::Caller;
 
@@ -13,10 +14,15 @@ use crate::bench::{Bench, Row, VIEW};
 
 /// Expanded, and keeps everything.
 pub(crate) const PLAIN: &str = "plain";
+/// Expanded into a keyed table.
 pub(crate) const COMPACTED: &str = "compacted";
 /// Keeps its events for a day.
 pub(crate) const EXPIRING: &str = "expiring";
 pub(crate) const TOPICS: [&str; 3] = [PLAIN, COMPACTED, EXPIRING];
+/// The tables of those two, and an ordinary one.
+pub(crate) const EXPANDED: &str = "expanded";
+pub(crate) const KEYED: &str = "keyed";
+pub(crate) const COUNTERS: &str = "counters";
 pub(crate) const PARTITIONS: i32 = 2;
 pub(crate) const GROUP: &str = "readers";
 
@@ -34,6 +40,9 @@ pub(crate) struct Written {
     pub(crate) row: Row,
     pub(crate) time_ms: i64,
     pub(crate) fate: Fate,
+    /// Whether a `DELETE` has taken it from its topic, and its row from the topic's table.
+    pub(crate) is_deleted: bool,
+    pub(crate) is_row_deleted: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -49,6 +58,18 @@ pub(crate) struct Model {
     pub(crate) logs: BTreeMap<BlockLocation, Log>,
     /// Rises with every operation. It is committed with a group's offset, which tells how many survived.
     pub(crate) serial: i64,
+    /// The values in the ordinary table, in order.
+    pub(crate) counters: Vec<i64>,
+    pub(crate) statement: Option<Statement>,
+}
+
+/// A `DELETE` or an `UPDATE` that waits for its marker.
+#[derive(Clone, Debug)]
+pub(crate) enum Statement {
+    /// Of these events from their topic, or of their rows from its table.
+    Delete { topic: &'static str, is_of_rows: bool, events: RowSet },
+    /// It leaves these counters.
+    Update(Vec<i64>),
 }
 
 macro_rules! require {
@@ -77,6 +98,25 @@ impl Model {
                 .iter_mut()
                 .filter(|event| event.fate == Fate::Open)
                 .for_each(|event| event.fate = fate);
+        }
+    }
+
+    pub(crate) fn end_statement(&mut self, commit: bool) {
+        match self.statement.take().filter(|_| commit) {
+            Some(Statement::Update(counters)) => self.counters = counters,
+            Some(Statement::Delete { topic, is_of_rows, events }) => {
+                for (partition, offset) in events.iter() {
+                    let log = self.logs.get_mut(&(topic, partition.0)).expect("it has the event");
+                    let Some(at) = log.events.iter().position(|event| event.row.0 == offset.0)
+                    else {
+                        continue;
+                    };
+                    let event = &mut log.events[at];
+                    *(if is_of_rows { &mut event.is_row_deleted } else { &mut event.is_deleted }) =
+                        true;
+                }
+            }
+            None => {}
         }
     }
 
@@ -125,17 +165,35 @@ impl Model {
                 );
             }
         }
-        self.check_expansion(bench)
+        let counters = bench.scan(&bench.table(COUNTERS)).map_err(|error| error.to_string())?;
+        let mut counters = counters["n"].as_primitive::<Int64Type>().values().to_vec();
+        counters.sort();
+        require!(
+            counters == self.counters,
+            "the counters are {counters:?}, not {:?}",
+            self.counters
+        );
+        self.check_keyed(bench).and(self.check_expansion(bench))
+    }
+
+    fn check_keyed(&self, bench: &Bench) -> Result<(), String> {
+        let found = expanded_rows(bench, &bench.table(KEYED))?;
+        let mut latest = BTreeMap::new();
+        for ((_, partition), log) in self.logs.iter().filter(|((name, _), _)| *name == COMPACTED) {
+            let committed = log.events.iter().filter(|event| event.fate == Fate::Committed);
+            latest.extend(committed.map(|event| ((*partition, &event.row.1), event)));
+        }
+        let live = latest.into_iter().filter(|(_, event)| !event.is_row_deleted);
+        let expected = BTreeSet::from_iter(live.filter_map(|((partition, _), event)| {
+            Some(((partition, event.row.0), event.number()?))
+        }));
+        require!(found == expected, "the keyed table has {found:?}, not {expected:?}");
+        Ok(())
     }
 
     fn check_expansion(&self, bench: &Bench) -> Result<(), String> {
-        let Some(target) = bench.find(&TableName::new("public", "expanded")) else { return Ok(()) };
-        let rows = bench.scan(&target).map_err(|error| error.to_string())?;
-        let numbers = |name: &str| rows[name].as_primitive::<Int64Type>().values().iter().copied();
-        let partitions = rows["_partition"].as_primitive::<Int32Type>().values().iter().copied();
-        let found: BTreeSet<_> = partitions.zip(numbers("_offset")).zip(numbers("n")).collect();
-        require!(found.len() == rows.num_rows(), "an event was expanded twice");
-
+        let Some(target) = bench.find(&TableName::new("public", EXPANDED)) else { return Ok(()) };
+        let mut found = expanded_rows(bench, &target)?;
         let mut expected = BTreeSet::new();
         let table = bench.topic(PLAIN);
         for ((_, partition), log) in self.logs.iter().filter(|((name, _), _)| *name == PLAIN) {
@@ -145,17 +203,22 @@ impl Model {
                 .partition(table.at(PartitionId(*partition)))
                 .map(|state| state.backfill.clone())
                 .unwrap_or_default();
-            for Written { row: (offset, _, value), .. } in
-                log.events.iter().filter(|event| event.fate == Fate::Committed)
+            for event in log
+                .events
+                .iter()
+                .filter(|event| event.fate == Fate::Committed && !event.is_row_deleted)
             {
-                let number = value.as_ref().map(|value| {
-                    serde_json::from_str::<serde_json::Value>(value).unwrap()["n"].as_i64().unwrap()
-                });
-                expected.extend(
-                    number
-                        .filter(|_| !(waiting.start.0..waiting.end.0).contains(offset))
-                        .map(|number| ((*partition, *offset), number)),
-                );
+                let Some(row) = event.number().map(|number| ((*partition, event.row.0), number))
+                else {
+                    continue;
+                };
+                match event.is_deleted {
+                    // It has a row only if it was expanded first.
+                    true => _ = found.remove(&row),
+                    false => {
+                        expected.extend((!waiting.contains(&Offset(event.row.0))).then_some(row))
+                    }
+                }
             }
         }
         require!(
@@ -167,6 +230,25 @@ impl Model {
     }
 }
 
+/// Its event's partition and offset, and its number.
+type ExpandedRow = ((i32, i64), i64);
+
+fn expanded_rows(bench: &Bench, table: &Arc<Table>) -> Result<BTreeSet<ExpandedRow>, String> {
+    let rows = bench.scan(table).map_err(|error| error.to_string())?;
+    let numbers = |name: &str| rows[name].as_primitive::<Int64Type>().values().iter().copied();
+    let partitions = rows["_partition"].as_primitive::<Int32Type>().values().iter().copied();
+    let found: BTreeSet<_> = partitions.zip(numbers("_offset")).zip(numbers("n")).collect();
+    require!(found.len() == rows.num_rows(), "an event was expanded twice");
+    Ok(found)
+}
+
+impl Written {
+    /// `None` for a tombstone.
+    fn number(&self) -> Option<i64> {
+        serde_json::from_str::<serde_json::Value>(self.row.2.as_ref()?).unwrap()["n"].as_i64()
+    }
+}
+
 impl Log {
     /// `rows` must be the committed events, less some that retention or compaction may remove.
     fn check(&self, topic: &str, rows: &[Row], now_ms: i64) -> Result<(), String> {
@@ -175,6 +257,9 @@ impl Log {
         let mut found = rows.iter().peekable();
         for (at, event) in committed.iter().enumerate() {
             let (offset, key, value) = &event.row;
+            if event.is_deleted {
+                continue;
+            }
             let removable = match topic {
                 COMPACTED if committed[at + 1..].iter().any(|later| later.row.1 == *key) => true,
                 // A tombstone may go only when it has taken every older version with it.

@@ -6,23 +6,23 @@
 
 use std::collections::VecDeque;
 
-use stoa_catalog::{ExpansionRequest, TableName};
+use stoa_catalog::{ExpansionRequest, Keying, TableName};
 use stoa_format::{
     Codec, ColumnType, Declared, Epoch, Offset, PartitionId, Producer, ProducerId, Sequence,
     ViewName,
 };
 use stoa_io::{Clock, HOUR_MS};
 use stoa_shard::{Additions, Caller, Committed, Decision, Ticket};
-use stoa_storage::{Effort, JobTarget, LogOperation, MaintenanceError};
+use stoa_storage::{Effort, JobResult, JobTarget, LogOperation, MaintenanceError};
 
 use crate::bench::{Bench, VIEW, batch};
 use crate::disk::SimulatedDisk;
 use crate::model::{
-    COMPACTED, EXPIRING, Fate, GROUP, Model, PARTITIONS, PLAIN, TOPICS, Written, require,
-    stored_serial,
+    COMPACTED, COUNTERS, EXPANDED, EXPIRING, Fate, GROUP, KEYED, Model, PARTITIONS, PLAIN, TOPICS,
+    Written, require, stored_serial,
 };
 
-pub(crate) const KINDS: u8 = 20;
+pub(crate) const KINDS: u8 = 25;
 pub(crate) const SEGMENT_BYTES: usize = 96 << 10;
 const TRANSACTIONAL: Producer = Producer { id: ProducerId(7), epoch: 0 };
 
@@ -46,6 +46,12 @@ impl Trial {
         bench.create(PLAIN, PARTITIONS, &[("retention.ms", "-1")]);
         bench.create(COMPACTED, PARTITIONS, &[("cleanup.policy", "compact")]);
         bench.create(EXPIRING, PARTITIONS, &[("retention.ms", "86400000")]);
+        let columns = [Declared::new("n", ColumnType::Int64)];
+        bench.create_keyed((COMPACTED, KEYED), Keying::Upsert, &columns);
+        let counters = TableName::new("public", COUNTERS);
+        bench
+            .change(|catalog, clock| catalog.create_table(VIEW, &counters, &columns, clock))
+            .unwrap();
         // The group's offset tells which operation survived, so it must outlast any idle time.
         let lasting = [("offsets.retention.minutes", i32::MAX.to_string())].into_iter().collect();
         bench.change(|catalog, _| catalog.configure_view(VIEW, &lasting)).unwrap();
@@ -82,7 +88,9 @@ impl Trial {
             13 if self.random.bool() => self.delete_records(),
             13 => self.bench.shard().expect_fetches(),
             14..=17 => self.maintain()?,
-            _ => self.compare()?,
+            18..=19 => self.compare()?,
+            20..=22 => self.run_statement()?,
+            _ => self.resolve_or_rebuild()?,
         }
         let steps = self.random.usize(..6);
         self.drive(steps);
@@ -109,7 +117,7 @@ impl Trial {
         }
     }
 
-    fn record(&mut self) {
+    pub(crate) fn record(&mut self) {
         self.model.serial += 1;
         let (at, shard) = (self.bench.topic(PLAIN).at(PartitionId(0)), &mut *self.bench.shard());
         let serial = Committed {
@@ -172,6 +180,8 @@ impl Trial {
                     row: (log.next, key, value),
                     time_ms: self.bench.clock.wall_ms(),
                     fate,
+                    is_deleted: false,
+                    is_row_deleted: false,
                 });
                 log.next += 1;
             }
@@ -208,7 +218,7 @@ impl Trial {
     /// It fails if the expansion exists, or if the disk does. The model covers both outcomes.
     fn expand(&mut self) {
         let (into, columns) =
-            (TableName::new("public", "expanded"), vec![Declared::new("n", ColumnType::Int64)]);
+            (TableName::new("public", EXPANDED), vec![Declared::new("n", ColumnType::Int64)]);
         let request =
             ExpansionRequest { into, columns, delimiter: None, copy_source: false, backfill: true };
         let _ = self
@@ -238,6 +248,27 @@ impl Trial {
             _ => maintainer
                 .tidy(table, if self.random.bool() { Effort::Thorough } else { Effort::Routine }),
         };
+        self.unless_disk_failed(outcome)
+    }
+
+    /// These wait for their commits.
+    fn resolve_or_rebuild(&mut self) -> Result<(), String> {
+        self.drive(usize::MAX);
+        let (bench, topic) = (&self.bench, [PLAIN, COMPACTED][self.random.usize(..2)]);
+        let outcome = match self.random.u8(..8) {
+            _ if bench.has_failed() => Ok(()),
+            // It fails if the topic has no expansion yet.
+            0 => bench.begin_rebuild(topic).or(Ok(())),
+            1..=3 => bench
+                .maintainer
+                .backfill(bench.topic(topic).id, bench)
+                .and_then(|_| bench.advance_rebuild(topic).map(drop)),
+            _ => bench.maintainer.resolve(bench.table(KEYED).id, Effort::Routine, bench),
+        };
+        self.unless_disk_failed(outcome)
+    }
+
+    fn unless_disk_failed(&self, outcome: JobResult) -> Result<(), String> {
         match outcome {
             Err(error @ MaintenanceError::Storage(_)) if !self.bench.has_failed() => {
                 Err(error.to_string())

@@ -9,7 +9,8 @@ use arrow::array::RecordBatch;
 use foldhash::fast::RandomState;
 use quick_cache::{OptionsBuilder, Weighter, sync};
 use stoa_format::{
-    FetchedSlab, FileId, Footer, IndexDirectory, PageIndex, RowsBlock, SegmentIndex, SegmentNumber,
+    FetchedSlab, FileId, Footer, IndexDirectory, PageIndex, RowSet, RowsBlock, SegmentIndex,
+    SegmentNumber, VectorDirectory,
 };
 use stoa_io::{SECTOR_BYTES, Shrinkable, StorageError};
 
@@ -26,6 +27,8 @@ pub enum Key {
     /// One run of the block at that position.
     Run(SegmentNumber, u64, u32),
     PageIndex(FileId),
+    VectorDirectory(FileId),
+    VectorPart(FileId, usize),
     Footer(FileId),
     Slab(FileId, usize),
     /// With the broker's times, or with the producer's.
@@ -57,6 +60,18 @@ impl Cached for IndexDirectory {
 impl Cached for Option<PageIndex> {
     fn weight_bytes(&self) -> usize {
         self.as_ref().map_or(0, PageIndex::size_bytes)
+    }
+}
+
+impl Cached for VectorDirectory {
+    fn weight_bytes(&self) -> usize {
+        self.size_bytes()
+    }
+}
+
+impl Cached for RowSet {
+    fn weight_bytes(&self) -> usize {
+        self.size_bytes()
     }
 }
 
@@ -130,6 +145,10 @@ impl Cache {
 
     pub fn insert(&self, key: Key, value: Arc<impl Cached>) {
         self.entries.insert(key, value);
+    }
+
+    pub(crate) fn empty(&self) {
+        self.entries.clear();
     }
 
     pub(crate) fn capacity_bytes(&self) -> usize {

@@ -1,9 +1,14 @@
 //! The result of one piece of maintenance on one table.
 
-use serde::{Deserialize, Serialize};
-use stoa_format::{DataFile, Offset, PartitionId, TableId};
+use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+use stoa_format::{DataFile, Offset, PartitionId, SealedFile, TableId};
+
+use crate::deletions::VectorEdit;
 use crate::file_list::NewPages;
+use crate::file_list::page::Page;
+use crate::keyed::resolution::Resolution;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Edit {
@@ -21,6 +26,27 @@ pub struct Edit {
     pub window_bytes: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pages: Option<NewPages>,
+    /// For [`crate::Deletions::rows`] and [`crate::Deletions::events`].
+    #[serde(default, skip_serializing_if = "VectorEdit::is_empty")]
+    pub deleted_rows: VectorEdit,
+    #[serde(default, skip_serializing_if = "VectorEdit::is_empty")]
+    pub deleted_events: VectorEdit,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resolved: Option<BTreeMap<PartitionId, Resolution>>,
+}
+
+impl Edit {
+    /// The files that its job has written.
+    pub(crate) fn new_files(&self) -> impl Iterator<Item = SealedFile> {
+        let pages = self.pages.iter().flat_map(|new| &new.pages).filter_map(Page::stored);
+        let vectors =
+            [&self.deleted_rows, &self.deleted_events].map(|edit| edit.stored.as_ref()?.file);
+        self.add
+            .iter()
+            .filter_map(DataFile::sealed)
+            .chain(pages)
+            .chain(vectors.into_iter().flatten())
+    }
 }
 
 /// How far a compaction got in one partition.

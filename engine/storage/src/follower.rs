@@ -27,7 +27,7 @@ pub struct Cut {
 pub struct LiveFiles {
     /// The closed ones, with their lengths.
     pub segments: BTreeMap<SegmentNumber, u64>,
-    /// Each with the time of its newest row. The pages of the lists are among them.
+    /// Each with the time of its newest row. The pages of the lists and the deletion vectors are among them.
     pub sealed: Vec<(i64, SealedFile)>,
 }
 
@@ -35,8 +35,9 @@ impl LiveFiles {
     pub fn of<'a>(
         segments: &ClosedSegments,
         lists: impl Iterator<Item = &'a FileList>,
+        vectors: impl Iterator<Item = SealedFile>,
     ) -> LiveFiles {
-        let mut sealed = Vec::new();
+        let mut sealed = Vec::from_iter(vectors.map(|file| (i64::MAX, file)));
         for page in lists.flat_map(FileList::pages) {
             sealed.extend(page.stored().map(|file| (i64::MAX, file)));
             sealed.extend(

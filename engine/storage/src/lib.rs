@@ -6,15 +6,18 @@
 //! | Read a shard's files, verified and cached | [`Store`] |
 //! | Know which files hold a table | [`FileList`], changed by an [`Edit`] |
 //! | Read one partition in order, or a whole table | [`PartitionReader`]; [`Snapshot`] and [`Scan`] |
+//! | Know which rows no longer count | [`Deletions`]; for a keyed table also [`Resolution`] |
 //! | Seal, expire, compact, merge or backfill | [`Maintainer`], which reaches its shard as a [`JobTarget`] |
 
 mod cache;
 mod closed_segments;
 mod commit_log;
 mod context;
+mod deletions;
 mod edit;
 mod file_list;
 mod follower;
+mod keyed;
 mod local_log;
 mod maintenance;
 mod names;
@@ -32,18 +35,21 @@ pub use cache::{Cache, Cached, Key};
 pub use closed_segments::ClosedSegments;
 pub use commit_log::{CommitLog, CommitRules, Ownership};
 pub use context::ShardContext;
+pub use deletions::{Deleted, DeletionVector, Deletions, NewVectorFile, VectorEdit};
 pub use edit::{Cleaned, Edit};
 pub use file_list::page::{ListStatistics, Page};
 pub use file_list::{FileList, NewPages};
 pub use follower::{Cut, Follower, LazyFiles, LiveFiles};
+pub use keyed::resolution::{KeyedPartition, KeyedState, Resolution};
 pub use local_log::LocalLog;
 pub use maintenance::budget::Budget;
 pub use maintenance::error::{JobResult, MaintenanceError, Unavailable};
+pub use maintenance::older::older_versions;
 pub use maintenance::rewrite::{Unreadable, copy_rows};
 pub use maintenance::scrub::Scrubber;
 pub use maintenance::target::{
-    BackfillStep, Backlog, Compaction, JobSnapshot, JobTarget, PartitionStatistics, Room,
-    ShardAccess, Unsealed, WholeEngine,
+    BackfillStep, Backlog, Compaction, CompletionStep, JobSnapshot, JobTarget, PartitionStatistics,
+    Room, ShardAccess, Unsealed, WholeEngine,
 };
 pub use maintenance::urgency::{Due, Urgency};
 pub use maintenance::{Effort, Maintainer};
@@ -61,7 +67,7 @@ pub use read::filters::NotNull;
 pub use read::finder::OffsetFinder;
 pub use read::partition::{PartitionReader, Position, RecentRun};
 pub use read::portable::{PortableReaders, PortableSnapshot};
-pub use read::published::Published;
+pub use read::published::{Published, misleads_plain_readers};
 pub use read::records::FetchedRecords;
 pub use read::scan::Scan;
 pub use read::snapshot::Snapshot;

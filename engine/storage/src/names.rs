@@ -12,6 +12,7 @@ const SEGMENT_SUFFIX: &str = ".segment";
 const CLOSED_SUFFIX: &str = ".closed";
 
 pub const PAGE_SUFFIX: &str = ".files";
+const VECTOR_SUFFIX: &str = ".deletions";
 pub const SEALED_SUFFIX: &str = ".parquet";
 
 /// In a shard's directory, holds bytes that recovery or repair took out of use.
@@ -55,7 +56,9 @@ pub fn remove_shard_directories(
 }
 
 pub fn is_shard_file(file_name: &str) -> bool {
-    [SEALED_SUFFIX, PAGE_SUFFIX, CLOSED_SUFFIX].iter().any(|suffix| file_name.ends_with(suffix))
+    [SEALED_SUFFIX, PAGE_SUFFIX, VECTOR_SUFFIX, CLOSED_SUFFIX]
+        .iter()
+        .any(|suffix| file_name.ends_with(suffix))
         || segment_number(file_name).is_some()
 }
 
@@ -73,20 +76,24 @@ pub fn segment_number(file_name: &str) -> Option<SegmentNumber> {
     file_name.strip_suffix(SEGMENT_SUFFIX)?.parse().ok().map(SegmentNumber)
 }
 
-pub fn file_name(id: FileId) -> String {
-    let suffix = match id.role {
+fn suffix_of(role: FileRole) -> &'static str {
+    match role {
         FileRole::Rows => SEALED_SUFFIX,
         FileRole::Page => PAGE_SUFFIX,
-    };
+        FileRole::Vector => VECTOR_SUFFIX,
+    }
+}
+
+pub fn file_name(id: FileId) -> String {
+    let suffix = suffix_of(id.role);
     format!("{}-{:06}-{:08}{suffix}", id.table, id.epoch.0, id.number)
 }
 
 /// What [`file_name`] was given.
 pub fn file_id(file_name: &str) -> Option<FileId> {
-    let (role, stem) = match file_name.strip_suffix(SEALED_SUFFIX) {
-        Some(stem) => (FileRole::Rows, stem),
-        None => (FileRole::Page, file_name.strip_suffix(PAGE_SUFFIX)?),
-    };
+    let (role, stem) = [FileRole::Rows, FileRole::Page, FileRole::Vector]
+        .into_iter()
+        .find_map(|role| Some((role, file_name.strip_suffix(suffix_of(role))?)))?;
     let (table, rest) = stem.split_once('-')?;
     let (epoch, number) = rest.rsplit_once('-')?;
     let table = TableId(u128::from_str_radix(table, 16).ok()?.to_be_bytes());
@@ -99,7 +106,7 @@ mod tests {
 
     #[test]
     fn the_name_of_a_file_tells_its_id() {
-        for role in [FileRole::Rows, FileRole::Page] {
+        for role in [FileRole::Rows, FileRole::Page, FileRole::Vector] {
             for (byte, epoch, number) in [(0, 0, 0), (7, -1, 12), (255, i32::MAX, u64::MAX)] {
                 let id = FileId { role, table: TableId([byte; 16]), epoch: Epoch(epoch), number };
                 assert_eq!(file_id(&file_name(id)), Some(id));

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -22,9 +23,10 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from harness.broker import Stoa, http
 from harness.cluster import Cluster
 from harness.driver import DRIVERS, Client
+from harness.erasure import files_of, holding, objects_of, secret
 from harness.ledger import Ledger
 from harness.process import run
-from harness.records import by_partition, numbered
+from harness.records import Record, by_partition, numbered
 from harness.registry import Registry, record
 from harness.secured import SecuredStoa
 from harness.store import Fault, environment
@@ -371,3 +373,35 @@ def test_schemas_and_rebuilds_work_through_any_node_and_outlive_them(nodes):
     assert Registry(third).call("GET", "/subjects/orders-value/versions") == [1, 2]
     query = "SELECT count(*) AS n, sum(id) AS ids, count(f7) AS f7, count(_excess) AS excess FROM orders"
     assert third.sql(query) == [{"n": 10, "ids": 2**40 + 1, "f7": 1, "excess": 0}]
+
+
+@pytest.mark.long
+def test_any_node_deletes_and_the_bytes_leave_the_bucket_when_maintenance_says(nodes, store):
+    first, second = (nodes.add(["--query-timeout", "10s"]) for _ in range(2))
+    nodes.await_balance(first, second)
+    cluster, erased = Cluster(nodes.bootstrap), secret()
+    topic = cluster.create_topic(4)
+    first.cli("expansion", "create", topic, "--into", "t", "--columns", "who VARCHAR, n INT", "--upsert")
+    first.sql("CREATE TABLE counter AS SELECT 0 AS n")
+    for n in range(2):
+        cluster.produce(
+            topic,
+            [Record(at, who, json.dumps({"who": who, "n": n})) for at in range(4) for who in ("a", erased)],
+        )
+        assert second.sql("SELECT count(*) AS rows, min(n) AS n FROM t") == [{"rows": 8, "n": n}]
+        if n == 0:
+            first.maintain(topic)
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda node: node.sql("UPDATE counter SET n = n + 1"), [first, second] * 3))
+    assert first.sql(f"DELETE FROM kafka_topics.{topic} WHERE key = '{erased}'")[0]["count"] == 8
+    assert second.sql(f"DELETE FROM t WHERE who = '{erased}'") == [{"count": 4}]
+    assert {record.key for record in cluster.records(topic)} == {"a"}
+
+    assert holding(erased, objects_of(store, nodes.url))
+    delay_s = int(re.search(r"leave the bucket in (\d+) seconds", second.cli("topic", "maintain", topic))[1])
+    assert holding(erased, [*files_of(first), *files_of(second)]) == []
+    time.sleep(delay_s)
+    assert holding(erased, objects_of(store, nodes.url)) == []
+    first.kill()
+    nodes.await_balance(second)
+    assert second.sql("SELECT count(*) AS rows, (SELECT n FROM counter) AS n FROM t") == [{"rows": 4, "n": 6}]

@@ -11,6 +11,7 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 
 from harness.broker import Stoa
 from harness.cluster import Cluster
+from harness.erasure import files_of, holding, objects_of, secret
 from harness.ledger import Ledger
 from harness.process import run
 from harness.records import Record
@@ -315,3 +316,31 @@ def test_schemas_are_restored_with_their_events(site):
     restored = site.restore()
     restored.start()
     assert restored.cli("consume", "orders") == '{"id":7}\n'
+
+
+@pytest.mark.parametrize("flags", [[], ["--local-size", "0"]])
+def test_deleted_bytes_leave_the_replica_and_a_restore_lacks_their_rows(site, store, flags):
+    machine, erased = site.machine(*flags), secret()
+    machine.start()
+    cluster = Cluster(machine.bootstrap)
+    topic = cluster.create_topic(2)
+    machine.cli("expansion", "create", topic, "--into", "t", "--columns", "who VARCHAR", "--upsert")
+    events = [Record(n % 2, who, f'{{"who": "{who}"}}') for n, who in enumerate(["a", erased, "b", "c"])]
+    cluster.produce(topic, events)
+    machine.maintain(topic)
+    settles(lambda: bool(list(machine.data.rglob("*.parquet"))), not flags)
+    cluster.produce(topic, events)
+    await_copy(machine)
+    assert len(holding(erased, objects_of(store, site.url))) >= 3
+
+    machine.sql(f"DELETE FROM kafka_topics.{topic} WHERE key = '{erased}'")
+    machine.sql(f"DELETE FROM t WHERE who = '{erased}'")
+    assert "\n" not in machine.cli("topic", "maintain", topic).strip()
+    assert holding(erased, [*objects_of(store, site.url), *files_of(machine)]) == []
+
+    machine.sql("DELETE FROM t WHERE who = 'b'")
+    await_copy(machine)
+    machine.kill()
+    restored = site.restore()
+    restored.start()
+    assert restored.sql("SELECT who FROM t ORDER BY who") == [{"who": "a"}, {"who": "c"}]

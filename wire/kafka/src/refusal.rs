@@ -127,6 +127,7 @@ impl From<AppendError> for Refusal {
             | AppendError::MissingKey { .. }
             | AppendError::TooManyHeaders { .. }
             | AppendError::BeingRebuilt
+            | AppendError::Keyed
             | AppendError::Reported(_) => Code::InvalidRecord,
             AppendError::Unavailable(_) | AppendError::DiskFull => Code::KafkaStorageError,
             AppendError::TooLarge { .. } | AppendError::EventTooLarge { .. } => {

@@ -44,6 +44,11 @@ pub(crate) enum Change {
     },
     /// The rows follow.
     Insert(TableName),
+    /// A `DELETE` or an `UPDATE`. It is begun before the snapshot is taken, and the rows that it names follow.
+    Delete {
+        name: TableName,
+        is_update: bool,
+    },
     SetTimeZone(String),
 }
 

@@ -1,6 +1,7 @@
 //! Stoa's figures that have no counterpart in Kafka: partitions, storage, restart, compaction,
-//! expansion and scaling. Each runs on a fresh server with one shard and the default settings.
+//! expansion, keyed tables and scaling. Each runs on a fresh server with one shard and the default settings.
 
+mod keyed;
 mod scaling;
 
 use std::path::PathBuf;
@@ -31,7 +32,7 @@ struct Arguments {
     /// The binary [default: a release build of this workspace]
     #[arg(long)]
     stoa: Option<PathBuf>,
-    /// Where the servers keep their data, which is up to 21 GB
+    /// Where the servers keep their data, which is up to 35 GB
     #[arg(long, default_value = ".")]
     data_dir: PathBuf,
 }
@@ -45,6 +46,7 @@ enum Figure {
     Protobuf,
     Restart,
     Compaction,
+    Keyed,
     Scaling,
 }
 
@@ -70,6 +72,7 @@ fn main() -> Result<()> {
             Figure::Protobuf => expansion(&mut broker, &stoa, Some(Encoding::Protobuf)),
             Figure::Restart => restart(&mut broker, &stoa),
             Figure::Scaling => scaling::measure(&mut broker),
+            Figure::Keyed => keyed::measure(&mut broker, &stoa),
             Figure::Compaction => compaction(&mut broker, &stoa),
         }?;
     }

@@ -115,6 +115,9 @@ impl Catalog {
                 "the expansion of topic {:?} needs the column {column:?}",
                 topic.name.table
             ))),
+            None if table.is_keyed() && table.is_provenance(column) => {
+                Err(CatalogError::Refused(format!("a keyed table needs the column {column:?}")))
+            }
             _ => Ok(found.id),
         }
     }

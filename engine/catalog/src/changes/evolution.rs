@@ -285,7 +285,9 @@ impl Catalog {
             return false;
         };
         let before = filled.rule.clone();
-        filled.absorb(&[], &new.fields, Growth::Fields);
+        let is_free = filled.target.filling.keys.as_ref().is_some_and(|keys| !keys.has_given_types);
+        let growth = if new.are_of_source && is_free { Growth::Types } else { Growth::Fields };
+        filled.absorb(&[], &new.fields, growth);
         filled.rule != before && self.put_back(&topic.name, filled).is_ok()
     }
 

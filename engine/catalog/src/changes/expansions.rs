@@ -11,7 +11,7 @@ use crate::changes::evolution::Growth;
 use crate::changes::filled::{Filled, provenance_columns};
 use crate::error::CatalogError;
 use crate::expansion::Expansion;
-use crate::filling::{ColumnChoice, ExpandedColumn, ExpansionOptions, Filling};
+use crate::filling::{ColumnChoice, ExpandedColumn, ExpansionOptions, Filling, Keys};
 use crate::names::TableName;
 use crate::registry::contents::{Deleted, Registry};
 use crate::table::Table;
@@ -59,7 +59,8 @@ impl Catalog {
     ) -> Result<Vec<String>, CatalogError> {
         let ExpansionRequest { into, delimiter, copy_source, backfill, .. } = request.clone();
         let current = self.view(view)?.clone();
-        if current.topic(topic)?.expansion.is_some() {
+        let (source, options) = (current.topic(topic)?, &options.checked()?);
+        if source.expansion.is_some() {
             return Err(CatalogError::Exists(format!("an expansion of topic {topic:?}")));
         }
         if delimiter.as_deref() == Some("") {
@@ -69,8 +70,13 @@ impl Catalog {
             self.create_schema(view, &into.schema)?;
         }
         let target = match current.table(&into) {
+            Ok(table) if table.is_keyed() || options.keying.is_some() && !table.is_topic() => {
+                return Err(CatalogError::Refused(format!(
+                    "{into} exists, and a keyed table has the rows of one expansion only; drop it, or use another name"
+                )));
+            }
             Ok(table) if !table.is_topic() => table.id,
-            _ => self.create_table(view, &into, &provenance_columns(options.explodes), clock)?.id,
+            _ => self.create_table(view, &into, &provenance_columns(options), clock)?.id,
         };
         if let Some(other) = current.topic_expanded_into(target) {
             let other = &other.name.table;
@@ -96,6 +102,10 @@ impl Catalog {
         filled.target.made_by_expansion |= current.table(&into).is_err();
         filled.target.expanded_from.insert(topic.to_owned());
         filled.target.filling = Filling { options: options.clone(), ..Filling::default() };
+        if options.keying.is_some() {
+            let keys = Keys { topic: source.id, salt: clock.unique_id(), ..Keys::default() };
+            filled.target.share_partitions_of(source, keys);
+        }
         filled.add_provenance()?;
         let notes = filled.start(&current.registry, topic, columns, Growth::Fields)?;
         self.put_back(&TableName::topic(topic), filled).map(|()| notes)
@@ -128,8 +138,10 @@ impl Catalog {
     pub(super) fn put_back(
         &mut self,
         topic: &TableName,
-        Filled { rule, target, .. }: Filled,
+        mut filled: Filled,
     ) -> Result<(), CatalogError> {
+        filled.note_fields();
+        let Filled { rule, target, .. } = filled;
         let (view, name) = (self.view_mut(target.view)?, target.name.clone());
         *view.table_mut(&name)? = target;
         match view.table_mut(topic)? {
@@ -218,6 +230,15 @@ impl Catalog {
 }
 
 impl Filled {
+    /// A keyed table must find its columns by their fields even without its expansion.
+    fn note_fields(&mut self) {
+        let fields = self.of_value().filter(|_| self.target.filling.options.is_debezium());
+        let fields = fields.map(|mapping| (mapping.column, mapping.path[0].clone())).collect();
+        if let Some(keys) = &mut self.target.filling.keys {
+            keys.fields = fields;
+        }
+    }
+
     /// Gives a new expansion, which has its options, its columns. Returns the notes.
     pub(super) fn start(
         &mut self,
@@ -229,6 +250,9 @@ impl Filled {
         let options = self.target.filling.options.clone();
         let (subject, is_from_registry) =
             (options.subject_for(topic), matches!(columns, ColumnChoice::Registry));
+        if let Some(keys) = &mut self.target.filling.keys {
+            keys.has_given_types |= matches!(columns, ColumnChoice::Given(_));
+        }
         let needs_schema = options.is_unframed
             || options.message.is_some()
             || is_from_registry && !options.evolves;
@@ -250,6 +274,10 @@ impl Filled {
         match (columns, schema) {
             (ColumnChoice::Given(columns), _) => self.add(columns)?,
             (ColumnChoice::Inferred(fields), _) => self.absorb(&[], fields, growth),
+            (ColumnChoice::Registry, Some((_, (shape, root)))) if options.is_debezium() => shape
+                .changed_row(root)
+                .into_iter()
+                .for_each(|row| self.absorb_schema(&shape, row, growth)),
             (ColumnChoice::Registry, Some((_, (shape, root)))) => {
                 self.absorb_schema(&shape, root, growth)
             }

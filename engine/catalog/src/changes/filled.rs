@@ -8,7 +8,7 @@ use crate::columns::check_columns;
 use crate::error::CatalogError;
 use crate::expansion::{Expansion, Mapping, provenance};
 use crate::field_path::{EventPart, FieldPath};
-use crate::filling::{ColumnRule, ExpandedColumn};
+use crate::filling::{ColumnRule, ExpandedColumn, ExpansionOptions};
 use crate::table::Table;
 
 /// Each column that reads the same field as another, or a part of it, takes one more pass over an event.
@@ -16,7 +16,7 @@ const MAX_OVERLAPS: usize = 8;
 /// The dropped columns that are remembered.
 const MAX_UNWANTED: usize = 10_000;
 
-pub(super) fn provenance_columns(explodes: bool) -> Vec<Declared> {
+pub(super) fn provenance_columns(options: &ExpansionOptions) -> Vec<Declared> {
     let names = || ColumnType::List(Box::new(ColumnType::String));
     let mut all = vec![
         Declared::new(provenance::PARTITION, ColumnType::Int32),
@@ -27,7 +27,8 @@ pub(super) fn provenance_columns(explodes: bool) -> Vec<Declared> {
         Declared::new(provenance::ERROR, ColumnType::String),
         Declared::new(provenance::VALUE, ColumnType::Binary),
     ];
-    all.splice(2..2, explodes.then(|| Declared::new(provenance::INDEX, ColumnType::Int32)));
+    all.splice(2..2, options.explodes.then(|| Declared::new(provenance::INDEX, ColumnType::Int32)));
+    all.splice(2..2, options.keying.map(|_| Declared::new(provenance::KEY, ColumnType::Binary)));
     all
 }
 
@@ -36,6 +37,7 @@ impl Table {
     pub fn is_provenance(&self, name: &str) -> bool {
         provenance::ALL.contains(&name)
             || self.filling.options.explodes && name == provenance::INDEX
+            || self.is_keyed() && name == provenance::KEY
     }
 
     /// The columns that `rule` fills in this table, as somebody would declare them.
@@ -83,7 +85,7 @@ impl Filled {
     }
 
     pub(super) fn add_provenance(&mut self) -> Result<(), CatalogError> {
-        let all = provenance_columns(self.target.filling.options.explodes);
+        let all = provenance_columns(&self.target.filling.options);
         all.into_iter().try_for_each(|column| {
             self.ensure_column(self.target.columns().len(), column).map(drop)
         })

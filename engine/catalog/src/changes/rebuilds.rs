@@ -42,7 +42,12 @@ impl Catalog {
     ) -> Result<Vec<String>, CatalogError> {
         self.discard_rebuild(view, topic)?;
         let old = Filled::of(self.expansion(view, topic)?);
-        let draft = self.create_draft(view, &provenance_columns(options.explodes), clock)?;
+        let options = &options.checked()?;
+        if options.keying != old.target.filling.options.keying {
+            let cause = "a rebuild cannot change whether or how a table is keyed; drop the expansion, and create one into a new table";
+            return Err(CatalogError::Refused(cause.into()));
+        }
+        let draft = self.create_draft(view, &provenance_columns(options), clock)?;
         let (created, target) = (self.version, draft.id);
         let rule =
             Expansion { created, target, mappings: Vec::new(), backfill: true, ..old.rule.clone() };
@@ -55,6 +60,9 @@ impl Catalog {
             rules: Default::default(),
             ..old.target.filling.clone()
         };
+        if let Some(keys) = old.target.filling.keys.clone() {
+            new.target.share_partitions_of(&old.target, keys);
+        }
         let notes = new.succeed(&old, &self.view(view)?.registry, topic, columns)?;
         let name = TableName::topic(topic);
         self.view_mut(view)?.table_mut(&name)?.rebuild = Some(Rebuild { rule, is_carrying: false });

@@ -99,11 +99,18 @@ impl Catalog {
                 .and_then(|view| view.table_mut(&old.name))
                 .expect("it is a copy");
             let count = table.partition_count();
-            table.placement = match table.is_topic() {
+            table.placement = match table.is_topic() || table.is_keyed() {
                 true => turns.by_ref().take(count).collect(),
                 // Each shard writes to the partition of its own number. Any others only keep their rows.
                 false => (0..shards).map(ShardId).cycle().take(count.max(shards.into())).collect(),
             };
+        }
+        for old in self.tables() {
+            let topic = old.filling.keys.as_ref().and_then(|keys| self.table(keys.topic));
+            if let Some((topic, Ok(view))) = topic.map(|topic| (topic, next.view_mut(old.view))) {
+                let placement = view.table(&topic.name).expect("it is a copy").placement.clone();
+                view.table_mut(&old.name).expect("it is a copy").placement = placement;
+            }
         }
         next
     }

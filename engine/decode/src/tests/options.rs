@@ -35,7 +35,7 @@ fn whole(
         .next()
         .unwrap()
         .unwrap();
-    expander.push(&Incoming::of_record(Incoming::new(&[]).origin, &record).unwrap());
+    expander.push(&Incoming::of_record(Incoming::new(&[]).origin, &record));
     shown(&expander.finish()).join(" | ")
 }
 

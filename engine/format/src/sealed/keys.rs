@@ -1,14 +1,15 @@
-//! A bloom filter of the keys in each row group of a topic, in Parquet's own form. It lets a query for a
+//! A bloom filter of the keys in each row group of a topic or a keyed table, in Parquet's own form. It lets a query for a
 //! key pass over nearly all row groups, after reading 32 bytes of each.
 
 use std::hash::Hasher;
 
 use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::Field;
 use parquet::bloom_filter::Sbbf;
+use parquet::schema::types::SchemaDescriptor;
 use stoa_io::{Access, StorageError};
 use twox_hash::XxHash64;
 
-use crate::schema::topic;
 use crate::sealed::footer::Footer;
 
 /// The share of the row groups without a key that are read for it all the same.
@@ -46,10 +47,23 @@ impl KeyHashes {
     }
 }
 
+/// The first of the leaves of the column at that position.
+pub(super) fn leaf_of(schema: &SchemaDescriptor, column: usize) -> Option<usize> {
+    (0..schema.num_columns()).find(|leaf| schema.get_column_root_idx(*leaf) == column)
+}
+
 impl Footer {
-    /// For a topic's file. False only if no event of the row group has any of these keys.
-    pub fn may_have_keys(&self, group: usize, keys: &[Vec<u8>]) -> Result<bool, StorageError> {
-        let chunk = self.parquet.metadata().row_group(group).columns().get(topic::KEY);
+    /// False only if no row of the row group has any of `keys` in `field`.
+    pub fn may_have_keys(
+        &self,
+        group: usize,
+        field: &Field,
+        keys: &[Vec<u8>],
+    ) -> Result<bool, StorageError> {
+        let leaf =
+            self.position_of(field).and_then(|at| leaf_of(self.parquet.parquet_schema(), at));
+        let chunk =
+            leaf.and_then(|leaf| self.parquet.metadata().row_group(group).columns().get(leaf));
         let place =
             chunk.and_then(|chunk| chunk.bloom_filter_offset().zip(chunk.bloom_filter_length()));
         let Some((start, length)) =

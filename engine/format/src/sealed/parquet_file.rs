@@ -16,15 +16,18 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 
 use crate::schema::{topic, topic_schema};
-use crate::sealed::keys::KeyHashes;
+use crate::sealed::keys::{KeyHashes, leaf_of};
 use crate::sealed::output::Output;
 use crate::sealed::values::{
     PAGE_BYTES, Picked, Placeholders, ValueChunk, is_worth_sampling, shrink,
 };
+use crate::versions;
 
 /// A row group is held in memory, compressed.
 pub(super) const ROW_GROUP_BYTES: usize = 8 << 20;
 const ROW_GROUP_ROWS: usize = 256 << 10;
+/// A search for a key reads all the keys of a row group.
+const KEYED_ROW_GROUP_ROWS: usize = 64 << 10;
 /// Enough for some 25,000 names or paths. It counts towards the size of its row group.
 const TEXT_DICTIONARY_BYTES: usize = 1 << 20;
 
@@ -54,6 +57,8 @@ pub(super) struct ParquetFile {
     /// A topic's values go here, and not to their writer. Only the keys come before them.
     values: Option<ValueChunk>,
     keys: KeyHashes,
+    /// Which of the columns has the keys, if any does.
+    key_position: Option<usize>,
 }
 
 impl ParquetFile {
@@ -70,6 +75,7 @@ impl ParquetFile {
         let (file, factory) = ArrowWriter::try_new_with_options(output, schema.clone(), options)?
             .into_serialized_writer()?;
         let values = Arc::ptr_eq(schema, topic_schema()).then(ValueChunk::new);
+        let key_position = values.as_ref().map(|_| topic::KEY).or(versions::key_position(schema));
         Ok(ParquetFile {
             file,
             factory,
@@ -80,6 +86,7 @@ impl ParquetFile {
             rows: 0,
             values,
             keys: KeyHashes::default(),
+            key_position,
         })
     }
 
@@ -102,7 +109,7 @@ impl ParquetFile {
                 continue;
             }
             let column = gather(batches, position, rows)?;
-            if self.values.is_some() && position == topic::KEY {
+            if Some(position) == self.key_position {
                 self.keys.add(&column);
             }
             for (leaf, writer) in compute_leaves(field, &column)?.iter().zip(&mut writers) {
@@ -110,7 +117,8 @@ impl ParquetFile {
             }
         }
         self.rows += rows.len();
-        if self.rows >= ROW_GROUP_ROWS
+        let is_keyed = self.key_position.is_some() && self.values.is_none();
+        if self.rows >= if is_keyed { KEYED_ROW_GROUP_ROWS } else { ROW_GROUP_ROWS }
             || self.open_bytes().max(self.borrowed_bytes as usize) >= ROW_GROUP_BYTES
         {
             self.end_row_group()?;
@@ -162,9 +170,11 @@ impl ParquetFile {
         self.borrowed_bytes = 0;
         let mut chunks =
             self.columns.drain(..).map(ArrowColumnWriter::close).collect::<Result<Vec<_>>>()?;
+        if let Some(leaf) = self.key_position.and_then(|at| leaf_of(self.file.schema_descr(), at)) {
+            chunks[leaf].close_mut().bloom_filter = self.keys.finish();
+        }
         let mut values = None;
         if let Some(chunk) = &mut self.values {
-            chunks[topic::KEY].close_mut().bloom_filter = self.keys.finish();
             let keys_bytes = chunks[topic::KEY].close().metadata.compressed_size() as usize;
             let position = self.file.bytes_written() + keys_bytes;
             let leaf = self.file.schema_descr().column(topic::VALUE);
@@ -223,7 +233,12 @@ fn properties(
         let rises = matches!(field.data_type(), DataType::Timestamp(..))
             || *field.data_type() == DataType::Int64
                 && ["_offset", "_stoa_row"].contains(&&**field.name());
-        if rises {
+        if versions::is_hash(field) {
+            builder = builder
+                .set_column_dictionary_enabled(path(), false)
+                .set_column_compression(path(), Compression::UNCOMPRESSED)
+                .set_column_statistics_enabled(path(), EnabledStatistics::None);
+        } else if rises {
             builder = builder
                 .set_column_dictionary_enabled(path(), false)
                 .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);

@@ -340,7 +340,7 @@ impl SealedWriter {
             FileLocation::Sealed(SealedFile { id: self.id, length, tail_position, tail_checksum });
         let times = self.directory.extents.iter().map(|sealed| sealed.extent.max_producer_ms);
         let max_producer_ms = times.max().unwrap_or(NO_TIMESTAMP);
-        let data_file = DataFile { origin, location, summary, max_producer_ms, deletions: None };
+        let data_file = DataFile { origin, location, summary, max_producer_ms };
         Ok(Some(Unflushed {
             disk: self.disk.clone(),
             path: std::mem::take(&mut self.path),

@@ -129,13 +129,7 @@ impl TableIndex {
         let max_producer_ms =
             self.partitions.values().flatten().map(|run| run.max_producer_ms).max()?;
         let (origin, location) = (segment.number, FileLocation::Segment(segment));
-        Some(DataFile {
-            origin,
-            location,
-            summary: self.summary()?,
-            max_producer_ms,
-            deletions: None,
-        })
+        Some(DataFile { origin, location, summary: self.summary()?, max_producer_ms })
     }
 
     /// The partition's runs that hold `from` or later offsets.

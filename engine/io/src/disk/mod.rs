@@ -51,6 +51,8 @@ pub trait Disk: Debug + Send + Sync {
     fn is_remote(&self, _path: &Path) -> bool {
         false
     }
+    /// Removes the copies that it keeps of such files.
+    fn empty_cache(&self) {}
 }
 
 /// A file that can only be read leaves the other methods out.

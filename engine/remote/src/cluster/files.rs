@@ -65,6 +65,10 @@ impl Disk for BucketFiles {
         self.0.storage.scratch.space()
     }
 
+    fn empty_cache(&self) {
+        self.0.storage.cache.empty();
+    }
+
     fn is_remote(&self, _: &Path) -> bool {
         true
     }

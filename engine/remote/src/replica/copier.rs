@@ -173,7 +173,9 @@ impl Copier {
         }
         let unneeded = cuts.ahead.take_unneeded(&*self.link.disk);
         self.found().garbage.extend(unneeded);
-        self.collect(stores, access).map(|()| true)
+        self.collect(stores, access)?;
+        cuts.rounds.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        Ok(true)
     }
 
     fn found(&mut self) -> &mut ReplicaContents {

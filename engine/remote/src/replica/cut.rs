@@ -4,7 +4,7 @@
 //! cut of the same instant lacks.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use stoa_format::ShardId;
@@ -28,6 +28,7 @@ pub struct Cuts {
     /// Only the copier ever contends for one.
     slots: Vec<Mutex<CutSlot>>,
     stopped: AtomicBool,
+    pub(super) rounds: AtomicU64,
     pub(super) ahead: Ahead,
 }
 
@@ -45,6 +46,7 @@ impl Cuts {
         Arc::new(Cuts {
             slots: (0..shards).map(|_| Mutex::default()).collect(),
             stopped: false.into(),
+            rounds: 0.into(),
             ahead: Ahead::default(),
         })
     }
@@ -64,6 +66,11 @@ impl Cuts {
     /// The replica has those that were taken last.
     pub(super) fn copied(&self) {
         self.all().iter_mut().for_each(|slot| slot.uncopied_ms = slot.untaken_ms);
+    }
+
+    /// How many the copier has finished, each with the removal of what was no longer needed.
+    pub fn rounds(&self) -> u64 {
+        self.rounds.load(Ordering::Relaxed)
     }
 
     pub fn stop(&self) {

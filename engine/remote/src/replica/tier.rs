@@ -34,6 +34,10 @@ impl Disk for TieredDisk {
         }
     }
 
+    fn empty_cache(&self) {
+        self.cache.empty();
+    }
+
     fn is_remote(&self, path: &Path) -> bool {
         self.local
             .open(path, Access::Cached)

@@ -17,7 +17,7 @@ use stoa_shard::AppendError;
 use tokio::task::{JoinHandle, JoinSet};
 
 use crate::engine::Engine;
-use crate::operations::insert_transaction::{InsertTransaction, RENEW_EVERY};
+use crate::operations::statement_transaction::{RENEW_EVERY, StatementTransaction};
 
 const RENEW_DRAFT_EVERY: Duration = Duration::from_secs(120);
 /// In a cluster, a draft that nobody has renewed for this long is dropped.
@@ -39,7 +39,7 @@ pub struct Insertion {
 
 /// What keeps the rows that are stored so far from being seen.
 enum Pending {
-    Transaction(InsertTransaction),
+    Transaction(StatementTransaction),
     Draft(NewTable),
 }
 
@@ -126,6 +126,30 @@ impl Insertion {
         }
     }
 
+    /// For the rows that an `UPDATE` adds. It keeps the transaction open, and ends it.
+    pub(super) fn within(
+        engine: &Engine,
+        principal: &Principal,
+        table: Arc<Table>,
+        transaction: StatementTransaction,
+    ) -> Insertion {
+        let mut insertion = Insertion::new(engine, principal, table, None);
+        insertion.join(transaction);
+        insertion
+    }
+
+    fn join(&mut self, transaction: StatementTransaction) {
+        let engine = self.engine.clone();
+        self.pending = Some(Pending::Transaction(transaction.clone()));
+        self.renewal.spawn(async move {
+            loop {
+                tokio::time::sleep(RENEW_EVERY).await;
+                // If it times out by this, its commit is refused.
+                let _ = transaction.renew(&engine).await;
+            }
+        });
+    }
+
     pub fn table(&self) -> &Arc<Table> {
         &self.table
     }
@@ -138,16 +162,7 @@ impl Insertion {
             return Ok(());
         }
         if self.pending.is_none() {
-            let (engine, transaction) =
-                (self.engine.clone(), InsertTransaction::open(&self.engine, &self.table).await?);
-            self.pending = Some(Pending::Transaction(transaction.clone()));
-            self.renewal.spawn(async move {
-                loop {
-                    tokio::time::sleep(RENEW_EVERY).await;
-                    // If it times out by this, its commit is refused.
-                    let _ = transaction.renew(&engine).await;
-                }
-            });
+            self.join(StatementTransaction::open(&self.engine, &self.table).await?);
         }
         let is_large = self.gathered_bytes > self.engine.memory().write_buffers;
         self.write_gathered().await?;
@@ -185,7 +200,7 @@ impl Insertion {
     }
 
     /// Returns once the next query sees all the rows. Rights are checked again, as they are now.
-    pub async fn commit(mut self) -> Result<Result<(), AppendError>, CatalogError> {
+    pub async fn commit(self) -> Result<Result<(), AppendError>, CatalogError> {
         if !matches!(self.pending, Some(Pending::Draft(_))) {
             let catalog = self.engine.catalog();
             let table = catalog
@@ -193,6 +208,10 @@ impl Insertion {
                 .ok_or_else(|| CatalogError::UnknownTable(self.table.name.clone()))?;
             catalog.rights(&self.principal)?.check_on(Operation::Write, table)?;
         }
+        self.finish().await
+    }
+
+    pub(super) async fn finish(mut self) -> Result<Result<(), AppendError>, CatalogError> {
         if let Err(error) = self.write_gathered().await.and(self.finish_writing().await) {
             return Ok(Err(error));
         }

@@ -32,6 +32,13 @@ impl Call for Maintain {
 impl Engine {
     /// Seals all that the table has acknowledged so far, expires and compacts it, and waits for that.
     pub async fn maintain(&self, table: TableId) -> Result<(), MaintenanceError> {
-        self.call_each(self.shard_ids(), Maintain(table)).await?.into_iter().collect()
+        // The first turn may make rows complete, which must then be sealed, and may find a truncate for the other shards.
+        let is_debezium =
+            self.catalog().table(table).is_some_and(|own| own.filling().options.is_debezium());
+        for _ in 0..=usize::from(is_debezium) {
+            let outcomes = self.call_each(self.shard_ids(), Maintain(table)).await?;
+            outcomes.into_iter().collect::<Result<(), _>>()?;
+        }
+        Ok(())
     }
 }

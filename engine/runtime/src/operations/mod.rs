@@ -3,9 +3,10 @@
 mod authorized;
 mod catalog;
 pub(crate) mod cluster;
+pub(crate) mod deletion;
+pub(crate) mod erasure;
 pub(crate) mod expansions;
 pub(crate) mod groups;
-pub(crate) mod insert_transaction;
 pub(crate) mod insertion;
 pub(crate) mod login;
 pub(crate) mod maintain;
@@ -17,4 +18,5 @@ pub(crate) mod rows;
 pub(crate) mod sampling;
 pub(crate) mod segments;
 pub(crate) mod space;
+pub(crate) mod statement_transaction;
 pub(crate) mod transactions;

@@ -83,9 +83,9 @@ impl TakeSnapshots {
         let committed: Vec<_> =
             self.committing.iter().filter(is_open_here).map(|(producer, _)| *producer).collect();
         let take = |(table, _): &(TableId, _)| {
-            let mut snapshot = shard.snapshot(shard.catalog().table(*table)?);
-            snapshot.reveal(&committed);
-            Some(PortableSnapshot::of(snapshot))
+            Some(PortableSnapshot::of(
+                shard.snapshot_after(shard.catalog().table(*table)?, &committed),
+            ))
         };
         self.tables.iter().map(take).collect()
     }

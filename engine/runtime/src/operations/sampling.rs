@@ -99,7 +99,7 @@ impl Engine {
                         if !is_inside || spare_bytes == 0 {
                             return ControlFlow::Break(());
                         }
-                        Incoming::stored(events, row).inspect(|event| sampler.add(event));
+                        sampler.add(&Incoming::stored(events, row));
                         spare_bytes =
                             spare_bytes.saturating_sub(events.size_bytes(row) as usize + 16);
                         ControlFlow::Continue(())

@@ -40,14 +40,19 @@ impl Call for ProducerOf {
     }
 }
 
+impl Enlist {
+    pub(crate) fn apply(&self, shard: &mut Shard) -> Result<(), Unavailable> {
+        (shard.catalog().version >= self.catalog).then_some(()).ok_or(Unavailable(shard.id()))?;
+        shard.enlist(self.producer, self.serial, &self.added);
+        Ok(())
+    }
+}
+
 impl Call for Enlist {
     type Answer = ();
 
     async fn answer(self, shard: LocalShard) -> Result<(), Unavailable> {
-        shard.with(|shard| {
-            (shard.catalog().version >= self.catalog).then_some(()).ok_or(Unavailable(shard.id()))
-        })?;
-        shard.commit(|shard| shard.enlist(self.producer, self.serial, &self.added)).await
+        shard.commit(|shard| self.apply(shard)).await?
     }
 }
 
@@ -173,7 +178,7 @@ impl Engine {
 
     pub(crate) async fn keep_sweeping(self, coordinator: LocalShard) {
         loop {
-            tokio::time::sleep(SWEEP_EVERY).await;
+            let _ = tokio::time::timeout(SWEEP_EVERY, coordinator.0.sweep_now.notified()).await;
             self.sweep_transactions(&coordinator).await;
         }
     }

@@ -9,15 +9,17 @@ use stoa_storage::Unavailable;
 
 use crate::call::{Call, CallOutcome, PATIENCE};
 use crate::engine::Engine;
+use crate::operations::deletion::{Delete, Lock};
+use crate::operations::erasure::AwaitErasure;
 use crate::operations::expansions::Progress;
 use crate::operations::groups::{
     DeleteGroup, DescribeGroup, ListGroups, ListOffsets, ResetOffsets,
 };
-use crate::operations::insert_transaction::{EndInsert, OpenInsert, RenewInsert};
 use crate::operations::maintain::Maintain;
 use crate::operations::queries::{Hold, Release, Status, TakeSnapshots};
 use crate::operations::rows::{Append, Insert, OpenReaders};
 use crate::operations::segments::ReadSegment;
+use crate::operations::statement_transaction::{EndStatement, OpenStatement, RenewStatement};
 use crate::operations::transactions::{Enlist, Mark, ProducerOf};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -64,10 +66,13 @@ calls!(
     DeleteGroup,
     ResetOffsets,
     ProducerOf,
-    OpenInsert,
-    RenewInsert,
-    EndInsert,
-    Progress
+    OpenStatement,
+    RenewStatement,
+    EndStatement,
+    Progress,
+    Lock,
+    Delete,
+    AwaitErasure
 );
 
 impl Engine {

@@ -33,6 +33,8 @@ pub(crate) struct Local {
     pub(crate) driver: Cell<Option<Waker>>,
     /// Signalled whenever disk operations complete, and when the shard is replaced.
     pub(crate) progress: Notify,
+    /// Has the decided transactions get their markers without delay.
+    pub(crate) sweep_now: Notify,
     watchers: RefCell<Watchers>,
     holds: Holds,
     segment: Cell<SegmentNumber>,
@@ -58,6 +60,7 @@ impl LocalShard {
             evolve,
             driver: Cell::new(None),
             progress: Notify::new(),
+            sweep_now: Notify::new(),
             watchers: RefCell::default(),
             holds: Holds::default(),
             opened_in: Cell::new(None),

@@ -5,6 +5,7 @@
 //! files, and retention may drop some of them meanwhile.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -26,6 +27,9 @@ use crate::tasks::sealers::Sealers;
 const THOROUGH_EVERY_MS: i64 = 6 * HOUR_MS;
 /// Retention rests for this many times as long as it took, so that rolls cannot keep it running.
 const RETENTION_REST: i64 = 9;
+/// The same for resolving, which reads a hash of each row however short the tail is.
+const RESOLUTION_REST: i64 = 9;
+const RESOLUTION_REST_MS: RangeInclusive<i64> = 250..=10 * SECOND_MS;
 const MAX_REST_MS: i64 = 2 * SECOND_MS;
 /// A turn of the scheduler looks at every table, so a pass over very many takes few turns.
 const JOBS_IN_A_PASS: usize = 16;
@@ -41,6 +45,8 @@ enum Lane {
     /// Merging, rewriting files of which much has expired, and the scrub.
     Rewriting,
     Backfill,
+    /// Resolving keyed tables, and storing deletion vectors.
+    Resolution,
     Request,
 }
 
@@ -68,6 +74,7 @@ struct Pass {
     to_rewrite: VecDeque<(TableId, Effort)>,
     tables_in_a_job: usize,
     scrubs: bool,
+    resolves: bool,
 }
 
 pub(crate) struct Scheduler {
@@ -146,8 +153,8 @@ impl Scheduler {
         self.start_rewrites(Lane::Compaction, |pass| &mut pass.to_compact);
         self.start_rewrites(Lane::Rewriting, |pass| &mut pass.to_rewrite);
         self.start_backfill()?;
-        let backfills = self.resting.iter().filter(|(lane, _)| *lane == Lane::Backfill);
-        let next_ms = backfills
+        self.start_resolution()?;
+        let next_ms = (self.resting.iter().filter(|(lane, _)| *lane != Lane::Retention))
             .map(|(_, until_ms)| *until_ms)
             .fold(self.pass.began_ms + interval_ms, i64::min);
         Ok(sealing_ms.min(next_ms - self.now_ms()))
@@ -182,7 +189,7 @@ impl Scheduler {
             }
         }
         pass.tables_in_a_job = tables.len().div_ceil(JOBS_IN_A_PASS);
-        (pass.began_ms, pass.expires, pass.scrubs) = (now_ms, true, true);
+        (pass.began_ms, pass.expires, pass.scrubs, pass.resolves) = (now_ms, true, true, true);
         // A request waits until all its files are sealed or postponed.
         if self.requests.is_empty() {
             self.sealers.try_postponed_again();
@@ -228,7 +235,7 @@ impl Scheduler {
             // It takes little, and gives the disk its room back.
             Lane::Retention => Urgency::First,
             Lane::Request => Urgency::Prompt,
-            Lane::Compaction | Lane::Rewriting | Lane::Backfill => Urgency::Idle,
+            Lane::Compaction | Lane::Rewriting | Lane::Backfill | Lane::Resolution => Urgency::Idle,
         };
         self.busy.push((lane, rewritten));
         self.jobs.start(urgency, job);
@@ -281,12 +288,17 @@ impl Scheduler {
         if let Some(at) = self.requests.iter().position(is_ready)
             && let Some(request @ Request { table, .. }) = self.requests.remove(at)
         {
-            let failure = self.sealers.failure_of(table);
+            let (failure, engine) = (self.sealers.failure_of(table), self.engine.clone());
             self.start(Lane::Request, vec![table], move |maintainer| {
-                let mut purged = maintainer.purge(table);
+                let purge = || {
+                    maintainer
+                        .resolve(table, Effort::Thorough, &engine)
+                        .and(maintainer.purge(table))
+                };
+                let mut purged = purge();
                 for _ in 0..RETRIES {
                     if matches!(purged, Err(MaintenanceError::Stale)) {
-                        purged = maintainer.purge(table);
+                        purged = purge();
                     }
                 }
                 let _ = request.reply.send(failure.map_or(purged, Err));
@@ -333,6 +345,42 @@ impl Scheduler {
                 Ended::Job(lane)
             });
         }
+    }
+
+    /// Like sealing, it leaves a saturated shard's disk to the commits.
+    fn start_resolution(&mut self) -> JobResult {
+        if !self.is_free(Lane::Resolution) {
+            return Ok(());
+        }
+        let (is_pass, engine) = (std::mem::take(&mut self.pass.resolves), self.engine.clone());
+        let look = move |shard: &mut Shard| {
+            if shard.is_saturated() { Vec::new() } else { shard.tables_to_resolve(is_pass) }
+        };
+        let tables = self.maintainer.shard.call_blocking(look)?;
+        if !tables.is_empty() {
+            self.start(Lane::Resolution, Vec::new(), move |maintainer| {
+                let (began_ms, mut has_failed) = (maintainer.context.clock.steady_ms(), false);
+                for table in tables {
+                    let resolved = noted(maintainer.resolve(table, Effort::Routine, &engine));
+                    let outcome =
+                        noted(maintainer.store_vectors(table, Effort::Routine)).and(resolved);
+                    has_failed |= matches!(
+                        outcome,
+                        Err(MaintenanceError::Storage(_) | MaintenanceError::Refused(_))
+                    );
+                }
+                let rest_ms = if has_failed {
+                    i64::MAX
+                } else {
+                    RESOLUTION_REST * (maintainer.context.clock.steady_ms() - began_ms)
+                };
+                Ended::Resting(
+                    Lane::Resolution,
+                    rest_ms.clamp(*RESOLUTION_REST_MS.start(), *RESOLUTION_REST_MS.end()),
+                )
+            });
+        }
+        Ok(())
     }
 
     fn start_backfill(&mut self) -> JobResult {

@@ -52,7 +52,7 @@ impl Shard {
                 self.writer.appender.draft(topic.id, runs, block, None);
             }
             for (source, (target, rows)) in expanded {
-                self.write_expanded(&topic, target, rows, Some(&source));
+                self.write_expanded(&topic, (source.partition, target), rows, Some(&source));
             }
         }
         outcomes.extend(refused.map(|one| self.refuse_unless_retry(one, acting)));

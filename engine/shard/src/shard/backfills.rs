@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use stoa_catalog::Table;
 use stoa_format::{Offset, TableId};
-use stoa_storage::{BackfillStep, JobResult, MaintenanceError};
+use stoa_storage::{BackfillStep, Edit, JobResult, MaintenanceError, VectorEdit};
 
 use crate::partition::Partition;
 use crate::shard::Shard;
@@ -68,9 +68,9 @@ impl Shard {
 
     pub(super) fn take_backfill(
         &mut self,
-        BackfillStep { topic, target, from, offsets, blocks }: BackfillStep,
+        BackfillStep { topic, target, from, offsets, blocks, deleted_events }: BackfillStep,
     ) -> JobResult<bool> {
-        let (is_rebuild, until) = (topic.rebuild().is_some(), offsets.end);
+        let (is_rebuild, until) = (target.is_draft(), offsets.end);
         let waiting = self
             .state
             .partition(from)
@@ -83,7 +83,13 @@ impl Shard {
         }
         self.make_room_for(&blocks)
             .map_err(|error| MaintenanceError::Refused(error.to_string()))?;
-        blocks.into_iter().for_each(|rows| self.write_expanded(&topic, target.id, rows, None));
+        blocks
+            .into_iter()
+            .for_each(|rows| self.write_expanded(&topic, (from.partition, target.id), rows, None));
+        if !deleted_events.is_empty() {
+            let deleted_events = VectorEdit { added: deleted_events, ..VectorEdit::default() };
+            self.change(Change::Edit(Edit { table: target.id, deleted_events, ..Edit::default() }));
+        }
         self.change(if is_rebuild {
             Change::Rebuilt { at: from, until }
         } else {

@@ -148,9 +148,11 @@ impl Shard {
         let list = || -> LazyFiles {
             let lists: Vec<_> =
                 self.state.tables.values().map(|table| table.files.clone()).collect();
+            let vectors =
+                Vec::from_iter(self.state.tables.values().flat_map(|table| table.vector_files()));
             let segments = self.state.segments.clone();
             Arc::new(LazyLock::new(Box::new(move || {
-                Arc::new(LiveFiles::of(&segments, lists.iter()))
+                Arc::new(LiveFiles::of(&segments, lists.iter(), vectors.into_iter()))
             })))
         };
         Cut {

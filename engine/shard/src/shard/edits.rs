@@ -5,8 +5,8 @@ use std::sync::Arc;
 use stoa_catalog::Table;
 use stoa_format::{DataFile, Epoch, FileId, FileRole, Offset, PartitionId, SegmentNumber, TableId};
 use stoa_storage::{
-    BackfillStep, Backlog, Edit, FileList, JobResult, JobSnapshot, JobTarget, MaintenanceError,
-    PartitionReader, PartitionStatistics, Unsealed,
+    BackfillStep, Backlog, CompletionStep, Edit, FileList, JobResult, JobSnapshot, JobTarget,
+    MaintenanceError, PartitionReader, PartitionStatistics, Unsealed,
 };
 
 use crate::error::PartitionError;
@@ -42,6 +42,7 @@ impl JobTarget for Shard {
             .map(statistics)
             .collect();
         Some(JobSnapshot {
+            may_resolve: self.may_resolve(&snapshot.table),
             rows: snapshot,
             epoch: self.epoch(),
             catalog: self.catalog.clone(),
@@ -77,6 +78,10 @@ impl JobTarget for Shard {
             || epoch != self.epoch()
             || self.failure.is_some()
             || !edit.remove.iter().all(live)
+            || edit.resolved.is_some() && table.is_frozen
+            || table.deletions.as_ref().is_some_and(|all| {
+                !all.rows.accepts(&edit.deleted_rows) || !all.events.accepts(&edit.deleted_events)
+            })
             || !edit.pages.as_mut().is_none_or(|new| table.files.catch_up(new))
         {
             return Err(MaintenanceError::Stale);
@@ -96,6 +101,7 @@ impl JobTarget for Shard {
 
     fn empty_window(&mut self) {
         self.trim_window_to(0);
+        self.writer.tail.set_limit(0);
     }
 
     fn close_active_segment(&mut self) {
@@ -109,6 +115,10 @@ impl JobTarget for Shard {
 
     fn backfill(&mut self, step: BackfillStep) -> JobResult<bool> {
         self.take_backfill(step)
+    }
+
+    fn complete_rows(&mut self, step: CompletionStep) -> JobResult<bool> {
+        self.take_completion(step)
     }
 
     fn lists(&self) -> Vec<(TableId, FileList)> {

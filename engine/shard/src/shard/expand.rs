@@ -18,11 +18,17 @@ impl Shard {
         TablePartition { table, partition: PartitionId(self.id().0.into()) }
     }
 
+    /// Where the rows go that are made from a partition of the topic, or of the table that a rebuild replaces.
+    fn partition_for(&self, target: TableId, source: PartitionId) -> TablePartition {
+        let keyed = self.catalog.table(target).filter(|table| table.is_keyed());
+        keyed.map_or_else(|| self.own_partition(target), |table| table.at(source))
+    }
+
     /// Where the next rows that are expanded from `source` go.
-    fn expanded_run(&self, target: TableId, rows: u32, source: &Run) -> Run {
+    fn expanded_run(&self, at: TablePartition, rows: u32, source: &Run) -> Run {
         let transaction = source.sequence.filter(|from| from.transactional);
         let sequence = transaction.map(|from| Sequence { first: -1, ..from });
-        Run { sequence, ..self.next_run(self.own_partition(target), rows, source.broker_ms) }
+        Run { sequence, ..self.next_run(at, rows, source.broker_ms) }
     }
 
     /// Expands a batch that has just been accepted as `source`, if its topic has an expansion.
@@ -37,14 +43,15 @@ impl Shard {
             broker_ms: source.broker_ms,
         };
         while records.size_bytes() > 0 {
-            let mut run = self.expanded_run(target, 0, source);
+            let mut run =
+                self.expanded_run(self.partition_for(target, source.partition), 0, source);
             let Expansions { by_topic, unwritten, unwritten_bytes } = &mut self.expansions;
             let Gathered { expander, runs, .. } = by_topic.get_mut(&topic.id).expect("it was made");
             let before_bytes = expander.size_bytes();
             while !expander.is_full()
                 && let Some(Ok(record)) = records.next()
             {
-                let Some(event) = Incoming::of_record(batch, &record) else { continue };
+                let event = Incoming::of_record(batch, &record);
                 run.rows += expander.push(&event);
                 run.event_bytes += event.value.len() as u32;
             }
@@ -75,29 +82,29 @@ impl Shard {
     }
 
     /// Appends rows that were expanded elsewhere: from a batch that has just been accepted as
-    /// `source`, or by a backfill. No rows may be waiting in builders.
+    /// `source`, or by a backfill, of the partition `from`. No rows may be waiting in builders.
     pub(super) fn write_expanded(
         &mut self,
         topic: &Table,
-        target: TableId,
+        (from, target): (PartitionId, TableId),
         rows: TableRows,
         source: Option<&Run>,
     ) {
         if topic.expansion.as_ref().is_some_and(|rule| rule.target == target) {
             self.metrics.table(topic.id).expansion_errors += rows.errors;
         }
-        self.write_rows(target, rows, source);
+        self.write_rows(self.partition_for(target, from), rows, source);
     }
 
-    fn write_rows(&mut self, table: TableId, rows: TableRows, source: Option<&Run>) {
+    pub(super) fn write_rows(&mut self, at: TablePartition, rows: TableRows, source: Option<&Run>) {
         let run = match source {
-            Some(source) => self.expanded_run(table, rows.rows, source),
-            None => self.next_run(self.own_partition(table), rows.rows, self.wall_ms()),
+            Some(source) => self.expanded_run(at, rows.rows, source),
+            None => self.next_run(at, rows.rows, self.wall_ms()),
         };
         let run = Run { event_bytes: rows.event_bytes, ..run };
         let origins = source.and_then(|source| rows.origins_in(source));
-        self.writer.appender.draft(table, vec![run], rows.block, origins.as_ref());
-        self.accept(table, &run);
+        self.writer.appender.draft(at.table, vec![run], rows.block, origins.as_ref());
+        self.accept(at.table, &run);
     }
 
     pub(super) fn make_room_for(&mut self, blocks: &[TableRows]) -> Result<(), AppendError> {
@@ -122,6 +129,9 @@ impl Shard {
         if self.catalog.table(table).is_none_or(|table| table.is_topic()) {
             return Err(PartitionError::Unknown.into());
         }
+        if self.catalog.table(table).is_some_and(|table| table.is_keyed()) {
+            return Err(AppendError::Keyed);
+        }
         let at = self.own_partition(table);
         let is_enlisted = |producer: Producer| {
             let open = self.state.enlisted.get(&producer.id);
@@ -139,7 +149,7 @@ impl Shard {
             transaction.map(|producer| Sequence { producer, first: -1, transactional: true });
         for rows in blocks {
             let source = Run { sequence, ..self.next_run(at, rows.rows, self.wall_ms()) };
-            self.write_rows(table, rows, Some(&source));
+            self.write_rows(at, rows, Some(&source));
         }
         Ok(())
     }

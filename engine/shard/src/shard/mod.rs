@@ -9,10 +9,12 @@ mod append_prepared;
 mod authorized;
 pub(crate) mod backfills;
 mod commit;
+pub(crate) mod deletions;
 mod edits;
 mod expand;
 mod groups;
 mod install;
+mod keyed;
 pub(crate) mod reading;
 pub(crate) mod report;
 mod start;
@@ -37,8 +39,9 @@ use crate::enlistment::Ended;
 use crate::expansions::Expansions;
 use crate::metrics::ShardMetrics;
 use crate::space::SpareSpace;
-use crate::state::{Change, Effects, State};
+use crate::state::{Change, State};
 use crate::status::ShardStatus;
+use crate::table_state::Effects;
 
 /// Stands for everything that a shard had accepted at some moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,6 +151,7 @@ impl Shard {
     fn status_for_coordinators(&self) -> ShardStatus<'_> {
         ShardStatus {
             id: self.id(),
+            epoch: self.epoch(),
             catalog: &self.catalog,
             context: &self.context,
             is_served: self.is_served(),
@@ -211,8 +215,7 @@ impl Shard {
     /// An ID that no producer has had: the shard, its epoch and a serial number. It needs no
     /// commit, because no later life of the shard has this epoch.
     pub fn new_producer_id(&mut self) -> ProducerId {
-        let (shard, epoch) = (i64::from(self.id().0), i64::from(self.epoch().0));
-        ProducerId(shard << 53 | (epoch & 0x1f_ffff) << 32 | i64::from(self.next_serial()))
+        ProducerId::new(self.id(), self.epoch(), self.next_serial())
     }
 
     fn next_serial(&mut self) -> u32 {

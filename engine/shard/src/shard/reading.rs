@@ -96,6 +96,7 @@ impl Shard {
                 .unwrap_or_default(),
             segments: self.state.segments.clone(),
             window: self.state.window.clone(),
+            deletions: self.state.tables.get(&table.id).and_then(|state| state.deletions.clone()),
             closing: self.commits.closing.clone().map(|(segment, index)| (segment.number, index)),
             _pin: self.retirement.pin(),
         }
@@ -136,12 +137,19 @@ impl Shard {
         let (segment, durable) = (self.writer.appender.segment().number, self.writer.durable());
         let unsealed = self.writer.appender.index().tables.get(&table.id);
         let blocks = unsealed.into_iter().flat_map(|index| &index.blocks).copied();
-        Snapshot::new(
+        let mut snapshot = Snapshot::new(
             table.clone(),
             self.files(table),
             self.state.hiding(table.id),
             (segment, blocks.collect()),
             durable,
-        )
+        );
+        snapshot.is_locked = self.lock_holder(table.id).is_some();
+        if let Some(state) = self.state.tables.get(&table.id).filter(|_| table.is_keyed()) {
+            snapshot.keyed = state.keyed();
+            snapshot.keyed.tail_position =
+                unsealed.map_or(0, |index| snapshot.keyed.tail_position_in(index));
+        }
+        snapshot
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use stoa_format::{Producer, ProducerId, ShardId, ViewId, ViewName};
-use stoa_io::DAY_MS;
+use stoa_io::{DAY_MS, MINUTE_MS};
 
 use crate::groups::MAX_NAME_BYTES;
 use crate::status::ShardStatus;
@@ -20,6 +20,11 @@ use crate::transactions::record::{Additions, Decision, Transaction};
 /// Begins the transactional ID of an insert that takes several commits. The rest is random, and no
 /// listing has it, so no client can fence it.
 pub const INSERT_ID_PREFIX: &str = "\0insert-";
+/// The same for a `DELETE` or an `UPDATE`. It takes in every shard, and has a lock on each. So that nobody waits for
+/// that after a crash, it ends with its coordinator's epoch.
+pub const DELETE_ID_PREFIX: &str = "\0insert-or-delete-";
+/// Such an ID is used once, and remembered for this long in case an answer is lost.
+const OWN_ID_EXPIRY_MS: i64 = 2 * MINUTE_MS;
 pub(crate) const MAX_TIMEOUT_MS: i64 = DAY_MS;
 /// An ID that has not been used for this long is forgotten.
 const ID_EXPIRY_MS: i64 = 7 * DAY_MS;
@@ -206,6 +211,9 @@ impl TransactionCoordinator {
         record.partitions.extend(&added.partitions);
         record.groups.extend(added.group.iter().map(|group| group.name.clone()));
         record.shards.extend(&shards);
+        record
+            .shards
+            .extend(shard.catalog.shard_ids().filter(|_| id.name.starts_with(DELETE_ID_PREFIX)));
         let serial = record.serial;
         self.store_transaction(shard, id, record);
         Ok((serial, shards))
@@ -292,6 +300,8 @@ impl TransactionCoordinator {
         let overdue = |id: &ViewName, record: &Transaction| {
             record.state == Ongoing
                 && (now_ms.saturating_sub(record.started_ms) > record.timeout_ms
+                    || id.name.starts_with(DELETE_ID_PREFIX)
+                        && !record.producer.id.is_of(shard.epoch)
                     || shard.catalog.view(id.view).is_err())
         };
         let all = self.records.iter().filter(|(id, record)| {
@@ -336,7 +346,12 @@ impl TransactionCoordinator {
             .filter(|(_, record)| !record.is_open())
             // Those of a deleted view go first.
             .map(|(id, record)| {
-                (shard.catalog.view(id.view).map_or(i64::MIN, |_| record.active_ms), id)
+                let sooner_ms = if id.name.starts_with(INSERT_ID_PREFIX) {
+                    ID_EXPIRY_MS - OWN_ID_EXPIRY_MS
+                } else {
+                    0
+                };
+                (shard.catalog.view(id.view).map_or(i64::MIN, |_| record.active_ms - sooner_ms), id)
             })
             .collect();
         idle.sort_unstable_by_key(|(active_ms, _)| *active_ms);

@@ -4,6 +4,8 @@ mod catalog;
 mod catalog_changes;
 mod cluster;
 mod crashes;
+mod debezium;
+mod deletions;
 mod evolution;
 mod file_list;
 mod flipped_bits;

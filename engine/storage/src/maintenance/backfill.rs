@@ -5,13 +5,15 @@
 
 use std::ops::ControlFlow;
 
+use stoa_catalog::Table;
 use stoa_decode::{Expander, Incoming};
 use stoa_format::{Offset, PartitionId, TableId};
 use stoa_io::LARGE_BYTES;
 
-use crate::maintenance::Maintainer;
 use crate::maintenance::error::{JobResult, MaintenanceError};
+use crate::maintenance::left_out::LeftOut;
 use crate::maintenance::target::{BackfillStep, JobSnapshot, ShardAccess, WholeEngine};
+use crate::maintenance::{Effort, Maintainer};
 use crate::table_rows::TableRows;
 
 /// The rows of one commit.
@@ -21,15 +23,32 @@ const STEPS_IN_A_TURN: usize = 32;
 
 impl<A: ShardAccess> Maintainer<A> {
     /// Returns whether it got anywhere. Events of an open transaction wait for its end. During a rebuild,
-    /// the table that it will replace is not backfilled.
+    /// the table that it will replace is not backfilled, unless it is keyed.
     pub fn backfill(&self, topic: TableId, engine: &dyn WholeEngine) -> JobResult<bool> {
         let mut job = self.unpinned_snapshot(topic)?;
-        if job.rows.table.rebuild().is_some_and(|rebuild| rebuild.is_carrying) {
-            return self.carry(topic, &job.catalog, engine);
+        let table = job.rows.table.clone();
+        let (_, old) = job.catalog.expansion_of(&table).ok_or(MaintenanceError::Stale)?;
+        let is_unfinished =
+            old.is_keyed() && job.partitions.values().any(|own| !own.backfill.is_empty());
+        let mut left_out = None;
+        if let Some(rebuild) = table.rebuild().filter(|_| !is_unfinished) {
+            // Once it has been resolved for a last time, its stored rows say what the new table must have.
+            if self.job_snapshot(old.id)?.may_resolve {
+                self.resolve(old.id, Effort::Thorough, engine)?;
+                return Ok(!self.job_snapshot(old.id)?.may_resolve);
+            }
+            left_out = self.left_out(&job, old, engine)?;
+            if left_out.is_none() {
+                return Ok(false);
+            } else if rebuild.is_carrying {
+                return self.carry(topic, &job.catalog, engine);
+            }
         }
         let mut steps = 0;
         for partition in job.partitions.keys().copied().collect::<Vec<_>>() {
-            while steps < STEPS_IN_A_TURN && self.backfill_step(&mut job, partition, engine)? {
+            while steps < STEPS_IN_A_TURN
+                && self.backfill_step(&mut job, partition, left_out.as_ref(), engine)?
+            {
                 steps += 1;
             }
         }
@@ -45,10 +64,12 @@ impl<A: ShardAccess> Maintainer<A> {
         Ok(())
     }
 
+    /// With `left_out`, it is a step of the rebuild.
     fn backfill_step(
         &self,
         job: &mut JobSnapshot,
         partition: PartitionId,
+        left_out: Option<&LeftOut>,
         engine: &dyn WholeEngine,
     ) -> JobResult<bool> {
         // The rule and its target must both be of the catalog that the snapshot was taken in.
@@ -63,18 +84,20 @@ impl<A: ShardAccess> Maintainer<A> {
             .is_some_and(|rule| rule.backfill)
             .then_some(statistics.backfill.start);
         let unexpanded = backfilled.unwrap_or_default()..statistics.backfill.end;
-        let has_old_row =
-            |offset: Offset| topic.rebuild().is_some() && !unexpanded.contains(&offset);
-        let waiting = if topic.rebuild().is_some() {
-            &mut statistics.rebuild
-        } else {
-            &mut statistics.backfill
-        };
+        let has_old_row = |offset: Offset| left_out.is_some() && !unexpanded.contains(&offset);
+        // The old table's tombstones are gone, so the new one needs others for the events that the old never had.
+        let tombstone_at = (statistics.bounds.start < unexpanded.end && !unexpanded.is_empty())
+            .then_some(unexpanded.end);
+        let waiting =
+            if left_out.is_some() { &mut statistics.rebuild } else { &mut statistics.backfill };
         let (cursor, until) = (waiting.start, waiting.end.min(statistics.bounds.last_stable));
         if cursor >= until {
             return Ok(false);
         }
-        let (rule, target) = catalog.expansions_of(&topic).last().ok_or(MaintenanceError::Stale)?;
+        let (rule, target) = catalog
+            .expansions_of(&topic)
+            .nth(left_out.is_some().into())
+            .ok_or(MaintenanceError::Stale)?;
         let (mut expander, target) =
             (Expander::new(&catalog, &topic, (rule, target)), target.clone());
         let opened = topic.clone();
@@ -85,6 +108,10 @@ impl<A: ShardAccess> Maintainer<A> {
         reader.until = reader.until.min(until);
         reader.read_with(partition_count);
 
+        let deleted = left_out
+            .map(|own| own.deleted(partition, reader.from..reader.until))
+            .transpose()?
+            .unwrap_or_default();
         let (store, mut rows) = (self.store(), Vec::new());
         let (mut permit, mut size_bytes, mut end) = (None, 0, reader.until);
         reader.walk(|range| {
@@ -98,17 +125,20 @@ impl<A: ShardAccess> Maintainer<A> {
                 (working_bytes > 0).then(|| store.memory.work.acquire_blocking(2 * working_bytes));
             // Decompressing is costly, so a large batch is taken in few steps.
             let step_bytes = STEP_BYTES.max(working_bytes.min(store.memory.event_bytes) / 2);
-            range.each_event(store, reader.from..reader.until, |events, row| {
+            reader.each_event_in(&range, |events, row| {
                 let offset = events.offset(row);
                 if size_bytes >= step_bytes {
                     end = offset;
                     return ControlFlow::Break(());
                 }
                 match Incoming::stored(events, row) {
-                    Some(event) if has_old_row(offset) => expander.push_if_decodable(&event),
-                    Some(event) => expander.push(&event),
-                    None => 0,
-                };
+                    _ if deleted.contains(partition, offset) => {}
+                    event if !has_old_row(offset) => _ = expander.push(&event),
+                    event if left_out.is_some_and(|own| own.is_superseded(partition, offset)) => {
+                        expander.push_superseded(&event, tombstone_at)
+                    }
+                    event => _ = expander.push_if_decodable(&event),
+                }
                 if expander.is_full() {
                     for block in expander.finish() {
                         size_bytes += rows.push_mut(TableRows::of(&block)).size_bytes();
@@ -123,10 +153,24 @@ impl<A: ShardAccess> Maintainer<A> {
             drop((rows, permit));
             engine.evolve(new)?;
             *job = self.unpinned_snapshot(topic.id)?;
-            return Ok(true);
+            let step =
+                |topic: &Table| topic.expansions().map(|rule| rule.created).collect::<Vec<_>>();
+            return if step(&job.rows.table) == step(&topic) {
+                Ok(true)
+            } else {
+                Err(MaintenanceError::Stale)
+            };
         }
         let from = topic.at(partition);
-        self.commit_step(BackfillStep { topic, target, from, offsets: cursor..end, blocks: rows })?;
+        let deleted_events = deleted.within(partition, cursor..end);
+        self.commit_step(BackfillStep {
+            topic,
+            target,
+            from,
+            offsets: cursor..end,
+            blocks: rows,
+            deleted_events,
+        })?;
         waiting.start = end;
         Ok(true)
     }

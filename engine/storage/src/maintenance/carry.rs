@@ -15,11 +15,14 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{Int32Type, Int64Type, Schema, SchemaRef, TimestampMillisecondType};
+use arrow::datatypes::{
+    Int8Type, Int32Type, Int64Type, Schema, SchemaRef, TimestampMillisecondType,
+};
 use foldhash::HashMap;
 use stoa_catalog::{Catalog, Table, provenance};
 use stoa_decode::Carrier;
-use stoa_format::{Offset, PartitionId, TableId, field, position_in};
+use stoa_format::versions::{KIND, LEFT_OUT, RowKind};
+use stoa_format::{FieldId, Offset, PartitionId, RowSet, TableId, field, position_in};
 use stoa_io::StorageError;
 
 use crate::maintenance::Maintainer;
@@ -27,12 +30,16 @@ use crate::maintenance::backfill::STEP_BYTES;
 use crate::maintenance::error::{JobResult, MaintenanceError};
 use crate::maintenance::target::{BackfillStep, ShardAccess, WholeEngine};
 use crate::read::filters::Between;
-use crate::read::scan::Scan;
 use crate::read::snapshot::Snapshot;
+use crate::read::stored_scan::StoredScan;
+use crate::read::wanted::Wanted;
 use crate::table_rows::TableRows;
 
 /// In one round.
 const MAX_GROUPS: usize = 200_000;
+
+/// Those of [`origin_schema`].
+const ORIGIN_COLUMNS: usize = 5;
 
 /// A partition, an offset and a time. `None` for a row that was inserted.
 type Origin = Option<(i32, i64, i64)>;
@@ -59,8 +66,31 @@ impl Origins {
             (origin_schema(table), || self.0.keys().map(|(.., time_ms)| *time_ms));
         let Some((earliest, latest)) = times().min().zip(times().max()) else { return Ok(()) };
         let filter = Between::new(schema.fields()[2].clone(), earliest..=latest);
-        for batch in Arc::new(Scan::new(parts, schema, Some(Arc::new(filter)))).batches() {
-            for (group, bit) in origins_in(&batch?).flatten().map(group_of) {
+        // A row from which Debezium left values out needs the old one, and a tombstone may not be of its event.
+        let doubts = table
+            .version_fields()
+            .iter()
+            .filter(|field| matches!(FieldId::of(field), Some(KIND | LEFT_OUT)));
+        let schema = Schema::new(Vec::from_iter(schema.fields().iter().chain(doubts).cloned()));
+        for batch in
+            StoredScan::new(parts, schema.into(), Wanted::live(), Some(Arc::new(filter))).batches()
+        {
+            let batch = batch?;
+            let is_whole = |row| {
+                batch.columns()[ORIGIN_COLUMNS..].iter().all(|column| {
+                    match column.as_primitive_opt::<Int8Type>() {
+                        Some(kinds) => {
+                            kinds.is_null(row)
+                                || RowKind::of(Some(kinds.value(row))) != RowKind::Tombstone
+                        }
+                        None => column.is_null(row),
+                    }
+                })
+            };
+            let origins = origins_in(&batch)
+                .enumerate()
+                .filter_map(|(row, origin)| origin.filter(|_| is_whole(row)));
+            for (group, bit) in origins.map(group_of) {
                 self.0.entry(group).and_modify(|bits| *bits &= !bit);
             }
         }
@@ -111,7 +141,7 @@ fn rows_in(
         position_in(&schema, field::PARTITION),
         Between::new(numbers, range.start..=range.end - 1),
     );
-    Arc::new(Scan::new(std::slice::from_ref(snapshot), schema, Some(Arc::new(filter))))
+    StoredScan::new(std::slice::from_ref(snapshot), schema, Wanted::live(), Some(Arc::new(filter)))
         .batches()
         .map(move |batch| {
             let batch = batch?;
@@ -181,6 +211,7 @@ impl<A: ShardAccess> Maintainer<A> {
                 from: old.at(partition),
                 offsets,
                 blocks,
+                deleted_events: RowSet::default(),
             })
         };
         let mut carrier = Carrier::new((old_rule, old), (rule, target));

@@ -177,7 +177,12 @@ impl<A: ShardAccess> Maintainer<A> {
 
     /// Retention goes on beside a round, and nothing else takes files from its table. Were the round to
     /// end with each file that expires, a long one might never finish.
-    fn unless_expired(&self, table: TableId, file: DataFile, outcome: JobResult) -> JobResult {
+    pub(super) fn unless_expired(
+        &self,
+        table: TableId,
+        file: DataFile,
+        outcome: JobResult,
+    ) -> JobResult {
         match outcome {
             Err(_) if self.job_snapshot(table)?.rows.files.list.find(file.origin).is_none() => {
                 Ok(())

@@ -1,4 +1,5 @@
-//! Background work on one shard's tables: sealing, retention, compaction, merging, backfills and rebuilds.
+//! Background work on one shard's tables: sealing, retention, compaction, merging, backfills, rebuilds, and
+//! resolving and purging rows.
 //!
 //! Invariant: a job reads a snapshot, makes its new files durable, and then hands the shard one
 //! edit. Until that edit commits, the new files are orphans that a recovery removes. So a crash
@@ -10,10 +11,13 @@ mod carry;
 mod compact;
 pub(crate) mod error;
 mod keys;
+mod left_out;
 mod loaded;
 mod merge;
 mod notes;
+pub(crate) mod older;
 mod pages;
+mod resolve;
 mod retention;
 pub(crate) mod rewrite;
 pub(crate) mod scrub;
@@ -21,17 +25,17 @@ mod seal;
 mod slab;
 pub(crate) mod target;
 pub(crate) mod urgency;
+mod vectors;
 
 use std::io::ErrorKind;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use stoa_catalog::Table;
-use stoa_format::{DataFile, FileId, FileLocation, Offset, SegmentNumber, TableId};
+use stoa_format::{FileId, FileLocation, Offset, SegmentNumber, TableId};
 use stoa_io::StorageError;
 
 use crate::context::ShardContext;
 use crate::edit::Edit;
-use crate::file_list::page::Page;
 use crate::maintenance::error::{JobResult, MaintenanceError};
 use crate::maintenance::notes::Notes;
 use crate::maintenance::target::{JobSnapshot, PartitionStatistics, ShardAccess};
@@ -51,11 +55,19 @@ pub struct Maintainer<A> {
     /// The most sealed files in a stored page of a list.
     pub page_files: usize,
     notes: Notes,
+    /// Two jobs that resolved one table at once would both complete its rows.
+    resolving: Mutex<()>,
 }
 
 impl<A: ShardAccess> Maintainer<A> {
     pub fn new(shard: A, context: ShardContext) -> Maintainer<A> {
-        Maintainer { shard, context, page_files: 1024, notes: Notes::default() }
+        Maintainer {
+            shard,
+            context,
+            page_files: 1024,
+            notes: Notes::default(),
+            resolving: Mutex::default(),
+        }
     }
 
     fn store(&self) -> &Arc<Store> {
@@ -77,7 +89,10 @@ impl<A: ShardAccess> Maintainer<A> {
         {
             let files = self.job_snapshot(table)?.rows.files;
             let segments = files.segments.iter().map(FileLocation::Segment);
-            let mut live = segments.chain(files.list.iter().map(|file| file.location));
+            let vectors =
+                files.deletions.iter().flat_map(|all| all.files()).map(FileLocation::Sealed);
+            let mut live =
+                segments.chain(vectors).chain(files.list.iter().map(|file| file.location));
             if !live.any(|location| self.store().path(location) == *path) {
                 return Err(MaintenanceError::Stale);
             }
@@ -100,9 +115,8 @@ impl<A: ShardAccess> Maintainer<A> {
     }
 
     fn apply_if(&self, job: &JobSnapshot, edit: Edit, decided: Option<Arc<Table>>) -> JobResult {
-        let pages = edit.pages.iter().flat_map(|new| &new.pages).filter_map(Page::stored);
-        let files = edit.add.iter().filter_map(DataFile::sealed).chain(pages);
-        let added: Vec<_> = files.map(|file| self.store().sealed_path(file.id)).collect();
+        let added: Vec<_> =
+            edit.new_files().map(|file| self.store().sealed_path(file.id)).collect();
         if let Some(follower) = &self.context.follower {
             added.iter().for_each(|path| {
                 follower.file_written(self.store(), path, self.context.clock.steady_ms())
@@ -132,11 +146,13 @@ impl<A: ShardAccess> Maintainer<A> {
 
     /// Everything but sealing and backfilling. A damaged file does not stop the later steps.
     pub fn tidy(&self, table: TableId, effort: Effort) -> JobResult {
-        let steps: [&dyn Fn() -> JobResult; 5] = [
+        let steps: [&dyn Fn() -> JobResult; 7] = [
             &|| self.expire(table),
             &|| self.compact(table, effort),
             &|| self.reclaim(table, Some(effort)),
+            &|| self.purge_deleted(table, effort),
             &|| self.merge(table),
+            &|| self.store_vectors(table, effort),
             &|| self.store_pages(table),
         ];
         steps.map(|step| self.unless_removed(table, step())).into_iter().collect()
@@ -158,10 +174,15 @@ impl<A: ShardAccess> Maintainer<A> {
         let job = self.unpinned_snapshot(table)?;
         let has_lost_rows =
             |own: &PartitionStatistics| own.bounds.start.max(own.compaction.clean) > Offset(0);
-        if job.partitions.values().any(has_lost_rows) {
+        let has_lost_rows =
+            job.rows.files.deletions.is_some() || job.partitions.values().any(has_lost_rows);
+        if has_lost_rows {
             self.shard.call(|shard| shard.empty_window())?;
         }
         self.shard.settle()?;
+        if job.rows.files.deletions.is_some() {
+            self.store().empty_caches();
+        }
         outcome
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use stoa_catalog::Table;
-use stoa_format::{Epoch, Offset, PartitionId, SegmentNumber, TableId};
+use stoa_format::{Epoch, Offset, PartitionId, RowSet, SegmentNumber, TableId};
 
 use crate::maintenance::target::JobSnapshot;
 
@@ -26,6 +26,10 @@ pub(super) struct TableNotes {
     pub(super) clean: Option<((u64, Option<SegmentNumber>), i64)>,
     /// The starts that left nothing to reclaim.
     pub(super) reclaimed: Option<Starts>,
+    /// The state of the deletion vector, the sealed files and the tail in which no file was worth purging.
+    pub(super) purged: Option<(u64, u64, u64, u64)>,
+    /// For a topic whose keyed table is being rebuilt, the events that have a row in the old one.
+    pub(super) kept_events: Option<Arc<RowSet>>,
     pub(super) sealed_ms: Option<i64>,
 }
 

@@ -1,8 +1,11 @@
 //! Replaces neighbouring sealed files with one that holds the rows worth keeping.
 
-use stoa_format::{DataFile, PartitionId, SealedExtent, SealedWriter};
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
+use stoa_format::{DataFile, PartitionId, RowSet, SealedExtent, SealedWriter, field, position_in};
 use stoa_io::StorageError;
 
+use crate::deletions::VectorEdit;
 use crate::edit::Edit;
 use crate::maintenance::Maintainer;
 use crate::maintenance::budget::{Budget, MAX_HELD_SLABS};
@@ -20,7 +23,7 @@ pub enum Unreadable {
 }
 
 impl<A: ShardAccess> Maintainer<A> {
-    /// Only rows before their partition's start are left out.
+    /// Only deleted rows, and those before their partition's start, are left out.
     pub fn replace(
         &self,
         job: &JobSnapshot,
@@ -47,13 +50,15 @@ impl<A: ShardAccess> Maintainer<A> {
         let table = &job.rows.table;
         let mut writer =
             self.store().sealed_writer(table, self.new_file_id(table.id)?, budget.largest_bytes);
-        copy_rows(&job.rows, data_files, &mut writer, unreadable, |_| true, keep)?;
+        let purged = copy_rows(&job.rows, data_files, &mut writer, unreadable, |_| true, keep)?;
         let add = writer.finish(data_files[0].origin)?.into_iter().collect();
-        Ok(Edit { remove: data_files.to_vec(), add, ..Edit::default() })
+        let deleted_rows = VectorEdit { purged, ..VectorEdit::default() };
+        Ok(Edit { remove: data_files.to_vec(), add, deleted_rows, ..Edit::default() })
     }
 }
 
-/// Pushes the live rows of sealed `data_files`, of the partitions that are `wanted`.
+/// Pushes the live rows of sealed `data_files`, of the partitions that are `wanted`. Returns the
+/// deleted rows that it has left out.
 pub fn copy_rows(
     snapshot: &Snapshot,
     data_files: &[DataFile],
@@ -61,7 +66,7 @@ pub fn copy_rows(
     unreadable: Unreadable,
     wanted: impl Fn(PartitionId) -> bool,
     keep: impl Fn(&SealedExtent, usize) -> bool,
-) -> Result<(), StorageError> {
+) -> Result<RowSet, StorageError> {
     let table = &snapshot.table;
     let contents = data_files.iter().map(|data_file| snapshot.files.contents(data_file));
     let contents = contents.collect::<Result<Vec<_>, _>>()?;
@@ -75,12 +80,18 @@ pub fn copy_rows(
 
     let (mut slabs, mut loaded) =
         (vec![LastSlab::new(table.schema().clone()); data_files.len()], 0);
-    for (file, range) in row_ranges {
+    // Before the long work, during which the vector's file may be replaced.
+    let purgeable = row_ranges.iter().map(|(_, range)| snapshot.purgeable(&range.extent()));
+    let (purgeable, mut purged) = (purgeable.collect::<Result<Vec<_>, _>>()?, RowSet::default());
+    for ((file, range), deleted) in row_ranges.into_iter().zip(purgeable) {
+        purged.add(&deleted);
         let RowRange::Sealed(footer, sealed) = range else {
             unreachable!("only sealed files are rewritten")
         };
         let start = snapshot.start(sealed.extent.partition);
-        if sealed.extent.end <= start {
+        if sealed.extent.end <= start
+            || deleted.len() as i64 == sealed.extent.end - sealed.extent.first
+        {
             continue;
         }
         if !slabs[file].holds(sealed.slab) {
@@ -93,12 +104,19 @@ pub fn copy_rows(
             Err(error) if unreadable == Unreadable::Omit && error.is_loss() => continue,
             batch => batch?,
         };
-        let live = sealed.rows().skip(range.rows_before(start, table)?);
+        let offsets =
+            batch.column(position_in(table.schema(), field::OFFSET)).as_primitive::<Int64Type>();
+        let mut deleted = deleted.iter().map(|(_, offset)| offset.0).peekable();
+        let live = sealed.rows().skip(range.rows_before(start, table)?).filter(|row| {
+            while deleted.next_if(|offset| *offset < offsets.value(*row)).is_some() {}
+            deleted.peek() != Some(&offsets.value(*row))
+        });
         writer.push(
             batch,
             (&sealed.extent, sealed.codec),
             live.filter(|row| keep(sealed, *row)),
         )?;
     }
-    Ok(())
+    purged.compress();
+    Ok(purged)
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use stoa_catalog::{Catalog, NewFields, Table};
-use stoa_format::{Epoch, FileId, Offset, PartitionId, SegmentNumber, TableId, TablePartition};
+use stoa_format::{
+    Epoch, FileId, Offset, PartitionId, RowSet, SegmentNumber, TableId, TablePartition,
+};
 
 use crate::edit::Edit;
 use crate::file_list::FileList;
@@ -28,9 +30,17 @@ pub struct JobSnapshot {
     /// The newest segment with a durable commit.
     pub durable_segment: SegmentNumber,
     pub partitions: BTreeMap<PartitionId, PartitionStatistics>,
+    /// Whether it is a keyed table whose tail may be resolved now.
+    pub may_resolve: bool,
 }
 
 impl JobSnapshot {
+    /// Whether it is the table that a rebuild will replace.
+    pub(super) fn is_being_rebuilt(&self) -> bool {
+        let table = &self.rows.table;
+        self.catalog.view(table.view).is_ok_and(|view| view.is_being_rebuilt(table.id))
+    }
+
     /// For a job that may take long on a busy core. A pin would keep every file that expires meanwhile
     /// on the disk. Such a job may find one of its inputs gone, and is then stale.
     pub(super) fn unpinned(mut self) -> JobSnapshot {
@@ -161,6 +171,18 @@ pub trait JobTarget {
     /// Commits rows together with their cursor, unless the topic or the target has changed since they
     /// were made. Returns whether the disk is behind.
     fn backfill(&mut self, step: BackfillStep) -> JobResult<bool>;
+    /// Appends rows to a keyed table, unless a `DELETE` may have taken those that they are copies of. Returns
+    /// whether the disk is behind.
+    fn complete_rows(&mut self, step: CompletionStep) -> JobResult<bool>;
+}
+
+/// Copies of rows, with the values that Debezium left out of those.
+pub struct CompletionStep {
+    pub at: TablePartition,
+    /// Of the snapshot that they were made from, with the count in its [`crate::Deletions`].
+    pub epoch: Epoch,
+    pub statements: u64,
+    pub blocks: Vec<TableRows>,
 }
 
 /// Rows for the target of an expansion or of a rebuild, and what they were made from.
@@ -171,6 +193,8 @@ pub struct BackfillStep {
     pub from: TablePartition,
     pub offsets: Range<Offset>,
     pub blocks: Vec<TableRows>,
+    /// The events that it has left out because their rows were deleted. The next rebuild must do the same.
+    pub deleted_events: RowSet,
 }
 
 /// What a backfill needs beyond its own shard. Both calls block.

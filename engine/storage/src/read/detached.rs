@@ -45,18 +45,11 @@ impl Snapshot {
     /// For [`DetachedStores::attach`].
     pub fn detach(&self) -> Vec<u8> {
         let store = &self.files.store;
-        let copy = Snapshot {
-            table: self.table.clone(),
-            files: self.files.clone(),
-            active: self.active.clone(),
-            durable: self.durable,
-            hiding: self.hiding.clone(),
-        };
         encode(&Detached {
             shard: store.shard,
             directory: store.directory.to_str().map(str::to_owned),
             has_local_log: store.log.rules().is_flush,
-            snapshot: PortableSnapshot::of(copy),
+            snapshot: PortableSnapshot::of(self.clone()),
         })
     }
 

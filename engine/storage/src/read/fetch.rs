@@ -75,7 +75,9 @@ struct Fetch<'a> {
 impl PartitionReader {
     /// Whether a fetch needs neither the disk nor a compressor, and so can run on the shard.
     pub fn is_quick(&self) -> bool {
-        let in_memory = self.all_recent && self.recent.iter().all(|run| run.block.is_some());
+        let in_memory = self.all_recent
+            && self.recent.iter().all(|run| run.block.is_some())
+            && self.files.vector().is_none_or(|vector| vector.stored.is_none());
         // A compressed run is decompressed if its first events have been deleted, for example.
         let is_small = |run: &RecentRun| {
             large(run.entry.event_bytes as usize + 32 * run.entry.rows as usize) == 0
@@ -258,14 +260,16 @@ impl Fetch<'_> {
         let block = range.block(store)?.expect("a run has a block");
         let run = entry.run_in(&block).expect("the block was checked for it");
         let whole = block.batch(run);
-        if whole.is_some_and(|whole| self.can_forward(whole, entry)) {
+        if whole.is_some_and(|whole| self.can_forward(whole, entry))
+            && reader.deleted_in(&range.extent())?.is_empty()
+        {
             return Ok(self.forward(&block, block.batch_bytes(run), entry));
         }
         if !self.is_permitted(range.working_bytes(store)) {
             return Ok(ControlFlow::Break(()));
         }
         self.came_in(whole.and_then(codec_of).unwrap_or_default());
-        range.with_block(&block).each_event(store, reader.from..reader.until, |events, row| {
+        reader.each_event_in(&range.with_block(&block), |events, row| {
             let (offset, timestamp_ms) = (events.offset(row), reader.timestamp_ms(events, row));
             self.rebuild(
                 Event { offset, timestamp_ms, key: events.key(row), value: events.value(row) },
@@ -286,9 +290,13 @@ impl Fetch<'_> {
         }
         let slab = store.fetched_slab(footer, sealed.slab, self.builder.log_append_time)?;
         self.came_in(sealed.codec);
-        let events = slab.events(sealed);
+        let (events, deleted) = (slab.events(sealed), reader.deleted_in(&sealed.extent)?);
+        let is_live = |row: &usize| {
+            deleted.is_empty() || !deleted.contains(reader.partition, events.event(*row).offset)
+        };
         Ok(events
             .within(reader.from..reader.until)
+            .filter(is_live)
             .try_for_each(|row| self.rebuild(events.event(row), events.headers.of(row))))
     }
 

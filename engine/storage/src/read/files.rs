@@ -7,12 +7,13 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use stoa_catalog::Table;
 use stoa_format::{
-    DataFile, Events, Extent, Footer, Offset, PartitionId, ProducerId, RowsBlock, RunEntry,
+    DataFile, Events, Extent, Footer, Offset, PartitionId, ProducerId, RowSet, RowsBlock, RunEntry,
     SealedExtent, SegmentIndex, SegmentNumber, TableId, TablePartition, field, max_records_bytes,
 };
 use stoa_io::{LARGE_BYTES, Permit, StorageError};
 
 use crate::closed_segments::ClosedSegments;
+use crate::deletions::{DeletionVector, Deletions};
 use crate::file_list::FileList;
 use crate::replay_window::ReplayWindow;
 use crate::retirement::FilePin;
@@ -25,6 +26,7 @@ pub struct TableFiles {
     pub list: FileList,
     pub segments: ClosedSegments,
     pub window: ReplayWindow,
+    pub deletions: Option<Arc<Deletions>>,
     /// A closed segment whose index is not on the disk yet.
     pub closing: Option<(SegmentNumber, Arc<SegmentIndex>)>,
     pub _pin: FilePin,
@@ -56,6 +58,23 @@ pub enum RowRange<'a> {
 }
 
 impl TableFiles {
+    /// `None` if no stored row is deleted.
+    #[inline]
+    pub fn vector(&self) -> Option<&DeletionVector> {
+        self.deletions.as_ref().map(|all| &all.rows).filter(|rows| !rows.is_empty())
+    }
+
+    /// Those among a partition's `offsets`. It may block.
+    #[inline]
+    pub fn deleted(
+        &self,
+        partition: PartitionId,
+        offsets: Range<Offset>,
+    ) -> Result<RowSet, StorageError> {
+        self.vector()
+            .map_or(Ok(RowSet::default()), |rows| rows.within(&self.store, partition, offsets))
+    }
+
     pub fn contents(&self, data_file: &DataFile) -> Result<Contents, StorageError> {
         self.contents_of(data_file, None)
     }
@@ -66,10 +85,6 @@ impl TableFiles {
         data_file: &DataFile,
         partition: Option<PartitionId>,
     ) -> Result<Contents, StorageError> {
-        if data_file.deletions.is_some() {
-            let detail = "some of its rows have been deleted, which only a newer Stoa understands";
-            return Err(StorageError::unusable(&self.store.path(data_file.location), detail));
-        }
         if let Some(file) = data_file.sealed() {
             return self.store.footer(file).map(Contents::Sealed);
         }
@@ -89,8 +104,7 @@ impl TableFiles {
         data_file: &DataFile,
         partition: PartitionId,
     ) -> Option<Contents> {
-        let segment =
-            self.window.instead_of(data_file).filter(|_| data_file.deletions.is_none())?;
+        let segment = self.window.instead_of(data_file)?;
         let index = self.store.index(segment, self.table, Some(partition)).ok()?;
         Some(Contents::Segments { indexes: vec![(segment.number, index)], table: self.table })
     }

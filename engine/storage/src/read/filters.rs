@@ -57,3 +57,20 @@ impl Prune for NotNull {
         (0..zones.rows.len()).map(|zone| !is_empty(zone)).collect()
     }
 }
+
+/// Wants the rows of a topic or of a keyed table that have one of these keys.
+pub(crate) struct WithKeys(pub(crate) Vec<Vec<u8>>);
+
+impl Prune for WithKeys {
+    fn fields(&self) -> &[FieldRef] {
+        &[]
+    }
+
+    fn keep(&self, zones: &Zones) -> Vec<bool> {
+        vec![true; zones.rows.len()]
+    }
+
+    fn keys(&self) -> Option<&[Vec<u8>]> {
+        Some(&self.0)
+    }
+}

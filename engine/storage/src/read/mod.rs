@@ -17,4 +17,6 @@ pub(crate) mod scan;
 mod search;
 pub(crate) mod snapshot;
 mod sparseness;
+pub(crate) mod stored_scan;
+pub(crate) mod wanted;
 pub(crate) mod zones;

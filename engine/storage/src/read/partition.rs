@@ -6,11 +6,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use stoa_catalog::Table;
 use stoa_format::{
-    Epoch, Events, Extent, NO_TIMESTAMP, Offset, PartitionId, RowsBlock, RunEntry, SegmentNumber,
-    TableId,
+    Epoch, Events, Extent, NO_TIMESTAMP, Offset, PartitionId, RowSet, RowsBlock, RunEntry,
+    SegmentNumber, TableId,
 };
 use stoa_io::StorageError;
 
+use crate::deletions::DeletionVector;
 use crate::read::files::{RowRange, Step, TableFiles};
 use crate::read::search::Wanted;
 use crate::read::sparseness::Sparseness;
@@ -83,8 +84,15 @@ impl PartitionReader {
                 until = entry.first;
                 break;
             }
-            // Aborted rows count for nothing, or a reader could come back empty-handed.
-            if !visibility.is_aborted(entry.transaction, entry.first) {
+            // Aborted and deleted rows count for nothing, or a reader could come back empty-handed.
+            let is_deleted = |vector: &DeletionVector| {
+                vector.stored.is_some()
+                    || vector.recent.within(partition, entry.first..entry.end()).len()
+                        == u64::from(entry.rows)
+            };
+            if !visibility.is_aborted(entry.transaction, entry.first)
+                && !files.vector().is_some_and(is_deleted)
+            {
                 size_bytes += entry.event_bytes as usize + 8 * entry.rows as usize;
             }
             recent.push(RecentRun {
@@ -146,6 +154,28 @@ impl PartitionReader {
         (!self.visibility.epochs.is_empty()).then(|| self.visibility.epoch_at(self.from).0)
     }
 
+    /// It may block, unless the reader [is quick](PartitionReader::is_quick).
+    #[inline]
+    pub(crate) fn deleted_in(&self, extent: &Extent) -> Result<RowSet, StorageError> {
+        self.files.deleted(self.partition, extent.first..extent.end)
+    }
+
+    /// Hands `visit` each readable event of one row range, until it breaks.
+    #[inline]
+    pub(crate) fn each_event_in(
+        &self,
+        range: &RowRange<'_>,
+        mut visit: impl FnMut(&Events<'_>, usize) -> ControlFlow<()>,
+    ) -> Step {
+        let deleted = self.deleted_in(&range.extent())?;
+        range.each_event(&self.files.store, self.from..self.until, |events, row| {
+            match !deleted.is_empty() && deleted.contains(self.partition, events.offset(row)) {
+                true => ControlFlow::Continue(()),
+                false => visit(events, row),
+            }
+        })
+    }
+
     /// Visits the row ranges that hold readable rows. Returns whether it reached the end.
     pub(crate) fn walk(
         &self,
@@ -179,7 +209,8 @@ impl PartitionReader {
                 if let RowRange::Run { segment, entry, alone, block: None, .. } = &mut range {
                     *alone = sparseness.reads_alone(*segment, entry).then_some(self.table.id);
                 }
-                let skip = self.visibility.is_aborted(range.transaction(), first);
+                let skip = self.visibility.is_aborted(range.transaction(), first)
+                    || self.deleted_in(&range.extent())?.len() as i64 == end - first;
                 Ok((!skip && visit(range, is_replayed)?.is_break()).then_some(false))
             };
         let wanted = Wanted {
@@ -235,7 +266,7 @@ impl PartitionReader {
                 return Ok(ControlFlow::Continue(()));
             }
             let _permit = range.permit(&self.files.store);
-            range.each_event(&self.files.store, self.from..self.until, &mut visit)
+            self.each_event_in(&range, &mut visit)
         })
     }
 
@@ -295,7 +326,9 @@ impl PartitionReader {
         self.each_event(
             i64::MIN,
             |extent| {
-                let is_cut = extent.first < self.from || extent.end > self.until;
+                let is_cut = extent.first < self.from
+                    || extent.end > self.until
+                    || !self.deleted_in(extent).is_ok_and(|rows| rows.is_empty());
                 of_whole_ms =
                     of_whole_ms.max(if is_cut { NO_TIMESTAMP } else { self.latest_ms(extent) });
                 is_cut

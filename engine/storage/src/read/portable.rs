@@ -8,7 +8,9 @@ use stoa_catalog::Table;
 use stoa_format::{BlockEntry, Offset, PartitionId, SegmentIndex, SegmentNumber};
 
 use crate::closed_segments::ClosedSegments;
+use crate::deletions::Deletions;
 use crate::file_list::FileList;
+use crate::keyed::resolution::KeyedState;
 use crate::read::files::TableFiles;
 use crate::read::partition::{PartitionReader, RecentRun};
 use crate::read::snapshot::Snapshot;
@@ -22,6 +24,7 @@ struct PortableFiles {
     #[serde(serialize_with = "without_pages")]
     list: FileList,
     segments: ClosedSegments,
+    deletions: Option<Arc<Deletions>>,
     closing: Option<(SegmentNumber, Arc<SegmentIndex>)>,
     /// It holds only on the shard's own node.
     #[serde(skip)]
@@ -34,17 +37,20 @@ fn without_pages<S: serde::Serializer>(list: &FileList, serializer: S) -> Result
 }
 
 impl PortableFiles {
-    fn of(TableFiles { list, segments, closing, _pin: pin, .. }: TableFiles) -> PortableFiles {
-        PortableFiles { list, segments, closing, pin }
+    fn of(
+        TableFiles { list, segments, deletions, closing, _pin: pin, .. }: TableFiles,
+    ) -> PortableFiles {
+        PortableFiles { list, segments, deletions, closing, pin }
     }
 
     fn attach(self, table: &Table, store: &Arc<Store>) -> TableFiles {
-        let PortableFiles { list, segments, closing, pin } = self;
+        let PortableFiles { list, segments, deletions, closing, pin } = self;
         TableFiles {
             store: store.clone(),
             table: table.id,
             list,
             segments,
+            deletions,
             window: Default::default(),
             closing,
             _pin: pin,
@@ -58,21 +64,34 @@ pub struct PortableSnapshot {
     active: (SegmentNumber, Vec<BlockEntry>),
     durable: Progress,
     hiding: BTreeMap<PartitionId, Visibility>,
+    keyed: KeyedState,
+    is_locked: bool,
 }
 
 impl PortableSnapshot {
-    pub fn of(Snapshot { files, active, durable, hiding, .. }: Snapshot) -> PortableSnapshot {
-        PortableSnapshot { files: PortableFiles::of(files), active, durable, hiding }
+    pub fn of(
+        Snapshot { files, active, durable, hiding, keyed, is_locked, .. }: Snapshot,
+    ) -> PortableSnapshot {
+        PortableSnapshot {
+            files: PortableFiles::of(files),
+            active,
+            durable,
+            hiding,
+            keyed,
+            is_locked,
+        }
     }
 
     pub fn attach(self, table: &Arc<Table>, store: &Arc<Store>) -> Snapshot {
-        let PortableSnapshot { files, active, durable, hiding } = self;
+        let PortableSnapshot { files, active, durable, hiding, keyed, is_locked } = self;
         Snapshot {
             table: table.clone(),
             files: files.attach(table, store),
             active,
             durable,
             hiding,
+            keyed,
+            is_locked,
         }
     }
 }

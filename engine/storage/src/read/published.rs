@@ -5,6 +5,7 @@ use std::sync::Arc;
 use stoa_format::{DataFile, Download, FileLocation, SealedFile};
 use stoa_io::StorageError;
 
+use crate::keyed::resolution::newest_truncation;
 use crate::read::snapshot::Snapshot;
 
 /// One of a table's live sealed files. It stays on the disk for as long as this does.
@@ -15,6 +16,27 @@ pub struct Published {
     data_file: DataFile,
     /// When the broker received its newest row.
     pub newest_ms: i64,
+}
+
+/// Whether a reader of nothing but the sealed files would be misled: by rows that no longer count, or by
+/// a keyed table that lacks its newest ones. `parts` are a table's, from every shard. It blocks.
+pub fn misleads_plain_readers(parts: &[Arc<Snapshot>]) -> Result<bool, StorageError> {
+    let newest = newest_truncation(parts.iter().flat_map(|part| part.keyed.truncations()));
+    let is_unsettled = |part: &Arc<Snapshot>| {
+        let has_unsealed = !part.active.1.is_empty() || part.files.list.unsealed().next().is_some();
+        part.table.is_keyed() && (has_unsealed || part.keyed.has_tail() || part.keyed.lacks(newest))
+    };
+    if parts.iter().any(is_unsettled) {
+        return Ok(parts.iter().any(|part| part.sealed_files().next().is_some()));
+    }
+    for part in parts.iter().filter(|part| part.files.vector().is_some()) {
+        for file in part.files.list.iter() {
+            if part.purgeable_in(file)? > 0 {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 impl Snapshot {

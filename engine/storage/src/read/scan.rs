@@ -1,41 +1,31 @@
-//! Reads some columns of a whole table, in pieces that any number of threads take in turn.
+//! Reads some columns of a whole table, on any number of threads: the rows that count, and no others.
 
-use std::collections::VecDeque;
-use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, OnceLock};
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::concat_batches;
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use arrow::error::ArrowError;
-use stoa_format::{
-    BlockEntry, BlockLocation, DataFile, FieldId, Footer, RowsBlock, Run, SegmentNumber, Summary,
-    field,
-};
 use stoa_io::StorageError;
 
-use crate::read::files::{Contents, RowRange};
+use crate::keyed::completed::CompletedRows;
+use crate::keyed::merge::{Merge, Merged};
 use crate::read::snapshot::Snapshot;
-use crate::read::zones::{self, Prune};
+use crate::read::stored_scan::{BATCH_BYTES, StoredScan};
+use crate::read::wanted::Wanted;
+use crate::read::zones::Prune;
 
-const BATCH_ROWS: usize = 8192;
-const BATCH_BYTES: u64 = 4 << 20;
+/// The keys of a keyed table's tail take as much memory as this many batches.
+const MERGE_BATCHES: usize = 32;
 
-type Batches = Box<dyn Iterator<Item = Result<RecordBatch, StorageError>> + Send>;
+type Sources = (Arc<StoredScan>, Arc<CompletedRows>);
 
-/// Only committed rows are read. One thread alone gets each partition in order.
+/// Only committed rows are read. One thread alone gets each partition in order, unless the table is Debezium's.
 pub struct Scan {
+    snapshots: Vec<Arc<Snapshot>>,
     schema: SchemaRef,
     prune: Option<Arc<dyn Prune>>,
     batch_bytes: u64,
-    pieces: Mutex<VecDeque<(Arc<Snapshot>, Piece)>>,
-}
-
-enum Piece {
-    /// Not opened yet.
-    DataFile(DataFile),
-    RowGroup(Arc<Footer>, usize),
-    Blocks(SegmentNumber, Vec<BlockLocation>),
+    /// The first thread to read makes them.
+    sources: OnceLock<Result<Sources, StorageError>>,
 }
 
 impl Scan {
@@ -56,286 +46,41 @@ impl Scan {
         prune: Option<Arc<dyn Prune>>,
     ) -> Scan {
         let batch_bytes = batch_bytes.min(BATCH_BYTES);
-        let mut pieces = VecDeque::new();
-        for snapshot in snapshots {
-            let pages = snapshot.files.list.pages().iter();
-            let pages = pages.filter_map(|page| Some((page.files(), page.statistics().summary?)));
-            let files = passing(prune.as_deref(), pages).flatten().map(|file| (file, file.summary));
-            let kept = passing(prune.as_deref(), files);
-            let active =
-                block_pieces(prune.as_deref(), snapshot.active.0, &snapshot.active.1, batch_bytes);
-            let all = kept.map(|data_file| Piece::DataFile(*data_file)).chain(active);
-            pieces.extend(all.map(|piece| (snapshot.clone(), piece)));
-        }
-        Scan { schema, prune, batch_bytes, pieces: Mutex::new(pieces) }
+        Scan { snapshots: snapshots.to_vec(), schema, prune, batch_bytes, sources: OnceLock::new() }
     }
 
-    fn next_piece(&self) -> Result<Option<Batches>, StorageError> {
-        let mut pieces = self.pieces.lock().expect("no holder panics");
-        while let Some((snapshot, piece)) = pieces.pop_front() {
-            match piece {
-                // The lock is held, or other threads would take the empty queue for the end.
-                Piece::DataFile(data_file) => {
-                    self.open(&snapshot, &data_file)?
-                        .into_iter()
-                        .rev()
-                        .for_each(|piece| pieces.push_front((snapshot.clone(), piece)));
-                }
-                Piece::RowGroup(footer, group) => {
-                    drop(pieces);
-                    return self.read_row_group(&snapshot, &footer, group).map(Some);
-                }
-                Piece::Blocks(segment, locations) => {
-                    drop(pieces);
-                    return self.read_blocks(snapshot, segment, &locations).map(Some);
-                }
+    fn open(&self) -> Result<Sources, StorageError> {
+        let Scan { snapshots, schema, prune, batch_bytes, .. } = self;
+        let Merged { mut superseded, endings, completions, .. } = match snapshots.first() {
+            Some(first) if first.table.is_keyed() => Merge {
+                merged: snapshots,
+                whole: snapshots,
+                schema,
+                prune: prune.clone(),
+                memory_bytes: MERGE_BATCHES * *batch_bytes as usize,
+                is_for_query: true,
             }
-        }
-        Ok(None)
+            .run()?,
+            _ => Merged::default(),
+        };
+        superseded.add(&endings);
+        superseded.add(&completions.iter().map(|completion| completion.row).collect());
+        let wanted = (schema.clone(), Wanted::Live(superseded));
+        Ok((
+            StoredScan::in_batches_of(*batch_bytes, snapshots, wanted, prune.clone()),
+            CompletedRows::new(snapshots, schema.clone(), completions, *batch_bytes as usize),
+        ))
     }
 
     /// The batches of the pieces that no other thread takes first. The iterator blocks.
     pub fn batches(self: Arc<Self>) -> impl Iterator<Item = Result<RecordBatch, StorageError>> {
-        let pieces = std::iter::from_fn(move || self.next_piece().transpose());
-        pieces.flat_map(|piece| piece.unwrap_or_else(|error| Box::new(std::iter::once(Err(error)))))
-    }
-
-    fn open(&self, snapshot: &Snapshot, data_file: &DataFile) -> Result<Vec<Piece>, StorageError> {
-        Ok(match snapshot.files.contents(data_file)? {
-            Contents::Sealed(footer) => {
-                let groups =
-                    zones::keep_row_groups(self.prune.as_deref(), &footer).into_iter().enumerate();
-                groups
-                    .filter(|(_, keep)| *keep)
-                    .map(|(group, _)| Piece::RowGroup(footer.clone(), group))
-                    .collect()
-            }
-            Contents::Segments { indexes, table } => {
-                let pieces = indexes.iter().flat_map(|(number, index)| {
-                    let blocks =
-                        index.tables.get(&table).into_iter().flat_map(|index| &index.blocks);
-                    let durable =
-                        blocks.filter(|block| snapshot.durable.covers(*number, block.location));
-                    block_pieces(
-                        self.prune.as_deref(),
-                        *number,
-                        &durable.copied().collect::<Vec<_>>(),
-                        self.batch_bytes,
-                    )
-                });
-                pieces.collect()
-            }
+        std::iter::once(self).flat_map(|scan| {
+            let sources = scan.sources.get_or_init(|| scan.open()).clone();
+            let failure = sources.as_ref().err().cloned().map(Err);
+            let batches = sources.into_iter().flat_map(|(stored, completed)| {
+                stored.batches().chain(completed.batches().map(|rows| Ok(rows?.1)))
+            });
+            batches.chain(failure)
         })
-    }
-
-    fn read_row_group(
-        &self,
-        snapshot: &Snapshot,
-        footer: &Arc<Footer>,
-        number: usize,
-    ) -> Result<Batches, StorageError> {
-        let keys =
-            self.prune.as_deref().and_then(Prune::keys).filter(|_| snapshot.table.is_topic());
-        if let Some(keys) = keys
-            && !footer.may_have_keys(number, keys)?
-        {
-            return Ok(Box::new(std::iter::empty()));
-        }
-        let directory = &footer.directory;
-        let group = footer.row_groups().nth(number).expect("the footer listed it");
-        let (mut skipped, mut event_bytes) = (Vec::new(), 1);
-        let before = directory
-            .extents
-            .partition_point(|at| directory.slab_rows(at.slab).start < group.start);
-        for sealed in directory.extents[before..]
-            .iter()
-            .take_while(|at| directory.slab_rows(at.slab).start < group.end)
-        {
-            let start = snapshot.start(sealed.extent.partition);
-            let dead = RowRange::Sealed(footer, sealed).rows_before(start, &snapshot.table)?;
-            let first = directory.slab_rows(sealed.slab).start + sealed.row as usize;
-            skipped.extend((dead > 0).then_some(first..first + dead));
-            event_bytes += sealed.extent.event_bytes;
-        }
-        if let Some(prune) = self.prune.as_deref() {
-            let pages = prune
-                .fields()
-                .iter()
-                .filter_map(|field| zones::ruled_out_pages(prune, footer, number, field));
-            skipped.extend(
-                pages.flatten().map(|page| group.start + page.start..group.start + page.end),
-            );
-        }
-        let batch_rows =
-            (group.len() as u64 * self.batch_bytes / event_bytes).clamp(1, BATCH_ROWS as u64);
-        let mut rows = subtract(group, skipped);
-        if let Some(keys) = keys.filter(|_| !rows.is_empty()) {
-            let batches =
-                footer.read(&snapshot.table.project(&[field::KEY]), &rows, batch_rows as usize)?;
-            rows = rows_with_keys(batches, rows, keys)?;
-        }
-        if rows.is_empty() {
-            return Ok(Box::new(std::iter::empty()));
-        }
-        Ok(Box::new(footer.read(&self.schema, &rows, batch_rows as usize)?))
-    }
-
-    fn read_blocks(
-        &self,
-        snapshot: Arc<Snapshot>,
-        segment: SegmentNumber,
-        locations: &[BlockLocation],
-    ) -> Result<Batches, StorageError> {
-        let blocks = snapshot.files.store.read_blocks(segment, locations)?;
-        let in_directory = |id| matches!(id, Some(field::PARTITION | field::OFFSET | field::TIME));
-        let needs_records =
-            !self.schema.fields().iter().all(|field| in_directory(FieldId::of(field)));
-        let (schema, path) = (self.schema.clone(), snapshot.files.store.segment_path(segment));
-        let parts = blocks.into_iter().flat_map(move |block| {
-            visible_parts(snapshot.clone(), block, schema.clone(), needs_records)
-        });
-        let batches = Coalesce { parts, schema: self.schema.clone() };
-        Ok(Box::new(
-            batches.map(move |batch| batch.map_err(|error| StorageError::damaged(&path, error))),
-        ))
-    }
-}
-
-/// Those of `rows` that have one of `keys`. `batches` are the keys of all of `rows`.
-fn rows_with_keys(
-    batches: impl Iterator<Item = Result<RecordBatch, StorageError>>,
-    rows: Vec<Range<usize>>,
-    keys: &[Vec<u8>],
-) -> Result<Vec<Range<usize>>, StorageError> {
-    let (mut rows, mut found) = (rows.into_iter().flatten(), Vec::<Range<usize>>::new());
-    for batch in batches {
-        for (key, row) in batch?.column(0).as_binary::<i32>().iter().zip(&mut rows) {
-            match found.last_mut() {
-                _ if !key.is_some_and(|key| keys.iter().any(|wanted| wanted == key)) => {}
-                Some(last) if last.end == row => last.end += 1,
-                _ => found.push(row..row + 1),
-            }
-        }
-    }
-    Ok(found)
-}
-
-/// The items whose rows the filter may want.
-fn passing<T, I: Iterator<Item = (T, Summary)>>(
-    prune: Option<&dyn Prune>,
-    items: I,
-) -> impl Iterator<Item = T> + use<T, I> {
-    let (items, summaries): (Vec<_>, Vec<_>) = items.unzip();
-    items
-        .into_iter()
-        .zip(zones::keep_summaries(prune, &summaries))
-        .filter_map(|(item, keep)| keep.then_some(item))
-}
-
-/// Groups the blocks that the filter keeps into pieces of about one batch.
-fn block_pieces(
-    prune: Option<&dyn Prune>,
-    segment: SegmentNumber,
-    blocks: &[BlockEntry],
-    batch_bytes: u64,
-) -> Vec<Piece> {
-    let summaries: Vec<_> = blocks.iter().map(|block| block.summary).collect();
-    let mut pieces = Vec::new();
-    for (block, _) in
-        blocks.iter().zip(zones::keep_summaries(prune, &summaries)).filter(|(_, keep)| *keep)
-    {
-        match pieces.last_mut() {
-            Some(Piece::Blocks(_, locations))
-                if block.location.end() - locations[0].position <= batch_bytes =>
-            {
-                locations.push(block.location)
-            }
-            _ => pieces.push(Piece::Blocks(segment, vec![block.location])),
-        }
-    }
-    pieces
-}
-
-/// What remains of `whole` without the ranges in `skipped`, which may overlap.
-fn subtract(whole: Range<usize>, mut skipped: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    skipped.sort_unstable_by_key(|range| range.start);
-    skipped.push(whole.end..whole.end);
-    let mut from = whole.start;
-    let gaps = skipped.into_iter().map(|range| {
-        let gap = from..range.start;
-        from = from.max(range.end);
-        gap
-    });
-    gaps.filter(|gap| !gap.is_empty()).collect()
-}
-
-type Part = Result<RecordBatch, ArrowError>;
-
-fn visible_parts(
-    snapshot: Arc<Snapshot>,
-    block: RowsBlock,
-    schema: SchemaRef,
-    needs_records: bool,
-) -> Box<dyn Iterator<Item = Part> + Send> {
-    let hidden_rows = move |run: &Run| {
-        let (visibility, transaction) = (snapshot.visibility(run.partition), run.transaction());
-        let uncommitted = visibility.is_aborted(transaction, run.first)
-            || visibility.is_open(transaction, run.first);
-        let from = if uncommitted { run.end() } else { visibility.bounds.start };
-        (from - run.first).clamp(0, run.rows.into()) as usize
-    };
-    if block.holds_batches() && needs_records {
-        return Box::new((0..block.runs().len()).flat_map(move |at| {
-            let (run, schema) = (&block.runs()[at], schema.clone());
-            let from = run.first + hidden_rows(run) as i64;
-            let (pieces, failure) = match (from < run.end()).then(|| block.decode_batch(run, from))
-            {
-                Some(Err(error)) => (None, Some(Err(error))),
-                pieces => (pieces.and_then(Result::ok), None),
-            };
-            pieces.into_iter().flatten().map(move |piece| piece?.columns(&schema)).chain(failure)
-        }));
-    }
-    let batch = match block.columns(&schema) {
-        Ok(batch) => batch,
-        Err(error) => return Box::new(std::iter::once(Err(error))),
-    };
-    let runs = block.runs().iter().enumerate();
-    let skipped =
-        runs.map(|(at, run)| block.rows_of(at).start..block.rows_of(at).start + hidden_rows(run));
-    let kept = subtract(0..batch.num_rows(), skipped.filter(|range| !range.is_empty()).collect());
-    Box::new(kept.into_iter().map(move |rows| Ok(batch.slice(rows.start, rows.len()))))
-}
-
-/// Joins small parts, because a query pays for each batch.
-struct Coalesce<I> {
-    parts: I,
-    schema: SchemaRef,
-}
-
-impl<I: Iterator<Item = Part>> Iterator for Coalesce<I> {
-    type Item = Part;
-
-    fn next(&mut self) -> Option<Part> {
-        let (mut gathered, mut rows, mut bytes) = (Vec::new(), 0, 0);
-        while rows < BATCH_ROWS / 8 && bytes < BATCH_BYTES as usize / 8 {
-            let part = match self.parts.next() {
-                Some(Ok(part)) => part,
-                Some(failed) => return Some(failed),
-                None => break,
-            };
-            rows += part.num_rows();
-            bytes += part
-                .columns()
-                .iter()
-                .map(|column| column.to_data().get_slice_memory_size().unwrap_or(0))
-                .sum::<usize>();
-            gathered.push(part);
-        }
-        if gathered.len() > 1 {
-            Some(concat_batches(&self.schema, &gathered))
-        } else {
-            gathered.pop().map(Ok)
-        }
     }
 }

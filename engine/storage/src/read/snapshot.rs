@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use stoa_catalog::Table;
-use stoa_format::{BlockEntry, Offset, PartitionId, ProducerId, SegmentNumber, Summary};
+use stoa_format::{
+    BlockEntry, DataFile, Extent, Offset, PartitionId, ProducerId, RowSet, SegmentNumber, Summary,
+};
+use stoa_io::StorageError;
 
+use crate::keyed::resolution::KeyedState;
 use crate::read::files::TableFiles;
 use crate::visibility::Visibility;
 use crate::writer::Progress;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Snapshot {
     pub table: Arc<Table>,
     pub files: TableFiles,
@@ -19,6 +23,9 @@ pub struct Snapshot {
     pub(super) durable: Progress,
     /// Only the partitions in which some stored rows may not count.
     pub(super) hiding: BTreeMap<PartitionId, Visibility>,
+    pub keyed: KeyedState,
+    /// Whether a `DELETE` or an `UPDATE` of the table is under way.
+    pub is_locked: bool,
 }
 
 impl Snapshot {
@@ -31,7 +38,15 @@ impl Snapshot {
         durable: Progress,
     ) -> Snapshot {
         active.1.retain(|block| durable.covers(active.0, block.location));
-        Snapshot { table, files, active, durable, hiding }
+        Snapshot {
+            table,
+            files,
+            active,
+            durable,
+            hiding,
+            keyed: KeyedState::default(),
+            is_locked: false,
+        }
     }
 
     /// Counts the rows of these producers' open transactions, whose markers are on their way.
@@ -56,6 +71,27 @@ impl Snapshot {
         partitions.any(|(_, visibility)| visibility.bounds.start > summary.offsets.0)
     }
 
+    /// Those of an extent's rows that are deleted and can leave the disk. In a keyed table, one that is not
+    /// resolved yet must stay, to hide the older versions of its key.
+    pub(crate) fn purgeable(&self, extent: &Extent) -> Result<RowSet, StorageError> {
+        let resolved = self.table.is_keyed().then(|| self.keyed.resolved(extent.partition));
+        self.files
+            .deleted(extent.partition, extent.first..resolved.unwrap_or(extent.end).min(extent.end))
+    }
+
+    /// How many such rows a sealed file has. Any other data file counts as having none. It blocks.
+    pub(crate) fn purgeable_in(&self, file: &DataFile) -> Result<u64, StorageError> {
+        let may_have = self.files.vector().is_some_and(|vector| vector.may_overlap(&file.summary));
+        let Some(sealed) = file.sealed().filter(|_| may_have) else { return Ok(0) };
+        let footer = self.files.store.footer(sealed)?;
+        footer
+            .directory
+            .extents
+            .iter()
+            .map(|sealed| Ok(self.purgeable(&sealed.extent)?.len()))
+            .sum()
+    }
+
     fn summaries(&self) -> impl Iterator<Item = Summary> {
         self.files
             .list
@@ -74,7 +110,9 @@ impl Snapshot {
     pub fn known_rows(&self) -> Option<u64> {
         let Some(all) = self.summary() else { return Some(0) };
         let doubtful = self.files.closing.is_some()
-            || self.files.list.iter().any(|file| file.deletions.is_some())
+            || self.files.vector().is_some()
+            || self.keyed.has_tail()
+            || self.keyed.truncations().next().is_some()
             || all.transactional && self.hiding.values().any(Visibility::hides_transactions)
             || self.may_cut(&all);
         (!doubtful).then_some(all.rows)

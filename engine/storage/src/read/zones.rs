@@ -14,7 +14,7 @@ pub trait Prune: Send + Sync {
     fn fields(&self) -> &[FieldRef];
     /// For each zone, whether it may hold a row that passes.
     fn keep(&self, zones: &Zones) -> Vec<bool>;
-    /// For a topic, if only the events that have one of these keys can pass.
+    /// For a topic or a keyed table, if only the rows that have one of these keys can pass.
     fn keys(&self) -> Option<&[Vec<u8>]> {
         None
     }

@@ -17,9 +17,9 @@ use std::sync::{Arc, Mutex};
 use arrow::array::RecordBatch;
 use stoa_catalog::Table;
 use stoa_format::{
-    ClosedSegment, DataFile, FileId, FileLocation, Footer, PageIndex, SealedFile, SealedWriter,
-    SegmentId, SegmentIndex, SegmentNumber, ShardId, read_page, read_page_index, topic_schema,
-    verify_page,
+    ClosedSegment, DataFile, FileId, FileLocation, Footer, PageIndex, RowSet, SealedFile,
+    SealedWriter, SegmentId, SegmentIndex, SegmentNumber, ShardId, VectorDirectory, read_page,
+    read_page_index, topic_schema, verify_page,
 };
 use stoa_io::{Access, At, Disk, File, SharedMemory, Space, StorageError};
 
@@ -195,6 +195,34 @@ impl Store {
     ) -> Result<Arc<Option<PageIndex>>, StorageError> {
         let load = || read_page_index(&*self.disk, &self.sealed_path(page.id), page);
         self.cache.get_or_load(Key::PageIndex(page.id), load)
+    }
+
+    pub(crate) fn vector_directory(
+        &self,
+        file: SealedFile,
+    ) -> Result<Arc<VectorDirectory>, StorageError> {
+        let load = || VectorDirectory::read(&*self.disk, &self.sealed_path(file.id), file);
+        self.cache.get_or_load(Key::VectorDirectory(file.id), load)
+    }
+
+    pub(crate) fn vector_part(
+        &self,
+        file: SealedFile,
+        directory: &VectorDirectory,
+        part: usize,
+    ) -> Result<Arc<RowSet>, StorageError> {
+        let load = || directory.read_part(&*self.disk, &self.sealed_path(file.id), part);
+        self.cache.get_or_load(Key::VectorPart(file.id, part), load)
+    }
+
+    pub fn verify_vector(&self, file: SealedFile) -> Result<(), StorageError> {
+        VectorDirectory::verify(&*self.disk, &self.sealed_path(file.id), file)
+    }
+
+    /// Forgets all that has been read, in memory and on the disk.
+    pub(crate) fn empty_caches(&self) {
+        self.cache.empty();
+        self.disk.empty_cache();
     }
 
     /// Checks every byte of a sealed file on the disk, past every cache.

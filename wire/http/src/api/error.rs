@@ -167,7 +167,7 @@ impl From<AppendError> for ApiError {
                     format!("the events or rows may or may not have been stored: {error}");
                 return ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message);
             }
-            AppendError::BeingRebuilt => StatusCode::CONFLICT,
+            AppendError::BeingRebuilt | AppendError::Keyed => StatusCode::CONFLICT,
             AppendError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             AppendError::TooLarge { .. } | AppendError::EventTooLarge { .. } => {
                 StatusCode::PAYLOAD_TOO_LARGE

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use stoa_engine::access::Operation;
-use stoa_engine::expansion::{ColumnChoice, ExpansionOptions, Proposal, Sampled};
+use stoa_engine::expansion::{ColumnChoice, ExpansionOptions, Keying, Proposal, Sampled};
 use utoipa::ToSchema;
 
 use super::error::ApiError;
@@ -32,6 +32,10 @@ pub(super) struct Reading {
     strict: Option<bool>,
     /// Takes off Kafka Connect's envelope.
     connect: Option<bool>,
+    /// Keeps one row for each key: that of its latest event.
+    upsert: bool,
+    /// The same for Debezium's change events, with the source table's columns.
+    debezium: bool,
 }
 
 pub(super) struct Chosen {
@@ -47,8 +51,11 @@ impl Reading {
     /// Without columns, an expansion that evolves or has envelopes can still find its own.
     pub(super) fn or_inferred(self) -> Reading {
         let is_unsaid = self.columns.is_none() && self.registry != Some(true);
+        let evolve = self.evolve.or(self.debezium.then_some(true));
         Reading {
-            infer: self.infer || is_unsaid && [self.evolve, self.connect].contains(&Some(true)),
+            infer: self.infer
+                || is_unsaid && (self.debezium || [evolve, self.connect].contains(&Some(true))),
+            evolve,
             ..self
         }
     }
@@ -80,6 +87,13 @@ impl Reading {
         switches.into_iter().for_each(|(own, given)| *own = given.unwrap_or(*own));
         (options.subject, options.message) =
             (self.subject.or(options.subject), self.message.or(options.message));
+        options.keying = match (self.upsert, self.debezium) {
+            (true, true) => return Err(ApiError::invalid("give only one of upsert and debezium")),
+            (true, _) => Some(Keying::Upsert),
+            (_, true) => Some(Keying::Debezium),
+            _ => options.keying,
+        };
+        options.unwraps_connect |= options.is_debezium();
         let mut chosen = Chosen { columns: None, options, notes: Vec::new(), objection: None };
         chosen.columns = match (&self.columns, self.infer, self.registry == Some(true)) {
             (None, false, false) => None,
@@ -104,7 +118,7 @@ impl Reading {
 impl Chosen {
     fn accept(
         &mut self,
-        Proposal { fields, notes, events, envelopes, lists, .. }: Proposal,
+        Proposal { fields, notes, events, envelopes, lists, bare_changes, .. }: Proposal,
     ) -> Result<ColumnChoice, ApiError> {
         self.notes = notes;
         if envelopes > 0 {
@@ -113,6 +127,11 @@ impl Chosen {
             );
             self.objection = (envelopes > events / 2).then(|| ApiError::invalid(&note));
             self.notes.push(note);
+        }
+        if bare_changes > 0 && fields.is_empty() {
+            return Err(ApiError::invalid(
+                "the change events have no schemas, so their types are not known; give them with --columns",
+            ));
         }
         let several = format!(
             "{lists} of {events} events have an array or several objects; --explode gives a row for each"

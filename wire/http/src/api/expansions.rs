@@ -6,7 +6,9 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 use stoa_engine::access::Operation;
 use stoa_engine::catalog::{CatalogError, Declared, Expansion, ExpansionRequest, Table};
-use stoa_engine::expansion::{ColumnChoice, EventPart, ExpandedColumn, ExpansionOptions, Sampled};
+use stoa_engine::expansion::{
+    ColumnChoice, EventPart, ExpandedColumn, ExpansionOptions, Keying, Sampled,
+};
 use utoipa::ToSchema;
 
 use super::Deleted;
@@ -58,6 +60,8 @@ pub(super) struct ExpansionDetails {
     explode: bool,
     strict: bool,
     connect: bool,
+    upsert: bool,
+    debezium: bool,
     /// Tells it from the topic's earlier and later expansions. A rebuild brings its own.
     version: u64,
     rebuild: Option<RebuildDetails>,
@@ -155,7 +159,9 @@ async fn describe(mut scope: Scope, notes: Vec<String>) -> Result<ExpansionDetai
         evolve: options.evolves,
         explode: options.explodes,
         strict: options.is_strict,
-        connect: options.unwraps_connect,
+        connect: options.unwraps_connect && !options.is_debezium(),
+        upsert: options.keying == Some(Keying::Upsert),
+        debezium: options.is_debezium(),
         version: rule.created.0,
         rebuild,
         notes,

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stoa_engine::access::Operation;
 use stoa_engine::catalog::Table;
+use stoa_engine::host::Remains;
 use stoa_engine::metrics::TableMetrics;
 use utoipa::ToSchema;
 
@@ -55,6 +56,10 @@ pub(super) struct TableDetails {
     sealed_bytes: u64,
     unsealed_bytes: u64,
     damage: Vec<String>,
+    /// After maintenance: where deleted rows may still be, and until when.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    notes: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -105,6 +110,7 @@ async fn details(scope: &Scope, table: &Arc<Table>) -> Answer<TableDetails> {
         sealed_bytes: status.sealed_bytes,
         unsealed_bytes: status.unsealed_bytes,
         damage: status.damage,
+        notes: Vec::new(),
     }))
 }
 
@@ -187,10 +193,41 @@ pub(super) async fn configure_table(
 }
 
 // The body means nothing, but one that is left unread resets the connection under a long answer.
-/// Seal and expire an ordinary table, and wait for that
+/// Seal and expire an ordinary table, erase its deleted rows, and wait for that
 #[utoipa::path(post, path = "/tables/{schema}/{name}/maintain", responses((status = 200, body = TableDetails)))]
 pub(super) async fn maintain_table(scope: Scope, _: Bytes) -> Answer<TableDetails> {
     let table = scope.table(Operation::Alter)?;
     scope.engine().maintain_as(&scope.principal, &table).await??;
-    details(&scope, &table).await
+    let (catalog, mut notes) = (scope.engine().catalog(), Vec::new());
+    for own in [&table].into_iter().chain(catalog.expansion_of(&table).map(|(_, target)| target)) {
+        notes.extend(describe_remains(scope.engine().await_erasure(own).await?));
+    }
+    notes.sort();
+    notes.dedup();
+    Ok(Json(TableDetails { notes, ..details(&scope, &table).await?.0 }))
+}
+
+fn describe_remains(
+    Remains { is_postponed, is_held, is_in_replica, in_bucket_for, .. }: Remains,
+) -> Vec<String> {
+    let causes = [
+        (
+            is_postponed,
+            "An open transaction, a backfill or a rebuild may keep deleted rows on the disk. Run this again when that has ended",
+        ),
+        (
+            is_held,
+            "A query or a download is still reading replaced files. They go when it ends, which for a query is within --query-timeout",
+        ),
+        (is_in_replica, "The replica is behind. It loses the deleted rows when it has caught up"),
+    ];
+    let in_bucket = in_bucket_for.map(|delay| {
+        format!("Replaced files leave the bucket in {} seconds, when no query can still be reading them", delay.as_secs() + 5)
+    });
+    causes
+        .into_iter()
+        .filter(|(holds, _)| *holds)
+        .map(|(_, note)| note.to_owned())
+        .chain(in_bucket)
+        .collect()
 }

@@ -78,7 +78,11 @@ impl Bucket {
             if entries.len() > query.max_keys {
                 break;
             }
-            for file in self.files(table).await? {
+            let (files, is_misleading) = self.files(table).await?;
+            if is_misleading && query.rolled_up(&folder).is_none() {
+                return Err(keys::misleading(table));
+            }
+            for file in files {
                 let key = folder.clone() + &file.name();
                 let (entry, file) =
                     query.rolled_up(&key).map_or((&*key, Some(file)), |prefix| (prefix, None));

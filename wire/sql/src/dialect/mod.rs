@@ -89,8 +89,18 @@ fn parse_tokens(tokens: Vec<TokenWithSpan>, names_all: bool) -> Result<Statement
 /// `statement` has been parsed from `text`.
 pub(crate) async fn plan(
     state: &SessionState,
+    statement: Statement,
+    text: &str,
+) -> Result<LogicalPlan, Failure> {
+    plan_with(state, statement, text, Ok).await
+}
+
+/// The same for a statement that `derive` has made from the one in `text`.
+pub(crate) async fn plan_with(
+    state: &SessionState,
     mut statement: Statement,
     text: &str,
+    derive: impl Fn(Statement) -> Result<Statement, Failure>,
 ) -> Result<LogicalPlan, Failure> {
     let (mut tokens, mut names_all) = (None, false);
     loop {
@@ -108,7 +118,7 @@ pub(crate) async fn plan(
         {
             return Err(error.into());
         }
-        statement = parse_tokens(tokens.clone(), names_all)?;
+        statement = derive(parse_tokens(tokens.clone(), names_all)?)?;
     }
 }
 

@@ -6,7 +6,7 @@ use arrow::datatypes::Schema;
 use stoa_engine::access::{Operation, Principal};
 use stoa_engine::catalog::{CatalogEditor, CatalogError, NewTable, SqlView, TableName, View};
 use stoa_engine::clock::Clock;
-use stoa_engine::host::{Engine, Insertion};
+use stoa_engine::host::{Deletion, Engine, Insertion};
 use stoa_engine::ids::ViewId;
 
 use crate::change::{Alteration, Change, Existing};
@@ -17,6 +17,7 @@ use crate::session::Session;
 /// A change of which nothing can be seen yet.
 pub(super) enum Begun {
     Rows { insertion: Box<Insertion>, count: u64, keeps_existing: bool },
+    Deletion(Box<Deletion>),
     Catalog(Change),
     TimeZone(String),
     Nothing,
@@ -41,6 +42,12 @@ impl Begun {
                 view.rights(principal).check_table(Operation::Write, &name)?;
                 rows(engine.begin_insert_as(principal, view.table(&name)?.clone())?, false)
             }
+            Change::Delete { name, is_update } => {
+                let table = view.table(&name)?.clone();
+                Begun::Deletion(
+                    engine.begin_deletion_as(principal, table, is_update).await??.into(),
+                )
+            }
             Change::CreateTable { name, columns, existing, has_rows: true, makes_schema } => {
                 let mut new = NewTable::named(name.clone());
                 (new.replaces, new.makes_schema) = (existing == Existing::Replace, makes_schema);
@@ -58,11 +65,15 @@ impl Begun {
     }
 
     pub(super) fn wants_rows(&self) -> bool {
-        matches!(self, Begun::Rows { .. })
+        matches!(self, Begun::Rows { .. } | Begun::Deletion(_))
     }
 
     /// Returns how many rows there are so far.
     pub(super) async fn push(&mut self, chunk: Chunk) -> Result<u64, SqlError> {
+        if let Begun::Deletion(deletion) = self {
+            deletion.push(chunk.rows(deletion.schema())?).await?;
+            return Ok(deletion.count());
+        }
         let Begun::Rows { insertion, count, .. } = self else {
             return Err(SqlError::Internal("it sent rows for no table".into()));
         };
@@ -73,7 +84,17 @@ impl Begun {
         Ok(*count)
     }
 
-    /// Returns how many rows were added.
+    /// What its sender should know.
+    pub(super) fn notice(&self, engine: &Engine) -> Option<String> {
+        let (Begun::Deletion(deletion), catalog) = (self, engine.catalog()) else { return None };
+        let (_, target) = catalog.expansion_of(catalog.table(deletion.table().id)?)?;
+        Some(format!(
+            "The topic's expansion, {}, keeps its rows. Delete from that table too",
+            target.name
+        ))
+    }
+
+    /// Returns how many rows were added, deleted or updated.
     pub(super) async fn commit(
         self,
         engine: Engine,
@@ -85,6 +106,10 @@ impl Begun {
                 Err(CatalogError::Exists(_)) if keeps_existing => {}
                 outcome => return Ok(outcome?.map(|()| count)?),
             },
+            Begun::Deletion(deletion) => {
+                let count = deletion.count();
+                return Ok(deletion.commit().await?.map(|()| count)?);
+            }
             Begun::Catalog(change) => {
                 let view = principal.view();
                 engine
@@ -164,7 +189,9 @@ fn apply(
             if_exists && before.table(&name).is_err(),
             alter(editor, view, name, steps),
         ),
-        Change::Insert(_) | Change::SetTimeZone(_) => unreachable!("it changes no catalog"),
+        Change::Insert(_) | Change::Delete { .. } | Change::SetTimeZone(_) => {
+            unreachable!("it changes no catalog")
+        }
     }
 }
 

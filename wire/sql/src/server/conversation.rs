@@ -223,6 +223,10 @@ impl Conversation {
                 Some(Chunk { header, body }) => answer(&worker, number, &Some(header), body),
                 None => answer(&worker, number, &None::<Bytes>, none),
             },
+            // A statement that is planned again keeps its lock.
+            Call::Begin(_) if matches!(self.change, Some(Begun::Deletion(_))) => {
+                answer(&worker, number, &true, none)
+            }
             Call::Begin(change) => {
                 let begun =
                     Begun::new(engine, &self.running.principal, &self.tables.view, change).await?;

@@ -51,6 +51,9 @@ impl Execution {
             cause = running.stopped() => return Err(cause),
         };
         let Some(change) = change else { return Ok(Ended { outcome, added_rows: 0 }) };
+        let outcome = change
+            .notice(&self.shared.engine)
+            .map_or(outcome, |notice| Outcome::Finished(vec![notice]));
         // From here on nothing stops it, or the client would be told of a failure that was none.
         let commit =
             change.commit(self.shared.engine.clone(), running.principal.clone(), self.session);

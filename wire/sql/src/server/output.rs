@@ -4,8 +4,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use arrow::array::{Int64Array, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow::datatypes::SchemaRef;
+use arrow::error::ArrowError;
 use bytes::Bytes;
 use futures::Stream;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
@@ -46,7 +47,7 @@ impl Started {
 }
 
 /// The bytes of a statement's rows, as they are made. For a change, one row with the `count` of rows
-/// added. Dropping it stops the statement.
+/// added, deleted or updated, and perhaps a `notice`. Dropping it stops the statement.
 pub struct Output {
     schema: SchemaRef,
     /// `None` for a query.
@@ -61,12 +62,23 @@ impl Output {
         Output { schema, added_rows: None, started, turn: None }
     }
 
-    pub(super) fn of_change(rows: u64, format: Option<Format>) -> Result<Output, SqlError> {
-        let schema = Arc::new(Schema::new(vec![Field::new("count", DataType::Int64, true)]));
-        let batch = RecordBatch::try_new(
-            schema.clone(),
-            vec![Arc::new(Int64Array::from(vec![rows as i64]))],
-        );
+    pub(super) fn of_change(
+        Ended { outcome, added_rows: rows }: Ended,
+        format: Option<Format>,
+    ) -> Result<Output, SqlError> {
+        let mut columns =
+            vec![("count", Arc::new(Int64Array::from(vec![rows as i64])) as ArrayRef, true)];
+        // Flight has told its client the columns already.
+        if let (Outcome::Finished(notes), Some(_)) = (outcome, format) {
+            columns.extend(
+                notes
+                    .first()
+                    .map(|note| ("notice", Arc::new(StringArray::from(vec![&**note])) as _, true)),
+            );
+        }
+        let batch =
+            RecordBatch::try_from_iter_with_nullable(columns).expect("each column has one row");
+        let (schema, batch) = (batch.schema(), Ok::<_, ArrowError>(batch));
         let (sender, events) = mpsc::channel(8);
         let send = |chunk| {
             sender

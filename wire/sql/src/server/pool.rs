@@ -9,6 +9,8 @@ use crate::server::process::{Launch, Worker};
 
 /// After this long without a statement, a worker ends, unless it is the only small one.
 const KEPT_FOR: Duration = Duration::from_secs(5);
+/// That one is replaced too in the end, because what it has read may have been deleted.
+const SPARE_FOR: Duration = Duration::from_secs(3600);
 const SMALL_BYTES: usize = 24 << 20;
 
 pub(super) struct Pool {
@@ -52,8 +54,10 @@ impl Pool {
             (self.idle(), Vec::new(), 0, false);
         while let Some((mut worker, since)) = idle.pop() {
             let (bytes, is_alive) = (worker.handle.memory_bytes(), worker.is_alive());
-            let is_spare =
-                is_alive && bytes <= SMALL_BYTES && !std::mem::replace(&mut has_spare, true);
+            let is_spare = is_alive
+                && bytes <= SMALL_BYTES
+                && since.elapsed() < SPARE_FOR
+                && !std::mem::replace(&mut has_spare, true);
             if is_spare
                 || is_alive && since.elapsed() < KEPT_FOR && kept_bytes + bytes <= room_bytes
             {

@@ -145,7 +145,7 @@ impl Sql {
             self.begin(principal, session, text, (work, format), Source::Parameters(parameters))?;
         match started.events.recv().await {
             Some(Event::Columns(schema)) => Ok(Output::of_query(schema, started)),
-            _ => Output::of_change(started.end().await?.added_rows, format),
+            _ => Output::of_change(started.end().await?, format),
         }
     }
 

@@ -19,7 +19,10 @@ use crate::worker::failure::NotPinned;
 use crate::worker::link::Link;
 use crate::worker::prune::Filter;
 use crate::worker::scan::{PinnedTable, ScanExec};
-use crate::worker::types::{Strings, in_zone, visible_schema};
+use crate::worker::types::{Strings, in_zone, schema_with_row_ids, visible_schema};
+
+/// Has the table of a `DELETE` or an `UPDATE`, with its hidden columns. No other schema can have such a name.
+pub(super) const TARGET_SCHEMA: &str = "\u{1}target";
 
 /// What one statement knows of its view.
 #[derive(Debug)]
@@ -34,6 +37,7 @@ pub(super) struct Tables {
     pub(super) scanned_bytes: u64,
     pub(super) listing: OnceLock<Vec<(String, Vec<String>)>>,
     pub(super) pinned: OnceLock<HashMap<TableId, TableSize>>,
+    pub(super) target: OnceLock<Arc<Table>>,
 }
 
 impl Tables {
@@ -86,6 +90,11 @@ impl SchemaProvider for ViewSchema {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        if let Some(table) = self.tables.target.get().filter(|_| self.name == TARGET_SCHEMA) {
+            let (schema, tables) =
+                (self.tables.in_query(schema_with_row_ids(table)), self.tables.clone());
+            return Ok(Some(Arc::new(StoredTable { table: table.clone(), schema, tables })));
+        }
         Ok(match self.find(name)? {
             Some(Found::Table(table)) => {
                 let schema = self.tables.in_query(visible_schema(&table));

@@ -6,6 +6,7 @@ mod catalog;
 mod changes;
 mod compact;
 mod context;
+mod deletions;
 mod event_json;
 mod failure;
 mod frugal;

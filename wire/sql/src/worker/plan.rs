@@ -20,7 +20,7 @@ use crate::worker::catalog::{StoredTable, Tables, ViewCatalog};
 use crate::worker::changes::{self, UNSUPPORTED};
 use crate::worker::context::Context;
 use crate::worker::types::Strings;
-use crate::worker::{sql_views, types};
+use crate::worker::{deletions, sql_views, types};
 
 pub(super) struct Planned {
     pub(super) state: SessionState,
@@ -53,6 +53,7 @@ impl Planned {
             scanned_bytes: 2 * context.batch_bytes,
             listing: Default::default(),
             pinned: Default::default(),
+            target: Default::default(),
         });
         let (mut state, catalogs) = (context.template.clone(), MemoryCatalogProviderList::new());
         catalogs.register_catalog(request.catalog.clone(), Arc::new(ViewCatalog(tables.clone())));
@@ -64,6 +65,10 @@ impl Planned {
         let (change, rows) = match inner {
             _ if let Some(zone) = zones::set_by(&statement)? => {
                 (Some(Change::SetTimeZone(zone)), None)
+            }
+            _ if let Some(parts) = deletions::Parts::of(&statement)? => {
+                let (change, rows) = parts.plan(&state, &tables, &request.catalog, text).await?;
+                (Some(change), Some(rows))
             }
             Some(ast::Statement::CreateView(create)) => {
                 (Some(sql_views::define(&state, &tables, create, text).await?), None)
@@ -91,6 +96,9 @@ impl Planned {
             && has_node(&rows, |node| matches!(node, LogicalPlan::Window(_)))?
         {
             return Box::pin(Planned::to_run(context, request, text, Strings::Plain)).await;
+        }
+        if let Some(change @ Change::Delete { .. }) = &planned.change {
+            context.link.call::<bool>(Call::Begin(change.clone()))?;
         }
         if !planned.pin(context, &rows)? {
             return Box::pin(Planned::to_run(context, request, text, strings)).await;

@@ -29,7 +29,9 @@ impl Filter {
         schema: &SchemaRef,
         filters: &[Expr],
     ) -> Option<Arc<Filter>> {
-        let keys = filters.iter().filter(|_| table.is_topic()).find_map(wanted_keys);
+        let keys = table
+            .key_field()
+            .and_then(|key| filters.iter().find_map(|filter| wanted_keys(filter, key.name())));
         let filter = conjunction(filters.iter().cloned())?;
         let names: HashSet<_> =
             filter.column_refs().into_iter().map(|column| column.name.clone()).collect();
@@ -71,8 +73,9 @@ impl Prune for Filter {
 /// With more, most row groups have one, or seem to.
 const MAX_KEYS: usize = 100;
 
-/// The keys of which an event must have one to pass.
-fn wanted_keys(filter: &Expr) -> Option<Vec<Vec<u8>>> {
+/// The keys of which a row must have one in the column `key` to pass.
+fn wanted_keys(filter: &Expr, key: &str) -> Option<Vec<Vec<u8>>> {
+    let is_key = |expression| is_column(expression, key);
     let keys = match filter {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) if is_key(left) => {
             vec![bytes_of(right)?]
@@ -81,7 +84,7 @@ fn wanted_keys(filter: &Expr) -> Option<Vec<Vec<u8>>> {
             vec![bytes_of(left)?]
         }
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
-            [wanted_keys(left)?, wanted_keys(right)?].concat()
+            [wanted_keys(left, key)?, wanted_keys(right, key)?].concat()
         }
         Expr::InList(list) if !list.negated && is_key(&list.expr) => {
             list.list.iter().map(bytes_of).collect::<Option<_>>()?
@@ -92,14 +95,14 @@ fn wanted_keys(filter: &Expr) -> Option<Vec<Vec<u8>>> {
 }
 
 /// As bytes or as text.
-fn is_key(expression: &Expr) -> bool {
+fn is_column(expression: &Expr, name: &str) -> bool {
     match expression {
-        Expr::Column(column) => column.name == "key",
+        Expr::Column(column) => column.name == name,
         Expr::Cast(cast) => {
             (cast.field.data_type().is_string() || cast.field.data_type().is_binary())
-                && is_key(&cast.expr)
+                && is_column(&cast.expr, name)
         }
-        Expr::ScalarFunction(call) => call.name() == "text" && is_key(&call.args[0]),
+        Expr::ScalarFunction(call) => call.name() == "text" && is_column(&call.args[0], name),
         _ => false,
     }
 }

@@ -19,7 +19,7 @@ use crate::messages::{Call, Failure, Outcome, Statement, ToServer, Work};
 use crate::worker::context::Context;
 use crate::worker::plan::{Planned, bind};
 use crate::worker::types::Strings;
-use crate::worker::{compact, frugal, types, writing};
+use crate::worker::{compact, deletions, frugal, types, writing};
 use crate::{columns, dialect, encoding, load};
 
 type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch, Failure>> + 'a>;
@@ -122,6 +122,15 @@ fn run(
         }
         Change::Insert(name) => writing::columns_of(link, name)?
             .ok_or_else(|| Failure::Invalid(format!("{name} cannot be written to")))?,
+        // They would all read one snapshot, and so miss each other's changes.
+        Change::Delete { is_update: true, .. } if sets.len() > 1 => {
+            return Err(Failure::invalid(
+                "an UPDATE takes one row of parameters; run it once for each, or join a table with FROM",
+            ));
+        }
+        Change::Delete { is_update, .. } => {
+            deletions::columns(tables.target.get().expect("it was planned"), *is_update)?
+        }
         _ => Vec::new(),
     };
     let batches = sets.iter().flat_map(|values| match start(values) {

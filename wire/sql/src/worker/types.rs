@@ -14,8 +14,16 @@ use stoa_engine::catalog::Table;
 
 /// A table's columns as SQL shows them, without the storage's field IDs.
 pub(crate) fn visible_schema(table: &Table) -> SchemaRef {
-    let visible = table.schema().fields().iter().take(table.visible_columns());
-    let fields = visible
+    first_columns(table, table.visible_columns())
+}
+
+/// The same, with those that say where each row is.
+pub(super) fn schema_with_row_ids(table: &Table) -> SchemaRef {
+    first_columns(table, table.schema().fields().len() - table.version_fields().len())
+}
+
+fn first_columns(table: &Table, count: usize) -> SchemaRef {
+    let fields = (table.schema().fields().iter().take(count))
         .map(|field| Field::new(field.name(), field.data_type().clone(), field.is_nullable()));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }

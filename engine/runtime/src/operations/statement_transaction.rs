@@ -1,4 +1,4 @@
-//! The transaction that makes an insert of several commits atomic. It is like any producer's, but
+//! The transaction that makes a `DELETE`, an `UPDATE` or a large `INSERT` atomic. It is like any producer's, but
 //! the engine opens it, keeps it from timing out, and ends it.
 
 use std::time::Duration;
@@ -17,31 +17,31 @@ use crate::shard_thread::local::LocalShard;
 /// After a crash, the rows are given up within this time.
 const TIMEOUT_MS: i64 = 60_000;
 pub(crate) const RENEW_EVERY: Duration = Duration::from_secs(10);
-const LOOK_EVERY: Duration = Duration::from_millis(10);
-const MAX_LOOKS: usize = 500;
+/// For the markers, of which a shard that is moving may not get its own.
+const MARKER_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct InsertTransaction {
+pub(crate) struct StatementTransaction {
     id: ViewName,
     pub(crate) producer: Producer,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct OpenInsert(ViewName, Additions);
+pub(crate) struct OpenStatement(ViewName, Additions);
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct RenewInsert(ViewName);
+pub(crate) struct RenewStatement(ViewName);
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct EndInsert(InsertTransaction, bool);
+pub(crate) struct EndStatement(StatementTransaction, bool);
 
-impl Call for OpenInsert {
+impl Call for OpenStatement {
     /// With the transaction's serial number.
     type Answer = (Producer, u64);
     const IS_REPEATABLE: bool = false;
 
     async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
-        let OpenInsert(id, added) = self;
+        let OpenStatement(id, added) = self;
         let open = |shard: &mut Shard| {
             let producer = shard.init_transactional(&id, TIMEOUT_MS, None).ok()??;
             Some((producer, shard.add_to_transaction(&id, producer, &added).ok()?.0))
@@ -50,7 +50,7 @@ impl Call for OpenInsert {
     }
 }
 
-impl Call for RenewInsert {
+impl Call for RenewStatement {
     type Answer = ();
 
     async fn answer(self, shard: LocalShard) -> Result<(), Unavailable> {
@@ -58,12 +58,12 @@ impl Call for RenewInsert {
     }
 }
 
-impl Call for EndInsert {
+impl Call for EndStatement {
     /// False if it had timed out.
     type Answer = bool;
 
     async fn answer(self, shard: LocalShard) -> Result<bool, Unavailable> {
-        let EndInsert(InsertTransaction { id, producer }, commit) = self;
+        let EndStatement(StatementTransaction { id, producer }, commit) = self;
         match shard.commit(|shard| shard.decide(&id, producer, commit)).await? {
             Ok(()) => {}
             Err(TransactionError::Unavailable(_) | TransactionError::NotCoordinator) => {
@@ -71,44 +71,58 @@ impl Call for EndInsert {
             }
             Err(_) => return Ok(false),
         }
-        // Queries see the rows already. Sealing needs the marker, which the next sweep sends.
-        for _ in 0..MAX_LOOKS {
-            if shard.with(|shard| shard.state().transactions.decision(&id)).is_none() {
-                break;
-            }
-            tokio::time::sleep(LOOK_EVERY).await;
-        }
+        // Queries see the outcome already. Fetches, sealing and the next statement need the markers.
+        shard.0.sweep_now.notify_one();
+        let marked =
+            shard.until(|shard| shard.state().transactions.decision(&id).is_none().then_some(()));
+        let _ = tokio::time::timeout(MARKER_PATIENCE, marked).await;
         Ok(true)
     }
 }
 
-impl InsertTransaction {
+impl StatementTransaction {
+    /// For rows that are added to `table`.
     pub(crate) async fn open(
         engine: &Engine,
         table: &Table,
-    ) -> Result<InsertTransaction, Unavailable> {
-        let name = format!("{INSERT_ID_PREFIX}{}", TableId(engine.0.clock.unique_id()));
-        let (id, shard) = (ViewName::new(table.view, &name), engine.shard_for_inserts(table.id));
-        let added =
-            Additions { partitions: vec![table.at(PartitionId(shard.0.into()))], group: None };
+    ) -> Result<StatementTransaction, Unavailable> {
+        let (transaction, enlist) =
+            StatementTransaction::begin(engine, INSERT_ID_PREFIX, table, true).await?;
+        engine.call(engine.shard_for_inserts(table.id), enlist).await?;
+        Ok(transaction)
+    }
+
+    /// Also returns what each shard that takes part must be sent first.
+    pub(crate) async fn begin(
+        engine: &Engine,
+        prefix: &str,
+        table: &Table,
+        adds_rows: bool,
+    ) -> Result<(StatementTransaction, Enlist), Unavailable> {
+        let id =
+            ViewName::new(table.view, &format!("{prefix}{}", TableId(engine.0.clock.unique_id())));
+        let at = table.at(PartitionId(engine.shard_for_inserts(table.id).0.into()));
+        let added = Additions { partitions: Vec::from_iter(adds_rows.then_some(at)), group: None };
         let coordinator = id.shard(engine.shards().len() as u16);
         let (producer, serial) =
-            engine.call(coordinator, OpenInsert(id.clone(), added.clone())).await?;
-        let catalog = engine.catalog().version;
-        engine.call(shard, Enlist { producer, serial, added: added.into(), catalog }).await?;
-        Ok(InsertTransaction { id, producer })
+            engine.call(coordinator, OpenStatement(id.clone(), added.clone())).await?;
+        let enlist =
+            Enlist { producer, serial, added: added.into(), catalog: engine.catalog().version };
+        Ok((StatementTransaction { id, producer }, enlist))
     }
 
     pub(crate) async fn renew(&self, engine: &Engine) -> Result<(), Unavailable> {
-        engine.call(self.id.shard(engine.shards().len() as u16), RenewInsert(self.id.clone())).await
+        engine
+            .call(self.id.shard(engine.shards().len() as u16), RenewStatement(self.id.clone()))
+            .await
     }
 
     pub(crate) async fn end(self, engine: &Engine, commit: bool) -> Result<(), AppendError> {
         let coordinator = self.id.shard(engine.shards().len() as u16);
-        match engine.call(coordinator, EndInsert(self, commit)).await? {
+        match engine.call(coordinator, EndStatement(self, commit)).await? {
             true => Ok(()),
             false => Err(AppendError::Reported(
-                "no row was added, because the server stalled for a minute".into(),
+                "nothing was changed, because the server stalled for a minute or a shard had to recover".into(),
             )),
         }
     }
