@@ -23,14 +23,22 @@ const CALENDAR_NS: Range<i128> = CALENDAR_DAYS.start * DAY_NS..CALENDAR_DAYS.end
 /// Up to the year 4707.
 const LIKELY_DAYS: Range<i128> = -1_000_000..1_000_000;
 
-/// What Debezium sends for PostgreSQL's `-infinity` and `infinity`, in a timestamp of any unit and in a date.
-const INFINITE_COUNTS: [i64; 2] = [-9_223_372_036_832_400_000, 9_223_372_036_825_200_000];
-const INFINITE_DAYS: [i128; 2] = [-2_147_472_691, -2_147_472_692];
+/// What Debezium's versions send for PostgreSQL's `-infinity` and `infinity`, in a timestamp of any unit.
+const INFINITE_COUNTS: [i64; 4] = [i64::MIN, -9_223_372_036_832_400_000, 9_223_372_036_825_200_000, i64::MAX];
 /// What stands for them: the first day of the year 1, and the last of 9999. Every client can show those.
 const FURTHEST_DAYS: [i32; 2] = [-719_162, 2_932_896];
 
 pub(crate) fn is_infinite(count: i64) -> bool {
-    INFINITE_COUNTS.contains(&count) || INFINITE_DAYS.contains(&count.into())
+    INFINITE_COUNTS.contains(&count) || infinite_day(count.into()).is_some()
+}
+
+/// The same for a date: whether it is the later of the two. A snapshot and the log differ in their numbers.
+fn infinite_day(count: i128) -> Option<bool> {
+    match count {
+        -2_147_472_691 => Some(false),
+        -2_147_472_692 | 2_146_033_979 => Some(true),
+        _ => None,
+    }
 }
 
 /// Whether it is the later of the two, if the text names an infinity.
@@ -232,10 +240,7 @@ pub(crate) fn converted(
 pub(crate) fn days(count: i128) -> Result<i32, Refusal> {
     match CALENDAR_DAYS.contains(&count) {
         true => Ok(count as i32),
-        false => INFINITE_DAYS
-            .iter()
-            .position(|own| *own == count)
-            .map(|at| FURTHEST_DAYS[at])
+        false => infinite_day(count).map(|is_later| FURTHEST_DAYS[usize::from(is_later)])
             .ok_or(OUT_OF_RANGE),
     }
 }

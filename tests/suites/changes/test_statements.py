@@ -29,7 +29,7 @@ def test_each_form_changes_the_rows_that_postgresql_would(broker, column):
         ("UPDATE public.people SET (score, tags) = (1.5, ['a']) WHERE public.people.id = 1", 1),
         ("UPDATE people p SET at = '2026-01-02 03:04:05', name = DEFAULT WHERE p.score IS NOT NULL", 1),
         (
-            "UPDATE people SET score = v.s FROM (VALUES (2, 7), (2, 7), (9, 9)) v(id, s) WHERE v.id = people.id",
+            "UPDATE people SET score = v.s FROM (VALUES (2, 7), (2, 7), (9, 9)) v(k, s) WHERE k = id",
             1,
         ),
         ("DELETE FROM people USING people other WHERE people.id = other.id + 10", 1),
@@ -140,7 +140,8 @@ def test_a_deleted_row_stays_deleted_through_rebuilds_and_resharding(broker, clu
     cluster.produce(topic, [Record(n % 3, None, json.dumps([{"n": n}, {"n": -n}])) for n in range(1, 5)])
     assert column("DELETE FROM t WHERE n IN (1, -1, 2)") == [3]
     [answer] = broker.sql(f"DELETE FROM kafka_topics.{topic} WHERE text(value) LIKE '%3%'")
-    assert answer["count"] == 1 and "public.t, keeps its rows" in answer["notice"]
+    assert answer["count"] == 1
+    assert "public.t, keeps its rows" in answer["notice"]
     for shards in 1, 2:
         broker.stop()
         broker.tools("reshard", "--shards", str(shards))
@@ -166,7 +167,9 @@ def test_maintenance_leaves_no_deleted_byte_in_the_directory(broker, cluster, co
             broker.maintain(other)
         elif number == 1:
             broker.crash_and_restart()
-    assert {name.rsplit(".", 1)[1] for name in holding(erased, files_of(broker))} == {"segment", "parquet"}
+    # A file that is still being sealed cannot be decoded.
+    whole = [(name, content) for name, content in files_of(broker) if "parquet" not in name or content.endswith(b"PAR1")]
+    assert {name.rsplit(".", 1)[1] for name in holding(erased, whole)} == {"segment", "parquet"}
 
     assert column(f"DELETE FROM kafka_topics.{topic} WHERE key = '{erased}'") == [3]
     assert column(f"DELETE FROM t WHERE who = '{erased}'") == [1 if options else 3]
@@ -177,6 +180,7 @@ def test_maintenance_leaves_no_deleted_byte_in_the_directory(broker, cluster, co
     assert len(cluster.records(topic)) == 9
     broker.stop()
     broker.tools("verify")
+    broker.start()
 
 
 def test_maintenance_says_what_keeps_deleted_rows_on_the_disk(broker, cluster):

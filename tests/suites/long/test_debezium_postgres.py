@@ -62,9 +62,12 @@ COLUMNS = {
     "uuids": ("uuid[]", lambda dice, count: [uuid.UUID(bytes=dice.randbytes(16)) for _ in range(count)]),
 }
 # How PostgreSQL gives the value that Stoa should have. An infinity is the furthest that Python has.
-FURTHEST = "CASE WHEN isfinite({0}) IS NOT false THEN {0} WHEN {0} > 'epoch' THEN '9999-12-31 23:59:59.999999' ELSE '0001-01-01' END"
+FURTHEST = (
+    "CASE WHEN isfinite({0}) IS NOT false THEN {0} "
+    "WHEN {0} > 'epoch' THEN '9999-12-31 23:59:59.999999' ELSE '0001-01-01' END"
+)
 SHOWN = {
-    "any_scale": "any_scale::text",
+    "any_scale": "trim_scale(any_scale)::text",
     "uuid": "uuid::text",
     "uuids": "uuids::text[]",
     "document": "document::text",
@@ -182,10 +185,11 @@ def test_the_two_tables_end_equal(broker, processes, tmp_path, partitions):
             table.work(100)
             settles(lambda: differences(broker, table), [], timeout_s=240)
 
-        assert broker.sql(
-            f'SELECT count(*) > count(DISTINCT regexp_extract(text(value), \'"lsn":\\d+.*"op":".\', 0)) AS has_repeats, '
-            f"bool_or(text(value) LIKE '%__debezium_unavailable_value%') AS has_left_out FROM kafka_topics.\"{TOPIC}\" WHERE value IS NOT NULL"
-        ) == [{"has_repeats": True, "has_left_out": True}]
+        events = broker.sql(f'SELECT text(value) AS v FROM kafka_topics."{TOPIC}" WHERE value IS NOT NULL')
+        changes = [json.loads(event["v"])["payload"] for event in events]
+        positions = [(change["source"]["lsn"], change["op"]) for change in changes if change["op"] != "r"]
+        assert len(set(positions)) < len(positions), "no event was sent again"
+        assert {"c", "u"} == {change["op"] for change in changes if "unavailable_value" in str(change)}
         for command in ["topic", "maintain", TOPIC], ["expansion", "rebuild", TOPIC]:
             broker.cli(*command)
             assert differences(broker, table) == []

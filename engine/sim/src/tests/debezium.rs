@@ -11,6 +11,7 @@ use stoa_storage::Effort;
 
 use crate::bench::{Bench, batch, maintain_now};
 use crate::disk::SimulatedDisk;
+use crate::tests::seeds;
 
 const UNAVAILABLE: &str = "__debezium_unavailable_value";
 
@@ -147,7 +148,7 @@ fn run(seed: u64) {
                 bench.restart().unwrap();
             }
             5..=6 => {
-                let first = source.sent.len().saturating_sub(random.usize(..30));
+                let first = source.sent.len().saturating_sub(random.usize(..16));
                 // A change is sent again whole.
                 let is_inside = |at: &usize| {
                     source.sent[at - 2..*at].iter().any(|event| event.2.is_none())
@@ -179,7 +180,7 @@ fn run(seed: u64) {
 
 #[test]
 fn the_table_equals_its_source_after_every_change_repeat_crash_and_rebuild() {
-    (0..12).for_each(run);
+    seeds(3).for_each(run);
 }
 
 #[test]
