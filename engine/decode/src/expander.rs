@@ -161,23 +161,21 @@ impl Expander {
         self.expand(event, true)
     }
 
-    /// For an event whose row a keyed table no longer has. It adds no more than a tombstone at `offset`,
-    /// which ends only the versions from before that. A truncate stays what it is.
+    /// For an event whose row a keyed table no longer has. One that ends rows stays what it is, since an earlier
+    /// event may have become readable. Any other adds no more than a tombstone at `offset`.
     pub fn push_superseded(&mut self, event: &Incoming<'_>, offset: Option<Offset>) {
-        let (Some(keyed), mut is_truncate) = (&mut self.rows.keyed, false) else { return };
-        if event.key.is_none() {
-            let _ = self.values.split(
-                event.value,
-                event.header(VALUE_SCHEMA_HEADER).flatten(),
-                &mut |part| {
-                    is_truncate = keyed.is_truncate(part.datum);
-                    Continue(())
-                },
-            );
+        let (Some(keyed), mut kind) = (&mut self.rows.keyed, RowKind::Tombstone) else { return };
+        if !event.is_tombstone {
+            let header = event.header(VALUE_SCHEMA_HEADER).flatten();
+            let _ = self.values.split(event.value, header, &mut |part| {
+                kind = keyed.kind_of(part.datum);
+                Continue(())
+            });
         }
         let mut tombstone = *event;
         (tombstone.value, tombstone.is_tombstone) = (&[], true);
-        if is_truncate {
+        // Without a key only a truncate ends anything, and any other would get its deleted error back.
+        if kind == RowKind::Truncate || kind.is_ending() && event.key.is_some() {
             self.push(event);
         } else if let Some(offset) = offset.filter(|_| event.key.is_some()) {
             tombstone.origin.offset = offset;

@@ -15,6 +15,7 @@ use crate::framing::KEY_SCHEMA_HEADER;
 use crate::parts::{Datum, Splitter};
 use crate::report::{FieldPath, Report};
 use crate::sample::Fields;
+use crate::tape::Taped;
 use crate::versions::{VERSION_BYTES, Version, VersionColumns};
 
 #[derive(Debug)]
@@ -76,16 +77,17 @@ impl Keyed {
         }))
     }
 
-    /// Whether the event is one that empties the table.
-    pub(crate) fn is_truncate(&mut self, datum: Datum<'_>) -> bool {
-        let is_it = |change: Change<'_>| change.version.kind == RowKind::Truncate;
-        match (datum, &mut self.debezium) {
-            (Datum::Taped(event), Some(_)) => Change::of(event).is_ok_and(is_it),
-            (Datum::Json(json), Some(Debezium { bare, .. })) => (bare
-                .read(json, &mut Report::default()))
-            .is_ok_and(|event| Change::of(event.root()).is_ok_and(is_it)),
-            _ => false,
-        }
+    /// One that cannot be read counts as an update.
+    pub(crate) fn kind_of(&mut self, datum: Datum<'_>) -> RowKind {
+        let of = |event: Taped<'_>| Change::of(event).ok().map(|change| change.version.kind);
+        let kind = match (datum, &mut self.debezium) {
+            (Datum::Taped(event), Some(_)) => of(event),
+            (Datum::Json(json), Some(Debezium { bare, .. })) => {
+                bare.read(json, &mut Report::default()).ok().and_then(|event| of(event.root()))
+            }
+            _ => None,
+        };
+        kind.unwrap_or(RowKind::Update)
     }
 
     /// Gives the open row its key. All its other columns have their values.
@@ -96,7 +98,9 @@ impl Keyed {
             None => event.key.ok_or(NO_KEY),
         };
         let lacking = key.err().filter(|_| version.kind != RowKind::Truncate);
-        lacking.inspect(|cause| report.error(&FieldPath::ROOT.join("the key"), cause));
+        if let Some(cause) = lacking {
+            report.error(&FieldPath::ROOT.join("the key"), cause);
+        }
         let counts = !std::mem::take(&mut report.is_unreadable) && lacking.is_none();
         report.made_bytes += VERSION_BYTES + key.map_or(0, <[u8]>::len);
         let key = key.ok().filter(|_| version.kind != RowKind::Truncate);

@@ -24,7 +24,8 @@ const CALENDAR_NS: Range<i128> = CALENDAR_DAYS.start * DAY_NS..CALENDAR_DAYS.end
 const LIKELY_DAYS: Range<i128> = -1_000_000..1_000_000;
 
 /// What Debezium's versions send for PostgreSQL's `-infinity` and `infinity`, in a timestamp of any unit.
-const INFINITE_COUNTS: [i64; 4] = [i64::MIN, -9_223_372_036_832_400_000, 9_223_372_036_825_200_000, i64::MAX];
+const INFINITE_COUNTS: [i64; 4] =
+    [i64::MIN, -9_223_372_036_832_400_000, 9_223_372_036_825_200_000, i64::MAX];
 /// What stands for them: the first day of the year 1, and the last of 9999. Every client can show those.
 const FURTHEST_DAYS: [i32; 2] = [-719_162, 2_932_896];
 
@@ -240,7 +241,8 @@ pub(crate) fn converted(
 pub(crate) fn days(count: i128) -> Result<i32, Refusal> {
     match CALENDAR_DAYS.contains(&count) {
         true => Ok(count as i32),
-        false => infinite_day(count).map(|is_later| FURTHEST_DAYS[usize::from(is_later)])
+        false => infinite_day(count)
+            .map(|is_later| FURTHEST_DAYS[usize::from(is_later)])
             .ok_or(OUT_OF_RANGE),
     }
 }

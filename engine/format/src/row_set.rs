@@ -74,6 +74,16 @@ impl RowSet {
         })
     }
 
+    /// Where the rows of each chunk end, in order.
+    pub fn ends(&self) -> impl Iterator<Item = (PartitionId, Offset)> {
+        self.0.iter().filter_map(|(&(partition, chunk), bits)| {
+            Some((
+                partition,
+                Offset(chunk.saturating_mul(CHUNK_OFFSETS)) + i64::from(bits.max()? + 1),
+            ))
+        })
+    }
+
     /// Those of its rows that are among a partition's `offsets`.
     pub fn within(&self, partition: PartitionId, offsets: Range<Offset>) -> RowSet {
         let parts = self.0.range(RowSet::chunks_of(partition, &offsets)).map(|(id, bits)| {

@@ -17,7 +17,7 @@ use stoa_io::{At, Clock, Disk, MemoryPlan, StorageError, SystemClock};
 use stoa_shard::{Partition, Shard, State, TableState};
 use stoa_storage::{
     Budget, Deleted, Deletions, JobTarget, MaintenanceError, Pins, ShardContext, Snapshot, Store,
-    Unreadable, copy_rows, remove_shard_directories, shard_directory_name,
+    Unreadable, copy_rows, remove_shard_directories, rows_to_spare, shard_directory_name,
 };
 
 use crate::shards::{CACHE_BYTES, end_transactions, open_shards};
@@ -110,7 +110,9 @@ fn gather(
     let mut number = 0;
     for table in next.tables() {
         let (mut files, mut purged) = (Vec::new(), RowSet::default());
-        for snapshot in old.iter().map(|shard| shard.snapshot(table)) {
+        let spared =
+            rows_to_spare(&Vec::from_iter(old.iter().map(|shard| shard.snapshot(table).into())))?;
+        for snapshot in old.iter().map(|shard| shard.snapshot(table).sparing(&spared)) {
             for data_file in snapshot.files.list.iter() {
                 number += 1;
                 let largest_bytes = Budget::for_rewriting(&snapshot, &[*data_file])?.largest_bytes;
@@ -123,9 +125,9 @@ fn gather(
         let expansion = table.expansion.as_ref().map(|rule| rule.created);
         let rebuild = table.rebuild().map(|rebuild| rebuild.rule.created);
         let deletions = deletions_for(old, table, store.shard, &purged)?;
-        let is_frozen = old
-            .iter()
-            .any(|shard| shard.state().tables.get(&table.id).is_some_and(|own| own.is_frozen));
+        let parts = || old.iter().filter_map(|shard| shard.state().tables.get(&table.id));
+        let is_frozen = parts().any(|own| own.is_frozen)
+            && parts().all(|own| own.is_frozen || own.partitions.is_empty());
         let partitions = partitions_for(old, table, store.shard);
         state.tables.insert(
             table.id,

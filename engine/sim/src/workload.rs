@@ -263,7 +263,7 @@ impl Trial {
                 .maintainer
                 .backfill(bench.topic(topic).id, bench)
                 .and_then(|_| bench.advance_rebuild(topic).map(drop)),
-            _ => bench.maintainer.resolve(bench.table(KEYED).id, Effort::Routine, bench),
+            _ => bench.maintainer.resolve(bench.table(KEYED).id, Effort::Routine),
         };
         self.unless_disk_failed(outcome)
     }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
@@ -26,6 +27,8 @@ pub enum Key {
     TableIndex(SegmentNumber, u64),
     /// One run of the block at that position.
     Run(SegmentNumber, u64, u32),
+    /// One column, by a hash of its field, of so many of a table's blocks from that position on.
+    Joined(SegmentNumber, u64, usize, u64),
     PageIndex(FileId),
     VectorDirectory(FileId),
     VectorPart(FileId, usize),
@@ -105,6 +108,8 @@ impl Weighter<Key, Arc<dyn Cached>> for ByBytes {
 pub struct Cache {
     entries: sync::Cache<Key, Value, ByBytes, RandomState>,
     capacity_bytes: usize,
+    /// How often it has been emptied.
+    emptied: AtomicU64,
 }
 
 type Value = Arc<dyn Cached>;
@@ -140,7 +145,7 @@ impl Cache {
         let options = options.expect("the options are in range");
         let entries =
             sync::Cache::with_options(options, ByBytes, Default::default(), Default::default());
-        Cache { entries, capacity_bytes }
+        Cache { entries, capacity_bytes, emptied: AtomicU64::default() }
     }
 
     pub fn insert(&self, key: Key, value: Arc<impl Cached>) {
@@ -148,7 +153,19 @@ impl Cache {
     }
 
     pub(crate) fn empty(&self) {
+        self.emptied.fetch_add(1, Relaxed);
         self.entries.clear();
+    }
+
+    pub(crate) fn emptied(&self) -> u64 {
+        self.emptied.load(Relaxed)
+    }
+
+    /// Empties it if another cache of the same files has been emptied since.
+    pub(crate) fn follow(&self, emptied: u64) {
+        if self.emptied.swap(emptied, Relaxed) != emptied {
+            self.entries.clear();
+        }
     }
 
     pub(crate) fn capacity_bytes(&self) -> usize {

@@ -6,6 +6,7 @@
 //! Invariant: a vector's rows are `recent`, and those in `stored` that are not `purged`. It may name a row
 //! that is no longer stored, which does no harm, because an offset is never used again.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,8 @@ pub struct DeletionVector {
     /// These are in every checkpoint, until maintenance moves them into a new file.
     pub recent: RowSet,
     pub stored: Option<SealedFile>,
+    /// That file has none of a partition's rows from here on.
+    pub(crate) ends: BTreeMap<PartitionId, Offset>,
     pub(crate) purged: RowSet,
     /// Rises whenever rows leave it, or its file is replaced.
     pub(crate) generation: u64,
@@ -54,6 +57,7 @@ pub struct VectorEdit {
 pub struct NewVectorFile {
     /// `None` if no row is left for it.
     pub file: Option<SealedFile>,
+    pub(crate) ends: BTreeMap<PartitionId, Offset>,
     /// Of the vector that it was made from, with the rows that were recent then.
     pub(crate) generation: u64,
     pub(crate) recent: RowSet,
@@ -121,13 +125,18 @@ impl DeletionVector {
         }
         let new = stored?;
         self.recent.remove(&new.recent);
-        self.purged = RowSet::default();
+        (self.purged, self.ends) = (RowSet::default(), new.ends);
         std::mem::replace(&mut self.stored, new.file)
     }
 
     /// False only if it has none of the summarised rows.
     pub(crate) fn may_overlap(&self, summary: &Summary) -> bool {
         self.stored.is_some() || self.recent.may_overlap(summary)
+    }
+
+    /// Whether its file may have a partition's rows from `from` on. If not, [`DeletionVector::within`] does not block.
+    pub(crate) fn has_stored(&self, partition: PartitionId, from: Offset) -> bool {
+        self.stored.is_some() && self.ends.get(&partition).is_some_and(|end| from < *end)
     }
 
     /// Those of its rows that are among a partition's `offsets`. It may block.
@@ -138,7 +147,7 @@ impl DeletionVector {
         offsets: Range<Offset>,
     ) -> Result<RowSet, StorageError> {
         let mut rows = RowSet::default();
-        if let Some(file) = self.stored {
+        if let Some(file) = self.stored.filter(|_| self.has_stored(partition, offsets.start)) {
             let directory = store.vector_directory(file)?;
             for part in directory.parts_with(RowSet::chunks_of(partition, &offsets)) {
                 rows.add(

@@ -45,7 +45,7 @@ pub use local_log::LocalLog;
 pub use maintenance::budget::Budget;
 pub use maintenance::error::{JobResult, MaintenanceError, Unavailable};
 pub use maintenance::older::older_versions;
-pub use maintenance::rewrite::{Unreadable, copy_rows};
+pub use maintenance::rewrite::{Unreadable, copy_rows, rows_to_spare};
 pub use maintenance::scrub::Scrubber;
 pub use maintenance::target::{
     BackfillStep, Backlog, Compaction, CompletionStep, JobSnapshot, JobTarget, PartitionStatistics,
@@ -54,8 +54,8 @@ pub use maintenance::target::{
 pub use maintenance::urgency::{Due, Urgency};
 pub use maintenance::{Effort, Maintainer};
 pub use names::{
-    PAGE_SUFFIX, SEALED_SUFFIX, closed_mark_name, file_id, file_name, is_shard_file,
-    remove_shard_directories, segment_name, segment_number, shard_directory_name,
+    SEALED_SUFFIX, closed_mark_name, file_id, file_name, is_shard_file, remove_shard_directories,
+    segment_name, segment_number, shard_directory_name,
 };
 pub use operation::{Completion, LogOperation};
 pub use queue::Queue;

@@ -11,7 +11,7 @@ const SEGMENT_SUFFIX: &str = ".segment";
 
 const CLOSED_SUFFIX: &str = ".closed";
 
-pub const PAGE_SUFFIX: &str = ".files";
+const PAGE_SUFFIX: &str = ".files";
 const VECTOR_SUFFIX: &str = ".deletions";
 pub const SEALED_SUFFIX: &str = ".parquet";
 

@@ -344,3 +344,17 @@ def test_deleted_bytes_leave_the_replica_and_a_restore_lacks_their_rows(site, st
     restored = site.restore()
     restored.start()
     assert restored.sql("SELECT who FROM t ORDER BY who") == [{"who": "a"}, {"who": "c"}]
+
+
+def test_a_restore_has_the_deletions_that_have_a_file_of_their_own(site):
+    machine = site.machine()
+    machine.start()
+    machine.sql("CREATE TABLE t AS SELECT value FROM generate_series(1, 1200000)")
+    machine.sql("DELETE FROM t WHERE value % 4 = 1")
+    settles(lambda: bool(list(machine.data.rglob("*.deletions"))), True)
+    machine.sql("DELETE FROM t WHERE value = 2")
+    await_copy(machine)
+    machine.kill()
+    restored = site.restore()
+    restored.start()
+    assert restored.sql("SELECT count(*) AS n, min(value) AS least FROM t") == [{"n": 899_999, "least": 3}]

@@ -147,6 +147,9 @@ def test_events_without_schemas_need_columns(broker, cluster, refusal, column):
     source = Source(broker, cluster, "bare")
     broker.cli("expansion", "create", source.topic, "--into", "t", "--debezium")
     source.change("c", 1, born=1)
+    source.change("c", 2, born=2)
+    source.change("d", 2)
+    broker.maintain(source.topic)
     assert "--columns" in column("SELECT _error FROM t")[0]
     assert "--columns" in refusal("expansion", "rebuild", source.topic, "--infer")
     broker.cli("expansion", "rebuild", source.topic, "--columns", DECLARED)
@@ -161,3 +164,23 @@ def test_a_column_follows_its_source_to_a_wider_type(broker, cluster, column):
     source.columns["n"] = {"type": "int64"}
     source.change("c", 2, n=1 << 40)
     assert column("SELECT n FROM t ORDER BY id") == [1, 1 << 40]
+
+
+def test_a_value_without_a_schema_that_can_be_read_in_two_ways_is_an_error(broker, cluster):
+    source = Source(broker, cluster, "bare")
+    broker.cli("expansion", "create", source.topic, "--into", "t", "--debezium", "--columns", DECLARED)
+    end_of_9999_us = 253_402_300_799_000_000
+    for key, fields in enumerate([{"at": end_of_9999_us}, {"price": "1234"}, {"price": "1E+3"}], 1):
+        source.change("c", key, **fields)
+    assert broker.sql("SELECT count(at) + count(price) AS n, count(_error) AS bad FROM t") == [
+        {"n": 0, "bad": 3}
+    ]
+
+
+def test_a_place_in_the_binary_log_of_mysql_counts_as_a_position(broker, cluster, column):
+    source = Source(broker, cluster, "bare")
+    broker.cli("expansion", "create", source.topic, "--into", "t", "--debezium", "--columns", DECLARED)
+    for text, file, place in [("old", 9, 700), ("new", 10, 4), ("old", 9, 700)]:
+        origin = {"file": f"mysql-bin.{file:06}", "pos": place, "ts_ms": 1000}
+        source.send([(1, '{"id":1}', json.dumps({"op": "u", "after": {"text": text}, "source": origin}))])
+    assert column("SELECT text FROM t") == ["new"]

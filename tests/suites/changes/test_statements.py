@@ -62,6 +62,7 @@ def test_a_statement_that_is_refused_or_fails_changes_nothing(broker, cluster, c
         "UPDATE people SET id = 1, id = 2": "twice",
         "DELETE FROM people RETURNING id": "RETURNING",
         "DELETE FROM people LIMIT 1": "LIMIT",
+        "WITH one AS (SELECT 1) DELETE FROM people": "WITH",
         "DELETE FROM nobody": "not found",
         "DELETE FROM few": "SQL view",
         "UPDATE expanded SET n = 1": "expansion",
@@ -70,6 +71,25 @@ def test_a_statement_that_is_refused_or_fails_changes_nothing(broker, cluster, c
     for statement, cause in refusals.items():
         assert cause in refusal("sql", statement), statement
     assert column("SELECT sum(id) FROM people") == [21]
+
+
+@pytest.mark.usefixtures("people")
+def test_a_table_of_the_same_name_in_another_schema_is_another_table(broker, column, refusal):
+    broker.sql("CREATE SCHEMA old")
+    broker.sql("CREATE TABLE old.people AS SELECT id, 'old' AS name FROM people WHERE id <= 3")
+    same = "old.people.id = public.people.id"
+    update = f"UPDATE people SET name = old.people.name FROM old.people WHERE {same} AND old.people.id = 3"
+    assert column(update) == [1]
+    assert column(f"DELETE FROM people USING old.people WHERE {same} AND old.people.id = 1") == [1]
+    assert column(f"DELETE FROM old.people WHERE NOT EXISTS (SELECT 1 FROM public.people WHERE {same})") == [
+        1
+    ]
+    for other in "people", "public.people AS people", "(SELECT 1 AS id) people":
+        unclear = (
+            f"DELETE FROM old.people WHERE EXISTS (SELECT 1 FROM {other} WHERE people.id = old.people.id)"
+        )
+        assert "alias" in refusal("sql", unclear)
+    assert column("SELECT name FROM people ORDER BY id") == ["n2", "old", "n4", "n5", "n6"]
 
 
 def test_statements_on_one_table_follow_one_another(broker, column):
@@ -134,6 +154,17 @@ def test_deleting_the_current_event_of_a_compacted_topic_uncovers_no_older_one(b
     assert cluster.records(topic) == kept
 
 
+def test_nor_does_it_uncover_one_whose_transaction_commits_later(cluster, column):
+    topic = cluster.create_topic(1, {"cleanup.policy": "compact"})
+    producer = cluster.transactional_producer("open")
+    producer.begin_transaction()
+    send(producer, topic, [Record(0, "a", "1"), Record(0, "b", "1")])
+    cluster.produce(topic, [Record(0, "a", "2")])
+    assert column(f"DELETE FROM kafka_topics.{topic} WHERE key = 'a'") == [1]
+    producer.commit_transaction()
+    assert cluster.records(topic) == [Record(0, "b", "1")]
+
+
 def test_a_deleted_row_stays_deleted_through_rebuilds_and_resharding(broker, cluster, column):
     topic = cluster.create_topic(3)
     broker.cli("expansion", "create", topic, "--into", "t", "--columns", "n INT", "--explode")
@@ -168,7 +199,11 @@ def test_maintenance_leaves_no_deleted_byte_in_the_directory(broker, cluster, co
         elif number == 1:
             broker.crash_and_restart()
     # A file that is still being sealed cannot be decoded.
-    whole = [(name, content) for name, content in files_of(broker) if "parquet" not in name or content.endswith(b"PAR1")]
+    whole = [
+        (name, content)
+        for name, content in files_of(broker)
+        if "parquet" not in name or content.endswith(b"PAR1")
+    ]
     assert {name.rsplit(".", 1)[1] for name in holding(erased, whole)} == {"segment", "parquet"}
 
     assert column(f"DELETE FROM kafka_topics.{topic} WHERE key = '{erased}'") == [3]

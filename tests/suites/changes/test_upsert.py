@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from botocore.config import Config
 from botocore.exceptions import ClientError
+from confluent_kafka import Producer
 
 from harness.cluster import send
 from harness.records import Record
@@ -144,3 +145,19 @@ def test_no_plain_parquet_reader_is_misled(broker, cluster, topic, tmp_path):
     broker.tools("export", "--table", "public.t", "--output", str(tmp_path / "t.parquet"))
     assert pq.read_table(tmp_path / "t.parquet")["n"].to_pylist() == [6]
     broker.start()
+
+
+def test_a_key_is_found_among_hundreds_of_small_commits(broker, cluster, column):
+    topic = cluster.create_topic(1)
+    broker.cli("expansion", "create", topic, "--into", "t", "--columns", "n INT, word VARCHAR", "--upsert")
+    producer = Producer(cluster.settings | {"linger.ms": 0})
+    for n in range(300):
+        send(producer, topic, [Record(0, f"k{n % 130}", json.dumps({"n": n, "word": f"word number {n}"}))])
+    for _ in range(2):
+        assert column("SELECT word FROM t WHERE _key IN ('k5', 'k50') ORDER BY n") == [
+            "word number 180",
+            "word number 265",
+        ]
+        assert broker.sql("SELECT count(*) AS n, min(word) AS first FROM t") == [
+            {"n": 130, "first": "word number 170"}
+        ]

@@ -1,5 +1,7 @@
 //! Puts a change event that came without its schema onto a tape. The declared columns say what its values mean.
 
+use std::ops::Range;
+
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use foldhash::HashMap;
@@ -12,6 +14,8 @@ use crate::tape::{Decoded, MAX_STEPS, Tape, Token, integer_of};
 use crate::{json, numbers, times, typed_json};
 
 const DAY_MS: i64 = 86_400_000;
+/// The years 1 to 9999.
+const MILLISECONDS: Range<i64> = -719_162 * DAY_MS..2_932_897 * DAY_MS;
 
 /// A column's type, and whether it has a `UNIT`.
 type Meaning<'a> = Option<(&'a ColumnType, bool)>;
@@ -72,10 +76,10 @@ fn time_token(kind: &ColumnType, count: i64) -> Option<Token> {
         }
         ColumnType::Timestamp(Precision::Milliseconds) => Milliseconds,
         ColumnType::Timestamp(Precision::Microseconds) => Microseconds,
-        // The coarsest in which it is in the column's range.
-        ColumnType::Timestamp(Precision::Nanoseconds) => [Milliseconds, Microseconds, Nanoseconds]
-            .into_iter()
-            .find(|unit| count.checked_mul(unit.nanoseconds()).is_some())?,
+        // A smaller number is read as in any other event, which is as milliseconds.
+        ColumnType::Timestamp(Precision::Nanoseconds) if !MILLISECONDS.contains(&count) => {
+            Microseconds
+        }
         _ => return None,
     };
     Some(Token::Instant(count, unit, 0))
@@ -128,7 +132,7 @@ impl Scanner<'_> {
                 self.tape.push(Token::Bytes(bytes))
             }
             (Some((ColumnType::Decimal { scale, .. }, _)), b'"') if let Some(bytes) = base64() => {
-                if !value[1..value.len() - 1].iter().all(u8::is_ascii_digit) {
+                if !json::text(value).is_ok_and(|text| text.parse::<f64>().is_ok()) {
                     return self.tape.push_decimal(integer_of(&bytes)?, (*scale).into());
                 }
                 let cause = "can be digits or Base64, and only the event's schema would say which";

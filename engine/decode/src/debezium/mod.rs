@@ -46,6 +46,13 @@ fn integer(value: Taped<'_>) -> Option<i64> {
     }
 }
 
+/// MySQL and MariaDB give a file such as `mysql-bin.000003`, and a place in it.
+fn binlog_position(source: &Members<'_>) -> Option<i64> {
+    let file: i32 = member(source, "file")?.to_key().rsplit_once('.')?.1.parse().ok()?;
+    let place = u32::try_from(integer(member(source, "pos")?)?).ok()?;
+    Some(i64::from(file) << 32 | i64::from(place))
+}
+
 impl<'a> Change<'a> {
     pub(crate) fn of(event: Taped<'a>) -> Result<Change<'a>, &'static str> {
         let event = members(event);
@@ -65,7 +72,7 @@ impl<'a> Change<'a> {
         let source = member(&event, "source").map(members).unwrap_or_default();
         let number = |name| member(&source, name).and_then(integer);
         let mut version = Version::of(kind);
-        version.log_position = number("lsn");
+        version.log_position = number("lsn").or_else(|| binlog_position(&source));
         version.committed_us = number("ts_us").or_else(|| number("ts_ms")?.checked_mul(1000));
         if kind.is_ending() {
             return Ok(Change { version, row: Vec::new() });

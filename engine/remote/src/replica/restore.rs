@@ -16,7 +16,7 @@ use stoa_offline::{
     BlockingDriver, Link, LinkFile, Mode, RESTORING_NAME, end_transactions, open_shard,
 };
 use stoa_shard::{Change, Shard};
-use stoa_storage::{PAGE_SUFFIX, ShardContext, Store, remove_shard_directories};
+use stoa_storage::{ShardContext, Store, file_id, remove_shard_directories};
 
 use crate::object_names::{HEAD_NAME, sealed_folder, sealed_object};
 use crate::replica::head::{self, Head, ShardHead};
@@ -85,7 +85,7 @@ pub fn restore_on(
     for (id, copy) in catalog.shard_ids().zip(&head.shards) {
         let store = Store::new(disk.clone(), directory, catalog.layout, id, CACHE_BYTES);
         fetch_segments(bucket, head.life, copy, &store)?;
-        fetch_pages(bucket, &store)?;
+        fetch_metadata(bucket, &store)?;
         let context = ShardContext::alone(store, clock.clone(), MemoryPlan::default());
         let mut shard = open_shard(context, catalog.clone(), Mode::Recover)?;
         shard.change(Change::Epoch(head.epoch));
@@ -158,13 +158,13 @@ fn fetch_segments(
     Ok(())
 }
 
-/// The shard cannot be opened without them. Recovery removes those that it does not need.
-fn fetch_pages(bucket: &(dyn Bucket + 'static), store: &Store) -> Result<(), StorageError> {
+/// The pages of its lists, and its deletion vectors. Recovery removes those that it does not need.
+fn fetch_metadata(bucket: &(dyn Bucket + 'static), store: &Store) -> Result<(), StorageError> {
     let folder = sealed_folder(store.shard);
     let objects = bucket.list(&folder, "").at(&bucket.path(&folder))?;
     for page in objects
         .iter()
-        .filter(|object| object.name.ends_with(PAGE_SUFFIX) && !object.name.contains('/'))
+        .filter(|object| file_id(&object.name).is_some_and(|id| id.role != FileRole::Rows))
     {
         let (path, object) = (store.directory.join(&page.name), format!("{folder}/{}", page.name));
         let file = store.disk.create(&path, Access::Cached).at(&path)?;

@@ -14,7 +14,7 @@ use tokio::runtime::{Builder, Runtime};
 /// The kernel gives a thread with the first of these a seventieth of a busy core, and with the second a tenth.
 const NICENESS: [i32; 3] = [19, 10, 0];
 /// One in each lane, and a sealer of each urgency.
-const JOBS_OF_A_SHARD: usize = 5 + 4;
+const JOBS_OF_A_SHARD: usize = 6 + 4;
 
 pub(crate) struct JobThreads {
     pools: Vec<Runtime>,

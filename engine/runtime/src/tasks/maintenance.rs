@@ -26,9 +26,9 @@ use crate::tasks::sealers::Sealers;
 /// This often, files are rewritten however few of their rows are gone.
 const THOROUGH_EVERY_MS: i64 = 6 * HOUR_MS;
 /// Retention rests for this many times as long as it took, so that rolls cannot keep it running.
-const RETENTION_REST: i64 = 9;
-/// The same for resolving, which reads a hash of each row however short the tail is.
-const RESOLUTION_REST: i64 = 9;
+const REST: i64 = 9;
+/// So does resolving, which reads a hash of each row however short the tail is. Its rest is also no shorter than it
+/// took, and within these bounds.
 const RESOLUTION_REST_MS: RangeInclusive<i64> = 250..=10 * SECOND_MS;
 const MAX_REST_MS: i64 = 2 * SECOND_MS;
 /// A turn of the scheduler looks at every table, so a pass over very many takes few turns.
@@ -37,6 +37,10 @@ const JOBS_IN_A_PASS: usize = 16;
 const MAX_REQUESTS: usize = 64;
 /// A requested job that retention has overtaken begins again, this many times.
 const RETRIES: usize = 3;
+
+fn rest_after(took_ms: i64) -> i64 {
+    (REST * took_ms).min(MAX_REST_MS)
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Lane {
@@ -74,7 +78,7 @@ struct Pass {
     to_rewrite: VecDeque<(TableId, Effort)>,
     tables_in_a_job: usize,
     scrubs: bool,
-    resolves: bool,
+    resolves: Option<Effort>,
 }
 
 pub(crate) struct Scheduler {
@@ -97,11 +101,12 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     pub(crate) fn run(
-        maintainer: ShardMaintainer,
+        mut maintainer: ShardMaintainer,
         engine: JobEngine,
         threads: Arc<JobThreads>,
         requests: &Receiver<MaintenanceRequest>,
     ) {
+        maintainer.others = Some(Box::new(engine.clone()));
         let maintainer = Arc::new(maintainer);
         let mut scheduler = Scheduler {
             sealers: Sealers::new(Jobs::new(&maintainer, &threads)),
@@ -189,7 +194,9 @@ impl Scheduler {
             }
         }
         pass.tables_in_a_job = tables.len().div_ceil(JOBS_IN_A_PASS);
-        (pass.began_ms, pass.expires, pass.scrubs, pass.resolves) = (now_ms, true, true, true);
+        (pass.began_ms, pass.expires, pass.scrubs) = (now_ms, true, true);
+        pass.resolves =
+            pass.resolves.filter(|waiting| *waiting == Effort::Thorough).or(Some(effort));
         // A request waits until all its files are sealed or postponed.
         if self.requests.is_empty() {
             self.sealers.try_postponed_again();
@@ -234,8 +241,9 @@ impl Scheduler {
         let urgency = match lane {
             // It takes little, and gives the disk its room back.
             Lane::Retention => Urgency::First,
-            Lane::Request => Urgency::Prompt,
-            Lane::Compaction | Lane::Rewriting | Lane::Backfill | Lane::Resolution => Urgency::Idle,
+            // Each query pays for what is unresolved, so busy queries must not starve that.
+            Lane::Request | Lane::Resolution => Urgency::Prompt,
+            Lane::Compaction | Lane::Rewriting | Lane::Backfill => Urgency::Idle,
         };
         self.busy.push((lane, rewritten));
         self.jobs.start(urgency, job);
@@ -255,7 +263,7 @@ impl Scheduler {
                 let began_ms = maintainer.context.clock.steady_ms();
                 tables.iter().for_each(|table| drop(noted(maintainer.expire(table.id))));
                 let took_ms = maintainer.context.clock.steady_ms() - began_ms;
-                Ended::Resting(Lane::Retention, (RETENTION_REST * took_ms).min(MAX_REST_MS))
+                Ended::Resting(Lane::Retention, rest_after(took_ms))
             });
         }
         Ok(())
@@ -288,13 +296,10 @@ impl Scheduler {
         if let Some(at) = self.requests.iter().position(is_ready)
             && let Some(request @ Request { table, .. }) = self.requests.remove(at)
         {
-            let (failure, engine) = (self.sealers.failure_of(table), self.engine.clone());
+            let failure = self.sealers.failure_of(table);
             self.start(Lane::Request, vec![table], move |maintainer| {
-                let purge = || {
-                    maintainer
-                        .resolve(table, Effort::Thorough, &engine)
-                        .and(maintainer.purge(table))
-                };
+                let purge =
+                    || maintainer.resolve(table, Effort::Thorough).and(maintainer.purge(table));
                 let mut purged = purge();
                 for _ in 0..RETRIES {
                     if matches!(purged, Err(MaintenanceError::Stale)) {
@@ -347,21 +352,18 @@ impl Scheduler {
         }
     }
 
-    /// Like sealing, it leaves a saturated shard's disk to the commits.
     fn start_resolution(&mut self) -> JobResult {
         if !self.is_free(Lane::Resolution) {
             return Ok(());
         }
-        let (is_pass, engine) = (std::mem::take(&mut self.pass.resolves), self.engine.clone());
-        let look = move |shard: &mut Shard| {
-            if shard.is_saturated() { Vec::new() } else { shard.tables_to_resolve(is_pass) }
-        };
-        let tables = self.maintainer.shard.call_blocking(look)?;
+        let pass = self.pass.resolves.take();
+        let tables =
+            self.maintainer.shard.call_blocking(move |shard| shard.tables_to_resolve(pass))?;
         if !tables.is_empty() {
             self.start(Lane::Resolution, Vec::new(), move |maintainer| {
                 let (began_ms, mut has_failed) = (maintainer.context.clock.steady_ms(), false);
                 for table in tables {
-                    let resolved = noted(maintainer.resolve(table, Effort::Routine, &engine));
+                    let resolved = noted(maintainer.resolve(table, Effort::Routine));
                     let outcome =
                         noted(maintainer.store_vectors(table, Effort::Routine)).and(resolved);
                     has_failed |= matches!(
@@ -369,11 +371,8 @@ impl Scheduler {
                         Err(MaintenanceError::Storage(_) | MaintenanceError::Refused(_))
                     );
                 }
-                let rest_ms = if has_failed {
-                    i64::MAX
-                } else {
-                    RESOLUTION_REST * (maintainer.context.clock.steady_ms() - began_ms)
-                };
+                let took_ms = maintainer.context.clock.steady_ms() - began_ms;
+                let rest_ms = if has_failed { i64::MAX } else { rest_after(took_ms).max(took_ms) };
                 Ended::Resting(
                     Lane::Resolution,
                     rest_ms.clamp(*RESOLUTION_REST_MS.start(), *RESOLUTION_REST_MS.end()),

@@ -2,7 +2,7 @@
 
 use stoa_catalog::Table;
 use stoa_format::TableId;
-use stoa_storage::{CompletionStep, JobResult, MaintenanceError};
+use stoa_storage::{CompletionStep, Effort, JobResult, MaintenanceError};
 
 use crate::shard::Shard;
 
@@ -26,17 +26,21 @@ impl Shard {
         table.is_keyed() && !table.is_draft() && !is_frozen() && !is_backfilled()
     }
 
-    /// Those with a tail to resolve, or with a deletion vector to store. With `is_pass` also all of Debezium's,
-    /// which a truncate on another shard may have emptied.
-    pub fn tables_to_resolve(&self, is_pass: bool) -> Vec<TableId> {
+    /// Those with a tail to resolve, or with a deletion vector to store. In a `pass` also all of Debezium's, which a
+    /// truncate on another shard may have emptied. Only a thorough one takes the disk from a shard that is overloaded.
+    pub fn tables_to_resolve(&self, pass: Option<Effort>) -> Vec<TableId> {
+        let is_urgent = pass == Some(Effort::Thorough);
+        if self.is_saturated() && !is_urgent {
+            return Vec::new();
+        }
         let due = self.state.tables.iter().filter(|(id, own)| {
             let is_behind = |table: &Table| {
                 let has_tail = own
                     .partitions
                     .values()
                     .any(|own| own.resolution().rows < own.bounds().last_stable);
-                (has_tail || is_pass && table.filling().options.is_debezium())
-                    && own.files.statistics().unsealed_files < SEALED_FIRST
+                (has_tail || pass.is_some() && table.filling().options.is_debezium())
+                    && (is_urgent || own.files.statistics().unsealed_files < SEALED_FIRST)
                     && self.may_resolve(table)
             };
             own.deletions.as_ref().is_some_and(|all| all.is_large())

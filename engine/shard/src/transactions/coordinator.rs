@@ -22,6 +22,7 @@ use crate::transactions::record::{Additions, Decision, Transaction};
 pub const INSERT_ID_PREFIX: &str = "\0insert-";
 /// The same for a `DELETE` or an `UPDATE`. It takes in every shard, and has a lock on each. So that nobody waits for
 /// that after a crash, it ends with its coordinator's epoch.
+/// It begins with the one above, whose rules hold for it too.
 pub const DELETE_ID_PREFIX: &str = "\0insert-or-delete-";
 /// Such an ID is used once, and remembered for this long in case an answer is lost.
 const OWN_ID_EXPIRY_MS: i64 = 2 * MINUTE_MS;

@@ -29,6 +29,10 @@ struct Source {
 }
 
 impl Source {
+    fn new(random: fastrand::Rng, partitions: i32) -> Source {
+        Source { random, partitions, rows: BTreeMap::new(), position: 0, sent: Vec::new() }
+    }
+
     fn event(&self, op: &str, id: i64, after: Value) -> Event {
         let source = json!({"lsn": self.position, "ts_ms": self.position / 3});
         let value = json!({"op": op, "after": after, "source": source}).to_string();
@@ -112,7 +116,7 @@ fn create(bench: &Bench) {
 /// With so little memory that it takes several slices.
 fn resolve(bench: &mut Bench) {
     let segment_bytes = std::mem::replace(&mut bench.maintainer.context.memory.segment, 0);
-    bench.maintainer.resolve(bench.table("copy").id, Effort::Thorough, bench).unwrap();
+    bench.maintainer.resolve(bench.table("copy").id, Effort::Thorough).unwrap();
     bench.maintainer.context.memory.segment = segment_bytes;
 }
 
@@ -120,13 +124,7 @@ fn run(seed: u64) {
     let (mut random, partitions) = (fastrand::Rng::with_seed(seed), 1 + seed as i32 % 3);
     let mut bench = Bench::on(SimulatedDisk::new(seed), 64 << 10);
     bench.create("changes", partitions, &[("retention.ms", "-1")]);
-    let mut source = Source {
-        random: random.fork(),
-        partitions,
-        rows: BTreeMap::new(),
-        position: 0,
-        sent: Vec::new(),
-    };
+    let mut source = Source::new(random.fork(), partitions);
     (0..random.u8(..40)).for_each(|_| send(&bench, &source.change()));
     create(&bench);
     (0..random.u8(..9)).for_each(|_| send(&bench, &source.change()));
@@ -181,6 +179,27 @@ fn run(seed: u64) {
 #[test]
 fn the_table_equals_its_source_after_every_change_repeat_crash_and_rebuild() {
     seeds(3).for_each(run);
+}
+
+#[test]
+fn a_rewrite_keeps_the_old_row_until_its_changed_key_has_taken_the_values() {
+    let mut bench = Bench::new();
+    bench.create("changes", 2, &[]);
+    create(&bench);
+    let mut source = Source::new(fastrand::Rng::with_seed(0), 2);
+    source.position = 1;
+    send(&bench, &[source.event("c", 0, json!({"id": 0, "n": 1, "large": "kept"}))]);
+    source.position = 2;
+    send(&bench, &[source.event("d", 0, Value::Null)]);
+    resolve(&mut bench);
+    send(&bench, &[source.event("c", 1, json!({"id": 1, "n": 2, "large": UNAVAILABLE}))]);
+    for stored_rows in [3, 1] {
+        let table = bench.table("copy");
+        maintain_now(&bench.maintainer, table.id).unwrap();
+        assert_eq!(rows_of(&bench), [(1, (2, Some("kept".into())))].into());
+        assert_eq!(bench.shard().snapshot(&table).summary().unwrap().rows, stored_rows);
+        resolve(&mut bench);
+    }
 }
 
 #[test]

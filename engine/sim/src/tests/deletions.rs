@@ -1,5 +1,6 @@
 //! Deletion vectors that are too large for a checkpoint, and keyed tables that a backfill or a rebuild fills.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -37,7 +38,7 @@ fn upsert(bench: &Bench, events: &[(&str, Option<i64>)]) {
 }
 
 fn resolve_and_purge(bench: &Bench) {
-    bench.maintainer.resolve(bench.table("k").id, Effort::Thorough, bench).unwrap();
+    bench.maintainer.resolve(bench.table("k").id, Effort::Thorough).unwrap();
     maintain_now(&bench.maintainer, bench.table("k").id).unwrap();
 }
 
@@ -75,6 +76,26 @@ fn a_large_vector_goes_into_a_file_survives_damage_to_one_copy_and_ends_with_its
     bench.maintain("t");
     assert!(bench.files(".deletions").is_empty());
     assert_eq!(bench.shard().snapshot(&topic).summary().unwrap().rows, 6);
+}
+
+#[test]
+fn many_small_blocks_give_the_same_rows_from_the_cache() {
+    let (bench, mut random) = (Bench::new(), fastrand::Rng::with_seed(0));
+    bench.create("t", 1, &[]);
+    bench.create_keyed(("t", "k"), Keying::Upsert, &[Declared::new("n", ColumnType::Int64)]);
+    let mut model = BTreeMap::new();
+    for step in 0..400 {
+        let (key, number) = (random.u8(..90).to_string(), (random.u8(..9) > 0).then_some(step));
+        upsert(&bench, &[(&key, number)]);
+        model.insert(key, number);
+        if step % 150 == 100 {
+            bench.maintainer.resolve(bench.table("k").id, Effort::Routine).unwrap();
+        }
+        if step % 23 == 0 {
+            let expected = BTreeSet::from_iter(model.values().flatten().copied());
+            assert_eq!(numbers(&bench, &bench.table("k"), "n"), Vec::from_iter(expected));
+        }
+    }
 }
 
 #[test]

@@ -147,10 +147,9 @@ impl CompletedRows {
             let mut sources = Vec::from_iter((0..own.rows.num_rows()).map(|row| (0, row)));
             for one in completions {
                 let donor = one.donor.and_then(|donor| donors.positions.get(&donor));
-                own.positions
-                    .get(&one.row)
-                    .zip(donor)
-                    .inspect(|(row, donor)| sources[**row] = (1, **donor));
+                if let Some((row, donor)) = own.positions.get(&one.row).zip(donor) {
+                    sources[*row] = (1, *donor);
+                }
             }
             for (at, values) in filled.into_iter().zip(donors.rows.columns()) {
                 columns[at] = interleave(&[&*columns[at], &**values], &sources)

@@ -15,6 +15,7 @@ use stoa_io::StorageError;
 use crate::keyed::version::{KeyHash, Version, Versions, each_batch};
 use crate::read::snapshot::Snapshot;
 use crate::read::wanted::{RowId, Wanted};
+use crate::read::zones::Prune;
 
 /// Each change of a key takes three.
 const MAX_PASSES: usize = 200;
@@ -53,6 +54,10 @@ struct Search {
 }
 
 impl Search {
+    fn has_left_its_key(&self) -> bool {
+        self.hash.is_none() || self.has_changed_key
+    }
+
     fn offer(&mut self, versions: &Versions<'_>, row: usize, hash: KeyHash) {
         let version = versions.get(row);
         let has_value = versions.left_out(row).all(|field| field != &*self.completion.field);
@@ -103,7 +108,30 @@ pub(super) struct Donors<'a> {
     part: &'a Arc<Snapshot>,
     whole: &'a [Arc<Snapshot>],
     schema: &'a SchemaRef,
+    /// The keys of all those rows pass it.
+    key_filter: Option<Arc<dyn Prune>>,
     rows: RowSetBuilder,
+    /// The versions that the searches for changed keys have gone through.
+    visited: RowSet,
+}
+
+/// The rows that the changed keys in any tail have yet to take their values from. A delete may be resolved before its
+/// create, which is in another partition.
+pub(crate) fn awaited_donors(whole: &[Arc<Snapshot>]) -> Result<RowSet, StorageError> {
+    let mut all = RowSet::default();
+    for part in whole.iter().filter(|part| part.keyed.has_tail()) {
+        let mut donors = Donors::new(part, whole, part.table.schema(), None);
+        each_batch(part, (Wanted::Unresolved, None), false, |versions| {
+            for version in versions.rows().map(|row| versions.get(row)) {
+                if version.kind == RowKind::Create && version.is_incomplete && !version.is_deleted {
+                    donors.add(version.id());
+                }
+            }
+        })?;
+        donors.find(&mut Vec::new())?;
+        all.add(&donors.visited);
+    }
+    Ok(all)
 }
 
 impl<'a> Donors<'a> {
@@ -112,17 +140,25 @@ impl<'a> Donors<'a> {
         part: &'a Arc<Snapshot>,
         whole: &'a [Arc<Snapshot>],
         schema: &'a SchemaRef,
+        key_filter: Option<Arc<dyn Prune>>,
     ) -> Donors<'a> {
-        Donors { part, whole, schema, rows: RowSetBuilder::default() }
+        Donors {
+            part,
+            whole,
+            schema,
+            key_filter,
+            rows: RowSetBuilder::default(),
+            visited: RowSet::default(),
+        }
     }
 
     pub(super) fn add(&mut self, (partition, row): RowId) {
         self.rows.push(partition, row);
     }
 
-    /// Returns when the broker got the newest row whose donor may yet come, in another partition.
+    /// Returns when the broker got the oldest row whose donor may yet come, in another partition.
     pub(super) fn find(
-        mut self,
+        &mut self,
         completions: &mut Vec<Completion>,
     ) -> Result<Option<i64>, StorageError> {
         let rows = std::mem::take(&mut self.rows).finish();
@@ -132,11 +168,16 @@ impl<'a> Donors<'a> {
                 break;
             }
             self.pass(&mut searches)?;
+            for search in searches.iter().filter(|search| search.has_left_its_key()) {
+                if let Some((best, ..)) = search.best {
+                    self.visited.insert(best.partition, best.row);
+                }
+            }
             for ended in searches.extract_if(.., |search| !search.advance()) {
-                let may_come = (ended.hash.is_none() || ended.has_changed_key)
-                    && self.part.table.partition_count() > 1;
-                awaited_ms = awaited_ms
-                    .max((may_come && ended.completion.donor.is_none()).then_some(ended.broker_ms));
+                let may_come = ended.has_left_its_key() && self.part.table.partition_count() > 1;
+                if may_come && ended.completion.donor.is_none() {
+                    awaited_ms = awaited_ms.into_iter().chain([ended.broker_ms]).min();
+                }
                 completions.push(ended.completion);
             }
         }
@@ -193,10 +234,12 @@ impl<'a> Donors<'a> {
                 });
             }
         }
-        let is_local =
-            searches.iter().all(|search| search.hash.is_some() && !search.has_changed_key);
-        for part in if is_local { std::slice::from_ref(self.part) } else { self.whole } {
-            each_batch(part, (Wanted::Stored, None), false, |versions| {
+        let (parts, filter) = match searches.iter().any(Search::has_left_its_key) {
+            true => (self.whole, None),
+            false => (std::slice::from_ref(self.part), self.key_filter.clone()),
+        };
+        for part in parts {
+            each_batch(part, (Wanted::Stored, filter.clone()), false, |versions| {
                 for (row, hash) in
                     versions.rows().filter_map(|row| Some((row, versions.hash(row)?)))
                 {

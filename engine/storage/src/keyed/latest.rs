@@ -36,9 +36,9 @@ impl Entry {
             Some(best) if !version.supersedes(best) => Some(version),
             _ => self.best.replace(version),
         };
-        loser
-            .filter(|loser| !loser.is_deleted)
-            .inspect(|loser| superseded.push(loser.partition, loser.row));
+        if let Some(loser) = loser.filter(|loser| !loser.is_deleted) {
+            superseded.push(loser.partition, loser.row);
+        }
     }
 
     /// The version that beats the others, and whether a tombstone has ended it. One that follows a delete only

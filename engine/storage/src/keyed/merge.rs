@@ -48,7 +48,7 @@ pub(crate) struct Merged {
     pub(crate) endings: RowSet,
     /// In order.
     pub(crate) completions: Vec<Completion>,
-    /// When the broker got the newest row that lacks a donor which may yet come, in another partition.
+    /// When the broker got the oldest row that lacks a donor which may yet come, in another partition.
     pub(crate) awaited_ms: Option<i64>,
     /// With everything but where the tail begins brought up to date.
     pub(crate) resolutions: BTreeMap<PartitionId, Resolution>,
@@ -131,7 +131,7 @@ impl Merge<'_> {
                 })?
             }
         }
-        let mut donors = Donors::new(part, self.whole, self.schema);
+        let mut donors = Donors::new(part, self.whole, self.schema, self.key_filter());
         for entry in latest.entries() {
             match entry.best().filter(|(best, _)| !best.is_deleted) {
                 Some((best, _)) if best.kind.is_ending() => {
@@ -142,7 +142,8 @@ impl Merge<'_> {
                 _ => {}
             }
         }
-        merged.awaited_ms = merged.awaited_ms.max(donors.find(&mut merged.completions)?);
+        merged.awaited_ms =
+            donors.find(&mut merged.completions)?.into_iter().chain(merged.awaited_ms).min();
         Ok(())
     }
 

@@ -13,7 +13,7 @@
 //! A query merges the tail for itself. Maintenance does the same, and stores the result.
 
 pub(crate) mod completed;
-mod donors;
+pub(crate) mod donors;
 mod latest;
 pub(crate) mod merge;
 pub(crate) mod resolution;

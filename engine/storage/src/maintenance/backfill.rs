@@ -34,7 +34,7 @@ impl<A: ShardAccess> Maintainer<A> {
         if let Some(rebuild) = table.rebuild().filter(|_| !is_unfinished) {
             // Once it has been resolved for a last time, its stored rows say what the new table must have.
             if self.job_snapshot(old.id)?.may_resolve {
-                self.resolve(old.id, Effort::Thorough, engine)?;
+                self.resolve(old.id, Effort::Thorough)?;
                 return Ok(!self.job_snapshot(old.id)?.may_resolve);
             }
             left_out = self.left_out(&job, old, engine)?;

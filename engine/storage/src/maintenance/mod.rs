@@ -38,7 +38,8 @@ use crate::context::ShardContext;
 use crate::edit::Edit;
 use crate::maintenance::error::{JobResult, MaintenanceError};
 use crate::maintenance::notes::Notes;
-use crate::maintenance::target::{JobSnapshot, PartitionStatistics, ShardAccess};
+use crate::maintenance::target::{JobSnapshot, PartitionStatistics, ShardAccess, WholeEngine};
+use crate::read::snapshot::Snapshot;
 use crate::store::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +55,8 @@ pub struct Maintainer<A> {
     pub context: ShardContext,
     /// The most sealed files in a stored page of a list.
     pub page_files: usize,
+    /// `None` where there is no other shard, or none that runs.
+    pub others: Option<Box<dyn WholeEngine + Send + Sync>>,
     notes: Notes,
     /// Two jobs that resolved one table at once would both complete its rows.
     resolving: Mutex<()>,
@@ -65,6 +68,7 @@ impl<A: ShardAccess> Maintainer<A> {
             shard,
             context,
             page_files: 1024,
+            others: None,
             notes: Notes::default(),
             resolving: Mutex::default(),
         }
@@ -80,6 +84,19 @@ impl<A: ShardAccess> Maintainer<A> {
 
     fn unpinned_snapshot(&self, table: TableId) -> JobResult<JobSnapshot> {
         self.job_snapshot(table).map(JobSnapshot::unpinned)
+    }
+
+    /// The job's own part of its table. For one of Debezium's, whose changes span partitions, the others follow.
+    fn related_parts(&self, job: &JobSnapshot) -> JobResult<Vec<Arc<Snapshot>>> {
+        let (table, mut parts) = (&job.rows.table, vec![Arc::new(job.rows.clone())]);
+        if let Some(engine) = &self.others
+            && table.filling().options.is_debezium()
+            && job.catalog.shards > 1
+        {
+            let all = engine.snapshots(table)?.into_iter();
+            parts.extend(all.filter(|part| part.files.store.shard != self.store().shard));
+        }
+        Ok(parts)
     }
 
     /// Turns the failure to find a file of `table` into [`MaintenanceError::Stale`], if an edit has removed it.
@@ -155,7 +172,12 @@ impl<A: ShardAccess> Maintainer<A> {
             &|| self.store_vectors(table, effort),
             &|| self.store_pages(table),
         ];
-        steps.map(|step| self.unless_removed(table, step())).into_iter().collect()
+        let outcome = steps.map(|step| self.unless_removed(table, step())).into_iter().collect();
+        // Any rewrite since the last such pass may have purged rows.
+        if effort == Effort::Thorough && self.job_snapshot(table)?.rows.files.deletions.is_some() {
+            self.store().cache.empty();
+        }
+        outcome
     }
 
     /// Closes the active segment, and waits until it can be sealed. Returns the newest that has rows.

@@ -35,9 +35,12 @@ pub fn older_versions(
         first.table.project(&[field::PARTITION, field::OFFSET, field::KEY]),
         RowSetBuilder::default(),
     );
+    // An earlier event may be in a transaction that commits afterwards.
+    let all =
+        Vec::from_iter(parts.iter().map(|part| Arc::new(Snapshot::clone(part).revealing_all())));
     let mut sweep = |latest: &LatestOffsets, keys: Vec<Vec<u8>>| {
         let filter = (keys.len() <= FEW_KEYS).then(|| Arc::new(WithKeys(keys)) as _);
-        for batch in StoredScan::new(parts, schema.clone(), Wanted::live(), filter).batches() {
+        for batch in StoredScan::new(&all, schema.clone(), Wanted::live(), filter).batches() {
             let batch = batch?;
             let superseded = keyed_events(&batch)
                 .filter(|(partition, key, offset)| latest.supersedes(*partition, key, *offset));

@@ -16,7 +16,7 @@ use crate::keyed::completed::CompletedRows;
 use crate::keyed::merge::{Merge, Merged};
 use crate::maintenance::backfill::STEP_BYTES;
 use crate::maintenance::error::JobResult;
-use crate::maintenance::target::{CompletionStep, JobSnapshot, ShardAccess, WholeEngine};
+use crate::maintenance::target::{CompletionStep, JobSnapshot, ShardAccess};
 use crate::maintenance::{Effort, Maintainer};
 use crate::read::snapshot::Snapshot;
 use crate::table_rows::TableRows;
@@ -29,7 +29,10 @@ const READING_BYTES: usize = 8 * STEP_BYTES;
 
 impl<A: ShardAccess> Maintainer<A> {
     /// It does nothing while older events may still be added, or while a rebuild needs the table as it is.
-    pub fn resolve(&self, table: TableId, effort: Effort, engine: &dyn WholeEngine) -> JobResult {
+    pub fn resolve(&self, table: TableId, effort: Effort) -> JobResult {
+        if !self.job_snapshot(table)?.rows.table.is_keyed() {
+            return Ok(());
+        }
         let _alone = self.resolving.lock().expect("no holder panics");
         if !self.job_snapshot(table)?.may_resolve {
             return Ok(());
@@ -37,18 +40,13 @@ impl<A: ShardAccess> Maintainer<A> {
         // A snapshot lacks the rows of a backfill or of an earlier try until they are durable.
         self.shard.settle()?;
         let job = self.job_snapshot(table)?;
-        let (own, tail_rows) = ([Arc::new(job.rows.clone())], job.rows.keyed.tail_rows());
-        let mut whole = own.to_vec();
-        if job.rows.table.filling().options.is_debezium() && job.catalog.shards > 1 {
-            let others = engine.snapshots(&job.rows.table)?.into_iter();
-            whole.extend(others.filter(|part| part.files.store.shard != self.store().shard));
-        }
+        let (whole, tail_rows) = (self.related_parts(&job)?, job.rows.keyed.tail_rows());
         let memory_bytes =
             self.context.memory.segment.min(ROW_BYTES.saturating_mul(tail_rows as usize));
         let permit = self.store().memory.work.acquire_blocking(memory_bytes + READING_BYTES);
         let schema = job.rows.table.schema();
         let merge = Merge {
-            merged: &own,
+            merged: &whole[..1],
             whole: &whole,
             schema,
             prune: None,

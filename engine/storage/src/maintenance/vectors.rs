@@ -1,5 +1,7 @@
 //! Takes deleted rows off the disk, and keeps a table's deletion vectors out of its shard's checkpoints.
 
+use std::collections::BTreeMap;
+
 use stoa_format::{FileId, FileRole, Offset, PartitionId, TableId, VectorWriter};
 use stoa_io::At;
 
@@ -42,13 +44,9 @@ impl<A: ShardAccess> Maintainer<A> {
         }
         self.notes.of(&job, |notes| notes.purged = wasteful.is_empty().then_some(seen));
         drop(job);
-        let is_erasing = effort == Effort::Thorough && !wasteful.is_empty();
         for file in wasteful {
             let replaced = self.replace(&self.unpinned_snapshot(table)?, &[file], Unreadable::Fail);
             outcome = outcome.and(self.unless_expired(table, file, replaced));
-        }
-        if is_erasing {
-            self.store().cache.empty();
         }
         outcome
     }
@@ -87,11 +85,19 @@ impl<A: ShardAccess> Maintainer<A> {
             FileId { role: FileRole::Vector, ..self.new_file_id(job.rows.table.id)? },
         );
         let mut writer = VectorWriter::new(&*store.disk, store.sealed_path(id));
-        vector.each_part(store, |rows| writer.push(rows.since(&start)))?;
+        let mut ends = BTreeMap::new();
+        vector.each_part(store, |rows| {
+            ends.extend(rows.ends());
+            writer.push(rows.since(&start))
+        })?;
         let file = writer.finish(id)?;
         store.disk.flush_directory(&store.directory).at(&store.directory)?;
-        let stored =
-            NewVectorFile { file, generation: vector.generation, recent: vector.recent.clone() };
+        let stored = NewVectorFile {
+            file,
+            ends,
+            generation: vector.generation,
+            recent: vector.recent.clone(),
+        };
         Ok(Some(VectorEdit { stored: Some(stored), ..VectorEdit::default() }))
     }
 }

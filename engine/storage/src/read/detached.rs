@@ -38,6 +38,8 @@ struct Detached {
     /// `None` if its name is not text.
     directory: Option<String>,
     has_local_log: bool,
+    /// How often the shard has emptied its cache, to be rid of deleted rows.
+    emptied: u64,
     snapshot: PortableSnapshot,
 }
 
@@ -49,6 +51,7 @@ impl Snapshot {
             shard: store.shard,
             directory: store.directory.to_str().map(str::to_owned),
             has_local_log: store.log.rules().is_flush,
+            emptied: store.cache.emptied(),
             snapshot: PortableSnapshot::of(self.clone()),
         })
     }
@@ -92,7 +95,7 @@ impl DetachedStores {
 
     /// `None` if `detached` did not come from [`Snapshot::detach`].
     pub fn attach(&self, table: &Arc<Table>, detached: &[u8]) -> Option<Snapshot> {
-        let Detached { shard, directory, has_local_log, snapshot } = decode(detached)?;
+        let Detached { shard, directory, has_local_log, emptied, snapshot } = decode(detached)?;
         let mut stores = self.stores.lock().expect("no holder panics");
         let store = stores.entry(shard).or_insert_with(|| {
             let directory = directory.map(PathBuf::from).unwrap_or_default();
@@ -111,6 +114,7 @@ impl DetachedStores {
                 self.cache_bytes,
             )
         });
+        store.cache.follow(emptied);
         Some(snapshot.attach(table, store))
     }
 }

@@ -75,9 +75,12 @@ struct Fetch<'a> {
 impl PartitionReader {
     /// Whether a fetch needs neither the disk nor a compressor, and so can run on the shard.
     pub fn is_quick(&self) -> bool {
-        let in_memory = self.all_recent
-            && self.recent.iter().all(|run| run.block.is_some())
-            && self.files.vector().is_none_or(|vector| vector.stored.is_none());
+        let in_memory =
+            self.all_recent
+                && self.recent.iter().all(|run| run.block.is_some())
+                && !self.files.vector().zip(self.recent.first()).is_some_and(|(vector, run)| {
+                    vector.has_stored(self.partition, run.entry.first)
+                });
         // A compressed run is decompressed if its first events have been deleted, for example.
         let is_small = |run: &RecentRun| {
             large(run.entry.event_bytes as usize + 32 * run.entry.rows as usize) == 0

@@ -8,6 +8,7 @@ pub(crate) mod fetch;
 pub(crate) mod files;
 pub(crate) mod filters;
 pub(crate) mod finder;
+mod joined;
 pub(crate) mod partition;
 pub(crate) mod portable;
 pub(crate) mod published;

@@ -86,7 +86,7 @@ impl PartitionReader {
             }
             // Aborted and deleted rows count for nothing, or a reader could come back empty-handed.
             let is_deleted = |vector: &DeletionVector| {
-                vector.stored.is_some()
+                vector.has_stored(partition, entry.first)
                     || vector.recent.within(partition, entry.first..entry.end()).len()
                         == u64::from(entry.rows)
             };

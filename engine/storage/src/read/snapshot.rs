@@ -9,6 +9,7 @@ use stoa_format::{
 };
 use stoa_io::StorageError;
 
+use crate::deletions::VectorEdit;
 use crate::keyed::resolution::KeyedState;
 use crate::read::files::TableFiles;
 use crate::visibility::Visibility;
@@ -56,6 +57,22 @@ impl Snapshot {
         }
     }
 
+    /// The same for every open transaction.
+    pub(crate) fn revealing_all(mut self) -> Snapshot {
+        self.hiding.values_mut().for_each(|visibility| visibility.open.clear());
+        self
+    }
+
+    /// For a rewrite that must not purge these rows.
+    pub fn sparing(mut self, rows: &RowSet) -> Snapshot {
+        if let Some(deletions) = self.files.deletions.as_mut().filter(|_| !rows.is_empty()) {
+            Arc::make_mut(deletions)
+                .rows
+                .edit(VectorEdit { purged: rows.clone(), ..VectorEdit::default() });
+        }
+        self
+    }
+
     pub(crate) fn visibility(&self, partition: PartitionId) -> &Visibility {
         static ALL_COUNT: LazyLock<Visibility> = LazyLock::new(Visibility::default);
         self.hiding.get(&partition).unwrap_or(&ALL_COUNT)
@@ -69,6 +86,12 @@ impl Snapshot {
     pub(crate) fn may_cut(&self, summary: &Summary) -> bool {
         let mut partitions = self.hiding.range(summary.partitions.0..=summary.partitions.1);
         partitions.any(|(_, visibility)| visibility.bounds.start > summary.offsets.0)
+    }
+
+    /// The same, or be of a transaction that has not committed.
+    pub(crate) fn may_hide(&self, summary: &Summary) -> bool {
+        summary.transactional && self.hiding.values().any(Visibility::hides_transactions)
+            || self.may_cut(summary)
     }
 
     /// Those of an extent's rows that are deleted and can leave the disk. In a keyed table, one that is not
@@ -113,8 +136,7 @@ impl Snapshot {
             || self.files.vector().is_some()
             || self.keyed.has_tail()
             || self.keyed.truncations().next().is_some()
-            || all.transactional && self.hiding.values().any(Visibility::hides_transactions)
-            || self.may_cut(&all);
+            || self.may_hide(&all);
         (!doubtful).then_some(all.rows)
     }
 }

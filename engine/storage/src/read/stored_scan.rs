@@ -15,6 +15,7 @@ use stoa_format::{
 use stoa_io::StorageError;
 
 use crate::read::files::{Contents, RowRange};
+use crate::read::joined::{self, Joined};
 use crate::read::snapshot::Snapshot;
 use crate::read::wanted::{Share, Wanted, row_ids};
 use crate::read::zones::{self, Prune};
@@ -40,6 +41,7 @@ enum Piece {
     DataFile(DataFile),
     RowGroup(Arc<Footer>, usize),
     Blocks(SegmentNumber, Vec<BlockLocation>),
+    Joined(Joined),
 }
 
 impl StoredScan {
@@ -60,44 +62,55 @@ impl StoredScan {
         (schema, wanted): (SchemaRef, Wanted),
         prune: Option<Arc<dyn Prune>>,
     ) -> Arc<StoredScan> {
-        let batch_bytes = batch_bytes.min(BATCH_BYTES);
-        let mut pieces = VecDeque::new();
-        for snapshot in snapshots {
-            let pages = snapshot.files.list.pages().iter();
-            let pages = pages.filter_map(|page| Some((page.files(), page.statistics().summary?)));
-            let is_wanted = |summary: &Summary| wanted.may_overlap(snapshot, summary);
-            let pages = pages.filter(|(_, summary)| is_wanted(summary));
-            let files = passing(prune.as_deref(), pages).flatten().map(|file| (file, file.summary));
-            let kept = passing(prune.as_deref(), files.filter(|(_, summary)| is_wanted(summary)));
-            let start =
-                if matches!(wanted, Wanted::Unresolved) { snapshot.keyed.tail_position } else { 0 };
-            let blocks = snapshot
-                .active
-                .1
-                .iter()
-                .filter(|block| block.location.position >= start && is_wanted(&block.summary));
-            let active = block_pieces(
-                prune.as_deref(),
-                snapshot.active.0,
-                &Vec::from_iter(blocks.copied()),
-                batch_bytes,
-            );
-            let all = kept.map(|data_file| Piece::DataFile(*data_file)).chain(active);
-            pieces.extend(all.map(|piece| (snapshot.clone(), piece)));
-        }
         let ids = snapshots
             .first()
             .map(|snapshot| snapshot.table.project(&[field::PARTITION, field::OFFSET]));
         let with_ids = schema.fields().iter().chain(ids.iter().flat_map(|ids| ids.fields()));
         let with_ids = Arc::new(Schema::new(Vec::from_iter(with_ids.cloned())));
-        Arc::new(StoredScan {
-            schema,
-            with_ids,
-            wanted: wanted.into(),
-            prune,
-            batch_bytes,
-            pieces: Mutex::new(pieces),
-        })
+        let (wanted, batch_bytes) = (wanted.into(), batch_bytes.min(BATCH_BYTES));
+        let scan =
+            StoredScan { schema, with_ids, wanted, prune, batch_bytes, pieces: Mutex::default() };
+        let pieces = snapshots.iter().flat_map(|snapshot| {
+            scan.pieces_of(snapshot).into_iter().map(|piece| (snapshot.clone(), piece))
+        });
+        let pieces = Mutex::new(pieces.collect());
+        Arc::new(StoredScan { pieces, ..scan })
+    }
+
+    fn pieces_of(&self, snapshot: &Snapshot) -> Vec<Piece> {
+        let (prune, pages) = (self.prune.as_deref(), snapshot.files.list.pages().iter());
+        let pages = pages.filter_map(|page| Some((page.files(), page.statistics().summary?)));
+        let is_wanted = |summary: &Summary| self.wanted.may_overlap(snapshot, summary);
+        let pages = pages.filter(|(_, summary)| is_wanted(summary));
+        let files = passing(prune, pages).flatten().map(|file| (file, file.summary));
+        let kept = passing(prune, files.filter(|(_, summary)| is_wanted(summary)));
+        let (segment, blocks) = &snapshot.active;
+        let active = self.segment_pieces(snapshot, *segment, blocks, snapshot.keyed.tail_position);
+        kept.map(|data_file| Piece::DataFile(*data_file)).chain(active).collect()
+    }
+
+    /// `blocks` are all the table's durable ones there. None before `tail_position` has unresolved rows.
+    fn segment_pieces(
+        &self,
+        snapshot: &Snapshot,
+        segment: SegmentNumber,
+        blocks: &[BlockEntry],
+        tail_position: u64,
+    ) -> Vec<Piece> {
+        let start = if matches!(*self.wanted, Wanted::Unresolved) { tail_position } else { 0 };
+        let is_wanted = |block: &BlockEntry| {
+            block.location.position >= start && self.wanted.may_overlap(snapshot, &block.summary)
+        };
+        let mut pieces = Vec::new();
+        for (group, is_joined) in joined::groups(snapshot, blocks, self.batch_bytes) {
+            let wanted = Vec::from_iter(group.iter().copied().filter(is_wanted));
+            let own = block_pieces(self.prune.as_deref(), segment, &wanted, self.batch_bytes);
+            match is_joined && !own.is_empty() {
+                true => pieces.push(Piece::Joined(Joined { segment, blocks: group.to_vec() })),
+                false => pieces.extend(own),
+            }
+        }
+        pieces
     }
 
     fn next_piece(&self) -> Result<Option<Batches>, StorageError> {
@@ -118,6 +131,10 @@ impl StoredScan {
                 Piece::Blocks(segment, locations) => {
                     drop(pieces);
                     return self.read_blocks(snapshot, segment, &locations).map(Some);
+                }
+                Piece::Joined(joined) => {
+                    drop(pieces);
+                    return self.read_joined(snapshot, &joined).map(Some);
                 }
             }
         }
@@ -143,24 +160,17 @@ impl StoredScan {
                     .collect()
             }
             Contents::Segments { indexes, table } => {
-                let pieces = indexes.iter().flat_map(|(number, index)| {
-                    let blocks =
-                        index.tables.get(&table).into_iter().flat_map(|index| &index.blocks);
-                    let start = match (&*self.wanted, index.tables.get(&table)) {
-                        (Wanted::Unresolved, Some(index)) => snapshot.keyed.tail_position_in(index),
-                        _ => 0,
-                    };
-                    let durable = blocks.filter(|block| {
-                        snapshot.durable.covers(*number, block.location)
-                            && block.location.position >= start
-                            && self.wanted.may_overlap(snapshot, &block.summary)
-                    });
-                    block_pieces(
-                        self.prune.as_deref(),
-                        *number,
-                        &durable.copied().collect::<Vec<_>>(),
-                        self.batch_bytes,
-                    )
+                let own = indexes
+                    .iter()
+                    .filter_map(|(number, index)| Some((*number, index.tables.get(&table)?)));
+                let pieces = own.flat_map(|(number, index)| {
+                    let is_durable =
+                        |block: &BlockEntry| snapshot.durable.covers(number, block.location);
+                    let blocks = Vec::from_iter(index.blocks.iter().copied().filter(is_durable));
+                    let is_needed = matches!(*self.wanted, Wanted::Unresolved);
+                    let tail_position =
+                        if is_needed { snapshot.keyed.tail_position_in(index) } else { 0 };
+                    self.segment_pieces(snapshot, number, &blocks, tail_position)
                 });
                 pieces.collect()
             }
@@ -244,6 +254,23 @@ impl StoredScan {
             Ok(kept.expect("the mask was made for it"))
         });
         Box::new(filtered.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0)))
+    }
+
+    fn read_joined(
+        &self,
+        snapshot: Arc<Snapshot>,
+        joined: &Joined,
+    ) -> Result<Batches, StorageError> {
+        let store = &snapshot.files.store;
+        if let Some(keys) =
+            snapshot.table.key_field().zip(self.prune.as_deref().and_then(Prune::keys))
+        {
+            let locations = joined.blocks_with(store, keys)?;
+            return self.read_blocks(snapshot, joined.segment, &locations);
+        }
+        let is_mixed = !self.wanted.is_everything(&snapshot);
+        let batch = joined.columns(store, if is_mixed { &self.with_ids } else { &self.schema });
+        Ok(self.filtered(&snapshot, std::iter::once(batch), is_mixed))
     }
 
     fn read_blocks(

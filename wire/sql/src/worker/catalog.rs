@@ -19,10 +19,8 @@ use crate::worker::failure::NotPinned;
 use crate::worker::link::Link;
 use crate::worker::prune::Filter;
 use crate::worker::scan::{PinnedTable, ScanExec};
+use crate::worker::target::TARGET_SCHEMA;
 use crate::worker::types::{Strings, in_zone, schema_with_row_ids, visible_schema};
-
-/// Has the table of a `DELETE` or an `UPDATE`, with its hidden columns. No other schema can have such a name.
-pub(super) const TARGET_SCHEMA: &str = "\u{1}target";
 
 /// What one statement knows of its view.
 #[derive(Debug)]

@@ -5,7 +5,6 @@
 //! SELECT t._stoa_partition, t._stoa_row, a + 1, t.b FROM t WHERE b > 0
 //! ```
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
@@ -13,17 +12,18 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Expr, Ident, ObjectName, TableFactor, TableWithJoins};
-use stoa_engine::catalog::{Declared, Table, TableName};
+use stoa_engine::catalog::{Declared, Table};
 
 use crate::change::Change;
 use crate::columns::{self, folded};
 use crate::dialect;
 use crate::messages::{Call, Failure, Found};
-use crate::worker::catalog::{TARGET_SCHEMA, Tables};
+use crate::worker::catalog::Tables;
+use crate::worker::target::{self, TARGET_SCHEMA};
 use crate::worker::{changes, types};
 
 const FORMS: &str = "Stoa has DELETE FROM t [USING ...] [WHERE ...], UPDATE t SET column = value [FROM ...] [WHERE ...] and \
-    TRUNCATE t, each for one table, and with no RETURNING, ORDER BY or LIMIT";
+    TRUNCATE t, each for one table, and with no WITH, RETURNING, ORDER BY or LIMIT";
 
 /// The parts of such a statement.
 pub(super) struct Parts {
@@ -81,6 +81,11 @@ impl Parts {
                     .filter(|_| truncate.table_names.is_empty() && truncate.partitions.is_none());
                 (only.map(|only| (only.name, None)), Vec::new(), None, None)
             }
+            ast::Statement::Query(query)
+                if matches!(*query.body, ast::SetExpr::Delete(_) | ast::SetExpr::Update(_)) =>
+            {
+                (None, Vec::new(), None, None)
+            }
             _ => return Ok(None),
         };
         let (target, alias) = target.ok_or_else(|| Failure::invalid(FORMS))?;
@@ -137,47 +142,36 @@ impl Parts {
 
     fn into_query(self, table: &Table) -> Result<Statement, Failure> {
         let quoted = |name: &str| Ident::with_quote('"', name);
-        let alias = self
-            .alias
-            .as_ref()
-            .map_or_else(|| quoted(&table.name.table), |alias| alias.name.clone());
-        let of_target = |name: &str| Expr::CompoundIdentifier(vec![alias.clone(), quoted(name)]);
+        let own = match &self.alias {
+            Some(alias) => vec![alias.name.clone()],
+            None => vec![quoted(&table.name.schema), quoted(&table.name.table)],
+        };
+        let of_target = |name: &str| Expr::CompoundIdentifier([&own[..], &[quoted(name)]].concat());
         let ids = table.deletion_fields().into_iter().map(|field| of_target(field.name()));
         let columns = ids.chain(self.values(table, of_target)?).zip(1..).map(|(expr, number)| {
             ast::SelectItem::ExprWithAlias { expr, alias: quoted(&format!("column {number}")) }
         });
 
-        let mut statement =
-            dialect::parse(&format!("SELECT 1 FROM {}.t AS t", quoted(TARGET_SCHEMA)))?;
+        let mut statement = dialect::parse(&format!("SELECT 1 FROM {}.t", quoted(TARGET_SCHEMA)))?;
         if let Statement::Statement(inner) = &mut statement
             && let ast::Statement::Query(query) = &mut **inner
             && let ast::SetExpr::Select(select) = &mut *query.body
-            && let TableFactor::Table { alias: Some(own), .. } = &mut select.from[0].relation
+            && let TableFactor::Table { alias, .. } = &mut select.from[0].relation
         {
-            own.name = alias.clone();
-            (select.projection, select.selection) = (columns.collect(), self.selection);
+            (*alias, select.selection) = (self.alias, self.selection);
+            select.projection = columns.collect();
             select.from.extend(self.others);
-            // Under its alias, the table no longer answers to a name with its schema.
-            let _ = ast::visit_expressions_mut(select, |expression| {
-                if let (Expr::CompoundIdentifier(parts), None) = (expression, &self.alias)
-                    && let [schema, name, _, ..] = &parts[..]
-                    && TableName::new(&folded(schema), &folded(name)) == table.name
-                {
-                    parts.remove(0);
-                }
-                ControlFlow::<()>::Continue(())
-            });
         }
         Ok(statement)
     }
 
-    /// `text` is the statement that they are of.
+    /// They are the parts of `statement`.
     pub(super) async fn plan(
         self,
         state: &SessionState,
         tables: &Tables,
         catalog: &str,
-        text: &str,
+        (statement, text): (&Statement, &str),
     ) -> Result<(Change, LogicalPlan), Failure> {
         let (name, is_update) =
             (changes::named(catalog, &self.target)?, self.assignments.is_some());
@@ -198,7 +192,9 @@ impl Parts {
         let again = |statement: Statement| {
             Parts::of(&statement)?.expect("it is the same statement").into_query(table)
         };
-        let plan = dialect::plan_with(state, self.into_query(table)?, text, again).await?;
+        target::check_names(statement, &name)?;
+        let state = target::with_planner(state, catalog, &name)?;
+        let plan = dialect::plan_with(&state, self.into_query(table)?, text, again).await?;
 
         // The new values are converted as an INSERT converts them.
         let wanted = types::in_zone(&row_schema(table, is_update), &tables.zone);

@@ -19,6 +19,7 @@ mod run;
 mod scan;
 pub(crate) mod spill;
 mod sql_views;
+mod target;
 pub(crate) mod types;
 mod window;
 mod wording;

@@ -67,7 +67,8 @@ impl Planned {
                 (Some(Change::SetTimeZone(zone)), None)
             }
             _ if let Some(parts) = deletions::Parts::of(&statement)? => {
-                let (change, rows) = parts.plan(&state, &tables, &request.catalog, text).await?;
+                let (change, rows) =
+                    parts.plan(&state, &tables, &request.catalog, (&statement, text)).await?;
                 (Some(change), Some(rows))
             }
             Some(ast::Statement::CreateView(create)) => {
