@@ -26,7 +26,7 @@ pub(crate) struct Produce {
     /// Takes what stands before this in each line as the event's key
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     key_separator: Option<String>,
-    /// Sends a null for an empty value: in a compacted topic, a tombstone
+    /// Sends a null for an empty value: a tombstone, for a compacted topic or a keyed table
     #[arg(long)]
     empty_as_null: bool,
     /// Sends no event for a line that is empty or has only spaces

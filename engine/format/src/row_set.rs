@@ -14,6 +14,7 @@ use crate::summary::Summary;
 const CHUNK_OFFSETS: i64 = 1 << 20;
 /// What a chunk takes besides its bitmap.
 const CHUNK_BYTES: usize = 32;
+const FEW_ROWS: u64 = 1024;
 /// Rows that come in any order are sorted this many at a time.
 const SORTED_ROWS: usize = 1 << 18;
 
@@ -87,11 +88,18 @@ impl RowSet {
     /// Those of its rows that are among a partition's `offsets`.
     pub fn within(&self, partition: PartitionId, offsets: Range<Offset>) -> RowSet {
         let parts = self.0.range(RowSet::chunks_of(partition, &offsets)).map(|(id, bits)| {
-            let mut wanted = RoaringBitmap::new();
-            match wanted.insert_range(part_in(*id, &offsets)) as i64 {
-                CHUNK_OFFSETS => (*id, bits.clone()),
-                _ => (*id, Arc::new(&**bits & &wanted)),
-            }
+            let part = part_in(*id, &offsets);
+            let own = match bits.range_cardinality(part.clone()) {
+                count if count == bits.len() => return (*id, bits.clone()),
+                // An intersection goes through all of the 65,536 offsets around them.
+                ..FEW_ROWS => RoaringBitmap::from_sorted_iter(bits.range(part)).expect("they rise"),
+                _ => {
+                    let mut wanted = RoaringBitmap::new();
+                    wanted.insert_range(part);
+                    &**bits & &wanted
+                }
+            };
+            (*id, Arc::new(own))
         });
         RowSet(parts.filter(|(_, bits)| !bits.is_empty()).collect())
     }

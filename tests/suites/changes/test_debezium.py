@@ -184,3 +184,10 @@ def test_a_place_in_the_binary_log_of_mysql_counts_as_a_position(broker, cluster
         origin = {"file": f"mysql-bin.{file:06}", "pos": place, "ts_ms": 1000}
         source.send([(1, '{"id":1}', json.dumps({"op": "u", "after": {"text": text}, "source": origin}))])
     assert column("SELECT text FROM t") == ["new"]
+
+
+def test_the_events_of_one_row_are_deleted_by_the_fields_of_their_key(source, column):
+    for op, key in ("c", 1), ("c", 2), ("u", 1), ("d", 1):
+        source.change(op, key)
+    fields = "key_json(key) -> 'payload'" if source.form == "envelope" else "key_json(key)"
+    assert column(f"DELETE FROM kafka_topics.{source.topic} WHERE {fields} ->> 'id' = '1'") == [4]

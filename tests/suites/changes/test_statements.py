@@ -64,6 +64,7 @@ def test_a_statement_that_is_refused_or_fails_changes_nothing(broker, cluster, c
         "DELETE FROM people LIMIT 1": "LIMIT",
         "WITH one AS (SELECT 1) DELETE FROM people": "WITH",
         "DELETE FROM nobody": "not found",
+        "DELETE FROM kafka_topics.shop.public.things": 'kafka_topics."shop.public.things"',
         "DELETE FROM few": "SQL view",
         "UPDATE expanded SET n = 1": "expansion",
         f"UPDATE kafka_topics.{topic} SET key = NULL": "is a topic",

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow::buffer::BooleanBuffer;
 use hashbrown::HashTable;
 use stoa_format::versions::RowKind;
 use stoa_format::{Offset, RowSetBuilder};
@@ -101,7 +102,7 @@ impl Latest {
 
     /// Rules most other keys out, and is small enough for a core's own cache.
     pub(super) fn filter(&self) -> Filter {
-        let mut filter = Filter(vec![0; (self.entries.len() / 4).next_power_of_two().max(512)]);
+        let mut filter = Filter(vec![0; (self.entries.len() / 3).next_power_of_two().max(512)]);
         for entry in &self.entries {
             let (word, bits) = filter.place_of(entry.hash.0);
             filter.0[word] |= bits;
@@ -115,12 +116,15 @@ pub(super) struct Filter(Vec<u64>);
 impl Filter {
     #[inline]
     fn place_of(&self, hash: i64) -> (usize, u64) {
-        ((hash >> 12) as usize & (self.0.len() - 1), 1 << (hash & 63) | 1 << (hash >> 6 & 63))
+        let bits = 1 << (hash & 63) | 1 << (hash >> 6 & 63) | 1 << (hash >> 12 & 63);
+        ((hash >> 18) as usize & (self.0.len() - 1), bits)
     }
 
-    #[inline]
-    pub(super) fn may_have(&self, hash: i64) -> bool {
-        let (word, bits) = self.place_of(hash);
-        self.0[word] & bits == bits
+    /// For each of `hashes`, whether it may be a key's. With no branch, the reads overlap.
+    pub(super) fn may_have(&self, hashes: &[i64]) -> BooleanBuffer {
+        BooleanBuffer::collect_bool(hashes.len(), |row| {
+            let (word, bits) = self.place_of(hashes[row]);
+            self.0[word] & bits == bits
+        })
     }
 }

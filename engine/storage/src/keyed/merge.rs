@@ -216,10 +216,9 @@ impl Merge<'_> {
                     batch.column(2).as_primitive::<Int64Type>(),
                     batch.column(3).as_primitive::<Int32Type>(),
                 );
-                for (row, hash) in hashes.values().iter().enumerate() {
-                    if filter.may_have(*hash)
-                        && hashes.is_valid(row)
-                        && latest.contains((*hash, rests.value(row)))
+                for row in filter.may_have(hashes.values()).set_indices() {
+                    if hashes.is_valid(row)
+                        && latest.contains((hashes.value(row), rests.value(row)))
                     {
                         found.push(PartitionId(partitions[row]), Offset(offsets[row]));
                     }

@@ -13,6 +13,7 @@ use stoa_format::{Offset, PartitionId, field};
 use stoa_io::StorageError;
 
 use crate::keyed::resolution::{SourcePosition, Truncation};
+use crate::read::filters::is_among;
 use crate::read::snapshot::Snapshot;
 use crate::read::stored_scan::StoredScan;
 use crate::read::wanted::{RowId, Wanted, row_ids};
@@ -180,6 +181,6 @@ impl Versions<'_> {
     /// The keys must have been asked for.
     pub(super) fn has_key_among(&self, row: usize, wanted: &[Vec<u8>]) -> bool {
         let keys = self.batch.column(self.batch.num_columns() - 1).as_binary::<i32>();
-        keys.is_valid(row) && wanted.iter().any(|key| key == keys.value(row))
+        keys.is_valid(row) && is_among(keys.value(row), wanted)
     }
 }

@@ -74,3 +74,9 @@ impl Prune for WithKeys {
         Some(&self.0)
     }
 }
+
+/// Most keys are told apart by their last byte, without a call to compare them whole.
+#[inline]
+pub(crate) fn is_among(key: &[u8], wanted: &[Vec<u8>]) -> bool {
+    wanted.iter().any(|one| one.last() == key.last() && one == key)
+}

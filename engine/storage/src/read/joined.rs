@@ -13,6 +13,7 @@ use stoa_format::{BlockEntry, BlockLocation, SegmentNumber};
 use stoa_io::StorageError;
 
 use crate::cache::Key;
+use crate::read::filters::is_among;
 use crate::read::snapshot::Snapshot;
 use crate::store::Store;
 
@@ -113,7 +114,7 @@ impl Joined {
         let mut stored = column.column(0).as_binary::<i32>().iter();
         let has_one = |block: &&BlockEntry| {
             let own = stored.by_ref().take(block.summary.rows as usize).flatten();
-            own.filter(|key| keys.iter().any(|wanted| wanted == key)).count() > 0
+            own.filter(|key| is_among(key, keys)).count() > 0
         };
         Ok(self.blocks.iter().filter(has_one).map(|block| block.location).collect())
     }

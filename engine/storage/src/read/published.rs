@@ -27,7 +27,7 @@ pub fn misleads_plain_readers(parts: &[Arc<Snapshot>]) -> Result<bool, StorageEr
         part.table.is_keyed() && (has_unsealed || part.keyed.has_tail() || part.keyed.lacks(newest))
     };
     if parts.iter().any(is_unsettled) {
-        return Ok(parts.iter().any(|part| part.sealed_files().next().is_some()));
+        return Ok(true);
     }
     for part in parts.iter().filter(|part| part.files.vector().is_some()) {
         for file in part.files.list.iter() {

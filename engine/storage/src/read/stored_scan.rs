@@ -15,6 +15,7 @@ use stoa_format::{
 use stoa_io::StorageError;
 
 use crate::read::files::{Contents, RowRange};
+use crate::read::filters::is_among;
 use crate::read::joined::{self, Joined};
 use crate::read::snapshot::Snapshot;
 use crate::read::wanted::{Share, Wanted, row_ids};
@@ -307,7 +308,7 @@ fn rows_with_keys(
     for batch in batches {
         for (key, row) in batch?.column(0).as_binary::<i32>().iter().zip(&mut rows) {
             match found.last_mut() {
-                _ if !key.is_some_and(|key| keys.iter().any(|wanted| wanted == key)) => {}
+                _ if !key.is_some_and(|key| is_among(key, keys)) => {}
                 Some(last) if last.end == row => last.end += 1,
                 _ => found.push(row..row + 1),
             }

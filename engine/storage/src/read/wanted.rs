@@ -124,20 +124,23 @@ impl Wanted {
             let (stored, base) =
                 (rest.split_off(..same.len()).expect("the columns are equally long"), mask.len());
             let all = Offset(stored[0])..Offset(stored[stored.len() - 1]) + 1;
-            let (offsets, listed) = self.choose(snapshot, PartitionId(same[0]), all.clone())?;
+            let (offsets, listed) = self.choose(snapshot, PartitionId(same[0]), all)?;
             let place = |offset: Offset| stored.partition_point(|own| *own < offset.0);
             let (start, end) = (place(offsets.start), place(offsets.end.max(offsets.start)));
             mask.append_n(start, false);
             mask.append_n(end - start, !takes_listed);
             mask.append_n(stored.len() - end, false);
 
-            let (has_gaps, mut row) = (all.end - all.start != stored.len() as i64, 0);
+            let mut row = 0;
             listed.iter().for_each(|(_, offset)| {
-                match has_gaps {
-                    true => row += stored[row..].iter().take_while(|own| **own < offset.0).count(),
-                    false => row = (offset - all.start) as usize,
-                }
-                if stored.get(row) == Some(&offset.0) {
+                // It is just so far on if there is no gap between, and otherwise nearer.
+                let furthest =
+                    (stored.len() - 1).min(row + (offset.0 - stored[row]).max(0) as usize);
+                row = match stored[furthest] <= offset.0 {
+                    true => furthest,
+                    false => row + stored[row..furthest].partition_point(|own| *own < offset.0),
+                };
+                if stored[row] == offset.0 {
                     mask.set_bit(base + row, takes_listed);
                 }
             });

@@ -13,7 +13,7 @@ use crate::change::{Alteration, Change, Existing};
 use crate::columns::{self, folded};
 use crate::messages::Failure;
 
-pub(super) const UNSUPPORTED: &str = "this statement is not supported. Stoa runs queries, INSERT, UPDATE, DELETE, SET TIME ZONE, ALTER TABLE, \
+pub(super) const UNSUPPORTED: &str = "this statement is not supported. Stoa runs queries, INSERT, UPDATE, DELETE, TRUNCATE, SET TIME ZONE, ALTER TABLE, \
     and CREATE and DROP of schemas, tables and SQL views. SQL cannot read or write files; `stoa table load` sends one";
 const NO_CONSTRAINTS: &str =
     "a table has only columns that can be null: no constraints, defaults or TEMPORARY";

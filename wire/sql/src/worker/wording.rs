@@ -71,6 +71,10 @@ static REWORDINGS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
             r"^table function 'read_\w+' not found",
             "SQL cannot read files; `stoa table load` sends one",
         ),
+        (
+            r"(?s)^Unsupported compound identifier '(\w+)\.(.*)'\. Expected 1, 2 or 3 parts.*",
+            r#"a table's name with dots needs double quotes, as in $1."$2""#,
+        ),
         // Whatever is left of a structure in Rust's notation.
         (r"(?s):?\s*\[?(?:[A-Z]\w*\(\[?)*\b[A-Z][a-z]\w* \{ \w+: .*", ""),
     ];
@@ -129,7 +133,9 @@ fn of_schema(error: &SchemaError) -> String {
             let name = |column: &Column| Column::new_unqualified(&column.name).quoted_flat_name();
             let mut names: Vec<_> = valid_fields.iter().map(name).collect();
             let mut seen = std::collections::HashSet::new();
-            names.retain(|name| !name.contains('(') && seen.insert(name.clone()));
+            names.retain(|name| {
+                !name.contains('(') && !name.starts_with("_stoa_") && seen.insert(name.clone())
+            });
             let more = if names.len() > LISTED_COLUMNS { ", …" } else { "" };
             names.truncate(LISTED_COLUMNS);
             let known = if names.is_empty() {
