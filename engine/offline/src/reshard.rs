@@ -17,7 +17,7 @@ use stoa_io::{At, Clock, Disk, MemoryPlan, StorageError, SystemClock};
 use stoa_shard::{Partition, Shard, State, TableState};
 use stoa_storage::{
     Budget, Deleted, Deletions, JobTarget, MaintenanceError, Pins, ShardContext, Snapshot, Store,
-    Unreadable, copy_rows, remove_shard_directories, rows_to_spare, shard_directory_name,
+    Unreadable, awaited_donors, copy_rows, remove_shard_directories, shard_directory_name,
 };
 
 use crate::shards::{CACHE_BYTES, end_transactions, open_shards};
@@ -111,7 +111,7 @@ fn gather(
     for table in next.tables() {
         let (mut files, mut purged) = (Vec::new(), RowSet::default());
         let spared =
-            rows_to_spare(&Vec::from_iter(old.iter().map(|shard| shard.snapshot(table).into())))?;
+            awaited_donors(&Vec::from_iter(old.iter().map(|shard| shard.snapshot(table).into())))?;
         for snapshot in old.iter().map(|shard| shard.snapshot(table).sparing(&spared)) {
             for data_file in snapshot.files.list.iter() {
                 number += 1;

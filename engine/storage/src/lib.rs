@@ -40,12 +40,13 @@ pub use edit::{Cleaned, Edit};
 pub use file_list::page::{ListStatistics, Page};
 pub use file_list::{FileList, NewPages};
 pub use follower::{Cut, Follower, LazyFiles, LiveFiles};
+pub use keyed::donors::awaited_donors;
 pub use keyed::resolution::{KeyedPartition, KeyedState, Resolution};
 pub use local_log::LocalLog;
 pub use maintenance::budget::Budget;
 pub use maintenance::error::{JobResult, MaintenanceError, Unavailable};
 pub use maintenance::older::older_versions;
-pub use maintenance::rewrite::{Unreadable, copy_rows, rows_to_spare};
+pub use maintenance::rewrite::{Unreadable, copy_rows};
 pub use maintenance::scrub::Scrubber;
 pub use maintenance::target::{
     BackfillStep, Backlog, Compaction, CompletionStep, JobSnapshot, JobTarget, PartitionStatistics,

@@ -225,6 +225,12 @@ fn properties(
         builder =
             builder.set_dictionary_enabled(false).set_statistics_enabled(EnabledStatistics::None);
     }
+    if versions::key_position(schema).is_some() && !is_plain {
+        // Every query of a keyed table reads the first, whose gaps are random. A search by key reads all of the second.
+        builder = builder
+            .set_column_compression("_stoa_row".into(), Compression::UNCOMPRESSED)
+            .set_column_compression(versions::KEY_COLUMN.into(), Compression::SNAPPY);
+    }
     for field in schema.fields() {
         let path = || ColumnPath::from(field.name().as_str());
         if has_large_rows && field.data_type().is_primitive() {

@@ -203,6 +203,25 @@ fn a_rewrite_keeps_the_old_row_until_its_changed_key_has_taken_the_values() {
 }
 
 #[test]
+fn keys_that_change_at_one_position_do_not_take_each_others_values() {
+    let bench = Bench::new();
+    bench.create("changes", 2, &[]);
+    create(&bench);
+    let mut source = Source::new(fastrand::Rng::with_seed(0), 2);
+    for (position, op, ids, large) in
+        [(1, "c", [0, 1], "own"), (2, "d", [0, 1], ""), (2, "c", [2, 3], UNAVAILABLE)]
+    {
+        source.position = position;
+        send(&bench, &ids.map(|id| source.event(op, id, json!({"id": id, "large": large}))));
+    }
+    let rows = bench.scan(&bench.table("copy")).unwrap();
+    assert_eq!(
+        (rows.num_rows(), rows["large"].null_count(), rows["_error"].null_count()),
+        (2, 2, 0)
+    );
+}
+
+#[test]
 fn a_value_that_was_left_out_and_never_seen_is_an_error() {
     let mut bench = Bench::new();
     bench.create("changes", 1, &[]);

@@ -12,7 +12,8 @@ use stoa_format::versions::RowKind;
 use stoa_format::{FieldId, RowSet, RowSetBuilder};
 use stoa_io::StorageError;
 
-use crate::keyed::version::{KeyHash, Version, Versions, each_batch};
+use crate::keyed::key_set::KeyHash;
+use crate::keyed::version::{Version, Versions, each_batch};
 use crate::read::snapshot::Snapshot;
 use crate::read::wanted::{RowId, Wanted};
 use crate::read::zones::Prune;
@@ -49,6 +50,8 @@ struct Search {
     /// `None` while it looks for such a delete.
     hash: Option<KeyHash>,
     has_changed_key: bool,
+    /// If several keys were deleted at one position, as MySQL's are by one statement.
+    is_ambiguous: bool,
     /// What this pass has found so far, with its key and whether it has the value.
     best: Option<(Version, KeyHash, bool)>,
 }
@@ -80,6 +83,7 @@ impl Search {
         let is_same_change =
             |best: &Version| best.position == self.after.position && !best.kind.is_ending();
         match (self.hash, self.best.take()) {
+            _ if self.is_ambiguous => return false,
             (None, Some((delete, hash, _))) => {
                 (self.after, self.hash, self.has_changed_key) = (delete, Some(hash), true)
             }
@@ -115,11 +119,18 @@ pub(super) struct Donors<'a> {
     visited: RowSet,
 }
 
+/// Whether one change at its source can have events in several partitions.
+pub(crate) fn changes_span_partitions(table: &Table) -> bool {
+    table.filling().options.is_debezium() && table.partition_count() > 1
+}
+
 /// The rows that the changed keys in any tail have yet to take their values from. A delete may be resolved before its
 /// create, which is in another partition.
-pub(crate) fn awaited_donors(whole: &[Arc<Snapshot>]) -> Result<RowSet, StorageError> {
+pub fn awaited_donors(whole: &[Arc<Snapshot>]) -> Result<RowSet, StorageError> {
     let mut all = RowSet::default();
-    for part in whole.iter().filter(|part| part.keyed.has_tail()) {
+    for part in
+        whole.iter().filter(|part| changes_span_partitions(&part.table) && part.keyed.has_tail())
+    {
         let mut donors = Donors::new(part, whole, part.table.schema(), None);
         each_batch(part, (Wanted::Unresolved, None), false, |versions| {
             for version in versions.rows().map(|row| versions.get(row)) {
@@ -174,7 +185,8 @@ impl<'a> Donors<'a> {
                 }
             }
             for ended in searches.extract_if(.., |search| !search.advance()) {
-                let may_come = ended.has_left_its_key() && self.part.table.partition_count() > 1;
+                let may_come =
+                    ended.has_left_its_key() && changes_span_partitions(&self.part.table);
                 if may_come && ended.completion.donor.is_none() {
                     awaited_ms = awaited_ms.into_iter().chain([ended.broker_ms]).min();
                 }
@@ -208,6 +220,7 @@ impl<'a> Donors<'a> {
                     after,
                     hash: versions.hash(row),
                     has_changed_key: false,
+                    is_ambiguous: false,
                     best: None,
                 });
             }
@@ -254,7 +267,11 @@ impl<'a> Donors<'a> {
                             searches[*number].best.get_or_insert((delete, hash, false));
                         }
                         for number in by_position.get(&delete.position).into_iter().flatten() {
-                            searches[*number].best = Some((delete, hash, false));
+                            let search = &mut searches[*number];
+                            let before = search.best.replace((delete, hash, false));
+                            search.is_ambiguous |= before.is_some_and(|(other, its_hash, _)| {
+                                other.position == delete.position && its_hash != hash
+                            });
                         }
                     }
                 }

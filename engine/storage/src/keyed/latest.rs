@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use arrow::buffer::BooleanBuffer;
 use hashbrown::HashTable;
 use stoa_format::versions::RowKind;
 use stoa_format::{Offset, RowSetBuilder};
 
-use crate::keyed::version::{KeyHash, Version};
+use crate::keyed::key_set::KeyHash;
+use crate::keyed::version::Version;
 
 const NONE: Offset = Offset(-1);
 /// The hashes' second parts, by which keys are divided into *slices*.
@@ -72,11 +72,6 @@ impl Latest {
     }
 
     #[inline]
-    pub(super) fn contains(&self, hash: KeyHash) -> bool {
-        self.entries.find(hash.0 as u64, |entry| entry.hash == hash).is_some()
-    }
-
-    #[inline]
     pub(super) fn get_mut(&mut self, hash: KeyHash) -> Option<&mut Entry> {
         self.entries.find_mut(hash.0 as u64, |entry| entry.hash == hash)
     }
@@ -98,33 +93,5 @@ impl Latest {
             |entry| entry.hash.0 as u64,
         );
         Some(entry.or_insert(Entry { hash, best: None, tombstone: NONE, delete: NONE }).into_mut())
-    }
-
-    /// Rules most other keys out, and is small enough for a core's own cache.
-    pub(super) fn filter(&self) -> Filter {
-        let mut filter = Filter(vec![0; (self.entries.len() / 3).next_power_of_two().max(512)]);
-        for entry in &self.entries {
-            let (word, bits) = filter.place_of(entry.hash.0);
-            filter.0[word] |= bits;
-        }
-        filter
-    }
-}
-
-pub(super) struct Filter(Vec<u64>);
-
-impl Filter {
-    #[inline]
-    fn place_of(&self, hash: i64) -> (usize, u64) {
-        let bits = 1 << (hash & 63) | 1 << (hash >> 6 & 63) | 1 << (hash >> 12 & 63);
-        ((hash >> 18) as usize & (self.0.len() - 1), bits)
-    }
-
-    /// For each of `hashes`, whether it may be a key's. With no branch, the reads overlap.
-    pub(super) fn may_have(&self, hashes: &[i64]) -> BooleanBuffer {
-        BooleanBuffer::collect_bool(hashes.len(), |row| {
-            let (word, bits) = self.place_of(hashes[row]);
-            self.0[word] & bits == bits
-        })
     }
 }

@@ -2,31 +2,31 @@
 //!
 //! 1. The tail is read, and the best version of each of its keys is kept.
 //! 2. The resolved rows are searched for those keys. Usually the tail's versions are known to be the newer ones,
-//!    and only hashes are read. Otherwise both are compared.
+//!    and only hashes are read, which a query does as it scans. Otherwise both are compared.
 //! 3. If there are too many keys for memory, that is done for one slice of them after another.
 //! 4. Truncates are applied, and rows in which Debezium left a value out get their donors.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray};
-use arrow::datatypes::{Int32Type, Int64Type, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use stoa_format::versions::RowKind;
 use stoa_format::{Offset, PartitionId, RowSet, RowSetBuilder};
 use stoa_io::StorageError;
 
 use crate::keyed::donors::{Completion, Donors};
+use crate::keyed::key_set::{KEY_BYTES, KeyHash, KeySet, hash_schema};
 use crate::keyed::latest::{ALL_HASHES, Entry, Latest};
 use crate::keyed::resolution::{Resolution, Truncation, newest_truncation};
-use crate::keyed::version::{Version, each_batch, hash_schema};
+use crate::keyed::version::{Version, each_batch};
 use crate::read::filters::WithKeys;
 use crate::read::snapshot::Snapshot;
 use crate::read::stored_scan::StoredScan;
 use crate::read::wanted::{Wanted, row_ids};
 use crate::read::zones::Prune;
 
-/// A query searches with one more thread for each so many rows, up to the number of cores.
-const ROWS_FOR_A_THREAD: u64 = 500_000;
+/// With the search for its donor.
+const COMPLETION_BYTES: usize = 250;
 
 pub(crate) struct Merge<'a> {
     /// The shards' parts whose tails are merged, and those of all the shards.
@@ -37,17 +37,21 @@ pub(crate) struct Merge<'a> {
     /// Nothing need be found out about the rows that it rules out.
     pub(crate) prune: Option<Arc<dyn Prune>>,
     pub(crate) memory_bytes: usize,
-    /// A query uses every core, and does not mind hearing of rows that are deleted already.
+    /// A query does not mind hearing of rows that are deleted already.
     pub(crate) is_for_query: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Merged {
     pub(crate) superseded: RowSet,
+    /// For a query: the resolved rows that have these keys are superseded too. Its own scan finds them.
+    pub(crate) newer_keys: Vec<KeyHash>,
     /// Tombstones, deletes and truncates.
     pub(crate) endings: RowSet,
     /// In order.
     pub(crate) completions: Vec<Completion>,
+    /// If those filled the memory. Then nothing else counts, and it must run again once their rows are complete.
+    pub(crate) is_partial: bool,
     /// When the broker got the oldest row that lacks a donor which may yet come, in another partition.
     pub(crate) awaited_ms: Option<i64>,
     /// With everything but where the tail begins brought up to date.
@@ -90,6 +94,11 @@ impl Merge<'_> {
                 self.merge_slice(part, &mut latest, &mut found, &mut merged)?;
                 let (done, next) = (latest.slice.clone(), latest.slice.end);
                 slice = next..ALL_HASHES.end.min(2 * next - done.start);
+                let is_full = merged.completions.len() * COMPLETION_BYTES > self.memory_bytes;
+                if is_full && !self.is_for_query && !slice.is_empty() {
+                    merged.completions.sort_unstable_by_key(|completion| completion.row);
+                    return Ok(Merged { is_partial: true, ..merged });
+                }
             }
         }
         self.truncate(&mut found)?;
@@ -117,6 +126,12 @@ impl Merge<'_> {
     ) -> Result<(), StorageError> {
         match self.read_tail(part, latest, found)? {
             _ if latest.entries().len() == 0 => return Ok(()),
+            true if self.is_for_query
+                && (merged.newer_keys.len() + latest.entries().len()) * KEY_BYTES
+                    <= self.memory_bytes / 4 =>
+            {
+                merged.newer_keys.extend(latest.entries().map(|entry| entry.hash))
+            }
             true => merged.superseded.add(&self.search_hashes(part, latest)?),
             false => {
                 let resolved = (Wanted::Resolved { with_deleted: true }, self.key_filter());
@@ -199,49 +214,20 @@ impl Merge<'_> {
 
     /// The resolved rows that have any of the keys.
     fn search_hashes(&self, part: &Arc<Snapshot>, latest: &Latest) -> Result<RowSet, StorageError> {
-        let (wanted, filter) =
-            (Wanted::Resolved { with_deleted: self.is_for_query }, latest.filter());
-        let scan = StoredScan::new(
-            std::slice::from_ref(part),
-            hash_schema(&part.table),
-            wanted,
-            self.prune.clone(),
-        );
-        let search = || {
-            let mut found = RowSetBuilder::default();
-            for batch in scan.clone().batches() {
-                let batch = batch?;
-                let (partitions, offsets) = row_ids(&batch, 0);
-                let (hashes, rests) = (
-                    batch.column(2).as_primitive::<Int64Type>(),
-                    batch.column(3).as_primitive::<Int32Type>(),
-                );
-                for row in filter.may_have(hashes.values()).set_indices() {
-                    if hashes.is_valid(row)
-                        && latest.contains((hashes.value(row), rests.value(row)))
-                    {
-                        found.push(PartitionId(partitions[row]), Offset(offsets[row]));
-                    }
-                }
+        let keys = KeySet::new(latest.entries().map(|entry| entry.hash));
+        let (wanted, schema) =
+            (Wanted::Resolved { with_deleted: self.is_for_query }, hash_schema(&part.table));
+        let mut found = RowSetBuilder::default();
+        for batch in StoredScan::new(std::slice::from_ref(part), schema, wanted, self.prune.clone())
+            .batches()
+        {
+            let batch = batch?;
+            let (partitions, offsets) = row_ids(&batch, 0);
+            for row in keys.rows_in(&batch, 0) {
+                found.push(PartitionId(partitions[row]), Offset(offsets[row]));
             }
-            Ok(found.finish())
-        };
-        let helpers = match part.summary().map_or(0, |all| all.rows / ROWS_FOR_A_THREAD) as usize {
-            wanted @ 1.. if self.is_for_query && self.keys().is_none() => {
-                std::thread::available_parallelism().map_or(0, |cores| wanted.min(cores.get() - 1))
-            }
-            _ => 0,
-        };
-        std::thread::scope(|scope| {
-            // Without a helper it only takes longer.
-            let helpers =
-                (0..helpers).flat_map(|_| std::thread::Builder::new().spawn_scoped(scope, search));
-            let (helpers, mut found) = (Vec::from_iter(helpers), search()?);
-            for helper in helpers {
-                found.add(&helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-            }
-            Ok(found)
-        })
+        }
+        Ok(found.finish())
     }
 
     /// A truncate is in one partition, and ends the earlier rows of all. Some of those may arrive after it.

@@ -14,6 +14,7 @@
 
 pub(crate) mod completed;
 pub(crate) mod donors;
+pub(crate) mod key_set;
 mod latest;
 pub(crate) mod merge;
 pub(crate) mod resolution;

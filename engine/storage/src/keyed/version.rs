@@ -6,21 +6,19 @@ use arrow::array::{
     Array, AsArray, BooleanArray, Int8Array, Int32Array, Int64Array, ListArray, RecordBatch,
 };
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{Int64Type, Schema, SchemaRef, TimestampMillisecondType};
-use stoa_catalog::{Table, provenance};
-use stoa_format::versions::{self, RowKind};
-use stoa_format::{Offset, PartitionId, field};
+use arrow::datatypes::{Int64Type, Schema, TimestampMillisecondType};
+use stoa_catalog::provenance;
+use stoa_format::versions::RowKind;
+use stoa_format::{Offset, PartitionId};
 use stoa_io::StorageError;
 
+use crate::keyed::key_set::{KeyHash, hash_schema};
 use crate::keyed::resolution::{SourcePosition, Truncation};
 use crate::read::filters::is_among;
 use crate::read::snapshot::Snapshot;
 use crate::read::stored_scan::StoredScan;
 use crate::read::wanted::{RowId, Wanted, row_ids};
 use crate::read::zones::Prune;
-
-/// It stands for a partition and a key.
-pub(super) type KeyHash = (i64, i32);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Version {
@@ -65,11 +63,6 @@ impl Version {
     }
 }
 
-/// Where each row is, and its hash. [`Versions`] begin with the same.
-pub(super) fn hash_schema(table: &Table) -> SchemaRef {
-    table.project(&[field::PARTITION, field::OFFSET, versions::HASH, versions::HASH_REST])
-}
-
 /// Hands `visit` the versions in one shard's part of a table, a batch at a time.
 pub(super) fn each_batch(
     part: &Arc<Snapshot>,
@@ -104,7 +97,7 @@ pub(super) fn each_batch(
                 is_carried: batch.column(9).as_boolean(),
                 broker_ms: batch.column(10).as_primitive::<TimestampMillisecondType>().values(),
             }),
-            is_live: Wanted::live().mask(part, ids)?,
+            is_live: Wanted::live().mask(part, &batch, 0)?,
         });
     }
     Ok(())

@@ -36,6 +36,7 @@ use stoa_io::StorageError;
 
 use crate::context::ShardContext;
 use crate::edit::Edit;
+use crate::keyed::donors::changes_span_partitions;
 use crate::maintenance::error::{JobResult, MaintenanceError};
 use crate::maintenance::notes::Notes;
 use crate::maintenance::target::{JobSnapshot, PartitionStatistics, ShardAccess, WholeEngine};
@@ -86,11 +87,11 @@ impl<A: ShardAccess> Maintainer<A> {
         self.job_snapshot(table).map(JobSnapshot::unpinned)
     }
 
-    /// The job's own part of its table. For one of Debezium's, whose changes span partitions, the others follow.
+    /// The job's own part of its table. If its changes span partitions, the other shards' follow.
     fn related_parts(&self, job: &JobSnapshot) -> JobResult<Vec<Arc<Snapshot>>> {
         let (table, mut parts) = (&job.rows.table, vec![Arc::new(job.rows.clone())]);
         if let Some(engine) = &self.others
-            && table.filling().options.is_debezium()
+            && changes_span_partitions(table)
             && job.catalog.shards > 1
         {
             let all = engine.snapshots(table)?.into_iter();

@@ -34,9 +34,12 @@ impl<A: ShardAccess> Maintainer<A> {
             return Ok(());
         }
         let _alone = self.resolving.lock().expect("no holder panics");
-        if !self.job_snapshot(table)?.may_resolve {
-            return Ok(());
-        }
+        while self.job_snapshot(table)?.may_resolve && self.merge_tail(table, effort)? {}
+        Ok(())
+    }
+
+    /// Returns whether it must be called again.
+    fn merge_tail(&self, table: TableId, effort: Effort) -> JobResult<bool> {
         // A snapshot lacks the rows of a backfill or of an earlier try until they are durable.
         self.shard.settle()?;
         let job = self.job_snapshot(table)?;
@@ -56,11 +59,14 @@ impl<A: ShardAccess> Maintainer<A> {
         let mut merged = merge.run()?;
         let is_early = |awaited_ms| (0..DONOR_PATIENCE_MS).contains(&(job.now_ms - awaited_ms));
         if effort == Effort::Routine && merged.awaited_ms.is_some_and(is_early) {
-            return Ok(());
+            return Ok(false);
         }
         self.complete(&job, &whole, &mut merged)?;
         drop(permit);
-        edit_of(&job, merged).map_or(Ok(()), |edit| self.apply(&job, edit))
+        if merged.is_partial {
+            return Ok(true);
+        }
+        edit_of(&job, merged).map_or(Ok(()), |edit| self.apply(&job, edit)).map(|()| false)
     }
 
     /// Appends a complete copy of each row that lacks values, and counts the row as superseded.

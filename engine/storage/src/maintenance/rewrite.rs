@@ -1,16 +1,13 @@
 //! Replaces neighbouring sealed files with one that holds the rows worth keeping.
 
-use std::sync::Arc;
-
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
-use stoa_catalog::Table;
 use stoa_format::{DataFile, PartitionId, RowSet, SealedExtent, SealedWriter, field, position_in};
 use stoa_io::StorageError;
 
 use crate::deletions::VectorEdit;
 use crate::edit::Edit;
-use crate::keyed::donors::awaited_donors;
+use crate::keyed::donors::{awaited_donors, changes_span_partitions};
 use crate::maintenance::Maintainer;
 use crate::maintenance::budget::{Budget, MAX_HELD_SLABS};
 use crate::maintenance::error::JobResult;
@@ -42,6 +39,22 @@ impl<A: ShardAccess> Maintainer<A> {
         self.apply(job, edit)
     }
 
+    /// The job's snapshot, in which only those rows are deleted that no changed key still needs.
+    fn sparing_donors(&self, job: &JobSnapshot, unreadable: Unreadable) -> JobResult<Snapshot> {
+        let mut rows = job.rows.clone();
+        if !changes_span_partitions(&rows.table) {
+            return Ok(rows);
+        } else if unreadable == Unreadable::Omit {
+            // The search would fail on the damage, so every row stays.
+            rows.files.deletions = None;
+            return Ok(rows);
+        }
+        // The job's own pins nothing, and may be old by now.
+        let whole = self.related_parts(&self.job_snapshot(rows.table.id)?)?;
+        rows.files.deletions = whole[0].files.deletions.clone();
+        Ok(rows.sparing(&awaited_donors(&whole)?))
+    }
+
     /// The caller has a permit for `budget`. `keep` gets a row's place in its slab.
     pub(super) fn rewrite(
         &self,
@@ -54,21 +67,11 @@ impl<A: ShardAccess> Maintainer<A> {
         let table = &job.rows.table;
         let mut writer =
             self.store().sealed_writer(table, self.new_file_id(table.id)?, budget.largest_bytes);
-        let rows = job.rows.clone().sparing(&rows_to_spare(&self.related_parts(job)?)?);
+        let rows = self.sparing_donors(job, unreadable)?;
         let purged = copy_rows(&rows, data_files, &mut writer, unreadable, |_| true, keep)?;
         let add = writer.finish(data_files[0].origin)?.into_iter().collect();
         let deleted_rows = VectorEdit { purged, ..VectorEdit::default() };
         Ok(Edit { remove: data_files.to_vec(), add, deleted_rows, ..Edit::default() })
-    }
-}
-
-/// Those that a rewrite must keep even if they are deleted. `whole` has each part of a table that may need one.
-pub fn rows_to_spare(whole: &[Arc<Snapshot>]) -> Result<RowSet, StorageError> {
-    let spans_partitions =
-        |table: &Table| table.filling().options.is_debezium() && table.partition_count() > 1;
-    match whole.first() {
-        Some(first) if spans_partitions(&first.table) => awaited_donors(whole),
-        _ => Ok(RowSet::default()),
     }
 }
 

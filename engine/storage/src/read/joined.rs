@@ -1,4 +1,4 @@
-//! Keeps the columns of a keyed table's small blocks in the cache, joined.
+//! Keeps the columns of a keyed table's blocks in the cache, joined.
 //!
 //! A steady flow of updates leaves thousands of blocks in a segment. A query goes through them more than once, and
 //! pays far more for each block than for its rows.
@@ -19,15 +19,16 @@ use crate::store::Store;
 
 const MAX_BLOCKS: usize = 64;
 const MAX_BYTES: u64 = 1 << 20;
-/// Fewer are so large that joining them saves little.
+/// Fewer are so large that the cache keeps only their keys and versions.
 const MIN_BLOCKS: usize = 8;
 
 /// Divides all of a table's blocks in one segment into groups, and says which of those to join. Later blocks change
-/// no group but the last, which is never joined.
+/// no group but the last, which is never joined. `wants_values` is for a reader of more than keys and versions.
 pub(super) fn groups<'a>(
     snapshot: &Snapshot,
     mut blocks: &'a [BlockEntry],
     batch_bytes: u64,
+    wants_values: bool,
 ) -> impl Iterator<Item = (&'a [BlockEntry], bool)> {
     std::iter::from_fn(move || {
         if !snapshot.table.is_keyed() {
@@ -40,7 +41,9 @@ pub(super) fn groups<'a>(
         let count = sizes.take_while(|sum| *sum <= batch_bytes.min(MAX_BYTES)).count();
         let group = blocks.split_off(..count.max(1))?;
         let all_count = || group.iter().all(|block| !snapshot.may_hide(&block.summary));
-        Some((group, count >= MIN_BLOCKS && !blocks.is_empty() && all_count()))
+        let is_worth_it =
+            count >= MIN_BLOCKS || !wants_values && group[0].location.length <= batch_bytes;
+        Some((group, is_worth_it && !blocks.is_empty() && all_count()))
     })
 }
 
@@ -61,8 +64,11 @@ impl Joined {
         let locations = Vec::from_iter(self.blocks.iter().map(|block| block.location));
         let (blocks, schema) =
             (store.read_blocks(self.segment, &locations)?, Arc::new(Schema::new(fields)));
-        let parts =
-            blocks.iter().map(|block| block.columns(&schema)).collect::<Result<Vec<_>, _>>();
+        // One part alone would not be copied, and would keep its block in memory.
+        let parts = blocks.iter().map(|block| block.columns(&schema));
+        let parts = parts
+            .chain([Ok(RecordBatch::new_empty(schema.clone()))])
+            .collect::<Result<Vec<_>, _>>();
         let joined = parts.and_then(|parts| concat_batches(&schema, &parts));
         let joined = joined
             .map_err(|error| StorageError::damaged(&store.segment_path(self.segment), error))?;

@@ -7,6 +7,7 @@ use arrow::datatypes::SchemaRef;
 use stoa_io::StorageError;
 
 use crate::keyed::completed::CompletedRows;
+use crate::keyed::key_set::KeySet;
 use crate::keyed::merge::{Merge, Merged};
 use crate::read::snapshot::Snapshot;
 use crate::read::stored_scan::{BATCH_BYTES, StoredScan};
@@ -51,21 +52,25 @@ impl Scan {
 
     fn open(&self) -> Result<Sources, StorageError> {
         let Scan { snapshots, schema, prune, batch_bytes, .. } = self;
-        let Merged { mut superseded, endings, completions, .. } = match snapshots.first() {
-            Some(first) if first.table.is_keyed() => Merge {
-                merged: snapshots,
-                whole: snapshots,
-                schema,
-                prune: prune.clone(),
-                memory_bytes: MERGE_BATCHES * *batch_bytes as usize,
-                is_for_query: true,
-            }
-            .run()?,
-            _ => Merged::default(),
-        };
+        let Merged { mut superseded, newer_keys, endings, completions, .. } =
+            match snapshots.first() {
+                Some(first) if first.table.is_keyed() => Merge {
+                    merged: snapshots,
+                    whole: snapshots,
+                    schema,
+                    prune: prune.clone(),
+                    memory_bytes: MERGE_BATCHES * *batch_bytes as usize,
+                    is_for_query: true,
+                }
+                .run()?,
+                _ => Merged::default(),
+            };
         superseded.add(&endings);
         superseded.add(&completions.iter().map(|completion| completion.row).collect());
-        let wanted = (schema.clone(), Wanted::Live(superseded));
+        let wanted = match newer_keys.is_empty() {
+            true => (schema.clone(), Wanted::Live(superseded)),
+            false => (schema.clone(), Wanted::Latest(superseded, KeySet::new(newer_keys))),
+        };
         Ok((
             StoredScan::in_batches_of(*batch_bytes, snapshots, wanted, prune.clone()),
             CompletedRows::new(snapshots, schema.clone(), completions, *batch_bytes as usize),

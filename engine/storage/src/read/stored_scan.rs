@@ -18,7 +18,7 @@ use crate::read::files::{Contents, RowRange};
 use crate::read::filters::is_among;
 use crate::read::joined::{self, Joined};
 use crate::read::snapshot::Snapshot;
-use crate::read::wanted::{Share, Wanted, row_ids};
+use crate::read::wanted::{Share, Wanted};
 use crate::read::zones::{self, Prune};
 
 const BATCH_ROWS: usize = 8192;
@@ -29,7 +29,7 @@ type Batches = Box<dyn Iterator<Item = Result<RecordBatch, StorageError>> + Send
 /// Only committed rows are read. One thread alone gets each partition in order.
 pub(crate) struct StoredScan {
     schema: SchemaRef,
-    /// The same with each row's partition and offset after it, for where only some rows are wanted.
+    /// The same with [`Wanted::columns`] after it, for where only some rows are wanted.
     with_ids: SchemaRef,
     wanted: Arc<Wanted>,
     prune: Option<Arc<dyn Prune>>,
@@ -63,9 +63,7 @@ impl StoredScan {
         (schema, wanted): (SchemaRef, Wanted),
         prune: Option<Arc<dyn Prune>>,
     ) -> Arc<StoredScan> {
-        let ids = snapshots
-            .first()
-            .map(|snapshot| snapshot.table.project(&[field::PARTITION, field::OFFSET]));
+        let ids = snapshots.first().map(|snapshot| wanted.columns(&snapshot.table));
         let with_ids = schema.fields().iter().chain(ids.iter().flat_map(|ids| ids.fields()));
         let with_ids = Arc::new(Schema::new(Vec::from_iter(with_ids.cloned())));
         let (wanted, batch_bytes) = (wanted.into(), batch_bytes.min(BATCH_BYTES));
@@ -102,8 +100,11 @@ impl StoredScan {
         let is_wanted = |block: &BlockEntry| {
             block.location.position >= start && self.wanted.may_overlap(snapshot, &block.summary)
         };
+        let wants_values =
+            matches!(*self.wanted, Wanted::Live(_) | Wanted::Latest(..) | Wanted::Only(_))
+                && self.prune.as_deref().and_then(Prune::keys).is_none();
         let mut pieces = Vec::new();
-        for (group, is_joined) in joined::groups(snapshot, blocks, self.batch_bytes) {
+        for (group, is_joined) in joined::groups(snapshot, blocks, self.batch_bytes, wants_values) {
             let wanted = Vec::from_iter(group.iter().copied().filter(is_wanted));
             let own = block_pieces(self.prune.as_deref(), segment, &wanted, self.batch_bytes);
             match is_joined && !own.is_empty() {
@@ -249,7 +250,7 @@ impl StoredScan {
         let own = Vec::from_iter(0..self.schema.fields().len());
         let filtered = batches.map(move |batch| {
             let batch = batch?;
-            let mask = wanted.mask(&snapshot, row_ids(&batch, own.len()))?;
+            let mask = wanted.mask(&snapshot, &batch, own.len())?;
             let kept =
                 batch.project(&own).and_then(|batch| filter_record_batch(&batch, &mask.into()));
             Ok(kept.expect("the mask was made for it"))

@@ -1,13 +1,15 @@
-//! Which of a table's committed rows a scan gives, going by their partitions and offsets alone.
+//! Which of a table's committed rows a scan gives, going by their partitions, offsets and hashes.
 
 use std::ops::Range;
 
 use arrow::array::{AsArray, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{Int32Type, Int64Type};
-use stoa_format::{Extent, Offset, PartitionId, RowSet, Summary};
+use arrow::datatypes::{Int32Type, Int64Type, SchemaRef};
+use stoa_catalog::Table;
+use stoa_format::{Extent, Offset, PartitionId, RowSet, Summary, field};
 use stoa_io::StorageError;
 
+use crate::keyed::key_set::{KeySet, hash_schema};
 use crate::read::snapshot::Snapshot;
 
 /// A row's own partition and offset in its table.
@@ -16,6 +18,8 @@ pub(crate) type RowId = (PartitionId, Offset);
 pub(crate) enum Wanted {
     /// Those that are neither deleted nor among these.
     Live(RowSet),
+    /// The same, without the resolved rows that have one of the keys.
+    Latest(RowSet, KeySet),
     /// Deleted or not.
     Stored,
     Only(RowSet),
@@ -58,7 +62,7 @@ impl Wanted {
         let partitions =
             || snapshot.keyed.partitions.range(summary.partitions.0..=summary.partitions.1);
         match self {
-            Wanted::Live(_) | Wanted::Stored => true,
+            Wanted::Live(_) | Wanted::Latest(..) | Wanted::Stored => true,
             Wanted::Only(rows) => rows.may_overlap(summary),
             Wanted::Unresolved => partitions()
                 .any(|(_, own)| own.has_tail() && own.resolution.rows <= summary.offsets.1),
@@ -85,12 +89,12 @@ impl Wanted {
             _ => {}
         }
         let mut listed = match self {
-            Wanted::Live(_) | Wanted::Resolved { with_deleted: false } => {
+            Wanted::Live(_) | Wanted::Latest(..) | Wanted::Resolved { with_deleted: false } => {
                 snapshot.files.deleted(partition, offsets.clone())?
             }
             _ => RowSet::default(),
         };
-        if let Wanted::Live(rows) | Wanted::Only(rows) = self {
+        if let Wanted::Live(rows) | Wanted::Latest(rows, _) | Wanted::Only(rows) = self {
             listed.add(&rows.within(partition, offsets.clone()));
         }
         Ok((offsets, listed))
@@ -107,17 +111,29 @@ impl Wanted {
             Wanted::Only(_) if listed.is_empty() => Share::None,
             Wanted::Only(_) => Share::Some,
             _ if listed.len() as i64 >= offsets.end - offsets.start => Share::None,
+            Wanted::Latest(..) => Share::Some,
             _ if listed.is_empty() && offsets == (extent.first..extent.end) => Share::All,
             _ => Share::Some,
         })
     }
 
-    /// For each row, whether it is wanted. Each partition's offsets rise.
+    /// The columns that [`Wanted::mask`] needs.
+    pub(super) fn columns(&self, table: &Table) -> SchemaRef {
+        match self {
+            Wanted::Latest(..) => hash_schema(table),
+            _ => table.project(&[field::PARTITION, field::OFFSET]),
+        }
+    }
+
+    /// For each row, whether it is wanted. `batch` has those columns from position `at` on, and each partition's offsets rise.
     pub(crate) fn mask(
         &self,
         snapshot: &Snapshot,
-        (partitions, mut rest): (&[i32], &[i64]),
+        batch: &RecordBatch,
+        at: usize,
     ) -> Result<BooleanBuffer, StorageError> {
+        let (partitions, all_offsets) = row_ids(batch, at);
+        let mut rest = all_offsets;
         let (mut mask, takes_listed) =
             (BooleanBufferBuilder::new(rest.len()), matches!(self, Wanted::Only(_)));
         for same in partitions.chunk_by(i32::eq) {
@@ -144,6 +160,15 @@ impl Wanted {
                     mask.set_bit(base + row, takes_listed);
                 }
             });
+        }
+        if let Wanted::Latest(_, keys) = self {
+            let is_resolved = |row: &usize| {
+                Offset(all_offsets[*row]) < snapshot.keyed.resolved(PartitionId(partitions[*row]))
+            };
+            keys.rows_in(batch, at)
+                .into_iter()
+                .filter(is_resolved)
+                .for_each(|row| mask.set_bit(row, false));
         }
         Ok(mask.finish())
     }
