@@ -17,11 +17,12 @@ from harness.waiting import settles, wait_for
 pytestmark = [pytest.mark.long, pytest.mark.stoa_only, pytest.mark.timeout(900)]
 
 TOPIC = "shop.public.things"
-# As Kafka ships them.
+# As Kafka ships them, but that it stores its offsets more often.
 WORKER = {
     "key.converter": "org.apache.kafka.connect.json.JsonConverter",
     "value.converter": "org.apache.kafka.connect.json.JsonConverter",
     "plugin.path": str(CACHE / "debezium"),
+    "offset.flush.interval.ms": "10000",
 }
 
 
@@ -164,6 +165,8 @@ def test_the_two_tables_end_equal(broker, processes, tmp_path, partitions):
         wait_for("the snapshot", lambda: TOPIC in broker.cli("topic", "list"), timeout_s=120)
         broker.cli("expansion", "create", TOPIC, "--into", "shop.things", "--debezium", "--backfill")
         settles(lambda: differences(broker, table), [], timeout_s=120)
+        # Until then, a restart takes a second snapshot, and the deletes in between are never sent.
+        wait_for("an offset", lambda: worker.call("GET", "/connectors/shop/offsets")["offsets"], timeout_s=60)
 
         for round_number in range(6):
             table.work(100)

@@ -250,9 +250,10 @@ fn an_old_value_is_read_as_the_latest_version_means_it() {
 #[test]
 fn a_time_that_no_calendar_has_is_an_error_and_its_unit_is_never_guessed() {
     let cases = [
-        ("long", "timestamp-millis", i64::MAX),
+        // The very ends stand for infinities.
+        ("long", "timestamp-millis", i64::MAX - 1),
         ("long", "timestamp-millis", 200_000_000_000_000_000),
-        ("long", "timestamp-micros", i64::MIN),
+        ("long", "timestamp-micros", i64::MIN + 1),
         ("int", "date", i32::MAX.into()),
         ("int", "time-millis", 86_400_000),
     ];
