@@ -46,7 +46,7 @@ install_java() {
 }
 
 install_go() {
-  (cd "$here/go" && go build -o "$cache/go/" ./franz ./registry ./sarama)
+  (cd "$here/go" && go build -o "$cache/go/" ./franz ./pgx ./registry ./sarama)
 }
 
 install_npm() {
@@ -57,7 +57,7 @@ install_npm() {
 
 # Node looks for packages beside the script, so the script goes to them.
 install_node() {
-  cp "$here"/node/{driver.js,tsconfig.json} "$cache/node"
+  cp "$here"/node/{driver.js,postgres.js,tsconfig.json} "$cache/node"
 }
 
 # Conditional writes are atomic from 4.18 on.
@@ -67,6 +67,10 @@ install_seaweedfs() {
     return 1
   fi
   micromamba create --quiet --yes --prefix "$cache/seaweedfs" --channel conda-forge 'seaweedfs>=4.18'
+}
+
+install_promtool() {
+  micromamba create --quiet --yes --prefix "$cache/prometheus" --channel conda-forge prometheus
 }
 
 # Unpacks the distribution's kcat without installing it, which needs no root.
@@ -97,6 +101,7 @@ install_clients() {
     step npm node/package.json node/package-lock.json
     step node node
     command -v weed >/dev/null || [[ -x $cache/seaweedfs/bin/weed ]] || install_seaweedfs
+    command -v promtool >/dev/null || [[ -x $cache/prometheus/bin/promtool ]] || install_promtool
     command -v kcat >/dev/null || [[ -x $cache/kcat/bin/kcat ]] || unpack_kcat
   ) 9>"$cache/lock"
 }

@@ -11,8 +11,8 @@ mod compat;
 /// Who is asking, and what they may do.
 pub mod access {
     pub use stoa_catalog::{
-        Acl, Acls, CLUSTER_NAME, Denied, Hash, Operation, Principal, Resource, Rights, User,
-        Verifier, WILDCARD, random_text,
+        Acl, Acls, CLUSTER_NAME, Challenge, Denied, Hash, Operation, Principal, Resource, Rights,
+        User, Verifier, WILDCARD, random_text,
     };
 }
 

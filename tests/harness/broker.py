@@ -94,6 +94,7 @@ class Stoa(Broker):
         self.http_address = f"127.0.0.1:{self.port + shards}"
         self.s3_address = f"127.0.0.1:{self.port + shards + 1}"
         self.spare_port = self.port + shards + 2
+        self.postgres_port: int | None = None
         self.url = f"http://{self.http_address}"
         self.binary = os.environ["STOA_BIN"]
         self.flags: list[str] = []
@@ -102,8 +103,14 @@ class Stoa(Broker):
 
     def _command(self) -> list[str]:
         addresses = ["--listen", self.bootstrap, "--http", self.http_address, "--s3", self.s3_address]
+        addresses += ["--postgres", f"127.0.0.1:{self.postgres_port}"] if self.postgres_port else []
         storage = ["--data-dir", str(self.data), "--shards", str(self.shards)]
         return [*self.launcher, self.binary, "serve", *storage, *addresses, *self.flags]
+
+    def open_postgres_port(self) -> int:
+        """From its next start on."""
+        self.postgres_port = free_ports()
+        return self.postgres_port
 
     def _probe(self) -> None:
         http.open(f"{self.url}/ready", timeout=5).close()

@@ -1,4 +1,4 @@
-<!-- Only fetches jars: Apache Kafka (broker, tools, Streams, Connect), Arrow's JDBC driver, and Spark's API for the linter. -->
+<!-- Only fetches jars: Apache Kafka (broker, tools, Streams, Connect), Arrow's and PostgreSQL's JDBC drivers, and Spark's API for the linter. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>stoa</groupId>
@@ -41,6 +41,17 @@
       <groupId>org.apache.arrow</groupId>
       <artifactId>flight-sql-jdbc-driver</artifactId>
       <version>18.3.0</version>
+      <exclusions>
+        <exclusion>
+          <groupId>*</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.postgresql</groupId>
+      <artifactId>postgresql</artifactId>
+      <version>42.7.15</version>
       <exclusions>
         <exclusion>
           <groupId>*</groupId>
@@ -93,14 +104,14 @@
           <execution>
             <id>kafka</id>
             <configuration>
-              <excludeGroupIds>org.apache.arrow,org.apache.spark</excludeGroupIds>
+              <excludeGroupIds>org.apache.arrow,org.apache.spark,org.postgresql</excludeGroupIds>
               <outputDirectory>${jars}/kafka</outputDirectory>
             </configuration>
           </execution>
           <execution>
             <id>jdbc</id>
             <configuration>
-              <includeGroupIds>org.apache.arrow</includeGroupIds>
+              <includeGroupIds>org.apache.arrow,org.postgresql</includeGroupIds>
               <outputDirectory>${jars}/jdbc</outputDirectory>
             </configuration>
           </execution>

@@ -17,6 +17,7 @@ use stoa_engine::catalog::{DEFAULT_VIEW, SettingChange};
 use stoa_engine::host::{self, Config, Engine, Running};
 use stoa_http::{Access, KafkaPorts, Server};
 use stoa_kafka::Kafka;
+use stoa_postgres::Postgres;
 use stoa_sql::{Sql, SqlOptions};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
@@ -117,7 +118,7 @@ async fn renew(certificate: Option<Arc<Certificate>>, mut hangups: Signal) {
     }
 }
 
-/// Opens every port and prints the addresses. The tasks serve HTTP and S3.
+/// Opens every port and prints the addresses. The tasks serve HTTP, S3 and PostgreSQL's protocol.
 async fn open_ports(
     engine: &Engine,
     sql: Sql,
@@ -148,11 +149,11 @@ async fn open_ports(
     ports.follow_changes(&mut followed, &catalog).await;
     ports.follow(view).await?;
     let http = ports.bind(view, &options.http, 0).context("--http")?;
-    let s3 = options
-        .s3
-        .as_ref()
-        .map(|address| ports.bind(view, address, 0).context("--s3"))
-        .transpose()?;
+    let optional = |address: &Option<String>, flag| {
+        address.as_ref().map(|address| ports.bind(view, address, 0).context(flag)).transpose()
+    };
+    let (s3, postgres) =
+        (optional(&options.s3, "--s3")?, optional(&options.postgres, "--postgres")?);
 
     let scheme = if certificate.is_some() { "https" } else { "http" };
     let mut lines = vec![
@@ -173,8 +174,14 @@ async fn open_ports(
         .chain(&options.http_host);
     let hosts = names.filter_map(|text| Some(addresses::split(text).ok()?.0.to_owned())).collect();
     let access = Access { tls: acceptor(&["h2", "http/1.1"]), login_required, hosts };
-    let (server, mut servers) =
-        (Server::new(engine.clone(), sql, ports.clone(), access), JoinSet::new());
+    let (mut server, mut servers) =
+        (Server::new(engine.clone(), sql.clone(), ports.clone(), access), JoinSet::new());
+    if let Some(socket) = postgres {
+        lines.push(format!("  SQL    postgresql://{}/{DEFAULT_VIEW}", socket.local_addr()?));
+        let port = Postgres::new(engine.clone(), sql, acceptor(&["postgresql"]), login_required);
+        servers.spawn(port.clone().serve(socket));
+        server.report("postgres", move || port.traffic());
+    }
     if let Some(s3) = s3 {
         lines.push(format!("  S3     {scheme}://{}", s3.local_addr()?));
         servers.spawn(server.clone().serve_s3(s3));

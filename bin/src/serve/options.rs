@@ -44,6 +44,9 @@ pub(crate) struct Options {
     /// Serves each view's sealed files as a read-only S3 bucket
     #[arg(long, env = "STOA_S3", value_name = "HOST:PORT")]
     pub(super) s3: Option<String>,
+    /// Speaks PostgreSQL's protocol here, with each view as a database
+    #[arg(long, env = "STOA_POSTGRES", value_name = "HOST:PORT")]
+    pub(super) postgres: Option<String>,
     /// Such as 512MiB. The server stays within this plus 128MiB [default: 1GiB for each shard, or less to fit the machine]
     #[arg(long, env = "STOA_MEMORY", value_name = "SIZE", value_parser = size)]
     pub(super) memory: Option<ByteSize>,

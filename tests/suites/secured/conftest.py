@@ -7,6 +7,7 @@ from harness.secured import SecuredStoa, password
 def broker(tmp_path):
     """It has the topic `orders` with two events, expanded into `shop.orders`, and the topic `private`."""
     broker = SecuredStoa(tmp_path)
+    broker.open_postgres_port()
     broker.start()
     try:
         broker.create_first_admin()

@@ -69,7 +69,10 @@ pub struct Server {
     /// Turns for parsing schemas.
     schema_parses: Arc<Semaphore>,
     traffic: Arc<Mutex<Traffic>>,
+    other_ports: Vec<(&'static str, ReadTraffic)>,
 }
+
+type ReadTraffic = Arc<dyn Fn() -> Traffic + Send + Sync>;
 
 impl Server {
     pub fn new(engine: Engine, sql: Sql, kafka: Arc<dyn KafkaPorts>, access: Access) -> Server {
@@ -84,7 +87,17 @@ impl Server {
             pages_of_events,
             schema_parses: Semaphore::new(api::registry::PARSES_AT_A_TIME).into(),
             traffic: Arc::default(),
+            other_ports: Vec::new(),
         }
+    }
+
+    /// Has `/metrics` show the traffic of another protocol's port too.
+    pub fn report(
+        &mut self,
+        protocol: &'static str,
+        traffic: impl Fn() -> Traffic + Send + Sync + 'static,
+    ) {
+        self.other_ports.push((protocol, Arc::new(traffic)));
     }
 
     /// Serves until the future is dropped.

@@ -214,7 +214,8 @@ fn describe_bucket(page: &mut Page, engine: &Engine) {
 }
 
 fn describe_process(page: &mut Page, Scope { server, .. }: &Scope) {
-    let protocols = [("kafka", server.kafka.traffic()), ("http", server.traffic().clone())];
+    let mut protocols = vec![("kafka", server.kafka.traffic()), ("http", server.traffic().clone())];
+    protocols.extend(server.other_ports.iter().map(|(protocol, traffic)| (*protocol, traffic())));
     page.begin("connections", "gauge", "Open connections.");
     for (protocol, traffic) in &protocols {
         page.sample(&[("protocol", protocol)], traffic.connections);

@@ -4,10 +4,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
 use kafka_protocol::ResponseError as Code;
-use stoa_engine::access::{Hash, Principal, User, Verifier, random_text};
+use stoa_engine::access::{Challenge, Hash, Principal, User};
 
 use crate::broker::Broker;
 use crate::refusal::Refusal;
@@ -31,16 +29,6 @@ enum Stage {
     Chosen(Option<Hash>),
     Challenged(Box<Challenge>),
     Failed,
-}
-
-struct Challenge {
-    user: Option<Arc<User>>,
-    verifier: Verifier,
-    /// What stood before the client's first attribute.
-    header: String,
-    nonce: String,
-    /// The two messages so far.
-    exchange: String,
 }
 
 impl Login {
@@ -89,13 +77,15 @@ impl Login {
                 return Err(Refusal::new(Code::IllegalSaslState, "a handshake comes first"));
             }
             Stage::Chosen(None) => plain(broker, message).await.map(|user| (user, Vec::new())),
-            Stage::Chosen(Some(hash)) => match Challenge::new(broker, hash, message) {
-                Some((challenge, answer)) => {
-                    self.stage = Stage::Challenged(Box::new(challenge));
-                    return Ok(answer.into());
+            Stage::Chosen(Some(hash)) => {
+                match Challenge::new(&broker.view(), hash, None, message) {
+                    Some((challenge, answer)) => {
+                        self.stage = Stage::Challenged(Box::new(challenge));
+                        return Ok(answer.into());
+                    }
+                    None => None,
                 }
-                None => None,
-            },
+            }
             Stage::Challenged(challenge) => challenge.verify(message),
         };
         let Some((user, answer)) = proven else {
@@ -118,45 +108,4 @@ async fn plain(broker: &Broker, message: &str) -> Option<Arc<User>> {
     let (name, password) =
         rest.split_once('\0').filter(|(name, _)| acts_as.is_empty() || acts_as == *name)?;
     broker.engine.user_with_password(&broker.view(), name, password.as_bytes()).await
-}
-
-impl Challenge {
-    /// Reads `n,,n=NAME,r=NONCE`. No user's name has a character that SCRAM escapes.
-    fn new(broker: &Broker, hash: Hash, message: &str) -> Option<(Challenge, String)> {
-        let (acts_as, attributes) =
-            message.strip_prefix("n,").or(message.strip_prefix("y,"))?.split_once(',')?;
-        let mut parts = attributes.split(',');
-        let (name, own_nonce) =
-            (parts.next()?.strip_prefix("n=")?, parts.next()?.strip_prefix("r=")?);
-        if !acts_as.is_empty() && acts_as.strip_prefix("a=") != Some(name) {
-            return None;
-        }
-        let user = broker.view().user(name).ok().cloned();
-        let verifier = user
-            .as_ref()
-            .map_or_else(|| Verifier::decoy(hash, name), |user| user.verifier(hash).clone());
-        let (nonce, salt) =
-            (format!("{own_nonce}{}", random_text()), BASE64_STANDARD.encode(verifier.salt));
-        let answer = format!("r={nonce},s={salt},i={}", verifier.iterations);
-        let header = BASE64_STANDARD.encode(&message[..message.len() - attributes.len()]);
-        Some((
-            Challenge { user, verifier, header, nonce, exchange: format!("{attributes},{answer}") },
-            answer,
-        ))
-    }
-
-    /// Reads `c=HEADER,r=NONCE,p=PROOF`.
-    fn verify(self, message: &str) -> Option<(Arc<User>, Vec<u8>)> {
-        let (signed, proof) = message.rsplit_once(",p=")?;
-        let mut parts = signed.split(',');
-        let (header, nonce) =
-            (parts.next()?.strip_prefix("c=")?, parts.next()?.strip_prefix("r=")?);
-        let exchange = format!("{},{signed}", self.exchange);
-        let signature = self
-            .verifier
-            .accepts_proof(exchange.as_bytes(), &BASE64_STANDARD.decode(proof).ok()?)?;
-        // Before 2.6.1, librdkafka put its own nonce in front once more.
-        let user = self.user.filter(|_| header == self.header && nonce.ends_with(&self.nonce))?;
-        Some((user, format!("v={}", BASE64_STANDARD.encode(signature)).into()))
-    }
 }

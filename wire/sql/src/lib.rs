@@ -9,6 +9,7 @@
 //! | `messages` | Both | What they say to each other |
 //! | `worker` | A worker | Plans and runs a statement, and encodes its rows |
 //! | `dialect` | A worker | What Stoa's SQL adds to DataFusion's, or corrects |
+//! | `postgres` | Both | PostgreSQL's types, formats and settings, for its port |
 //! | `load` | A worker | Reads CSV, JSON Lines and Parquet |
 
 mod change;
@@ -21,6 +22,8 @@ mod flight;
 mod floats;
 mod load;
 mod messages;
+#[doc(hidden)]
+pub mod postgres;
 mod server;
 mod session;
 mod tokens;

@@ -27,6 +27,7 @@ use stoa_engine::registry::SchemaKey;
 use crate::change::{Change, Existing};
 use crate::encoding::Format;
 use crate::load::options::LoadOptions;
+use crate::postgres::request::{Ending, Note, Request};
 
 pub(crate) const LENGTHS_BYTES: usize = 16;
 
@@ -74,6 +75,7 @@ pub(crate) enum Work {
         creates: bool,
         existing: Option<Existing>,
     },
+    Postgres(Request),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -82,6 +84,8 @@ pub(crate) enum ToServer {
     Call(u64, Call),
     /// The schema of a query's result.
     Columns(Bytes),
+    /// For PostgreSQL's port, in the place of that.
+    Note(Note),
     /// A [`crate::encoding::Chunk`] with this header: of a query's result, or of the rows of a change.
     Rows(Bytes),
     Done(Outcome),
@@ -95,6 +99,8 @@ pub(crate) enum Call {
     Find(TableName),
     /// Gives each schema's name, with the names of its tables and SQL views.
     List,
+    /// Gives a [`Listing`].
+    ListWithRights,
     /// Gives `()`.
     UseSqlView(TableName),
     /// Takes the statement's snapshots. Gives an `Option<TableSize>` for each: `None` if it may not be read.
@@ -122,6 +128,40 @@ pub(crate) enum Found {
     SqlView(Arc<SqlView>),
 }
 
+/// All that a statement's sender may know of.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Listing {
+    pub(crate) views: Vec<String>,
+    /// Each with whether tables may be made in it.
+    pub(crate) schemas: Vec<(String, bool)>,
+    pub(crate) tables: Vec<Listed>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Listed {
+    pub(crate) name: TableName,
+    pub(crate) is_sql_view: bool,
+    pub(crate) may_read: bool,
+    pub(crate) may_write: bool,
+    pub(crate) may_delete: bool,
+}
+
+impl Listed {
+    /// As SQL names them.
+    pub(crate) fn privileges(&self) -> impl Iterator<Item = &'static str> {
+        let (may_update, may_delete) =
+            (self.may_read && self.may_write, self.may_read && self.may_delete);
+        let all = [
+            ("SELECT", self.may_read),
+            ("INSERT", self.may_write),
+            ("UPDATE", may_update),
+            ("DELETE", may_delete),
+            ("TRUNCATE", may_delete),
+        ];
+        all.into_iter().filter_map(|(name, is_held)| is_held.then_some(name))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct TableSize {
     /// If that is known without reading.
@@ -138,7 +178,11 @@ pub(crate) enum Outcome {
     /// With what a person should know of how a file was read.
     Finished(Vec<String>),
     /// Two schemas. A statement that changes something has no columns.
-    Described { columns: Option<Bytes>, parameters: Bytes },
+    Described {
+        columns: Option<Bytes>,
+        parameters: Bytes,
+    },
+    Postgres(Ending),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

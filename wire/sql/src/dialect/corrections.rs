@@ -31,14 +31,14 @@ pub(super) const AFTER_COERCION: Corrections =
 #[derive(Debug)]
 pub(super) struct Corrections(&'static str, fn(Expr, &Scope<'_>) -> Result<Transformed<Expr>>);
 
-pub(super) struct Scope<'a> {
-    schema: &'a DFSchema,
+pub(crate) struct Scope<'a> {
+    pub(crate) schema: &'a DFSchema,
     zone: &'a str,
 }
 
 impl Scope<'_> {
     /// What has no type is left for DataFusion to refuse.
-    fn type_of(&self, expr: &Expr) -> DataType {
+    pub(crate) fn type_of(&self, expr: &Expr) -> DataType {
         expr.get_type(self.schema).unwrap_or(DataType::Null)
     }
 }
@@ -54,25 +54,34 @@ impl AnalyzerRule for Corrections {
             .time_zone
             .as_ref()
             .map_or_else(|| zones::UTC.to_owned(), ToString::to_string);
-        let mut has_changed = false;
-        let corrected = plan.transform_up_with_subqueries(|node| {
-            let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-            let scope = Scope { schema: &schema, zone: &zone };
-            let correct = |expr: Expr| {
-                let name = names.save(&expr);
-                Ok(expr
-                    .transform_up(|part| self.1(part, &scope))?
-                    .update_data(|expr| name.restore(expr)))
-            };
-            let node = node.map_expressions(|expr| match expr {
-                Expr::GroupingSet(_) => expr.map_children(correct),
-                _ => correct(expr),
-            })?;
-            has_changed |= node.transformed;
-            if has_changed { node.map_data(LogicalPlan::recompute_schema) } else { Ok(node) }
-        });
-        Ok(corrected?.data)
+        replace(plan, &zone, self.1)
     }
+}
+
+/// Gives `replacement` each expression, the innermost first. Columns keep their names.
+pub(crate) fn replace(
+    plan: LogicalPlan,
+    zone: &str,
+    replacement: impl Fn(Expr, &Scope<'_>) -> Result<Transformed<Expr>>,
+) -> Result<LogicalPlan> {
+    let mut has_changed = false;
+    let corrected = plan.transform_up_with_subqueries(|node| {
+        let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
+        let scope = Scope { schema: &schema, zone };
+        let correct = |expr: Expr| {
+            let name = names.save(&expr);
+            Ok(expr
+                .transform_up(|part| replacement(part, &scope))?
+                .update_data(|expr| name.restore(expr)))
+        };
+        let node = node.map_expressions(|expr| match expr {
+            Expr::GroupingSet(_) => expr.map_children(correct),
+            _ => correct(expr),
+        })?;
+        has_changed |= node.transformed;
+        if has_changed { node.map_data(LogicalPlan::recompute_schema) } else { Ok(node) }
+    });
+    Ok(corrected?.data)
 }
 
 fn before_coercion(expr: Expr, scope: &Scope<'_>) -> Result<Transformed<Expr>> {
@@ -139,7 +148,7 @@ fn prepare_operands(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
 }
 
 /// The values that an expression brings to one type.
-fn operands(expr: &mut Expr) -> Vec<&mut Expr> {
+pub(crate) fn operands(expr: &mut Expr) -> Vec<&mut Expr> {
     match expr {
         Expr::BinaryExpr(BinaryExpr { left, right, .. }) => vec![left, right],
         Expr::Between(Between { expr, low, high, .. }) => vec![expr, low, high],

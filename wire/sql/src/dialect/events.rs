@@ -152,22 +152,32 @@ fn follow<'a>(value: &'a [u8], step: &Step<'_>) -> Option<&'a [u8]> {
     outcome.ok().and(found)
 }
 
+fn part<'a>(
+    value: &'a [u8],
+    steps: &[Step<'_>],
+    as_text: bool,
+) -> Option<std::borrow::Cow<'a, str>> {
+    match steps.iter().try_fold(json::document(value), follow)? {
+        found if !as_text => Some(String::from_utf8_lossy(found)),
+        b"null" => None,
+        found => json::text(found).ok(),
+    }
+}
+
+/// A step that is a number is an index in an array, and a name in an object.
+pub(crate) fn json_at(value: &str, path: &[String], as_text: bool) -> Option<String> {
+    let step = |value, name: &String| {
+        follow(value, &Step::Name(name)).or_else(|| follow(value, &Step::Index(name.parse().ok()?)))
+    };
+    let found = path.iter().try_fold(json::document(value.as_bytes()), step)?;
+    part(found, &[], as_text).map(String::from)
+}
+
 /// The second argument is a path if `takes_path`, or if it begins like one. Otherwise it is one name or index.
 fn json_parts(call: &ScalarFunctionArgs, takes_path: bool, as_text: bool) -> Result<ArrayRef> {
     let arguments = arrays(call)?;
     let values = cast(&arguments[0], &DataType::Binary)?;
     let values = values.as_binary::<i32>().iter();
-    fn part<'a>(
-        value: &'a [u8],
-        steps: &[Step<'_>],
-        as_text: bool,
-    ) -> Option<std::borrow::Cow<'a, str>> {
-        match steps.iter().try_fold(json::document(value), follow)? {
-            found if !as_text => Some(String::from_utf8_lossy(found)),
-            b"null" => None,
-            found => json::text(found).ok(),
-        }
-    }
     if arguments[1].data_type().is_integer() && !takes_path {
         let indexes = cast(&arguments[1], &DataType::Int64)?;
         let found = values

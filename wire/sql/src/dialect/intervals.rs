@@ -23,7 +23,9 @@ pub(super) fn is_interval(kind: &DataType) -> bool {
 }
 
 /// The whole days of a duration become days.
-fn intervals(array: &ArrayRef) -> Result<IntervalMonthDayNanoArray> {
+pub(crate) fn intervals(
+    array: &ArrayRef,
+) -> Result<IntervalMonthDayNanoArray, arrow::error::ArrowError> {
     let intervals = cast(array, &INTERVAL)?.as_primitive::<IntervalMonthDayNanoType>().clone();
     Ok(match array.data_type() {
         DataType::Duration(_) => intervals.unary(|IntervalMonthDayNano { nanoseconds, .. }| {

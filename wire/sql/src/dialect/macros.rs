@@ -13,7 +13,9 @@ use crate::messages::Failure;
 
 /// Names, the number of arguments, and what a call stands for. The function in capitals, if there is one,
 /// gets the call's DISTINCT, FILTER and OVER.
-const MACROS: [(&[&str], usize, &str); 35] = [
+pub(crate) type Macro = (&'static [&'static str], usize, &'static str);
+
+pub(super) const MACROS: [Macro; 35] = [
     (&["count_if", "countif"], 1, "COUNT(CASE WHEN $1 THEN 1 END)"),
     (
         &["arg_max", "argmax", "max_by"],
@@ -63,22 +65,23 @@ const MACROS: [(&[&str], usize, &str); 35] = [
     (&["gen_random_uuid"], 0, "uuid()"),
 ];
 
-fn find(call: &Function) -> Option<(usize, &'static str)> {
+fn find(macros: &[Macro], call: &Function) -> Option<(usize, &'static str)> {
     let [name] = &call.name.0[..] else { return None };
     let name = folded(name.as_ident()?);
-    MACROS
+    macros
         .iter()
         .find(|(names, ..)| names.contains(&&*name))
         .map(|(_, count, text)| (*count, *text))
 }
 
 pub(super) fn is_call(expr: &Expr) -> bool {
-    matches!(expr, Expr::Function(call) if find(call).is_some())
+    matches!(expr, Expr::Function(call) if find(&MACROS, call).is_some())
 }
 
 /// `None` for any other function.
-pub(super) fn expand(call: &Function) -> Result<Option<Expr>, Failure> {
-    let (Some((count, text)), FunctionArguments::List(list)) = (find(call), &call.args) else {
+pub(crate) fn expand(macros: &[Macro], call: &Function) -> Result<Option<Expr>, Failure> {
+    let (Some((count, text)), FunctionArguments::List(list)) = (find(macros, call), &call.args)
+    else {
         return Ok(None);
     };
     let plain = list.args.iter().filter_map(|argument| match argument {

@@ -8,14 +8,14 @@
 
 mod aggregates;
 mod arithmetic;
-mod corrections;
+pub(crate) mod corrections;
 mod dates;
 pub(crate) mod events;
 mod formats;
 mod function;
-mod intervals;
+pub(crate) mod intervals;
 mod long_numbers;
-mod macros;
+pub(crate) mod macros;
 mod multisets;
 mod names;
 mod operators;
@@ -27,11 +27,12 @@ pub(crate) mod zones;
 
 use std::sync::Arc;
 
-use datafusion::common::Result;
+use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::{LogicalPlan, ScalarUDF};
 use datafusion::optimizer::Analyzer;
 use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
 
 use crate::messages::Failure;
@@ -74,52 +75,94 @@ pub(crate) fn install(
     Ok(state)
 }
 
-pub(crate) fn parse(text: &str) -> Result<Statement, Failure> {
-    parse_tokens(tokenise(text, false)?, false)
+/// What one port adds to the dialect, at each step. The queries of SQL views are read without it.
+pub(crate) trait Accent {
+    fn respell(&self, tokens: &mut Vec<TokenWithSpan>);
+    fn rewrite(&self, statement: &mut ast::Statement) -> Result<(), Failure>;
+    /// The state in which to plan what has been rewritten.
+    fn planner(&self, state: &SessionState) -> Result<SessionState>;
+    /// Whether `finish` can deal with a subquery that unnests a column of the query around it.
+    fn runs_subqueries(&self) -> bool;
+    fn finish(&self, state: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan>;
+    fn note_failure(&self, error: &DataFusionError);
 }
 
-fn parse_tokens(tokens: Vec<TokenWithSpan>, names_all: bool) -> Result<Statement, Failure> {
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) accent: Option<&'a dyn Accent>,
+}
+
+impl<'a> Source<'a> {
+    pub(crate) fn plain(text: &'a str) -> Source<'a> {
+        Source { text, accent: None }
+    }
+
+    fn tokens(self) -> Result<Vec<TokenWithSpan>, Failure> {
+        let mut tokens = tokenise(self.text, false)?;
+        self.accent.inspect(|accent| accent.respell(&mut tokens));
+        Ok(tokens)
+    }
+}
+
+pub(crate) fn parse(source: Source<'_>) -> Result<Statement, Failure> {
+    parse_tokens(source.tokens()?, source.accent, false)
+}
+
+fn parse_tokens(
+    tokens: Vec<TokenWithSpan>,
+    accent: Option<&dyn Accent>,
+    names_all: bool,
+) -> Result<Statement, Failure> {
     let mut statements = DFParserBuilder::new(tokens).build()?.parse_statements()?;
     let statement = statements.pop_front().filter(|_| statements.is_empty());
     let mut statement = statement.ok_or_else(|| Failure::invalid("give exactly one statement"))?;
-    syntax::rewrite(&mut statement, names_all)?;
+    syntax::rewrite(&mut statement, accent, names_all)?;
     Ok(statement)
 }
 
-/// `statement` has been parsed from `text`.
+/// `statement` has been parsed from `source`.
 pub(crate) async fn plan(
     state: &SessionState,
     statement: Statement,
-    text: &str,
+    source: Source<'_>,
 ) -> Result<LogicalPlan, Failure> {
-    plan_with(state, statement, text, Ok).await
+    plan_with(state, statement, source, Ok).await
 }
 
-/// The same for a statement that `derive` has made from the one in `text`.
+/// The same for a statement that `derive` has made from the one in `source`.
 pub(crate) async fn plan_with(
     state: &SessionState,
     mut statement: Statement,
-    text: &str,
+    source: Source<'_>,
     derive: impl Fn(Statement) -> Result<Statement, Failure>,
 ) -> Result<LogicalPlan, Failure> {
-    let (mut tokens, mut names_all) = (None, false);
-    loop {
-        let error = match state.statement_to_plan(statement).await {
-            Ok(plan) => return Ok(multisets::count_matches(unnest::join_to_rows(plan)?)?),
+    let (mut tokens, mut names_all, accent) = (None, false, source.accent);
+    let plan = loop {
+        let planner = accent.map(|accent| accent.planner(state)).transpose()?;
+        let error = match planner.as_ref().unwrap_or(state).statement_to_plan(statement).await {
+            Ok(plan) => break plan,
             Err(error) => error,
         };
         let tokens = match &mut tokens {
             Some(tokens) => tokens,
-            none => none.insert(tokenise(text, false)?),
+            none => none.insert(source.tokens()?),
         };
         let has_clash = error.find_root().message().starts_with("Projections require unique");
         if !(names::respell(&error, tokens)
             || has_clash && !std::mem::replace(&mut names_all, true))
         {
+            accent.inspect(|accent| accent.note_failure(&error));
             return Err(error.into());
         }
-        statement = derive(parse_tokens(tokens.clone(), names_all)?)?;
-    }
+        statement = derive(parse_tokens(tokens.clone(), accent, names_all)?)?;
+    };
+    let plan = unnest::join_to_rows(plan, accent.is_some_and(Accent::runs_subqueries))?;
+    let plan = multisets::count_matches(plan)?;
+    Ok(match accent {
+        Some(accent) => accent.finish(state, plan)?,
+        None => plan,
+    })
 }
 
 /// Types are coerced in analysis, and that can change a result's.

@@ -12,20 +12,25 @@ use datafusion::sql::sqlparser::ast::{
 
 use crate::columns::folded;
 use crate::dialect::aggregates::DESCENDING;
-use crate::dialect::{long_numbers, macros};
+use crate::dialect::{Accent, long_numbers, macros};
 use crate::messages::Failure;
 
 /// With `names_all`, every column without a name gets its own text as one. That is for a statement in which
 /// DataFusion's names clash, as those of `at` and `CAST(at AS DATE)` do.
-pub(super) fn rewrite(statement: &mut Statement, names_all: bool) -> Result<(), Failure> {
+pub(super) fn rewrite(
+    statement: &mut Statement,
+    accent: Option<&dyn Accent>,
+    names_all: bool,
+) -> Result<(), Failure> {
     match statement {
-        Statement::Explain(explain) => rewrite(&mut explain.statement, names_all),
+        Statement::Explain(explain) => rewrite(&mut explain.statement, accent, names_all),
         Statement::Statement(statement) => {
             if let ast::Statement::ShowCreate { obj_type: kind @ ShowCreateObject::View, .. } =
                 &mut **statement
             {
                 *kind = ShowCreateObject::Table;
             }
+            accent.map_or(Ok(()), |accent| accent.rewrite(statement))?;
             statement.visit(&mut Rewriter { names_all }).break_value().map_or(Ok(()), Err)
         }
         _ => Ok(()),
@@ -171,7 +176,7 @@ impl VisitorMut for Rewriter {
             {
                 call.name = Ident::new(format!("{name}{DESCENDING}")).into();
             }
-            Expr::Function(call) => match macros::expand(call) {
+            Expr::Function(call) => match macros::expand(&macros::MACROS, call) {
                 Ok(Some(expanded)) => *expr = expanded,
                 Ok(None) => {}
                 Err(failure) => return ControlFlow::Break(failure),

@@ -153,18 +153,20 @@ fn lists_of(plan: &LogicalPlan) -> Option<Vec<Expr>> {
     }
 }
 
-/// Replaces every row of markers.
-pub(super) fn join_to_rows(plan: LogicalPlan) -> Result<LogicalPlan> {
+/// Replaces every row of markers. With `keeps_outer`, a list may be a column of a query further out.
+pub(super) fn join_to_rows(plan: LogicalPlan, keeps_outer: bool) -> Result<LogicalPlan> {
     let replaced = plan.transform_down_with_subqueries(|node| match &node {
         LogicalPlan::Join(join)
             if let Some(lists) =
                 lists_of(&join.right).filter(|lists| lists.iter().any(Expr::contains_outer)) =>
         {
-            join_lists(join, lists).map(Transformed::yes)
+            join_lists(join, lists, keeps_outer).map(Transformed::yes)
         }
         _ if let Some(lists) = lists_of(&node) => {
             let one_row = LogicalPlanBuilder::empty(true).build()?;
-            unnest(one_row, lists, node.schema(), NullHandling::Drop)?.build().map(Transformed::yes)
+            unnest(one_row, lists, node.schema(), NullHandling::Drop, keeps_outer)?
+                .build()
+                .map(Transformed::yes)
         }
         _ => Ok(Transformed::no(node)),
     })?;
@@ -190,7 +192,7 @@ pub(super) fn join_to_rows(plan: LogicalPlan) -> Result<LogicalPlan> {
         .data)
 }
 
-fn join_lists(join: &Join, lists: Vec<Expr>) -> Result<LogicalPlan> {
+fn join_lists(join: &Join, lists: Vec<Expr>, keeps_outer: bool) -> Result<LogicalPlan> {
     let equalities = join.on.iter().map(|(left, right)| left.clone().eq(right.clone()));
     let condition = conjunction(
         equalities.chain(join.filter.clone()).filter(|condition| *condition != lit(true)),
@@ -204,7 +206,8 @@ fn join_lists(join: &Join, lists: Vec<Expr>) -> Result<LogicalPlan> {
             );
         }
     };
-    let rows = unnest(LogicalPlan::clone(&join.left), lists, join.right.schema(), of_empty)?;
+    let rows =
+        unnest(LogicalPlan::clone(&join.left), lists, join.right.schema(), of_empty, keeps_outer)?;
     condition.into_iter().try_fold(rows, LogicalPlanBuilder::filter)?.build()
 }
 
@@ -214,12 +217,13 @@ fn unnest(
     lists: Vec<Expr>,
     result: &DFSchema,
     of_empty: NullHandling,
+    keeps_outer: bool,
 ) -> Result<LogicalPlanBuilder> {
     let to_column = |expr| match expr {
         Expr::OuterReferenceColumn(_, column) if left.schema().has_column(&column) => {
             Ok(Transformed::yes(Expr::Column(column)))
         }
-        Expr::OuterReferenceColumn(_, column) => {
+        Expr::OuterReferenceColumn(_, column) if !keeps_outer => {
             plan_err!(
                 "UNNEST({column}) must be joined to its own table, as in FROM t CROSS JOIN UNNEST(t.items) AS u(item)"
             )

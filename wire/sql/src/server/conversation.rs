@@ -126,6 +126,7 @@ impl Conversation {
                     Ok(schema) => Ok(Step::Event(Event::Columns(schema))),
                     Err(_) => Err(SqlError::invalid("the result's types are nested too deep")),
                 },
+                ToServer::Note(note) => Ok(Step::Event(Event::Note(note))),
                 ToServer::Rows(header) => self.take_rows(header, body_bytes).await?,
                 ToServer::Done(outcome) => {
                     self.has_ended = true;
@@ -171,6 +172,10 @@ impl Conversation {
         match call {
             Call::Find(name) => answer(&worker, number, &self.tables.find(name), none),
             Call::List => answer(&worker, number, &self.tables.list(), none),
+            Call::ListWithRights => {
+                let listing = self.tables.listing(engine);
+                drop(engine.offload(move || answer(&worker, number, &listing(), none)));
+            }
             Call::UseSqlView(name) => {
                 self.tables.rights().check_table(Operation::Read, &name)?;
                 answer(&worker, number, &(), none)

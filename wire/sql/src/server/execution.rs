@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::encoding::Chunk;
 use crate::error::SqlError;
 use crate::messages::{Outcome, Statement};
+use crate::postgres::request::Ending;
 use crate::server::changes::Begun;
 use crate::server::conversation::{Conversation, Input, Shared, Step};
 use crate::server::output::{Ended, Event};
@@ -51,9 +52,11 @@ impl Execution {
             cause = running.stopped() => return Err(cause),
         };
         let Some(change) = change else { return Ok(Ended { outcome, added_rows: 0 }) };
-        let outcome = change
-            .notice(&self.shared.engine)
-            .map_or(outcome, |notice| Outcome::Finished(vec![notice]));
+        let outcome = match (outcome, change.notice(&self.shared.engine)) {
+            (outcome, None) => outcome,
+            (Outcome::Postgres(ending), notice) => Outcome::Postgres(Ending { notice, ..ending }),
+            (_, Some(notice)) => Outcome::Finished(vec![notice]),
+        };
         // From here on nothing stops it, or the client would be told of a failure that was none.
         let commit =
             change.commit(self.shared.engine.clone(), running.principal.clone(), self.session);

@@ -1,6 +1,7 @@
 //! The server's side of a statement. It checks rights, pins snapshots and commits, and keeps the workers
 //! within their limits.
 
+pub(crate) mod answer;
 mod changes;
 mod conversation;
 mod execution;

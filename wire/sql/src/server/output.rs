@@ -1,7 +1,7 @@
 //! A statement's result on its way to a client.
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
@@ -15,9 +15,12 @@ use tokio::task::JoinSet;
 use crate::encoding::{self, Chunk, Format};
 use crate::error::SqlError;
 use crate::messages::Outcome;
+use crate::postgres::request::Note;
+use crate::server::running::Running;
 
 pub(super) enum Event {
     Columns(SchemaRef),
+    Note(Note),
     /// A large chunk comes with its room.
     Rows(Chunk, Option<OwnedSemaphorePermit>),
 }
@@ -32,10 +35,14 @@ pub(super) struct Ended {
 pub(super) struct Started {
     pub(super) events: mpsc::Receiver<Event>,
     pub(super) task: JoinSet<Result<Ended, SqlError>>,
+    pub(super) running: Weak<Running>,
 }
 
 impl Started {
-    fn poll_end(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Ended, SqlError>>> {
+    pub(super) fn poll_end(
+        &mut self,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Ended, SqlError>>> {
         let failed = |error: tokio::task::JoinError| Err(SqlError::Internal(error.to_string()));
         self.task.poll_join_next(context).map(|joined| Some(joined?.unwrap_or_else(failed)))
     }
@@ -89,7 +96,7 @@ impl Output {
         Ok(Output {
             schema,
             added_rows: Some(rows),
-            started: Started { events, task: JoinSet::new() },
+            started: Started { events, task: JoinSet::new(), running: Weak::new() },
             turn: None,
         })
     }
@@ -108,7 +115,7 @@ impl Output {
                 self.turn = turn;
                 Poll::Ready(Some(Ok(chunk)))
             }
-            Some(Event::Columns(_)) => self.poll_chunk(context),
+            Some(Event::Columns(_) | Event::Note(_)) => self.poll_chunk(context),
             None => self.started.poll_end(context).map(|ended| ended?.err().map(Err)),
         }
     }

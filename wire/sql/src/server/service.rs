@@ -166,7 +166,7 @@ impl Sql {
                 columns: columns.map(encoding::schema_from).transpose()?,
                 parameters: encoding::schema_from(parameters)?,
             }),
-            Outcome::Finished(_) => Err(SqlError::Internal("it was run, not described".into())),
+            _ => Err(SqlError::Internal("it was run, not described".into())),
         }
     }
 
@@ -222,7 +222,7 @@ impl Sql {
             .await
     }
 
-    fn begin(
+    pub(super) fn begin(
         &self,
         principal: &Principal,
         session: &Session,
@@ -231,9 +231,13 @@ impl Sql {
         source: Source,
     ) -> Result<Started, SqlError> {
         tokens::check_size(text)?;
-        let parameters = if let Source::Parameters(chunks) = &source { &chunks[..] } else { &[] };
-        let parameter_bytes: usize =
-            parameters.iter().map(|chunk| chunk.header.len() + chunk.body.len()).sum();
+        let parameter_bytes: usize = match (&work, &source) {
+            (Work::Postgres(request), _) => request.parameter_bytes(),
+            (_, Source::Parameters(chunks)) => {
+                chunks.iter().map(|chunk| chunk.header.len() + chunk.body.len()).sum()
+            }
+            (_, Source::Upload(_)) => 0,
+        };
         let registered =
             self.shared.registry.admit(principal, text, text.len() + parameter_bytes)?;
         self.shared.started.notify_one();
@@ -246,8 +250,9 @@ impl Sql {
             session: session.clone(),
             events: sender,
         };
+        let running = Arc::downgrade(&registered.1);
         task.spawn_on(execution.run(registered, source), &self.runtime);
-        Ok(Started { events, task })
+        Ok(Started { events, task, running })
     }
 
     /// An admin controls all the statements of its view, and anybody else their own.

@@ -12,7 +12,7 @@ use stoa_engine::read::Snapshot;
 use tokio::time::timeout;
 
 use crate::error::SqlError;
-use crate::messages::{Failure, Found, TableSize};
+use crate::messages::{Failure, Found, Listed, Listing, TableSize};
 
 /// How often a statement is planned again because one of its tables has been replaced or widened.
 const MAX_REPLANS: usize = 16;
@@ -82,6 +82,40 @@ impl Tables {
             )
         };
         view.schemas().map(names).collect()
+    }
+
+    /// Takes a while if there are many tables, so it does not borrow.
+    pub(super) fn listing(&self, engine: &Engine) -> impl FnOnce() -> Listing + Send + use<> {
+        let (catalog, view, principal) =
+            (engine.catalog(), self.view.clone(), self.principal.clone());
+        move || {
+            let rights = view.rights(&principal);
+            let visible = rights.visible_part().map_or_else(|| view.clone(), Arc::new);
+            let listed = |name: &TableName, is_sql_view: bool| {
+                let may = |operation| rights.check_table(operation, name).is_ok();
+                Listed {
+                    name: name.clone(),
+                    is_sql_view,
+                    may_read: may(Operation::Read),
+                    may_write: !is_sql_view && !name.is_topic() && may(Operation::Write),
+                    may_delete: !is_sql_view && may(Operation::Delete),
+                }
+            };
+            let tables = visible.tables().filter(|table| !table.is_draft());
+            let tables = tables.map(|table| listed(&table.name, false));
+            let sees_all = catalog.check_server_admin(&principal).is_ok();
+            let views = catalog.views().filter(|other| sees_all || other.id == view.id);
+            let schema = |name: &str| {
+                (name.to_owned(), rights.check_schema(Operation::Create, name).is_ok())
+            };
+            Listing {
+                views: views.map(|view| view.name.clone()).collect(),
+                schemas: visible.schemas().map(schema).collect(),
+                tables: tables
+                    .chain(visible.sql_views().map(|found| listed(&found.name, true)))
+                    .collect(),
+            }
+        }
     }
 
     /// Moves on to a catalog that `is_enough`. Returns false if there is none.

@@ -16,7 +16,7 @@ use stoa_engine::catalog::{Declared, Table};
 
 use crate::change::Change;
 use crate::columns::{self, folded};
-use crate::dialect;
+use crate::dialect::{self, Source};
 use crate::messages::{Call, Failure, Found};
 use crate::worker::catalog::Tables;
 use crate::worker::target::{self, TARGET_SCHEMA};
@@ -152,7 +152,8 @@ impl Parts {
             ast::SelectItem::ExprWithAlias { expr, alias: quoted(&format!("column {number}")) }
         });
 
-        let mut statement = dialect::parse(&format!("SELECT 1 FROM {}.t", quoted(TARGET_SCHEMA)))?;
+        let mut statement =
+            dialect::parse(Source::plain(&format!("SELECT 1 FROM {}.t", quoted(TARGET_SCHEMA))))?;
         if let Statement::Statement(inner) = &mut statement
             && let ast::Statement::Query(query) = &mut **inner
             && let ast::SetExpr::Select(select) = &mut *query.body
@@ -171,7 +172,7 @@ impl Parts {
         state: &SessionState,
         tables: &Tables,
         catalog: &str,
-        (statement, text): (&Statement, &str),
+        (statement, source): (&Statement, Source<'_>),
     ) -> Result<(Change, LogicalPlan), Failure> {
         let (name, is_update) =
             (changes::named(catalog, &self.target)?, self.assignments.is_some());
@@ -194,7 +195,7 @@ impl Parts {
         };
         target::check_names(statement, &name)?;
         let state = target::with_planner(state, catalog, &name)?;
-        let plan = dialect::plan_with(&state, self.into_query(table)?, text, again).await?;
+        let plan = dialect::plan_with(&state, self.into_query(table)?, source, again).await?;
 
         // The new values are converted as an INSERT converts them.
         let wanted = types::in_zone(&row_schema(table, is_update), &tables.zone);

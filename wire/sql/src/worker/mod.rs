@@ -5,15 +5,18 @@
 mod catalog;
 mod changes;
 mod compact;
+mod constants;
 mod context;
 mod deletions;
 mod event_json;
+mod execute;
 mod failure;
 mod frugal;
 mod limits;
 pub(crate) mod link;
 mod memory;
 mod plan;
+mod postgres;
 mod prune;
 mod run;
 mod scan;

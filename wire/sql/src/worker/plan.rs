@@ -14,7 +14,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 
 use crate::change::Change;
-use crate::dialect::{self, zones};
+use crate::dialect::{self, Source, zones};
 use crate::messages::{self, Call, Failure, TableSize};
 use crate::worker::catalog::{StoredTable, Tables, ViewCatalog};
 use crate::worker::changes::{self, UNSUPPORTED};
@@ -34,11 +34,11 @@ impl Planned {
     pub(super) async fn new(
         context: &Context,
         request: &messages::Statement,
-        text: &str,
+        source: Source<'_>,
         strings: Strings,
     ) -> Result<Planned, Failure> {
         let zone = zones::resolve(request.time_zone.as_deref().unwrap_or(zones::UTC))?;
-        let statement = dialect::parse(text)?;
+        let statement = dialect::parse(source)?;
         let inner = match &statement {
             Statement::Statement(inner) => Some(&**inner),
             Statement::Explain(_) | Statement::Reset(_) => None,
@@ -59,6 +59,9 @@ impl Planned {
         catalogs.register_catalog(request.catalog.clone(), Arc::new(ViewCatalog(tables.clone())));
         state.register_catalog_list(Arc::new(catalogs));
         state.config_mut().options_mut().catalog.default_catalog = request.catalog.clone();
+        // An accent's types are metadata, of which the planner and the operators do not keep the same.
+        state.config_mut().options_mut().execution.skip_physical_aggregate_schema_check =
+            source.accent.is_some();
         zones::apply(&mut state, &zone)?;
         state.mark_start_execution();
 
@@ -68,16 +71,18 @@ impl Planned {
             }
             _ if let Some(parts) = deletions::Parts::of(&statement)? => {
                 let (change, rows) =
-                    parts.plan(&state, &tables, &request.catalog, (&statement, text)).await?;
+                    parts.plan(&state, &tables, &request.catalog, (&statement, source)).await?;
                 (Some(change), Some(rows))
             }
             Some(ast::Statement::CreateView(create)) => {
-                (Some(sql_views::define(&state, &tables, create, text).await?), None)
+                (Some(sql_views::define(&state, &tables, create, source.text).await?), None)
             }
             Some(inner) if let Some(change) = changes::of_statement(&request.catalog, inner)? => {
                 (Some(change), None)
             }
-            _ => changes::of_plan(&request.catalog, dialect::plan(&state, statement, text).await?)?,
+            _ => {
+                changes::of_plan(&request.catalog, dialect::plan(&state, statement, source).await?)?
+            }
         };
         rows.iter().try_for_each(check_reads_only)?;
         Ok(Planned { state, tables, change, rows })
@@ -87,22 +92,22 @@ impl Planned {
     pub(super) async fn to_run(
         context: &Context,
         request: &messages::Statement,
-        text: &str,
+        source: Source<'_>,
         strings: Strings,
     ) -> Result<Planned, Failure> {
-        let mut planned = Planned::new(context, request, text, strings).await?;
+        let mut planned = Planned::new(context, request, source, strings).await?;
         let Some(rows) = planned.rows.take() else { return Ok(planned) };
         let rows = sql_views::expand(&planned.state, &planned.tables, rows, &[]).await?;
         if strings == Strings::Views
             && has_node(&rows, |node| matches!(node, LogicalPlan::Window(_)))?
         {
-            return Box::pin(Planned::to_run(context, request, text, Strings::Plain)).await;
+            return Box::pin(Planned::to_run(context, request, source, Strings::Plain)).await;
         }
         if let Some(change @ Change::Delete { .. }) = &planned.change {
             context.link.call::<bool>(Call::Begin(change.clone()))?;
         }
         if !planned.pin(context, &rows)? {
-            return Box::pin(Planned::to_run(context, request, text, strings)).await;
+            return Box::pin(Planned::to_run(context, request, source, strings)).await;
         }
         Ok(Planned { rows: Some(rows), ..planned })
     }

@@ -15,7 +15,7 @@ use stoa_engine::catalog::{SqlView, TableName};
 
 use crate::change::Change;
 use crate::columns::{folded, type_name};
-use crate::dialect::{self, zones};
+use crate::dialect::{self, Source, zones};
 use crate::messages::{Call, Failure};
 use crate::worker::catalog::{StoredSqlView, Tables};
 use crate::worker::changes::{existing, named};
@@ -88,7 +88,8 @@ async fn plan_query(
     query: &str,
     within: &[&TableName],
 ) -> Result<LogicalPlan, Failure> {
-    let plan = dialect::plan(state, dialect::parse(query)?, query).await?;
+    let source = Source::plain(query);
+    let plan = dialect::plan(state, dialect::parse(source)?, source).await?;
     if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Dml(_)) {
         return Err(Failure::invalid("a SQL view is a query, and changes nothing"));
     }

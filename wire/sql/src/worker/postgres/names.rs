@@ -1,0 +1,220 @@
+//! Gives columns the names that PostgreSQL gives them, and constants in a result their types there.
+//!
+//! Two of a result's columns may have one name, and two of a plan's may not. So a name gets a suffix that is not shown.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    self, AccessExpr, BinaryOperator, Expr, Ident, OrderBy, OrderByKind, Query, Select, SelectItem,
+    SetExpr, Statement, TrimWhereField, UnaryOperator, Value, VisitMut, VisitorMut,
+};
+
+use crate::columns::folded;
+use crate::messages::Failure;
+use crate::postgres::types::{Base, Type};
+use crate::worker::postgres::build;
+use crate::worker::postgres::reading::Reading;
+
+const SUFFIX: char = '\u{1}';
+const NAMELESS: &str = "?column?";
+
+pub(super) fn shown(name: &str) -> &str {
+    name.split([SUFFIX, '\0']).next().unwrap_or_default()
+}
+
+pub(super) fn rewrite(reading: &Reading<'_>, statement: &mut Statement) -> Result<(), Failure> {
+    if let Statement::Query(query) = statement {
+        name_result(reading, query)?;
+    }
+    let _ = statement.visit(&mut InnerNames);
+    Ok(())
+}
+
+/// The name of a column or a function that gives an expression its own.
+fn source_name(expr: &Expr) -> Option<String> {
+    Some(match expr {
+        Expr::Identifier(name) => folded(name),
+        Expr::CompoundIdentifier(parts) => folded(parts.last()?),
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            let field = |access: &AccessExpr| {
+                if let AccessExpr::Dot(field) = access { source_name(field) } else { None }
+            };
+            access_chain.iter().rev().find_map(field).or_else(|| source_name(root))?
+        }
+        Expr::Function(call) => build::last_of(&call.name),
+        Expr::Nested(inner)
+        | Expr::Cast { expr: inner, .. }
+        | Expr::Collate { expr: inner, .. } => source_name(inner)?,
+        Expr::Case { else_result, .. } => source_name(else_result.as_ref()?)?,
+        Expr::Subquery(query) => match query.body.as_select()?.projection.first()? {
+            SelectItem::UnnamedExpr(expr) => name_of(expr),
+            SelectItem::ExprWithAlias { alias, .. } => folded(alias),
+            _ => return None,
+        },
+        Expr::Array(_) => "array".into(),
+        Expr::AtTimeZone { .. } => "timezone".into(),
+        Expr::Ceil { .. } => "ceil".into(),
+        Expr::Exists { negated: false, .. } => "exists".into(),
+        Expr::Extract { .. } => "extract".into(),
+        Expr::Floor { .. } => "floor".into(),
+        Expr::Position { .. } => "position".into(),
+        Expr::Substring { shorthand, .. } => if *shorthand { "substr" } else { "substring" }.into(),
+        Expr::Trim { trim_where: Some(TrimWhereField::Leading), .. } => "ltrim".into(),
+        Expr::Trim { trim_where: Some(TrimWhereField::Trailing), .. } => "rtrim".into(),
+        Expr::Trim { .. } => "btrim".into(),
+        _ => return None,
+    })
+}
+
+fn name_of(expr: &Expr) -> String {
+    let of_type = |kind: &ast::DataType| Some(Type::named(&kind.to_string())?.base.one().name());
+    let own = || match expr {
+        Expr::Cast { data_type, .. } => of_type(data_type),
+        Expr::TypedString(typed) => of_type(&typed.data_type),
+        Expr::Interval(_) => Some("interval".into()),
+        Expr::Case { .. } => Some("case".into()),
+        _ => None,
+    };
+    source_name(expr).or_else(own).unwrap_or_else(|| NAMELESS.into())
+}
+
+/// It keeps the spelling that its table has. `a.b` may also be a struct's field.
+fn is_column(expr: &Expr) -> bool {
+    matches!(expr, Expr::Identifier(name) if !name.value.eq_ignore_ascii_case("current_schema"))
+}
+
+fn own_name(item: &SelectItem) -> Option<String> {
+    match item {
+        SelectItem::ExprWithAlias { alias, .. } => Some(folded(alias)),
+        SelectItem::UnnamedExpr(expr @ (Expr::Identifier(_) | Expr::CompoundIdentifier(_))) => {
+            source_name(expr)
+        }
+        _ => None,
+    }
+}
+
+fn has_wildcard(select: &Select) -> bool {
+    select
+        .projection
+        .iter()
+        .any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)))
+}
+
+fn name_result(reading: &Reading<'_>, query: &mut Query) -> Result<(), Failure> {
+    let (mut bodies, mut renamed) = (vec![&mut *query.body], Vec::new());
+    while let Some(body) = bodies.pop() {
+        match body {
+            SetExpr::Query(inner) => name_result(reading, inner)?,
+            SetExpr::SetOperation { left, right, .. } => bodies.extend([&mut **right, &mut **left]),
+            SetExpr::Select(select) if select.into.is_none() => {
+                renamed.push(name_columns(reading, select)?)
+            }
+            _ => {}
+        }
+    }
+    // An ORDER BY knows the names of the first SELECT.
+    if let (Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }), Some(renamed)) =
+        (&mut query.order_by, renamed.first())
+    {
+        for key in keys {
+            if let Expr::Identifier(name) = &mut key.expr
+                && let Some(own) = renamed.iter().find(|own| shown(&own.value) == folded(name))
+            {
+                *name = own.clone();
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Gives the new names that no column has without a suffix.
+fn name_columns(reading: &Reading<'_>, select: &mut Select) -> Result<Vec<Ident>, Failure> {
+    let (has_wildcard, mut taken, mut renamed) = (has_wildcard(select), HashSet::new(), Vec::new());
+    for (position, item) in select.projection.iter_mut().enumerate() {
+        let (expr, name, keeps_name) = match item {
+            SelectItem::UnnamedExpr(expr) => {
+                let (name, keeps_name) = (name_of(expr), is_column(expr) && !has_wildcard);
+                (expr, name, keeps_name)
+            }
+            SelectItem::ExprWithAlias { expr, alias } => (expr, folded(alias), true),
+            _ => continue,
+        };
+        if is_constant(expr) {
+            type_numbers(reading, expr)?;
+        }
+        if !keeps_name || !taken.insert(name.clone()) {
+            let alias = build::name(&format!("{name}{SUFFIX}{position}"));
+            // As a column of the input, it is found by its own name.
+            renamed.extend((!matches!(expr, Expr::Identifier(_))).then(|| alias.clone()));
+            *item = SelectItem::ExprWithAlias { expr: build::take(expr), alias };
+        }
+    }
+    renamed.retain(|alias| !taken.contains(shown(&alias.value)));
+    Ok(renamed)
+}
+
+fn is_constant(expr: &Expr) -> bool {
+    use BinaryOperator::{Minus, Multiply, Plus};
+    match expr {
+        Expr::Value(value) => matches!(value.value, Value::Number(..) | Value::Null),
+        Expr::Nested(inner) | Expr::UnaryOp { op: UnaryOperator::Minus, expr: inner } => {
+            is_constant(inner)
+        }
+        Expr::BinaryOp { left, op: Plus | Minus | Multiply, right } => {
+            is_constant(left) && is_constant(right)
+        }
+        Expr::Array(list) => list.elem.iter().all(is_constant),
+        _ => false,
+    }
+}
+
+/// `1` is an `integer` and `1.5` a `numeric`. Inside a query they stay a `BIGINT` and a `DOUBLE`.
+fn type_numbers(reading: &Reading<'_>, expr: &mut Expr) -> Result<(), Failure> {
+    let typed = ast::visit_expressions_mut(expr, |part| {
+        let Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), .. }) = part else {
+            return ControlFlow::Continue(());
+        };
+        if digits.parse::<i32>().is_ok() {
+            *part = build::cast(build::take(part), ast::DataType::Int(None));
+        } else if digits.parse::<i64>().is_err()
+            && digits.len() <= 38
+            && !digits.contains(['e', 'E'])
+        {
+            match reading.constant(Some(digits), Base::Numeric.one()) {
+                Ok(exact) => *part = exact,
+                Err(failure) => return ControlFlow::Break(failure),
+            }
+        }
+        ControlFlow::Continue(())
+    });
+    typed.break_value().map_or(Ok(()), Err)
+}
+
+/// Names the columns of subqueries and of new tables, where no two would get one name.
+struct InnerNames;
+
+impl VisitorMut for InnerNames {
+    type Break = ();
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        if has_wildcard(select) {
+            return ControlFlow::Continue(());
+        }
+        let mut taken: HashSet<_> = select.projection.iter().filter_map(own_name).collect();
+        for item in &mut select.projection {
+            if let SelectItem::UnnamedExpr(expr) = item
+                // In a HAVING, DataFusion would take the column that is cast for the cast.
+                && (select.having.is_none() || matches!(expr, Expr::Function(_)))
+                && let name = name_of(expr)
+                && taken.insert(name.clone())
+            {
+                *item = SelectItem::ExprWithAlias {
+                    expr: build::take(expr),
+                    alias: build::name(&name),
+                };
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
