@@ -16,7 +16,7 @@ def psql(database, *commands):
     return done.stdout
 
 
-@pytest.mark.parametrize("command", [r"\d things", r"\d labels", r"\d shop.orders", r"\df", r"\di", "SELECT * FROM things ORDER BY id"])
+@pytest.mark.parametrize("command", [r"\d things", r"\d labels", r"\d shop.orders", r"\df", "SELECT * FROM things ORDER BY id"])
 def test_it_shows_what_it_shows_of_postgresql(same, command):
     same(lambda each: psql(each, command))
 

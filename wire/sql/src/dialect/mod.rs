@@ -3,7 +3,7 @@
 //! | Step | Module |
 //! | --- | --- |
 //! | The parsed statement is rewritten | `syntax`, `macros`, `long_numbers` |
-//! | It is planned | `names`, `operators`, `unnest`, `multisets` |
+//! | It is planned | `names`, `operators`, `unnest`, `multisets`, `sort_keys` |
 //! | The plan's expressions are corrected | `corrections`, with `dates`, `formats`, `intervals` and `arithmetic` |
 
 mod aggregates;
@@ -19,6 +19,7 @@ pub(crate) mod macros;
 mod multisets;
 mod names;
 mod operators;
+mod sort_keys;
 mod sum;
 mod syntax;
 mod text;
@@ -158,7 +159,7 @@ pub(crate) async fn plan_with(
         statement = derive(parse_tokens(tokens.clone(), accent, names_all)?)?;
     };
     let plan = unnest::join_to_rows(plan, accent.is_some_and(Accent::runs_subqueries))?;
-    let plan = multisets::count_matches(plan)?;
+    let plan = sort_keys::compute_first(multisets::count_matches(plan)?)?;
     Ok(match accent {
         Some(accent) => accent.finish(state, plan)?,
         None => plan,

@@ -175,11 +175,15 @@ impl Type {
         item_of(kind).map_or_else(|| Base::of(kind).one(), |item| Base::of(item).array())
     }
 
+    pub(crate) fn of_mark(field: &Field) -> Option<Type> {
+        Type::with_oid(field.metadata().get(MARK)?.parse().ok()?)
+    }
+
     /// For values of `kind` that come from `field`, which may have a mark.
     pub(crate) fn marked(field: &Field, kind: &DataType) -> Type {
-        let marked = field.metadata().get(MARK).and_then(|oid| Type::with_oid(oid.parse().ok()?));
+        
         let natural = Type::of(kind);
-        marked.filter(|marked| Type::of(&marked.data_type("")) == natural).unwrap_or(natural)
+        Type::of_mark(field).filter(|marked| Type::of(&marked.data_type("")) == natural).unwrap_or(natural)
     }
 
     /// The metadata that a field of `kind` needs to be of this type.

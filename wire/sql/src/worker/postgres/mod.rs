@@ -6,6 +6,7 @@
 //! | The statement is rewritten | `accent`, with `relations`, `assignments`, `names` and `expressions` |
 //! | It is planned | `system` for the catalog's tables, `functions` and `conversions` |
 //! | The plan is finished | `accent`, with `subqueries` |
+//! | Its columns get their types | `marks` |
 
 mod accent;
 mod assignments;
@@ -16,6 +17,7 @@ mod copy;
 mod expressions;
 mod functions;
 mod inventory;
+mod marks;
 mod names;
 mod parameters;
 mod reading;
@@ -28,8 +30,9 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use bytes::Bytes;
+use datafusion::logical_expr::LogicalPlan;
 
 use crate::change::Change;
 use crate::messages::{Failure, Statement, ToServer};
@@ -84,17 +87,17 @@ pub(super) fn answer(
     outcome
 }
 
-/// Tells the columns, and gives their types. `planned` has their marks, and `result` the types that they came to have.
+/// Tells the columns, and gives their types. `result` has the types that the plan's columns came to have.
 fn announce(
     scope: &Scope,
-    planned: &Schema,
+    plan: &LogicalPlan,
     result: &Schema,
 ) -> Result<(Vec<Column>, Vec<Type>), Failure> {
     if result.fields().len() > MAX_COLUMNS {
         return Err(Failure::Invalid(format!("a result has at most {MAX_COLUMNS} columns")));
     }
-    let column = |(planned, field): (&Arc<_>, &Arc<arrow::datatypes::Field>)| {
-        let kind = Type::marked(planned, field.data_type());
+    let column = |(position, field): (usize, &FieldRef)| {
+        let kind = Type::marked(&marks::field(plan, position), field.data_type());
         let sent = if kind.base.is_reference() { Base::Text.one() } else { kind };
         let column = Column {
             name: names::shown(field.name()).to_owned(),
@@ -105,7 +108,7 @@ fn announce(
         (column, kind)
     };
     let (columns, types): (Vec<_>, _) =
-        planned.fields().iter().zip(result.fields()).map(column).unzip();
+        result.fields().iter().enumerate().map(column).unzip();
     scope.link.send(&ToServer::Note(Note::Columns(columns.clone())), &Bytes::new())?;
     Ok((columns, types))
 }
@@ -118,7 +121,7 @@ fn describe(
     let planned = Planned::new(context, statement, reading.source(), Strings::Views);
     let planned = context.runtime.block_on(planned)?;
     if let (Some(rows), Some(result)) = (&planned.rows, planned.columns()) {
-        announce(&reading.scope, rows.schema().inner(), &result)?;
+        announce(&reading.scope, rows, &result)?;
     }
     Ok(())
 }
@@ -158,8 +161,8 @@ fn run(
             }
             (Some(_), _) => scope.check_may_change()?,
         }
-        let schema = planned.rows.as_ref().map(|rows| rows.schema().inner().clone());
-        seen.replace((planned.change.as_ref().map(tag), schema));
+        let query = planned.rows.clone().filter(|_| planned.change.is_none());
+        seen.replace((planned.change.as_ref().map(tag), query));
         Ok(planned)
     };
     let send = |result: SchemaRef, batches: Batches<'_>| {

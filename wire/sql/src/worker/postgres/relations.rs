@@ -101,7 +101,7 @@ fn from_function(
         FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr.clone()),
         _ => None,
     };
-    let (function, arguments) =
+    let (function, mut arguments) =
         (build::last_of(name), arguments.iter().map(plain).collect::<Option<Vec<_>>>()?);
     if matches!(&*function, "range" | "unnest") || function.starts_with("read_") {
         return None;
@@ -120,6 +120,18 @@ fn from_function(
             alias: alias.take(),
             sample: None,
         });
+    }
+    // Strings take their types from the others, as in `generate_series(now(), '2027-01-01', '1 day')`.
+    let named = arguments.iter().take(2).find_map(|argument| match argument {
+        Expr::Cast { data_type, .. } => Some(data_type.clone()),
+        _ => None,
+    });
+    let bounds = named.unwrap_or(ast::DataType::Timestamp(None, ast::TimezoneInfo::Tz));
+    let types = [bounds.clone(), bounds, ast::DataType::Interval { fields: None, precision: None }];
+    for (argument, kind) in arguments.iter_mut().zip(types) {
+        if build::text_of(argument).is_some_and(|text| text.parse::<i64>().is_err()) {
+            *argument = build::cast(build::take(argument), kind);
+        }
     }
     // DataFusion's own relation holds no list, but takes only constants.
     (has_positions || !arguments.iter().all(is_number)).then(|| TableFactor::UNNEST {

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_empty_array};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, JoinType, Result, ScalarValue, exec_err};
 use datafusion::datasource::source_as_provider;
@@ -20,6 +20,7 @@ use crate::dialect::{corrections, zones};
 use crate::worker::catalog::{StoredSqlView, StoredTable};
 use crate::worker::plan::has_node;
 use crate::worker::postgres::closure::{Call, function};
+use crate::worker::postgres::marks;
 
 const STACK_BYTES: usize = 16 << 20;
 
@@ -77,9 +78,9 @@ impl RowByRow {
         if columns.is_empty() || has_node(&plan, is_stored)? {
             return Ok(None);
         }
-        let field = Arc::new(Field::clone(plan.schema().field(0)).with_nullable(true));
+        let field = Arc::new(marks::field(&plan, 0).with_nullable(true));
         if is_empty(&plan) {
-            return Ok(Some(lit(ScalarValue::try_new_null(field.data_type())?)));
+            return Ok(Some(Expr::Literal(ScalarValue::try_new_null(field.data_type())?, Some((&*field).into()))));
         }
         let argument = |(column, reference): (&Column, Expr)| {
             if schema.has_column(column) { Expr::Column(column.clone()) } else { reference }
