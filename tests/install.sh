@@ -69,24 +69,22 @@ install_seaweedfs() {
   micromamba create --quiet --yes --prefix "$cache/seaweedfs" --channel conda-forge 'seaweedfs>=4.18'
 }
 
-install_promtool() {
-  micromamba create --quiet --yes --prefix "$cache/prometheus" --channel conda-forge prometheus
-}
-
-# Unpacks the distribution's kcat without installing it, which needs no root.
-unpack_kcat() {
-  local root=$cache/kcat package
+# unpack PROGRAM PACKAGE...: gets a program from the distribution without installing it, which needs no root.
+unpack() {
+  local program=$1 root=$cache/$1 package
+  shift
+  command -v "$program" >/dev/null || [[ -x $root/bin/$program ]] && return
   local apt=(apt-get -qq -o "Dir::State::lists=$root/lists" -o "Dir::Cache=$root" -o "APT::Sandbox::User=$(id -un)")
   if ! command -v apt-get >/dev/null; then
-    echo "install kcat, and put it on PATH" >&2
+    echo "install $program, and put it on PATH" >&2
     return 1
   fi
   mkdir -p "$root"/{lists/partial,bin}
-  (cd "$root" && "${apt[@]}" update && "${apt[@]}" download kcat librdkafka1 libyajl2 libsasl2-2)
+  (cd "$root" && "${apt[@]}" update && "${apt[@]}" download "$@")
   for package in "$root"/*.deb; do dpkg-deb --extract "$package" "$root"; done
   printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
-    "$root/usr/lib/$(uname -m)-linux-gnu" "$root/usr/bin/kcat" >"$root/bin/kcat"
-  chmod +x "$root/bin/kcat"
+    "$root/usr/lib/$(uname -m)-linux-gnu" "$root/usr/bin/$program" >"$root/bin/$program"
+  chmod +x "$root/bin/$program"
 }
 
 install_clients() {
@@ -101,7 +99,7 @@ install_clients() {
     step npm node/package.json node/package-lock.json
     step node node
     command -v weed >/dev/null || [[ -x $cache/seaweedfs/bin/weed ]] || install_seaweedfs
-    command -v promtool >/dev/null || [[ -x $cache/prometheus/bin/promtool ]] || install_promtool
-    command -v kcat >/dev/null || [[ -x $cache/kcat/bin/kcat ]] || unpack_kcat
+    unpack kcat kcat librdkafka1 libyajl2 libsasl2-2
+    unpack promtool prometheus
   ) 9>"$cache/lock"
 }

@@ -1,8 +1,10 @@
 """PostgreSQL's protocol by hand, for what no driver sends."""
 
 import socket
+import ssl
 import struct
 from collections.abc import Sequence
+from pathlib import Path
 
 SYNC = b"S\0\0\0\4"
 FLUSH = b"H\0\0\0\4"
@@ -55,6 +57,11 @@ class Wire:
         self._input = self.socket.makefile("rb")
         if database:
             self.greeting = dict(self.exchange(startup(user="test", database=database)))
+
+    def secure(self, certificate: Path) -> None:
+        context = ssl.create_default_context(cafile=certificate)
+        self.socket = context.wrap_socket(self.socket, server_hostname="localhost")
+        self._input = self.socket.makefile("rb")
 
     def exchange(self, *messages: bytes) -> list[tuple[str, bytes]]:
         """The answers until the server is ready again, or has closed the connection."""

@@ -22,7 +22,7 @@ public final class ReadJdbc {
     things.where("label LIKE 'pl%' AND seen > '2026-01-01'").select("id").toJSON().collectAsList()
         .forEach(System.out::println);
     spark.read().format("jdbc").option("url", arguments[0])
-        .option("query", "SELECT count(*), max(price) FROM things").load().toJSON().collectAsList()
+        .option("query", "SELECT count(*), max(seen) FROM things").load().toJSON().collectAsList()
         .forEach(System.out::println);
     spark.stop();
   }

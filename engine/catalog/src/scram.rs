@@ -39,9 +39,9 @@ impl Challenge {
             return None;
         }
         let user = view.user(name).ok().cloned();
-        let verifier = user
-            .as_ref()
-            .map_or_else(|| Verifier::decoy(hash, name), |user| user.verifier(hash).clone());
+        // Two views' users of one name have two salts, so two decoys must.
+        let decoy = || Verifier::decoy(hash, &format!("{}\0{name}", view.name));
+        let verifier = user.as_ref().map_or_else(decoy, |user| user.verifier(hash).clone());
         let (nonce, salt) =
             (format!("{own_nonce}{}", random_text()), BASE64_STANDARD.encode(verifier.salt));
         let answer = format!("r={nonce},s={salt},i={}", verifier.iterations);

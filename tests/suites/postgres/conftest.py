@@ -49,4 +49,7 @@ def same(twins):
 @pytest.fixture
 def table(request):
     """A name that no other test has."""
-    return "scratch." + "".join(letter if letter.isalnum() else "_" for letter in request.node.name[-55:]).lower()
+    return (
+        "scratch."
+        + "".join(letter if letter.isalnum() else "_" for letter in request.node.name[-55:]).lower()
+    )

@@ -42,13 +42,14 @@ def test_a_file_as_people_save_it_gives_the_same_rows(connection, table, data, o
     ("last", "state", "words"),
     [
         (b"x,a", "22P02", "line 20002 of the data, column id: cannot read 'x' as INT"),
-        (b"1,a,b", "22P04", "line 20002 of the data: the row has more than 2 values"),
+        (b"1,a,b", "22P04", "line 20002 of the data: the row has more values than the 2"),
         (b"1", "22P04", "the row has 1 of 2 values"),
         (b'1,"a', "22P04", "a quote is not closed"),
         (b"1,\xe9", "22021", "not UTF-8"),
         (b"\\.\n1,a", "22P04", "there is more after the mark"),
+        (b"1,a\r2,b\n", "22P04", "a carriage return alone"),
     ],
-    ids=["value", "more", "fewer", "quote", "bytes", "end"],
+    ids=["value", "more", "fewer", "quote", "bytes", "end", "return"],
 )
 def test_a_bad_line_is_named_and_nothing_is_added(connection, table, last, state, words):
     with pytest.raises(psycopg.Error, match=words) as caught:

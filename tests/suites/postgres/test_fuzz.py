@@ -8,7 +8,18 @@ from contextlib import closing, suppress
 import pytest
 
 from harness.broker import Stoa
-from harness.postgres_messages import SYNC, Wire, bind, describe, execute, message, parse, query, startup, text
+from harness.postgres_messages import (
+    SYNC,
+    Wire,
+    bind,
+    describe,
+    execute,
+    message,
+    parse,
+    query,
+    startup,
+    text,
+)
 from harness.twins import Database
 
 pytestmark = pytest.mark.stoa_only
@@ -25,11 +36,34 @@ BEFORE = [
     ],
 ]
 AFTER = [
-    [query("BEGIN READ ONLY; SAVEPOINT \"a\"; SET LOCAL a.b = E'\\'', $x$é$x$, -1.5; ROLLBACK TO a; SHOW ALL")],
+    [
+        query(
+            "BEGIN READ ONLY; SAVEPOINT \"a\"; SET LOCAL a.b = E'\\'', $x$é$x$, -1.5; ROLLBACK TO a; SHOW ALL"
+        )
+    ],
     [query("/* /* */ */ DECLARE c BINARY CURSOR WITH HOLD FOR SELECT 1; FETCH FORWARD 2 IN c; CLOSE ALL")],
-    [parse("SELECT $1, $2", "s", [1231, 1186]), describe(b"S", "s"), bind([ARRAY, bytes(16)], "s", "p", True), describe(b"P", "p"), execute("p", 1), SYNC],
-    [parse("INSERT INTO t VALUES ($1, $2)"), bind([b"1", b'{"a",NULL}']), execute(), bind([b"2", b"[]"]), execute(), message(b"C", b"S\0"), SYNC],
-    [query("COPY t (id, tags) FROM STDIN WITH CSV DELIMITER AS ';'"), message(b"d", b'1;"{a}"\n'), message(b"c")],
+    [
+        parse("SELECT $1, $2", "s", [1231, 1186]),
+        describe(b"S", "s"),
+        bind([ARRAY, bytes(16)], "s", "p", True),
+        describe(b"P", "p"),
+        execute("p", 1),
+        SYNC,
+    ],
+    [
+        parse("INSERT INTO t VALUES ($1, $2)"),
+        bind([b"1", b'{"a",NULL}']),
+        execute(),
+        bind([b"2", b"[]"]),
+        execute(),
+        message(b"C", b"S\0"),
+        SYNC,
+    ],
+    [
+        query("COPY t (id, tags) FROM STDIN WITH CSV DELIMITER AS ';'"),
+        message(b"d", b'1;"{a}"\n'),
+        message(b"c"),
+    ],
     [query("COPY t FROM STDIN (FORMAT binary)"), message(b"d", BINARY_COPY), message(b"f", text("no"))],
     [query("COPY (SELECT * FROM t LIMIT 3) TO STDOUT (FORMAT csv, FORCE_QUOTE (id), HEADER)")],
 ]
@@ -57,7 +91,9 @@ def damage(chance, messages, start):
     return b"".join(messages)
 
 
-@pytest.mark.parametrize("rounds", [1500, pytest.param(60_000, marks=[pytest.mark.long, pytest.mark.timeout(1800)])])
+@pytest.mark.parametrize(
+    "rounds", [1500, pytest.param(60_000, marks=[pytest.mark.long, pytest.mark.timeout(1800)])]
+)
 @pytest.mark.parametrize("is_logged_in", [False, True])
 def test_damaged_messages_harm_nobody_else(tmp_path, is_logged_in, rounds):
     broker, chance = Stoa(tmp_path), random.Random(rounds)

@@ -16,13 +16,15 @@ def psql(database, *commands):
     return done.stdout
 
 
-@pytest.mark.parametrize("command", [r"\d things", r"\d labels", r"\d shop.orders", r"\df", "SELECT * FROM things ORDER BY id"])
+@pytest.mark.parametrize(
+    "command", [r"\d things", r"\d labels", r"\d shop.orders", r"\df", "SELECT * FROM things ORDER BY id"]
+)
 def test_it_shows_what_it_shows_of_postgresql(same, command):
     same(lambda each: psql(each, command))
 
 
 def test_it_lists_databases_schemas_tables_and_views(stoa):
-    assert "\ndefault|stoa|UTF8|" in psql(stoa, r"\l")
+    assert psql(stoa, r"\l", r"\l+").count("\ndefault|stoa|UTF8|") == 2
     assert {"kafka_topics|stoa", "public|stoa", "shop|stoa"} <= set(psql(stoa, r"\dn").splitlines())
     assert psql(stoa, r"\dt").splitlines()[2:-1] == ["public|things|table|stoa"]
     assert psql(stoa, r"\dt shop.*").splitlines()[2:-1] == ["shop|orders|table|stoa"]
@@ -34,7 +36,12 @@ def test_it_lists_databases_schemas_tables_and_views(stoa):
 
 @pytest.mark.parametrize(
     "options",
-    ["", "csv header", "binary", "(format csv, delimiter ';', quote '''', escape '\\', null 'nil', force_quote *)"],
+    [
+        "",
+        "csv header",
+        "binary",
+        "(format csv, delimiter ';', quote '''', escape '\\', null 'nil', force_quote *)",
+    ],
 )
 def test_copy_writes_postgresqls_file_and_reads_it(twins, same, tmp_path, table, options):
     twins.create(table)
@@ -43,7 +50,9 @@ def test_copy_writes_postgresqls_file_and_reads_it(twins, same, tmp_path, table,
         path = tmp_path / str(database.port)
         psql(database, rf"\copy (SELECT * FROM things ORDER BY id) TO '{path}' {options}")
         tag = psql(database, rf"\copy {table} FROM '{path}' {options.replace(', force_quote *', '')}")
-        assert psql(database, f"SELECT * FROM {table} ORDER BY id") == psql(database, "SELECT * FROM things ORDER BY id")
+        assert psql(database, f"SELECT * FROM {table} ORDER BY id") == psql(
+            database, "SELECT * FROM things ORDER BY id"
+        )
         return path.read_bytes(), tag
 
     assert same(there_and_back)[1] == "COPY 4\n"

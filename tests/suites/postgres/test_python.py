@@ -49,7 +49,12 @@ def test_asyncpg(twins, same, table):
             changed = await connection.execute(f"UPDATE {table} SET small = $1 WHERE id = ANY($2)", 5, [3, 4])
             statement = await connection.prepare(f"SELECT * FROM {table} WHERE seen > $1 OR id > $2 LIMIT $3")
             async with connection.transaction():
-                rows = [repr(row) async for row in statement.cursor(datetime.min.replace(year=1900, tzinfo=UTC), 0, 9, prefetch=2)]
+                rows = [
+                    repr(row)
+                    async for row in statement.cursor(
+                        datetime.min.replace(year=1900, tzinfo=UTC), 0, 9, prefetch=2
+                    )
+                ]
             return things, changed, statement.get_parameters(), statement.get_attributes(), sorted(rows)
 
     assert len(same(lambda each: asyncio.run(use(each)))[-1]) == 7
@@ -64,8 +69,14 @@ def test_sqlalchemy_reflects_the_tables(same, driver):
         tables.reflect(engine, schema="shop")
         things = tables.tables["things"]
         with engine.connect() as connection:
-            rows = connection.execute(sqlalchemy.select(things.c.tags, things.c.buyer).where(things.c.id == 1)).all()
-        facts = [inspector.get_view_names(), inspector.has_table("missing"), "shop" in inspector.get_schema_names()]
+            rows = connection.execute(
+                sqlalchemy.select(things.c.tags, things.c.buyer).where(things.c.id == 1)
+            ).all()
+        facts = [
+            inspector.get_view_names(),
+            inspector.has_table("missing"),
+            "shop" in inspector.get_schema_names(),
+        ]
         engine.dispose()
         return {name: repr(table) for name, table in tables.tables.items()}, rows, facts
 

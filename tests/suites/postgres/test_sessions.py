@@ -7,7 +7,18 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from harness.postgres_messages import FLUSH, SYNC, Wire, bind, describe, execute, message, parse, query, startup
+from harness.postgres_messages import (
+    FLUSH,
+    SYNC,
+    Wire,
+    bind,
+    describe,
+    execute,
+    message,
+    parse,
+    query,
+    startup,
+)
 from harness.waiting import wait_for
 
 pytestmark = pytest.mark.stoa_only
@@ -20,7 +31,9 @@ CONVERSATIONS = {
     "savepoints": [
         [query(text)] for text in ["BEGIN; SAVEPOINT a", "SELECT nothing", "ROLLBACK TO a; RELEASE a", "END"]
     ],
-    "limit": [[parse(IDS), bind(), describe(b"P"), execute(limit=3), execute(limit=1), execute(limit=1), SYNC]],
+    "limit": [
+        [parse(IDS), bind(), describe(b"P"), execute(limit=3), execute(limit=1), execute(limit=1), SYNC]
+    ],
     "portals": [
         [query("BEGIN")],
         [parse(IDS, "s"), bind([], "s", "a"), bind([], "s", "b"), execute("a", 1), execute("b", 2), SYNC],
@@ -28,14 +41,41 @@ CONVERSATIONS = {
         [query("COMMIT")],
         [execute("b"), SYNC],
     ],
-    "skipped": [[parse("SELECT nothing"), FLUSH, bind(), execute(), SYNC], [parse("SELECT 1; SELECT 2"), SYNC]],
+    "skipped": [
+        [parse("SELECT nothing"), FLUSH, bind(), execute(), SYNC],
+        [parse("SELECT 1; SELECT 2"), SYNC],
+    ],
     "names": [[parse(IDS, "s"), parse(IDS, "s"), SYNC], [bind([], "t"), SYNC], [bind([b"1"], "s"), SYNC]],
-    "described": [[parse("SELECT label FROM things WHERE id = $1"), describe(b"S"), bind([b"1"]), execute(), SYNC]],
+    "described": [
+        [parse("SELECT label FROM things WHERE id = $1"), describe(b"S"), bind([b"1"]), execute(), SYNC]
+    ],
     "cursor": [
         [query(f"BEGIN; DECLARE c CURSOR FOR {IDS}; FETCH 2 FROM c; MOVE c; FETCH ALL c; FETCH c; CLOSE c")],
         [query(f"DECLARE h CURSOR WITH HOLD FOR {IDS}; COMMIT")],
         [query("FETCH 3 h")],
         [query("DISCARD ALL")],
+    ],
+    "snapshot": [
+        [
+            query(
+                f"CREATE TABLE scratch.kept AS {IDS}; BEGIN; DECLARE c CURSOR FOR SELECT * FROM scratch.kept"
+            )
+        ],
+        [query("DELETE FROM scratch.kept; FETCH ALL c; COMMIT")],
+    ],
+    "set with a limit": [
+        [
+            parse("SELECT set_config('default_transaction_read_only', 'on', false)"),
+            bind(),
+            execute(limit=1),
+            SYNC,
+        ],
+        [query("SET default_transaction_read_only = off; SELECT nothing")],
+        [query("DELETE FROM shop.orders")],
+    ],
+    "long data": [
+        [query("CREATE TABLE scratch.long (line TEXT)")],
+        [query("COPY scratch.long FROM STDIN"), message(b"d", (b"x" * 4095 + b"\n") * 4200), message(b"c")],
     ],
     "tags": [
         [query(f"CREATE TABLE scratch.tags AS {IDS}; UPDATE scratch.tags SET id = 0 WHERE id < 3")],
@@ -71,7 +111,11 @@ def test_settings_follow_transactions(same):
                 connection.execute(step)
                 told = [connection.info.parameter_status(name) for name in ["application_name", "TimeZone"]]
                 asked = "SELECT current_setting('my.tenant'), current_setting('statement_timeout')"
-                yield told, connection.execute("SHOW TIME ZONE").fetchone(), connection.execute(asked).fetchone()
+                yield (
+                    told,
+                    connection.execute("SHOW TIME ZONE").fetchone(),
+                    connection.execute(asked).fetchone(),
+                )
 
     same(lambda each: list(converse(each)))
 
@@ -80,8 +124,12 @@ def test_the_search_path_finds_tables_and_makes_them(same, stoa):
     def converse(database):
         with database.connect() as connection:
             connection.execute("SET search_path TO missing, scratch, public")
-            connection.execute("CREATE TABLE on_path AS SELECT id FROM things; INSERT INTO on_path VALUES (9)")
-            found = "SELECT current_schema(), count(*), 'scratch.on_path'::regclass::text FROM scratch.on_path"
+            connection.execute(
+                "CREATE TABLE on_path AS SELECT id FROM things; INSERT INTO on_path VALUES (9)"
+            )
+            found = (
+                "SELECT current_schema(), count(*), 'scratch.on_path'::regclass::text FROM scratch.on_path"
+            )
             return connection.execute(found).fetchall()
 
     assert same(converse) == [("scratch", 5, "on_path")]
@@ -90,10 +138,13 @@ def test_the_search_path_finds_tables_and_makes_them(same, stoa):
             connection.execute("CREATE VIEW v AS SELECT * FROM on_path")
 
 
-@pytest.mark.parametrize("setting", ["BEGIN ISOLATION LEVEL SERIALIZABLE", "SET client_encoding = LATIN1", "SET DateStyle = German"])
+@pytest.mark.parametrize(
+    "setting",
+    ["BEGIN ISOLATION LEVEL SERIALIZABLE", "SET client_encoding = LATIN1", "SET DateStyle = German"],
+)
 def test_what_would_not_be_honoured_is_refused(stoa, setting):
     with stoa.connect() as connection:
-        with pytest.raises(psycopg.Error, match=r"READ COMMITTED|Stoa has only"):
+        with pytest.raises(psycopg.Error, match=r"READ COMMITTED|it is always"):
             connection.execute(setting)
         assert connection.execute("SELECT 1").fetchone() == (1,)
 
@@ -168,7 +219,10 @@ def test_a_message_that_is_too_long_or_not_text_is_refused_alone(stoa):
         assert wire.summary(query("x" * (17 << 20))) == ["E 54000", "Z I"]
         assert wire.summary(query(f"SELECT '{'x' * (5 << 20)}'")) == ["E 54000", "Z I"]
         assert wire.summary(message(b"Q", b"SELECT '\xe9'\0")) == ["E 22021", "Z I"]
-        assert wire.summary(parse("SELECT length($1)"), bind([b"x" * (9 << 20)]), execute(), SYNC)[-2] == "C SELECT 1"
+        assert (
+            wire.summary(parse("SELECT length($1)"), bind([b"x" * (9 << 20)]), execute(), SYNC)[-2]
+            == "C SELECT 1"
+        )
 
 
 def test_a_newer_client_is_told_the_version_and_a_wrong_database_is_named(stoa):
@@ -176,3 +230,21 @@ def test_a_newer_client_is_told_the_version_and_a_wrong_database_is_named(stoa):
         assert wire.summary(startup(3 << 16 | 2, user="a", **{"_pq_.x": "1"})) == ["v", "R", "K", "Z I"]
     with pytest.raises(psycopg.OperationalError, match='there is no database "postgres"'):
         psycopg.connect(stoa.url, dbname="postgres")
+
+
+def test_one_connection_cannot_take_every_turn_or_much_memory_with_cursors(stoa):
+    with closing(Wire(stoa.port)) as wire:
+        endless = "".join(
+            f"DECLARE c{n} CURSOR FOR SELECT * FROM generate_series(1, 1000000000);" for n in range(5)
+        )
+        assert wire.summary(query(f"BEGIN; {endless}"))[-3:] == ["C DECLARE CURSOR", "E 54000", "Z E"]
+        wide = "".join(f"DECLARE c{n} CURSOR FOR SELECT repeat('x', 3500000); MOVE c{n};" for n in range(9))
+        assert wire.summary(query(f"ROLLBACK; BEGIN; {wide}"))[-2:] == ["E 54000", "Z E"]
+
+
+def test_a_cursor_gives_binary_rows_to_a_client_that_asks_for_them(stoa):
+    with stoa.connect(autocommit=False) as connection, connection.cursor("c", binary=True) as cursor:
+        assert cursor.execute("SELECT id FROM things WHERE id > %s ORDER BY id", [2]).fetchall() == [
+            (3,),
+            (4,),
+        ]

@@ -55,6 +55,19 @@ SELECT 'a_b' LIKE 'a/_b' ESCAPE '/', 'a\b' LIKE 'a\b' ESCAPE '/', 'axb' LIKE 'a/
 SELECT g, ARRAY(SELECT id FROM things ORDER BY 1 DESC) FROM generate_series(3000000000, 3000000001) g
 SELECT format('%I.%I %L %s', 'a', 'B c', 'it''s', 1), quote_ident('select'), parse_ident('A."B"'), pg_size_pretty(123456789::bigint)
 SELECT 1 AS n UNION ALL SELECT 2 ORDER BY n
+SELECT max(id), max(id::float), max(id::real), 2 ^ 10, 1 + (min(wide) ^ 2), round(200 / 3::numeric, 8)::float8 FROM things
+SELECT convert_from(raw, 'UTF8'), jsonb_typeof(to_jsonb(tags)), jsonb_array_length('[1, [2]]'), localtimestamp > '2020-01-01' FROM things WHERE id = 3
+SELECT id, item ->> 'sku', tag FROM things, jsonb_array_elements(to_jsonb(items)) item, jsonb_array_elements_text(to_jsonb(tags)) tag WHERE item ->> 'sku' = 'x' ORDER BY 3
+SELECT jsonb_object_keys(buyer) FROM things WHERE id = 1
+SELECT wide FROM things UNION ALL SELECT 0.5 ORDER BY 1
+SELECT id FROM (SELECT seen::date, id FROM things WHERE id < 3 ORDER BY extract(hour FROM seen) DESC LIMIT 1) s
+SELECT jsonb_agg(jsonb_build_object('a', id)), jsonb_build_object('b', coalesce(jsonb_agg(id), '[]')) FROM things WHERE id = 1
+SELECT to_jsonb(ARRAY[to_jsonb(1)]), '{"a": [1]}'::jsonb -> 'a', buyer#>>'{city}' FROM things WHERE id = 1
+SELECT 1.123456789012345::numeric, '1.123456789012'::numeric(20,15)::numeric, ARRAY[1.5, 2.7]::int[]
+SELECT '30'::interval, '10:30.5'::interval, '1 2:03'::interval, TIMESTAMP '2026-01-01 10:00:00+05'
+SELECT ARRAY(SELECT -id AS id FROM things ORDER BY id), single > '0.000000099'::numeric, wide > '0.5'::numeric FROM things ORDER BY id
+SELECT g::text FROM generate_series(DATE '2026-01-01', DATE '2026-01-02', INTERVAL '12 hours') g
+SELECT now() < '9999-12-31'::timestamptz, now() BETWEEN '0001-01-01'::timestamptz AND '9999-01-01'::timestamptz
 """  # noqa: E501
 
 
@@ -127,13 +140,19 @@ def test_rows_that_are_read_can_be_written_again(twins, same, table, placeholder
 
 def test_what_this_port_writes_is_what_the_others_read(broker, stoa):
     first = broker.sql("SELECT raw, tags, buyer, scores, items FROM things WHERE id = 1")[0]
-    nested = {"buyer": {"n": 1, "city": "Oslo"}, "scores": {"a": 1.5, "b": None}, "items": [{"sku": "x"}, None]}
+    nested = {
+        "buyer": {"n": 1, "city": "Oslo"},
+        "scores": {"a": 1.5, "b": None},
+        "items": [{"sku": "x"}, None],
+    }
     assert first == {"raw": "0001ff", "tags": ["a", "b"], **nested}
 
 
 def test_times_are_cut_to_microseconds_and_lists_of_lists_are_json(broker, stoa, table):
     broker.sql(f"CREATE TABLE {table} (at TIMESTAMP, clock TIME, grid INT[][])")
-    broker.sql(f"INSERT INTO {table} VALUES ('1969-12-31T23:59:59.9999999Z', '01:02:03.9999999', [[1, 2], [3]])")
+    broker.sql(
+        f"INSERT INTO {table} VALUES ('1969-12-31T23:59:59.9999999Z', '01:02:03.9999999', [[1, 2], [3]])"
+    )
     expected = (datetime(1969, 12, 31, 23, 59, 59, 999999, UTC), time(1, 2, 3, 999999), [[1, 2], [3]])
     assert stoa.rows(f"SELECT * FROM {table}") == [expected]
 
@@ -174,6 +193,10 @@ SELECT upper(1, 2)
 SELECT label ~ '(' FROM things
 SELECT 'missing'::regclass
 SELECT 1::nothing
+SELECT '1e40'::real
+SELECT '{'::jsonb
+BEGIN READ ONLY; RESET ALL; DELETE FROM shop.orders
+BEGIN; DECLARE c CURSOR WITH HOLD FOR SELECT 1; ROLLBACK; FETCH c
 CREATE TABLE things (a INT)
 CREATE TABLE twice (a INT, a INT)
 CREATE TABLE nowhere.t (a INT)
@@ -211,3 +234,37 @@ def test_an_error_has_postgresqls_state_and_position(same, query):
 @pytest.mark.parametrize("query", UNPLACED_MISTAKES.strip().splitlines())
 def test_an_error_has_postgresqls_state(same, query):
     same(lambda each: failure(each, query)[0])
+
+
+def test_a_view_has_postgresqls_names_and_nothing_that_other_ports_would_misread(same, stoa, table):
+    def make(database):
+        with database.connect() as connection:
+            connection.execute(
+                f"CREATE VIEW {table} AS SELECT id, born::text, count(*) FROM things GROUP BY 1, 2"
+            )
+        return raw(database, f"SELECT * FROM {table} ORDER BY id")
+
+    same(make)
+    for query in [r"SELECT id FROM things WHERE raw = '\x6162'", "SELECT 0.1::float", "SELECT '{1}'::int[]"]:
+        assert failure(stoa, f"CREATE VIEW misread AS {query}")[0] == "0A000"
+
+
+def test_a_change_touches_no_more_than_it_names(stoa, table):
+    with stoa.connect() as connection:
+        connection.execute(f"CREATE TABLE {table} (id INT, raw BYTEA, counts INT[])")
+        connection.execute(
+            rf"INSERT INTO {table} SELECT 1, '\x61', '{{1}}'; INSERT INTO {table} VALUES (2, DEFAULT, NULL)"
+        )
+        for statement in [
+            "DROP TABLE pg_catalog.things",
+            f"DELETE FROM {table} -- one\rWHERE id = 1",
+            f"COPY other.{table} FROM STDIN",
+        ]:
+            with pytest.raises(psycopg.DatabaseError):
+                connection.execute(statement)
+    assert stoa.rows(f"SELECT * FROM {table} ORDER BY id") == [(1, b"a", [1]), (2, None, None)]
+
+
+@pytest.mark.parametrize("query", ["SELECT 8 / 2 ^ 2", "SELECT '{\"n\": 9}' -> 'n' > '50'"])
+def test_what_would_get_another_answer_than_postgresqls_is_refused(stoa, query):
+    assert failure(stoa, query)[0] == "0A000"

@@ -103,6 +103,12 @@ impl Command {
                 Command::Nothing("DISCARD")
             }
             "unlisten" if words.take().is_some() => Command::Nothing("UNLISTEN"),
+            "grant" | "revoke" => {
+                return Err(Error::new(
+                    UNSUPPORTED,
+                    "GRANT and REVOKE are not supported; see `stoa acl`",
+                ));
+            }
             "listen" | "notify" => {
                 return Err(Error::new(
                     UNSUPPORTED,

@@ -124,6 +124,9 @@ impl Connection {
     async fn query(&mut self, query: &str) -> Result<(), Error> {
         self.statements.remove("");
         self.portals.remove("");
+        // It may run for long, and other long messages must not wait for that.
+        let _room = self.room.keep("", query.len())?;
+        self.socket.give_back_room();
         let mut statements = lexer::statements(query).peekable();
         if statements.peek().is_none() {
             return self.socket.send(EmptyQueryResponse::new());
@@ -161,7 +164,7 @@ impl Connection {
     async fn ready(&mut self) -> Result<(), Error> {
         self.transaction.rest();
         if self.transaction.is_idle() {
-            self.portals.retain(|_, portal| portal.outlives_transaction());
+            self.portals.retain(|_, portal| portal.outlives_transaction(true));
         }
         let settings = self.transaction.settings();
         if self.reported.as_ref() != Some(settings) {

@@ -106,7 +106,7 @@ const STATES: &[(&str, &str)] = &[
     (r"cannot write to a topic|is a SQL view, which cannot", "42809"),
     (r"not supported|not implemented|no constraints|does not store|^Stoa has DELETE|^ALTER TABLE can|cannot read files", UNSUPPORTED),
     (r"[Cc]annot (automatically convert|cast)|type mismatch|[Ff]ailed to coerce|Incompatible inputs|non-boolean", "42804"),
-    (r"try again$", "40001"),
+    (r"try again$", "55000"),
 ];
 
 fn state_of(message: &str) -> Option<&'static str> {

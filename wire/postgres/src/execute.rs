@@ -6,10 +6,10 @@ use stoa_sql::postgres::{Assignment, Column};
 
 use crate::command::Command;
 use crate::connection::Connection;
-use crate::error::{Error, UNSUPPORTED};
+use crate::error::Error;
 use crate::extended::no_statement;
 use crate::rows::{Sending, Sent};
-use crate::statement::{Portal, Progress, is_binary};
+use crate::statement::{Portal, Progress};
 
 const SETTING_COLUMNS: [&str; 3] = ["name", "setting", "description"];
 
@@ -22,7 +22,7 @@ impl Connection {
         is_simple: bool,
     ) -> Result<(), Error> {
         let (statement, of_cursor) = (portal.statement.clone(), Command::Query);
-        let command = if portal.is_cursor { &of_cursor } else { &statement.command };
+        let command = if portal.cursor.is_some() { &of_cursor } else { &statement.command };
         self.check_may_run(command)?;
         self.interrupts.begin_statement(self.transaction.settings().statement_timeout());
         if !matches!(command, Command::Query) && matches!(portal.progress, Progress::Done) {
@@ -88,16 +88,13 @@ impl Connection {
                 if transaction.is_idle() {
                     self.socket.send_notice("25P01", "no transaction is open")?;
                 }
-                let value =
-                    Some(if transaction.settings().is_read_only() { "on" } else { "off" }.into());
-                self.portals.retain(|_, portal| portal.outlives_transaction());
-                let tag = transaction.end(*commits)?;
+                let access = transaction.access();
+                let ended = transaction.end(*commits);
+                self.portals
+                    .retain(|_, portal| portal.outlives_transaction(matches!(ended, Ok("COMMIT"))));
+                let tag = ended?;
                 if *chains {
-                    transaction.begin(&[Assignment {
-                        name: "transaction_read_only".into(),
-                        value,
-                        is_local: true,
-                    }])?;
+                    transaction.begin(&[access])?;
                 }
                 Ok(tag)
             }
@@ -108,10 +105,7 @@ impl Connection {
             Command::Reset(Some(name)) => transaction
                 .assign(&[Assignment { name: name.clone(), value: None, is_local: false }])
                 .map(|()| "RESET"),
-            Command::Reset(None) => {
-                transaction.reset_settings();
-                Ok("RESET")
-            }
+            Command::Reset(None) => transaction.reset_settings().map(|()| "RESET"),
             Command::Close(Some(name)) => self.take_portal(name).map(|_| "CLOSE CURSOR"),
             Command::Close(None) => {
                 self.portals.clear();
@@ -171,62 +165,5 @@ impl Connection {
             None => settings.all().try_for_each(|row| self.send_texts(&row))?,
         }
         Ok("SHOW".into())
-    }
-
-    /// Its query starts with the first `FETCH`, which says in which formats the rows are wanted.
-    async fn declare(
-        &mut self,
-        portal: &mut Portal,
-        name: &str,
-        is_binary: bool,
-    ) -> Result<String, Error> {
-        let (statement, parameters) =
-            (portal.statement.clone(), std::mem::take(&mut portal.parameters));
-        let (_, columns) =
-            self.examine(&statement, parameters.iter().map(|own| own.type_oid).collect()).await?;
-        let columns = Some(
-            columns
-                .ok_or_else(|| Error::new("42P11", "a cursor is for a query, not for a change"))?,
-        );
-        let cursor = Portal {
-            columns,
-            is_cursor: true,
-            ..Portal::new(statement, parameters, vec![is_binary])
-        };
-        self.add_portal(name.to_owned(), cursor).map(|()| "DECLARE CURSOR".into())
-    }
-
-    async fn fetch(
-        &mut self,
-        portal: &Portal,
-        name: &str,
-        count: Option<u64>,
-        is_move: bool,
-    ) -> Result<String, Error> {
-        let (formats, mut cursor) = (self.formats_of(portal), self.take_portal(name)?);
-        let differs = |at| is_binary(&formats, at) != is_binary(&cursor.formats, at);
-        match cursor.progress {
-            _ if !cursor.is_cursor => {
-                return Err(Error::new("55000", format!("{name:?} is not a cursor")));
-            }
-            Progress::New => cursor.formats = formats,
-            _ if !is_move && (0..formats.len().max(cursor.formats.len())).any(differs) => {
-                return Err(Error::new(
-                    UNSUPPORTED,
-                    "another format is not supported once a cursor has given rows",
-                ));
-            }
-            _ => {}
-        }
-        let sent = self
-            .send_rows(&mut cursor, count, if is_move { Sending::Nothing } else { Sending::Rows })
-            .await?;
-        self.portals.insert(name.to_owned(), cursor);
-        Ok(match sent {
-            Sent::Some(count) | Sent::All(count) => {
-                format!("{} {count}", if is_move { "MOVE" } else { "FETCH" })
-            }
-            Sent::Change(tag) => tag,
-        })
     }
 }

@@ -16,7 +16,7 @@ use crate::command::{Command, parameter_count};
 use crate::connection::Connection;
 use crate::error::{Error, SYNTAX};
 use crate::lexer;
-use crate::statement::{Description, Portal, Statement, is_binary, size_of_parameters};
+use crate::statement::{Description, Portal, Progress, Statement, is_binary, size_of_parameters};
 
 const MAX_STATEMENTS: usize = 10_000;
 const MAX_PORTALS: usize = 256;
@@ -201,8 +201,7 @@ impl Connection {
         let (statement, own_name) = (portal.statement.clone(), [name.as_bytes(), &[0]].concat());
         self.check_may_run(&statement.command)?;
         match statement.command {
-            _ if portal.columns.is_some()
-                || matches!(portal.progress, crate::statement::Progress::Done) => {}
+            _ if portal.columns.is_some() || matches!(portal.progress, Progress::Done) => {}
             Command::Query if statement.description.get().is_some() => {
                 portal.columns = statement.told_columns().map(Vec::from)
             }

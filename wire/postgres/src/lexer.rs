@@ -78,7 +78,7 @@ impl<'a> Iterator for Tokens<'a> {
                 [byte, ..] if byte.is_ascii_whitespace() => (None, Some(1)),
                 // A byte order mark.
                 [0xef, 0xbb, 0xbf, ..] => (None, Some(3)),
-                [b'-', b'-', ..] => (None, Some(run(|byte| byte != b'\n'))),
+                [b'-', b'-', ..] => (None, Some(run(|byte| !b"\r\n".contains(&byte)))),
                 [b'/', b'*', ..] => (None, comment(bytes)),
                 [b'\'', ..] => (Some(Kind::String), quoted(bytes, 0, false)),
                 [b'e' | b'E', b'\'', ..] => (Some(Kind::String), quoted(bytes, 1, true)),

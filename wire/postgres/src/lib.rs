@@ -8,7 +8,7 @@
 //! | `listener`, `socket`, `login` | Connections, whole messages, TLS and SCRAM |
 //! | `connection`, `extended` | What each message does |
 //! | `lexer`, `command`, `copy_command` | Splits a query into statements, and tells what each is |
-//! | `execute`, `rows`, `copy`, `inserts` | Runs them |
+//! | `execute`, `rows`, `copy`, `cursors`, `inserts` | Runs them |
 //! | `statement`, `transaction`, `room`, `cancel` | What is kept between messages |
 //!
 //! `pgwire` encodes and decodes the messages. Its server is not used: that has its own SCRAM, reads a message of up
@@ -19,6 +19,7 @@ mod command;
 mod connection;
 mod copy;
 mod copy_command;
+mod cursors;
 mod error;
 mod execute;
 mod extended;

@@ -122,10 +122,10 @@ async fn log_in(
     let principal = match view {
         _ if port.login_required => {
             // A stranger does not learn which views there are.
-            let nowhere =
-                || Ok::<_, SqlError>(Arc::new(catalog.view_named(DEFAULT_VIEW)?.emptied()));
-            let view = view.cloned().map_or_else(nowhere, Ok)?;
-            let Some(user) = prove(socket, &view, &name).await? else {
+            let mut nowhere = catalog.view_named(DEFAULT_VIEW).map_err(SqlError::from)?.emptied();
+            nowhere.name = database.to_owned();
+            let view = view.map_or(&nowhere, |view| view);
+            let Some(user) = prove(socket, view, &name).await? else {
                 // The name stays out of the log: it may be a password in the wrong field.
                 tracing::warn!(%peer, "a PostgreSQL login failed");
                 port.counts().failed_logins += 1;
@@ -136,7 +136,7 @@ async fn log_in(
                     format!("the user name, the password or the database is wrong; {advice}"),
                 ));
             };
-            anonymous(&view).as_user(&user)
+            anonymous(view).as_user(&user)
         }
         Some(view) => anonymous(view),
         None => {

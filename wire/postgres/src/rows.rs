@@ -10,10 +10,15 @@ use stoa_sql::postgres::{Action, Answer, Client, Column, Ending, Layout, Reply, 
 
 use crate::connection::Connection;
 use crate::error::{CANCELLED, Error, IN_DOUBT, UNSUPPORTED};
-use crate::statement::{Portal, Progress, Statement, is_binary};
+use crate::statement::{Portal, Progress, Running, Statement, is_binary};
 
 /// After this long, a statement is stopped if its client has gone.
 const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Of one connection's queries that wait for their client to ask for more. Each has a turn that others lack.
+const MAX_PAUSED: usize = 4;
+/// A worker's next chunk waits behind the one in hand. One that is larger than this has room of its own.
+const MAX_QUEUED_BYTES: usize = 4 << 20;
 
 #[derive(PartialEq)]
 pub(crate) enum Sending {
@@ -68,7 +73,10 @@ impl Connection {
             tokio::select! {
                 biased;
                 () = self.interrupts.wait() => answer.cancel(),
-                reply = answer.next() => break reply.map_err(|error| self.explain(statement, answer, error)),
+                reply = answer.next() => {
+                    let reply = reply.map_err(|error| self.explain(statement, answer, error))?;
+                    break self.transaction.assign(&answer.take_assignments()).map(|()| reply);
+                }
                 error = gone => break Err(error),
             }
         }
@@ -108,10 +116,10 @@ impl Connection {
                 "this change is committed already, and ROLLBACK will not undo it",
             )?;
         }
-        self.transaction.assign(&ending.assignments)?;
         Ok(ending.change.map(|tag| ending.rows.map_or(tag.clone(), |rows| format!("{tag} {rows}"))))
     }
 
+    /// It goes at least as far as the columns, by when a query has its snapshot.
     pub(crate) async fn send_rows(
         &mut self,
         portal: &mut Portal,
@@ -119,23 +127,40 @@ impl Connection {
         sending: Sending,
     ) -> Result<Sent, Error> {
         let (statement, began, mut sent) = (portal.statement.clone(), Instant::now(), 0);
-        if matches!(portal.progress, Progress::New) {
-            let action = Action::Run(
-                vec![std::mem::take(&mut portal.parameters)],
-                Layout::Rows(portal.formats.clone()),
+        let mut is_starting = matches!(portal.progress, Progress::New);
+        if is_starting {
+            if limit.is_some()
+                && self.portals.values().filter(|other| other.is_running()).count() >= MAX_PAUSED
+            {
+                let message = format!(
+                    "a connection has at most {MAX_PAUSED} large results open; read one to its end, or close it"
+                );
+                return Err(Error::new("54000", message));
+            }
+            let action =
+                Action::Run(vec![portal.parameters.clone()], Layout::Rows(portal.formats.clone()));
+            let answer = self.start(&statement, action, None)?;
+            portal.progress = Progress::Running(
+                Running { answer, rows: Bytes::new(), count: 0, chunk_bytes: 0, room: None }.into(),
             );
-            portal.progress =
-                Progress::Running(self.start(&statement, action, None)?.into(), Bytes::new(), 0);
         }
         let is_owed = std::mem::take(&mut self.owes_description);
-        while let Progress::Running(answer, rows, count) = &mut portal.progress {
-            if limit == Some(sent) {
+        while let Progress::Running(running) = &mut portal.progress {
+            let Running { answer, rows, count, chunk_bytes, room } = &mut **running;
+            *room = None;
+            if limit == Some(sent) && !is_starting {
+                let kept_bytes = if *count > 0 { *chunk_bytes } else { 0 };
+                *room = self.room.keep("", kept_bytes + MAX_QUEUED_BYTES.min(*chunk_bytes))?;
+                answer.give_back_room();
                 return Ok(Sent::Some(sent));
             } else if *count > 0 {
                 let taken =
                     limit.map_or(*count, |limit| (limit - sent).min(*count as u64) as usize);
-                let messages =
-                    rows.split_to(if taken < *count { length_of(rows, taken) } else { rows.len() });
+                let messages = if taken < *count {
+                    rows.split_to(length_of(rows, taken))
+                } else {
+                    std::mem::take(rows)
+                };
                 (*count, sent) = (*count - taken, sent + taken as u64);
                 if sending != Sending::Nothing {
                     self.socket.send_bytes(&messages).await?;
@@ -143,7 +168,9 @@ impl Connection {
                 continue;
             }
             match self.reply(&statement, answer).await? {
-                Reply::Rows(more, more_count) => (*rows, *count) = (more, more_count),
+                Reply::Rows(more, more_count) => {
+                    (*chunk_bytes, *rows, *count) = (more.len(), more, more_count)
+                }
                 Reply::Columns(columns) => {
                     self.port.counts().record("query", began.elapsed());
                     check_unchanged(
@@ -153,7 +180,7 @@ impl Connection {
                     if is_owed || sending == Sending::ColumnsAndRows {
                         self.send_columns(Some(&columns), &portal.formats)?;
                     }
-                    portal.columns = Some(columns);
+                    (portal.columns, is_starting) = (Some(columns), false);
                 }
                 Reply::End(ending) => {
                     portal.progress = Progress::Done;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
+use pgwire::messages::copy::CopyData;
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::messages::{
     DecodeContext, Message, PgWireFrontendMessage as Frontend, ProtocolVersion,
@@ -40,8 +41,8 @@ pub(crate) struct Socket {
     arriving: Option<(OwnedSemaphorePermit, Instant)>,
     /// For the one that was received last.
     in_use: Option<OwnedSemaphorePermit>,
-    /// The kind of a message that is too long, and how much of it is still to be passed over.
-    skipping: Option<(u8, usize)>,
+    /// The kind of a message that is not read whole, and how much of it is still to come.
+    unread: Option<(u8, usize)>,
 }
 
 fn context(awaits_ssl: bool, awaits_startup: bool) -> DecodeContext {
@@ -81,7 +82,7 @@ impl Socket {
             room,
             arriving: None,
             in_use: None,
-            skipping: None,
+            unread: None,
         }
     }
 
@@ -142,45 +143,55 @@ impl Socket {
     }
 
     /// The next message's kind, and the message unless it is refused. Nothing is lost if the wait is given up.
+    ///
+    /// A long `CopyData` comes as several. Any other message that is too long is passed over.
     pub(crate) async fn receive(&mut self) -> Result<(u8, Result<Frontend, Error>), Error> {
-        self.in_use = None;
-        if self.skipping.is_none() {
+        self.give_back_room();
+        if self.unread.is_none() {
             self.fill(5).await?;
-            match (self.input[0], (&self.input[1..]).get_i32()) {
-                (kind, length @ 4..) if length as usize > MAX_MESSAGE_BYTES => {
-                    self.skipping = Some((kind, 1 + length as usize))
-                }
-                (kind, length @ 4..) => {
-                    return Ok((kind, self.whole(kind, 1 + length as usize).await?));
-                }
-                _ => return Err(Error::protocol("a message has an impossible length").fatal()),
+            let (kind, length @ 4..) = (self.input[0], (&self.input[1..]).get_i32()) else {
+                return Err(Error::protocol("a message has an impossible length").fatal());
+            };
+            if length as usize <= if kind == b'd' { SMALL_BYTES - 1 } else { MAX_MESSAGE_BYTES } {
+                return Ok((kind, self.whole(kind, 1 + length as usize).await?));
+            }
+            self.input.advance(5);
+            self.unread = Some((kind, length as usize - 4));
+        }
+        loop {
+            let (kind, left) = self.unread.expect("there is more of it");
+            self.fill(left.min(SMALL_BYTES)).await?;
+            let part = self.input.split_to(left.min(self.input.len()));
+            self.unread = Some((kind, left - part.len())).filter(|(_, left)| *left > 0);
+            if kind == b'd' {
+                return Ok((kind, Ok(Frontend::CopyData(CopyData::new(part.freeze())))));
+            } else if self.unread.is_none() {
+                return Ok((
+                    kind,
+                    Err(Error::new(
+                        "54000",
+                        format!("a message has at most {} MiB", MAX_MESSAGE_BYTES >> 20),
+                    )),
+                ));
             }
         }
-        while let Some((kind, left @ 1..)) = self.skipping {
-            self.fill(left.min(SMALL_BYTES)).await?;
-            let passed = left.min(self.input.len());
-            self.input.advance(passed);
-            self.skipping = Some((kind, left - passed));
-        }
-        let (kind, _) = self.skipping.take().expect("it was too long");
-        Ok((
-            kind,
-            Err(Error::new(
-                "54000",
-                format!("a message has at most {} MiB", MAX_MESSAGE_BYTES >> 20),
-            )),
-        ))
+    }
+
+    /// That of the last message.
+    pub(crate) fn give_back_room(&mut self) {
+        self.in_use = None;
     }
 
     /// The outer error is the connection's.
     async fn whole(&mut self, kind: u8, length: usize) -> Result<Result<Frontend, Error>, Error> {
         if length > SMALL_BYTES && self.arriving.is_none() {
-            let room = self
-                .room
-                .clone()
-                .acquire_many_owned(length as u32)
-                .await
-                .expect("it is never closed");
+            let busy =
+                |_| Error::new("53000", "too many long messages are arriving; try again").fatal();
+            let room =
+                timeout(2 * MESSAGE_TIME, self.room.clone().acquire_many_owned(length as u32))
+                    .await
+                    .map_err(busy)?
+                    .expect("it is never closed");
             self.arriving = Some((room, Instant::now() + MESSAGE_TIME));
         }
         match self.arriving {

@@ -5,7 +5,7 @@
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use stoa_sql::postgres::{Answer, Column, Parameter};
+use stoa_sql::postgres::{Answer, Column, Parameter, Settings};
 
 use crate::command::Command;
 use crate::error::Error;
@@ -63,16 +63,33 @@ pub(crate) struct Portal {
     /// Once they are known.
     pub(crate) columns: Option<Vec<Column>>,
     pub(crate) progress: Progress,
-    /// Whether `DECLARE` made it, so that it runs its statement's query.
-    pub(crate) is_cursor: bool,
+    /// With this, it runs its statement's query and not the `DECLARE`.
+    pub(crate) cursor: Option<Cursor>,
     pub(crate) room: Kept,
 }
 
 pub(crate) enum Progress {
     New,
-    /// With the rows that the client has not asked for yet, and their number.
-    Running(Box<Answer>, Bytes, usize),
+    Running(Box<Running>),
     Done,
+}
+
+pub(crate) struct Running {
+    pub(crate) answer: Answer,
+    /// Those that the client has not asked for yet, and their number.
+    pub(crate) rows: Bytes,
+    pub(crate) count: usize,
+    /// Of the chunk that they came in.
+    pub(crate) chunk_bytes: usize,
+    pub(crate) room: Kept,
+}
+
+/// What `DECLARE` adds to a portal.
+pub(crate) struct Cursor {
+    /// Until its first `FETCH`: the connection's count of changes and its settings, as they were at the start.
+    pub(crate) unread_since: Option<(u64, Settings)>,
+    /// Whether it is `WITH HOLD`, and its transaction has committed.
+    pub(crate) is_held: bool,
 }
 
 impl Portal {
@@ -87,14 +104,23 @@ impl Portal {
             formats,
             columns: None,
             progress: Progress::New,
-            is_cursor: false,
+            cursor: None,
             room: None,
         }
     }
 
-    pub(crate) fn outlives_transaction(&self) -> bool {
-        self.is_cursor
-            && matches!(self.statement.command, Command::Declare { outlives_transaction: true, .. })
+    pub(crate) fn is_running(&self) -> bool {
+        matches!(&self.progress, Progress::Running(running) if running.answer.is_running())
+    }
+
+    /// Returns whether it stays open after a transaction that ends so.
+    pub(crate) fn outlives_transaction(&mut self, is_committed: bool) -> bool {
+        let is_wanted =
+            matches!(self.statement.command, Command::Declare { outlives_transaction: true, .. });
+        self.cursor.as_mut().is_some_and(|cursor| {
+            cursor.is_held |= is_wanted && is_committed;
+            cursor.is_held
+        })
     }
 }
 

@@ -24,6 +24,9 @@ pub(crate) struct Transaction {
     pub(crate) status: Status,
     initial: Settings,
     now: State,
+    /// The settings as they were when no transaction was last open.
+    at_rest: Settings,
+    all_changes: u64,
     /// The first, which has no name, is where the transaction began.
     savepoints: Vec<(String, State)>,
 }
@@ -48,7 +51,14 @@ fn check_nothing_to_undo(changes: u64) -> Result<(), Error> {
 impl Transaction {
     pub(crate) fn new(settings: Settings) -> Transaction {
         let now = State { settings: settings.clone(), lasting: settings.clone(), changes: 0 };
-        Transaction { status: Status::Idle, initial: settings, now, savepoints: Vec::new() }
+        Transaction {
+            status: Status::Idle,
+            at_rest: settings.clone(),
+            initial: settings,
+            now,
+            all_changes: 0,
+            savepoints: Vec::new(),
+        }
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -77,13 +87,28 @@ impl Transaction {
         Ok(())
     }
 
-    pub(crate) fn reset_settings(&mut self) {
+    /// A transaction that only reads stays so.
+    pub(crate) fn reset_settings(&mut self) -> Result<(), Error> {
+        let access = self.access();
         (self.now.settings, self.now.lasting) = (self.initial.clone(), self.initial.clone());
+        if self.is_idle() { Ok(()) } else { self.assign(&[access]) }
+    }
+
+    /// What makes a transaction read-only if this one is.
+    pub(crate) fn access(&self) -> Assignment {
+        let value = Some(if self.settings().is_read_only() { "on" } else { "off" }.into());
+        Assignment { name: "transaction_read_only".into(), value, is_local: true }
+    }
+
+    /// While it stays the same, this connection has done nothing to change a query's result.
+    pub(crate) fn version(&self) -> (u64, Settings) {
+        (self.all_changes, self.settings().clone())
     }
 
     /// Returns whether it is the first after a `BEGIN`.
     pub(crate) fn count_changes(&mut self, count: u64) -> bool {
         self.now.changes += count;
+        self.all_changes += count;
         !self.is_idle() && self.now.changes == count
     }
 
@@ -100,6 +125,7 @@ impl Transaction {
     pub(crate) fn rest(&mut self) {
         if self.is_idle() {
             (self.now.settings, self.now.changes) = (self.now.lasting.clone(), 0);
+            self.at_rest = self.now.lasting.clone();
         }
     }
 
@@ -108,8 +134,9 @@ impl Transaction {
         if self.status != Status::Error && self.now.changes > 0 && error.state != NOT_ROLLED_BACK {
             error.detail = Some(format!("Nothing is undone: {}.", committed(self.now.changes)));
         }
-        if !self.is_idle() {
-            self.status = Status::Error;
+        match self.is_idle() {
+            true => self.now.lasting = self.at_rest.clone(),
+            false => self.status = Status::Error,
         }
     }
 

@@ -2,7 +2,9 @@
 
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{
+    Location, Token, TokenWithSpan, Tokenizer, Whitespace,
+};
 
 use crate::error::SqlError;
 
@@ -30,6 +32,13 @@ pub(crate) fn tokenise(text: &str, of_columns: bool) -> Result<Vec<TokenWithSpan
     let mut tokens = Tokenizer::new(&GenericDialect, text)
         .tokenize_with_location()
         .map_err(SqlError::invalid)?;
+    // The tokenizer would go on with the comment, and a DELETE could lose its WHERE.
+    let hides_a_line = |spanned: &TokenWithSpan| matches!(&spanned.token, Token::Whitespace(Whitespace::SingleLineComment { comment, .. }) if comment.trim_end().contains('\r'));
+    if tokens.iter().any(hides_a_line) {
+        return Err(SqlError::invalid(
+            "a comment that ends with a carriage return alone is not supported; end lines with a line feed",
+        ));
+    }
     // The chain's length where each open bracket began.
     let (mut open, mut chain, mut combinations, mut parameters) = (Vec::new(), 0, 0, 0);
     // For each open bracket, whether it holds a struct's fields.

@@ -108,6 +108,7 @@ fn before_coercion(expr: Expr, scope: &Scope<'_>) -> Result<Transformed<Expr>> {
 }
 
 fn prepare_operands(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
+    let has_floats = compare_as_floats(&mut expr, scope);
     let has_exact_numbers = match &mut expr {
         Expr::Cast(Cast { expr: operand, field }) if field.data_type().is_decimal() => {
             make_exact(operand)
@@ -144,7 +145,32 @@ fn prepare_operands(mut expr: Expr, scope: &Scope<'_>) -> Transformed<Expr> {
         }
         _ => false,
     };
-    Transformed::new_transformed(expr, has_changed || has_exact_numbers)
+    Transformed::new_transformed(expr, has_changed || has_exact_numbers || has_floats)
+}
+
+pub(crate) fn is_comparison(expr: &Expr) -> bool {
+    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
+    match expr {
+        Expr::BinaryExpr(binary) => matches!(
+            binary.op,
+            Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
+        ),
+        _ => matches!(expr, Expr::Between(_) | Expr::InList(_)),
+    }
+}
+
+/// DataFusion would make decimals of a column of floats, which keeps 15 digits after the point.
+fn compare_as_floats(expr: &mut Expr, scope: &Scope<'_>) -> bool {
+    let mut operands = if is_comparison(expr) { operands(expr) } else { return false };
+    if !operands
+        .iter()
+        .any(|operand| operand.any_column_refs() && scope.type_of(operand).is_floating())
+    {
+        return false;
+    }
+    let decimals = operands.iter_mut().filter(|operand| scope.type_of(operand).is_decimal());
+    decimals.map(|decimal| **decimal = cast(std::mem::take(*decimal), DataType::Float64)).count()
+        > 0
 }
 
 /// The values that an expression brings to one type.
@@ -177,10 +203,7 @@ fn after_coercion(mut expr: Expr, scope: &Scope<'_>) -> Result<Transformed<Expr>
     {
         return plan_err!("a date needs quotes and dashes, as in '2026-01-31'");
     }
-    let is_comparison = match &expr {
-        Expr::BinaryExpr(binary) => !binary.op.is_numerical_operators(),
-        _ => true,
-    };
+    let is_comparison = is_comparison(&expr);
     let operands = operands(&mut expr);
     if is_comparison
         && operands.first().is_some_and(|first| intervals::is_interval(&scope.type_of(first)))

@@ -28,7 +28,7 @@ pub(crate) mod zones;
 
 use std::sync::Arc;
 
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, SchemaError};
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::{LogicalPlan, ScalarUDF};
 use datafusion::optimizer::Analyzer;
@@ -149,7 +149,12 @@ pub(crate) async fn plan_with(
             Some(tokens) => tokens,
             none => none.insert(source.tokens()?),
         };
-        let has_clash = error.find_root().message().starts_with("Projections require unique");
+        let has_clash = match error.find_root() {
+            DataFusionError::SchemaError(cause, _) => {
+                matches!(**cause, SchemaError::DuplicateUnqualifiedField { .. })
+            }
+            root => root.message().starts_with("Projections require unique"),
+        };
         if !(names::respell(&error, tokens)
             || has_clash && !std::mem::replace(&mut names_all, true))
         {

@@ -5,7 +5,9 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, ident};
 
 fn has_subquery(key: &SortExpr) -> bool {
-    let is_subquery = |part: &Expr| Ok(matches!(part, Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_)));
+    let is_subquery = |part: &Expr| {
+        Ok(matches!(part, Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_)))
+    };
     key.expr.exists(is_subquery).unwrap_or(false)
 }
 
@@ -18,7 +20,9 @@ pub(super) fn compute_first(plan: LogicalPlan) -> Result<LogicalPlan> {
                 let name = format!("sort key {}", columns.len());
                 columns.push(std::mem::replace(&mut key.expr, ident(&name)).alias(name));
             }
-            let sorted = LogicalPlanBuilder::from(sort.input).project(columns)?.sort_with_limit(sort.expr, sort.fetch)?;
+            let sorted = LogicalPlanBuilder::from(sort.input)
+                .project(columns)?
+                .sort_with_limit(sort.expr, sort.fetch)?;
             sorted.project(own)?.build().map(Transformed::yes)
         }
         other => Ok(Transformed::no(other)),

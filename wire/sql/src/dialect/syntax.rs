@@ -162,6 +162,9 @@ impl VisitorMut for Rewriter {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Failure> {
+        if self.names_all {
+            tell_casts_apart(expr);
+        }
         match expr {
             Expr::CompoundFieldAccess { root, access_chain } => name_fields(root, access_chain),
             Expr::BinaryOp { .. } => bind_arrow_first(expr),
@@ -184,6 +187,31 @@ impl VisitorMut for Rewriter {
             _ => {}
         }
         ControlFlow::Continue(())
+    }
+}
+
+/// DataFusion gives `avg(n)` and `avg(CAST(n AS REAL))` one name. A `CASE` that changes nothing gives them two.
+fn tell_casts_apart(expr: &mut Expr) {
+    let Expr::Function(ast::Function { args: ast::FunctionArguments::List(list), .. }) = expr
+    else {
+        return;
+    };
+    for argument in &mut list.args {
+        if let FunctionArg::Unnamed(FunctionArgExpr::Expr(cast)) = argument
+            && let Expr::Cast { expr: operand, data_type, .. } = &*cast
+            && !matches!(**operand, Expr::Value(_))
+        {
+            let name = Box::new(Expr::value(Value::SingleQuotedString(data_type.to_string())));
+            let when = ast::CaseWhen { condition: Expr::IsNotNull(name), result: cast.clone() };
+            let none = ast::helpers::attached_token::AttachedToken::empty;
+            *cast = Expr::Case {
+                case_token: none(),
+                end_token: none(),
+                operand: None,
+                conditions: vec![when],
+                else_result: None,
+            };
+        }
     }
 }
 

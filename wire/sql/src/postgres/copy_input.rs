@@ -24,11 +24,22 @@ pub(crate) struct CopyReader<'a, R> {
     lines_read: u64,
     row_bytes: usize,
     has_ended: bool,
+    /// As the first line does.
+    ends_with_bare_return: Option<bool>,
 }
 
 impl<'a, R: BufRead> CopyReader<'a, R> {
     pub(crate) fn new(input: R, options: &'a CopyOptions, types: Vec<Type>) -> Self {
-        CopyReader { input, options, types, line: 0, lines_read: 0, row_bytes: 0, has_ended: false }
+        CopyReader {
+            input,
+            options,
+            types,
+            line: 0,
+            lines_read: 0,
+            row_bytes: 0,
+            has_ended: false,
+            ends_with_bare_return: None,
+        }
     }
 
     /// Also gives the size of the row.
@@ -109,11 +120,20 @@ impl<'a, R: BufRead> CopyReader<'a, R> {
                     cells.push(self.cell(&written, std::mem::take(&mut is_quoted))?);
                     written.clear();
                     if cells.len() >= self.types.len() {
-                        return Err(format!("the row has more than {} values", self.types.len()));
+                        return Err(format!(
+                            "the row has more values than the {} of this COPY",
+                            self.types.len()
+                        ));
                     }
                 }
                 end @ (None | Some(b'\n' | b'\r')) => {
-                    self.take_if(|next| end == Some(b'\r') && next == b'\n')?;
+                    let is_bare =
+                        end == Some(b'\r') && self.take_if(|next| next == b'\n')?.is_none();
+                    if end.is_some()
+                        && *self.ends_with_bare_return.get_or_insert(is_bare) != is_bare
+                    {
+                        return Err("some lines end with a carriage return alone and some do not; quote or escape one that is data".into());
+                    }
                     self.lines_read += 1;
                     if cells.is_empty() && !is_quoted && written == b"\\." {
                         return Ok(None);
@@ -138,7 +158,10 @@ impl<'a, R: BufRead> CopyReader<'a, R> {
     fn check_count(&self, count: usize) -> Result<(), String> {
         match count == self.types.len() {
             true => Ok(()),
-            false => Err(format!("the row has {count} of {} values", self.types.len())),
+            false => Err(format!(
+                "the row has {count} of {} values; check the FORMAT and the DELIMITER",
+                self.types.len()
+            )),
         }
     }
 
@@ -146,7 +169,9 @@ impl<'a, R: BufRead> CopyReader<'a, R> {
         let text = match self.options.format {
             _ if !is_quoted && written == self.options.null.as_bytes() => None,
             CopyFormat::Text if written.contains(&b'\\') => Some(utf8(&unescaped(written))?.into()),
-            _ => Some(utf8(written)?.to_owned()),
+            _ => Some(
+                utf8(written).map_err(|cause| cause + "; name the file's ENCODING")?.to_owned(),
+            ),
         };
         Ok(Cell { text, is_quoted })
     }

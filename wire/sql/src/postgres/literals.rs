@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BinaryArray, ListArray, MapArray, StringArray, StructArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, ListArray, MapArray, StringArray, StructArray,
+};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Fields, TimeUnit};
+use arrow::datatypes::{DataType, Fields, Float64Type, TimeUnit};
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -17,7 +19,7 @@ type Items = Vec<Option<String>>;
 type Object = Vec<(String, Option<String>)>;
 
 fn unreadable(text: &str, kind: &DataType) -> String {
-    let is_number = text.trim().parse::<f64>().is_ok_and(f64::is_finite);
+    let is_number = text.trim().parse::<f64>().is_ok() && text.contains(char::is_numeric);
     let is_whole = text.trim().parse::<i128>().is_ok();
     let text = &text[..text.floor_char_boundary(100)];
     match kind.is_integer() && is_whole || !kind.is_integer() && kind.is_numeric() && is_number {
@@ -77,10 +79,7 @@ pub(crate) fn read(texts: &StringArray, kind: &DataType) -> Result<ArrayRef, Str
     built.map_err(|error| error.to_string())
 }
 
-fn members(
-    objects: Vec<Option<Object>>,
-    fields: &Fields,
-) -> Result<Vec<ArrayRef>, String> {
+fn members(objects: Vec<Option<Object>>, fields: &Fields) -> Result<Vec<ArrayRef>, String> {
     let mut columns = vec![vec![None; objects.len()]; fields.len()];
     for (row, object) in objects.into_iter().enumerate() {
         for (name, value) in object.into_iter().flatten() {
@@ -102,10 +101,17 @@ fn members(
 fn scalars(texts: &StringArray, kind: &DataType) -> Result<ArrayRef, String> {
     let tidied: StringArray = texts.iter().map(|text| Some(tidy(text?, kind))).collect();
     let values = cast(&tidied, kind).map_err(|error| error.to_string())?;
+    let floats = kind.is_floating().then(|| cast(&values, &DataType::Float64).ok()).flatten();
     let is_lost = |row: &usize| {
-        // Arrow takes a decimal without digits for 0.
+        // Arrow takes a decimal without digits for 0, and a float that is too large for an infinity.
         let has_digits = || tidied.value(*row).contains(|letter: char| letter.is_ascii_digit());
-        texts.is_valid(*row) && (values.is_null(*row) || kind.is_decimal() && !has_digits())
+        let is_infinite = floats
+            .as_ref()
+            .is_some_and(|floats| floats.as_primitive::<Float64Type>().value(*row).is_infinite());
+        texts.is_valid(*row)
+            && (values.is_null(*row)
+                || kind.is_decimal() && !has_digits()
+                || is_infinite && has_digits())
     };
     match (0..texts.len()).find(is_lost) {
         Some(row) => Err(unreadable(texts.value(row), kind)),
@@ -135,17 +141,24 @@ fn tidy<'a>(text: &'a str, kind: &DataType) -> Cow<'a, str> {
     }
 }
 
-/// With `04:05:06` in words.
+/// With `04:05:06` in words. A number without a unit is days before such a time, and seconds at the end.
 pub(crate) fn interval(text: &str) -> String {
-    let spell = |word: &str| {
-        let sign = if word.starts_with('-') { "-" } else { "" };
-        let parts = word.trim_start_matches(['+', '-']).splitn(3, ':');
-        let parts = parts.zip(["hours", "minutes", "seconds"]);
-        Vec::from_iter(parts.map(|(count, unit)| format!("{sign}{count} {unit}"))).join(" ")
+    let words = Vec::from_iter(text.split_whitespace().map(|word| word.trim_end_matches(',')));
+    let spell = |(at, word): (usize, &&str)| match (word.split(':').count(), words.get(at + 1)) {
+        (1, None) if word.parse::<f64>().is_ok() => format!("{word} seconds"),
+        (1, Some(next)) if next.contains(':') && word.parse::<f64>().is_ok() => {
+            format!("{word} days")
+        }
+        (1, _) => (*word).to_owned(),
+        (count, _) => {
+            let sign = if word.starts_with('-') { "-" } else { "" };
+            let units =
+                &["hours", "minutes", "seconds"][usize::from(count == 2 && word.contains('.'))..];
+            let parts = word.trim_start_matches(['+', '-']).splitn(3, ':').zip(units);
+            Vec::from_iter(parts.map(|(count, unit)| format!("{sign}{count} {unit}"))).join(" ")
+        }
     };
-    let words = text.split_whitespace().map(|word| word.trim_end_matches(','));
-    Vec::from_iter(words.map(|word| if word.contains(':') { spell(word) } else { word.into() }))
-        .join(" ")
+    Vec::from_iter(words.iter().enumerate().map(spell)).join(" ")
 }
 
 /// `\x6162`, or text in which `\\` is a backslash and `\000` is any byte.
@@ -180,7 +193,7 @@ fn json_item(value: &RawValue) -> serde_json::Result<Option<String>> {
 }
 
 /// Its members in their order. Of two with one name, the later stands.
-fn object(text: &str) -> Option<Object> {
+pub(crate) fn object(text: &str) -> Option<Object> {
     struct Members;
     impl<'a> Visitor<'a> for Members {
         type Value = Vec<(String, &'a RawValue)>;

@@ -96,6 +96,8 @@ pub(crate) enum Note {
     Columns(Vec<Column>),
     /// Of the letter at which the failure that follows was found. The first is 1.
     Position(usize),
+    /// It comes before the rows, since a client may never ask for the last of them.
+    Assigned(Assignment),
 }
 
 /// A call of `set_config`.
@@ -115,6 +117,5 @@ pub struct Ending {
     pub change: Option<String>,
     /// For a change that counts them.
     pub rows: Option<u64>,
-    pub assignments: Vec<Assignment>,
     pub notice: Option<String>,
 }

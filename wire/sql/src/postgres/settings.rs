@@ -36,7 +36,7 @@ const NO_EFFECT: &str = "It has no effect in Stoa.";
 const DEFINITIONS: [(&str, &str, Rule, &str); 35] = [
     ("application_name", "", Rule::Any, "What the client calls itself."),
     ("client_encoding", "UTF8", Rule::Only(&["utf8", "utf-8", "'utf-8'", "unicode", "sql_ascii"]), "Of all text."),
-    ("DateStyle", "ISO, MDY", Rule::Only(&["iso", "iso, mdy", "iso,mdy", "iso, ymd", "iso, dmy"]), "How dates are written."),
+    ("DateStyle", "ISO, MDY", Rule::Only(&["iso", "iso, mdy", "iso,mdy"]), "How dates are written."),
     ("default_transaction_read_only", "off", Rule::Switch, "Whether changes are refused."),
     ("in_hot_standby", "off", Rule::Fixed, "Every node takes changes."),
     ("integer_datetimes", "on", Rule::Fixed, "Binary times are whole microseconds."),
@@ -124,7 +124,7 @@ fn checked(name: &str, default: &str, rule: Rule, value: &str) -> Result<String,
         (Rule::Switch, "off" | "false" | "no" | "0") => Ok("off".into()),
         (Rule::Switch, _) => Err(refused("it is on or off")),
         (Rule::Only(known), word) if known.contains(&word) => Ok(default.to_owned()),
-        (Rule::Only(_), _) => Err(refused(&format!("Stoa has only {default}"))),
+        (Rule::Only(_), _) => Err(refused(&format!("in Stoa it is always {default:?}"))),
         (Rule::Isolation, "read committed" | "read uncommitted") => Ok(lower),
         (Rule::Isolation, _) => Err(SqlError::invalid(
             "that isolation level is not supported; each statement has its own snapshot, which is READ COMMITTED",

@@ -181,9 +181,10 @@ impl Type {
 
     /// For values of `kind` that come from `field`, which may have a mark.
     pub(crate) fn marked(field: &Field, kind: &DataType) -> Type {
-        
         let natural = Type::of(kind);
-        Type::of_mark(field).filter(|marked| Type::of(&marked.data_type("")) == natural).unwrap_or(natural)
+        Type::of_mark(field)
+            .filter(|marked| Type::of(&marked.data_type("")) == natural)
+            .unwrap_or(natural)
     }
 
     /// The metadata that a field of `kind` needs to be of this type.

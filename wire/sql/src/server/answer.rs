@@ -9,7 +9,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use crate::encoding::Chunk;
 use crate::error::SqlError;
 use crate::messages::{Outcome, Work};
-use crate::postgres::request::{Column, Ending, Note, Request};
+use crate::postgres::request::{Assignment, Column, Ending, Note, Request};
 use crate::server::execution::Source;
 use crate::server::output::{Ended, Event, Started};
 use crate::server::service::Sql;
@@ -21,6 +21,7 @@ pub struct Answer {
     /// That of the last chunk, which the client is busy with until it asks for the next.
     turn: Option<OwnedSemaphorePermit>,
     position: Option<usize>,
+    assignments: Vec<Assignment>,
 }
 
 #[derive(Debug)]
@@ -48,7 +49,7 @@ impl Sql {
             (Session::new(request.client.settings.time_zone()), request.text.clone());
         let started =
             self.begin(principal, &session, &text, (Work::Postgres(request), None), source)?;
-        Ok(Answer { started, turn: None, position: None })
+        Ok(Answer { started, turn: None, position: None, assignments: Vec::new() })
     }
 }
 
@@ -64,6 +65,7 @@ impl Answer {
                     self.turn = turn;
                     return Ok(Reply::Rows(body, header.get_u32_le() as usize));
                 }
+                Event::Note(Note::Assigned(assignment)) => self.assignments.push(assignment),
                 Event::Columns(_) => {}
             }
         }
@@ -78,6 +80,21 @@ impl Answer {
     /// A change that is already committing goes on, and [`Answer::next`] tells which it was.
     pub fn cancel(&self) {
         self.started.running.upgrade().inspect(|running| running.stop(SqlError::Cancelled));
+    }
+
+    /// The calls of `set_config` since this was last asked.
+    pub fn take_assignments(&mut self) -> Vec<Assignment> {
+        std::mem::take(&mut self.assignments)
+    }
+
+    /// For a caller that counts the memory of the last rows by itself, and may keep them for long.
+    pub fn give_back_room(&mut self) {
+        self.turn = None;
+    }
+
+    /// Whether it still has one of the turns that statements share, or waits for one.
+    pub fn is_running(&self) -> bool {
+        self.started.running.strong_count() > 0
     }
 
     /// After a failure, the letter of the text at which it was found. The first is 1.

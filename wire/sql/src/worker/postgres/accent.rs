@@ -3,25 +3,25 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DataFusionError, Result, SchemaError, plan_datafusion_err};
+use datafusion::common::{DataFusionError, Result, SchemaError};
 use datafusion::execution::{FunctionRegistry, SessionState};
-use datafusion::logical_expr::{Expr, LogicalPlan, Operator, lit};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{self, VisitMut};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::dialect::Accent;
-use crate::dialect::corrections::{self, Scope};
+use crate::dialect::corrections;
 use crate::messages::Failure;
-use crate::postgres::literals;
-use crate::worker::postgres::conversions::{self, CONSTANT, CONVERT};
+use crate::worker::postgres::conversions::{self, CONSTANT, CONVERT, NUMERIC};
 use crate::worker::postgres::reading::Reading;
 use crate::worker::postgres::subqueries::RowByRow;
 use crate::worker::postgres::system::definitions::CATALOG;
 use crate::worker::postgres::system::planner::SystemPlanner;
-use crate::worker::postgres::{assignments, build, expressions, functions, names, relations};
+use crate::worker::postgres::{
+    assignments, build, expressions, functions, marks, names, operands, relations, views,
+};
 
 fn is_word(token: &Token, keywords: &[Keyword]) -> bool {
     matches!(token, Token::Word(word) if keywords.contains(&word.keyword))
@@ -37,7 +37,15 @@ impl Accent for Reading<'_> {
             };
             let is_catalog = |token: &Token| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(CATALOG));
             match &mut next.token {
-                Token::Period if is_catalog(before(1)) => {
+                // In a change, `pg_catalog.t` must not come to mean a table of the user's.
+                Token::Period
+                    if is_catalog(before(1))
+                        && (is_word(
+                            &tokens[0].token,
+                            &[Keyword::SELECT, Keyword::WITH, Keyword::EXPLAIN],
+                        ) || matches!(before(2), Token::DoubleColon | Token::LParen)
+                            || is_word(before(2), &[Keyword::AS, Keyword::COLLATE])) =>
+                {
                     tokens.pop();
                     continue;
                 }
@@ -45,6 +53,17 @@ impl Accent for Reading<'_> {
                     if *before(2) == Token::LParen && is_word(before(3), &[Keyword::OPERATOR]) =>
                 {
                     next = tokens.drain(tokens.len() - 3..).next_back().expect("there are three");
+                }
+                // The tokenizer takes the `#` of `a#>b` for a letter.
+                arrow @ (Token::Gt | Token::ShiftRight)
+                    if let Token::Word(word) = before(1)
+                        && let (Some(name), None) =
+                            (word.value.strip_suffix('#'), word.quote_style) =>
+                {
+                    let name = Token::make_word(name, None);
+                    *arrow =
+                        if *arrow == Token::Gt { Token::HashArrow } else { Token::HashLongArrow };
+                    tokens.last_mut().expect("it has the name").token = name;
                 }
                 Token::EscapedStringLiteral(text) => {
                     next.token = Token::SingleQuotedString(std::mem::take(text))
@@ -67,8 +86,8 @@ impl Accent for Reading<'_> {
 
     fn rewrite(&self, statement: &mut ast::Statement) -> Result<(), Failure> {
         relations::rewrite(self, statement)?;
-        if matches!(statement, ast::Statement::CreateView(_)) {
-            return Ok(());
+        if let ast::Statement::CreateView(view) = statement {
+            return views::prepare(view);
         }
         assignments::rewrite(self, statement)?;
         names::rewrite(self, statement)?;
@@ -89,6 +108,7 @@ impl Accent for Reading<'_> {
             let function = match &**name {
                 CONSTANT => Some(self.constants.function()),
                 CONVERT => Some(conversions::converter(self.scope.clone())),
+                NUMERIC => Some(conversions::to_numeric(self.scope.clone())),
                 name => functions::named(name, &self.scope),
             };
             function.map(|function| state.register_udf(function)).transpose()?;
@@ -104,12 +124,16 @@ impl Accent for Reading<'_> {
     }
 
     fn finish(&self, state: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let plan = match self.functions.borrow().iter().any(|name| functions::takes_json(name)) {
+            true => marks::restore_json(plan, &conversions::converter(self.scope.clone()))?,
+            false => plan,
+        };
         let subqueries = self.runs_subqueries().then(|| RowByRow::new(state));
         corrections::replace(plan, &self.scope.zone, |expr, scope| {
             let subquery = subqueries.as_ref().map(|all| all.replace(&expr, scope.schema));
             match self.constants.literal(&expr).or(subquery.transpose()?.flatten()) {
                 Some(replaced) => Ok(Transformed::yes(replaced)),
-                None => type_strings(expr, scope),
+                None => operands::type_operands(expr, scope),
             }
         })
     }
@@ -127,31 +151,4 @@ impl Accent for Reading<'_> {
         let span = first.diagnostic().and_then(|diagnostic| diagnostic.span).or(of_column);
         self.location.set(span.map(|span| (span.start.line, span.start.column)));
     }
-}
-
-/// A string that is compared with bytes or a list is read as such, as in `key = '\x6162'`.
-fn type_strings(mut expr: Expr, scope: &Scope<'_>) -> Result<Transformed<Expr>> {
-    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
-    if let Expr::BinaryExpr(binary) = &expr
-        && !matches!(
-            binary.op,
-            Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
-        )
-    {
-        return Ok(Transformed::no(expr));
-    }
-    let text_of = |expr: &Expr| Some(expr.as_literal()?.try_as_str()??.to_owned());
-    let (strings, others): (Vec<_>, Vec<_>) = corrections::operands(&mut expr)
-        .into_iter()
-        .partition(|operand| text_of(operand).is_some());
-    let other = others.first().filter(|_| !strings.is_empty()).map(|other| scope.type_of(other));
-    let Some(kind @ (DataType::Binary | DataType::List(_))) = other else {
-        return Ok(Transformed::no(expr));
-    };
-    for string in strings {
-        let values = literals::read(&vec![text_of(string)].into(), &kind);
-        let values = values.map_err(|cause| plan_datafusion_err!("{cause}"))?;
-        *string = lit(datafusion::common::ScalarValue::try_from_array(&values, 0)?);
-    }
-    Ok(Transformed::yes(expr))
 }

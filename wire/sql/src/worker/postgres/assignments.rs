@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::sql::sqlparser::ast::{
-    AssignmentTarget, Expr, Insert, ObjectName, SetExpr, Statement, TableFactor, TableObject,
-    Value, Values, visit_expressions_mut,
+    AssignmentTarget, Expr, Insert, ObjectName, SelectItem, SetExpr, Statement, TableFactor,
+    TableObject, Value, Values, visit_expressions_mut,
 };
 
 use crate::messages::{Failure, Found};
@@ -40,14 +40,22 @@ pub(super) fn rewrite(reading: &Reading<'_>, statement: &mut Statement) -> Resul
             source: Some(source),
             ..
         }) => {
-            let SetExpr::Values(values) = &mut *source.body else { return Ok(()) };
-            repeat_for_each_set(reading, values);
+            let rows: Vec<Vec<&mut Expr>> = match &mut *source.body {
+                SetExpr::Values(values) => {
+                    repeat_for_each_set(reading, values);
+                    values.rows.iter_mut().map(|row| row.content.iter_mut().collect()).collect()
+                }
+                SetExpr::Select(select) => {
+                    vec![select.projection.iter_mut().map_while(expr_of).collect()]
+                }
+                _ => Vec::new(),
+            };
             let Some(columns) = columns_of(reading, table) else { return Ok(()) };
             let types: Vec<_> = match &names[..] {
                 [] => columns.fields().iter().map(|field| Some(field.data_type())).collect(),
                 names => names.iter().map(|name| type_of(&columns, name)).collect(),
             };
-            let mut all = values.rows.iter_mut().flat_map(|row| row.content.iter_mut().zip(&types));
+            let mut all = rows.into_iter().flat_map(|row| row.into_iter().zip(&types));
             all.try_for_each(|(value, kind)| assign(reading, value, *kind))
         }
         _ if reading.sets > 1 => {
@@ -72,6 +80,13 @@ pub(super) fn rewrite(reading: &Reading<'_>, statement: &mut Statement) -> Resul
             })
         }
         _ => Ok(()),
+    }
+}
+
+fn expr_of(item: &mut SelectItem) -> Option<&mut Expr> {
+    match item {
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+        _ => None,
     }
 }
 
@@ -122,6 +137,9 @@ fn assign(
         || matches!(column, DataType::Date32 | DataType::Time64(_));
     let text = match build::parameter_of(value).and_then(|number| reading.parameters.get(number)) {
         Some(Bound::Known(_, None)) => None,
+        _ if matches!(value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default")) => {
+            None
+        }
         Some(Bound::Known(own, Some(text)))
             if column.is_nested() || is_special && own.base.is_text() =>
         {

@@ -6,16 +6,16 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray};
+use arrow::array::{ArrayRef, AsArray, Int64Array, ListArray, StringArray};
 use arrow::compute::{CastOptions, cast, cast_with_options};
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use datafusion::common::metadata::FieldMetadata;
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, plan_datafusion_err};
-use datafusion::logical_expr::{Expr, ScalarUDF, Volatility};
+use datafusion::logical_expr::{Expr, ReturnFieldArgs, ScalarUDF, Volatility};
 use datafusion::sql::sqlparser::ast;
 
 use crate::postgres::literals;
-use crate::postgres::types::{Base, Type};
+use crate::postgres::types::{Base, Type, item_of};
 use crate::postgres::values::Values;
 use crate::worker::postgres::build;
 use crate::worker::postgres::closure::{Call, function};
@@ -23,6 +23,8 @@ use crate::worker::postgres::scope::Scope;
 
 pub(super) const CONSTANT: &str = "pg constant";
 pub(super) const CONVERT: &str = "pg cast";
+
+pub(super) const NUMERIC: &str = "pg numeric";
 
 type Constant = (ScalarValue, Type);
 
@@ -153,7 +155,7 @@ fn convert(scope: &Scope, call: Call<'_>) -> Result<ArrayRef> {
         read(scope, &strings(values)?, to, target)
     } else {
         Ok(cast_with_options(
-            values,
+            &rounded(values, target)?,
             target,
             &CastOptions { safe: false, ..CastOptions::default() },
         )?)
@@ -170,4 +172,45 @@ pub(super) fn converter(scope: Arc<Scope>) -> Arc<ScalarUDF> {
         },
         move |call| convert(&scope, call),
     )
+}
+
+/// A cast to `numeric` without digits. It keeps those of a decimal that has more after the point than it would.
+pub(super) fn to_numeric(scope: Arc<Scope>) -> Arc<ScalarUDF> {
+    let result = |arguments: ReturnFieldArgs<'_>| {
+        let usual = Base::Numeric.one().data_type("");
+        let kind = match (arguments.arg_fields.first().map(|field| field.data_type()), &usual) {
+            (
+                Some(own @ (DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale))),
+                DataType::Decimal128(_, least),
+            ) if scale > least => own.clone(),
+            _ => usual,
+        };
+        Ok(Field::new("", kind, true).into())
+    };
+    function(NUMERIC, Volatility::Stable, result, move |call| convert(&scope, call))
+}
+
+/// Arrow would cut off the fractions of a list's items.
+fn rounded(values: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
+    let (Some(list), Some(true)) =
+        (values.as_list_opt::<i32>(), item_of(target).map(DataType::is_integer))
+    else {
+        return Ok(values.clone());
+    };
+    let (field, offsets, items, nulls) = list.clone().into_parts();
+    let items: ArrayRef = match field.data_type() {
+        kind if kind.is_decimal() => cast(&items, &DataType::Decimal128(38, 0))?,
+        kind if kind.is_floating() => Arc::new(
+            cast(&items, &DataType::Float64)?
+                .as_primitive::<Float64Type>()
+                .unary::<_, Float64Type>(f64::round),
+        ),
+        _ => items,
+    };
+    Ok(Arc::new(ListArray::try_new(
+        Field::new_list_field(items.data_type().clone(), true).into(),
+        offsets,
+        items,
+        nulls,
+    )?))
 }

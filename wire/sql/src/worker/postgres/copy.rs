@@ -75,6 +75,9 @@ pub(super) fn load(
 ) -> Result<Ending, Failure> {
     scope.check_may_change()?;
     let name = match table {
+        [database, .., _, _] if *database != scope.database => {
+            return Err(Failure::Invalid(format!("the only catalog here is {:?}", scope.database)));
+        }
         [.., schema, table] => TableName::new(schema, table),
         _ => TableName::new(scope.schema_for(&table.concat(), false), &table.concat()),
     };

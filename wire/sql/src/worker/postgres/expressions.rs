@@ -13,12 +13,14 @@ use crate::messages::Failure;
 use crate::postgres::literals;
 use crate::postgres::types::{Base, Type};
 use crate::worker::postgres::build::{self, call, take};
+use crate::worker::postgres::conversions::NUMERIC;
 use crate::worker::postgres::reading::{Bound, Reading};
 use crate::worker::postgres::relations::widen_floats;
+use crate::worker::postgres::system::definitions::{CATALOG, INFORMATION};
 
 /// In DataFusion, ranks and lengths are unsigned, and would be sent as `numeric`.
 #[rustfmt::skip]
-const MACROS: [Macro; 12] = [
+const MACROS: [Macro; 15] = [
     (&["row_number"], 0, "CAST(ROW_NUMBER() AS BIGINT)"),
     (&["rank"], 0, "CAST(RANK() AS BIGINT)"),
     (&["dense_rank"], 0, "CAST(DENSE_RANK() AS BIGINT)"),
@@ -31,6 +33,9 @@ const MACROS: [Macro; 12] = [
     (&["json_agg"], 1, "to_json(ARRAY_AGG($1))"),
     (&["jsonb_agg"], 1, "to_jsonb(ARRAY_AGG($1))"),
     (&["transaction_timestamp", "statement_timestamp"], 0, "now()"),
+    (&["jsonb_array_elements", "json_array_elements"], 1, "unnest(jsonb_items($1))"),
+    (&["jsonb_array_elements_text", "json_array_elements_text"], 1, "unnest(jsonb_texts($1))"),
+    (&["jsonb_object_keys", "json_object_keys"], 1, "unnest(jsonb_keys($1))"),
 ];
 const COUNTS: [&str; 3] = ["array_length", "array_ndims", "array_position"];
 
@@ -89,6 +94,9 @@ impl Rewriter<'_> {
                 data_type,
                 format: None,
             } => self.cast(operand, &data_type.to_string())?,
+            Expr::TypedString(typed) => {
+                self.cast(&mut Expr::Value(typed.value.clone()), &typed.data_type.to_string())?
+            }
             Expr::Collate { expr: text, collation } => match &*build::last_of(collation) {
                 "default" | "C" | "POSIX" => Some(take(text)),
                 _ => {
@@ -108,6 +116,19 @@ impl Rewriter<'_> {
                     **value = build::string(&literals::interval(text));
                 }
                 None
+            }
+            // The parser binds it less tightly than `+`, and DataFusion takes it for the exclusive or.
+            Expr::BinaryOp { left, op: BinaryOperator::BitwiseXor, right } => {
+                if [&left, &right].iter().any(|side| matches!(****side, Expr::BinaryOp { .. })) {
+                    return Err(Failure::invalid(
+                        "^ beside other operators is not supported; write (a ^ b), or power(a, b)",
+                    ));
+                }
+                Some(call(
+                    "power",
+                    [left, right]
+                        .map(|side| build::cast(take(side), ast::DataType::DoublePrecision)),
+                ))
             }
             Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. } => {
                 among(left, right, false)
@@ -137,12 +158,27 @@ impl Rewriter<'_> {
                 let name = build::last_of(&function.name);
                 if build::parts_of(&function.name)
                     .first()
-                    .is_some_and(|schema| schema == "information_schema")
+                    .is_some_and(|schema| schema == INFORMATION || schema == CATALOG)
                 {
                     function.name = build::name(&name).into();
                 }
                 match &mut function.args {
                     FunctionArguments::Subquery(query) if name == "array" => Some(array_of(query)?),
+                    FunctionArguments::None if name == "localtimestamp" => Some(build::cast(
+                        call("now", []),
+                        ast::DataType::Timestamp(Some(6), ast::TimezoneInfo::None),
+                    )),
+                    FunctionArguments::List(list)
+                        if name == "convert_from"
+                            && list.args.last().is_some_and(|encoding| {
+                                ["'utf8'", "'utf-8'"]
+                                    .contains(&&*encoding.to_string().to_lowercase())
+                            }) =>
+                    {
+                        list.args.pop();
+                        function.name = build::name("text").into();
+                        None
+                    }
                     _ if COUNTS.contains(&&*name) => {
                         Some(build::cast(take(expr), ast::DataType::Int(None)))
                     }
@@ -151,6 +187,16 @@ impl Rewriter<'_> {
             }
             _ => None,
         })
+    }
+
+    fn numeric(&self, operand: Expr) -> Result<Expr, Failure> {
+        let exact = match &operand {
+            Expr::Value(value) if let Value::Number(digits, _) = &value.value => {
+                self.0.constant(Some(digits), Base::Numeric.one())?
+            }
+            _ => operand,
+        };
+        Ok(call(NUMERIC, [exact]))
     }
 
     /// `None` leaves it to DataFusion.
@@ -172,8 +218,11 @@ impl Rewriter<'_> {
         } else if kind.is_array || data_type.is_string() || Type::of(&data_type) != kind {
             return self.0.converted(take(operand), kind, &data_type).map(Some);
         }
-        // DataFusion's own would give a parameter fewer digits, or a shorter range of years.
-        let is_exact = matches!(kind.base, Base::Numeric | Base::Timestamp | Base::Timestamptz);
+        if kind.base == Base::Numeric {
+            return self.numeric(take(operand)).map(Some);
+        }
+        // DataFusion's own would give a parameter a shorter range of years.
+        let is_exact = matches!(kind.base, Base::Timestamp | Base::Timestamptz);
         Ok((is_exact && self.0.constants.type_of(operand) == Some(kind)).then(|| take(operand)))
     }
 }
@@ -213,8 +262,17 @@ fn array_of(query: &Query) -> Result<Expr, Failure> {
                     SelectItem::UnnamedExpr(item) | SelectItem::ExprWithAlias { expr: item, .. },
                 ] = &select.projection[..] =>
         {
+            let alias = if let SelectItem::ExprWithAlias { alias, .. } = &select.projection[0] {
+                Some(folded(alias))
+            } else {
+                None
+            };
+            let is_item = |key: &Expr| {
+                key.to_string() == "1"
+                    || matches!(key, Expr::Identifier(name) if Some(folded(name)) == alias)
+            };
             keys.iter_mut()
-                .filter(|key| key.expr.to_string() == "1")
+                .filter(|key| is_item(&key.expr))
                 .for_each(|key| key.expr = item.clone());
             let all = build::call_with(
                 "array_agg",

@@ -5,9 +5,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::{ArrayRef, StringArray};
+use arrow::array::{ArrayRef, AsArray, StringArray};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
 use datafusion::logical_expr::{ScalarUDF, Volatility};
+use serde_json::value::RawValue;
 
 use crate::dialect::events::json_at;
 use crate::messages::Found;
@@ -33,6 +36,8 @@ enum Takes {
     /// The same, and it does more than give a value.
     TextWithEffect,
     Json,
+    /// Text or bytes that hold JSON, or a value as JSON.
+    Document,
     TypeName,
 }
 
@@ -63,7 +68,7 @@ const OF_NOTHING: [&str; 17] = [
 ];
 
 #[rustfmt::skip]
-const FUNCTIONS: [(&[&str], Type, Takes, Run); 38] = [
+const FUNCTIONS: [(&[&str], Type, Takes, Run); 43] = [
     (&OF_NOTHING, TEXT, Takes::Text, |_, _| Ok(None)),
     (&["pg_table_size", "pg_relation_size", "pg_total_relation_size", "pg_indexes_size", "pg_database_size"], Base::Int8.one(), Takes::Text, |_, _| Ok(None)),
     (&["pg_is_in_recovery", "pg_relation_is_publishable", "pg_is_other_temp_schema"], BOOL, Takes::Text, |_, _| some(false)),
@@ -120,9 +125,23 @@ const FUNCTIONS: [(&[&str], Type, Takes, Run); 38] = [
     (&["pg_typeof"], TEXT, Takes::TypeName, |_, all| first(all, |name| Some(name.into()))),
     (&["to_json", "to_jsonb", "array_to_json"], Base::Jsonb.one(), Takes::Json, |_, all| first(all, |json| Some(json.into()))),
     (&["json_build_object", "jsonb_build_object"], Base::Jsonb.one(), Takes::Json, build_object),
+    (&["jsonb_typeof", "json_typeof"], TEXT, Takes::Document, |_, all| first(all, |json| Some(match json.trim_start().bytes().next()? {
+        b'{' => "object", b'[' => "array", b'"' => "string", b't' | b'f' => "boolean", b'n' => "null", _ => "number",
+    }.into()))),
+    (&["jsonb_array_length", "json_array_length"], Base::Int4.one(), Takes::Document, |_, all| Ok(items(all)?.map(|all| all.len().to_string()))),
+    (&["jsonb_items"], Base::Jsonb.array(), Takes::Document, |_, all| Ok(items(all)?.map(|all| list(all.iter().map(|item| item.get()))))),
+    (&["jsonb_texts"], Base::Text.array(), Takes::Document, |_, all| items(all).and_then(|_| first(all, |json| Some(json.into())))),
+    (&["jsonb_keys"], Base::Text.array(), Takes::Document, |_, all| match all {
+        [Some(json)] => some(list(literals::object(json).ok_or_else(|| failed("cannot read the JSON as an object"))?.into_iter().map(|(key, _)| key))),
+        _ => Ok(None),
+    }),
     (&["jsonb_at_path"], Base::Jsonb.one(), Takes::Text, |_, all| at_path(all, false)),
     (&["jsonb_text_at_path"], TEXT, Takes::Text, |_, all| at_path(all, true)),
 ];
+
+pub(super) fn takes_json(name: &str) -> bool {
+    FUNCTIONS.iter().any(|(names, _, takes, _)| *takes == Takes::Json && names.contains(&name))
+}
 
 pub(super) fn named(name: &str, scope: &Arc<Scope>) -> Option<Arc<ScalarUDF>> {
     let (_, kind, takes, run) = *FUNCTIONS.iter().find(|(names, ..)| names.contains(&name))?;
@@ -130,7 +149,10 @@ pub(super) fn named(name: &str, scope: &Arc<Scope>) -> Option<Arc<ScalarUDF>> {
     let run = move |call: Call<'_>| {
         let spell = |(values, field): (&ArrayRef, _)| match takes {
             Takes::TypeName => Ok(StringArray::from(vec![type_of(field).spelt(-1); call.rows])),
-            Takes::Json => {
+            Takes::Document if values.data_type().is_string() || values.data_type().is_binary() => {
+Ok(cast_with_options(values, &DataType::Utf8, &CastOptions { safe: false, ..CastOptions::default() })?.as_string().clone())
+}
+Takes::Json | Takes::Document => {
                 Ok(Values::new(values, type_of(field))?.strings(call.rows, Values::json))
             }
             _ => Ok(Values::new(values, type_of(field))?.strings(call.rows, Values::text)),
@@ -275,4 +297,11 @@ fn at_path(arguments: &Arguments<'_>, as_text: bool) -> Answer {
     let [Some(json), Some(path)] = arguments else { return Ok(None) };
     let path: Option<Vec<_>> = literals::list(path).and_then(|steps| steps.into_iter().collect());
     Ok(path.and_then(|path| json_at(json, &path, as_text)))
+}
+
+fn items<'a>(arguments: &Arguments<'a>) -> Result<Option<Vec<&'a RawValue>>> {
+    let [Some(json)] = arguments else { return Ok(None) };
+    serde_json::from_str(json)
+        .map(Some)
+        .map_err(|error| failed(format!("cannot read the JSON as an array: {error}")))
 }

@@ -3,9 +3,9 @@
 //! | Step | Module |
 //! | --- | --- |
 //! | Parameters get their types | `parameters` |
-//! | The statement is rewritten | `accent`, with `relations`, `assignments`, `names` and `expressions` |
+//! | The statement is rewritten | `accent`, with `relations`, `assignments`, `names`, `expressions` and `views` |
 //! | It is planned | `system` for the catalog's tables, `functions` and `conversions` |
-//! | The plan is finished | `accent`, with `subqueries` |
+//! | The plan is finished | `accent`, with `subqueries` and `operands` |
 //! | Its columns get their types | `marks` |
 
 mod accent;
@@ -19,12 +19,14 @@ mod functions;
 mod inventory;
 mod marks;
 mod names;
+mod operands;
 mod parameters;
 mod reading;
 mod relations;
 mod scope;
 mod subqueries;
 mod system;
+mod views;
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -107,8 +109,7 @@ fn announce(
         };
         (column, kind)
     };
-    let (columns, types): (Vec<_>, _) =
-        result.fields().iter().enumerate().map(column).unzip();
+    let (columns, types): (Vec<_>, _) = result.fields().iter().enumerate().map(column).unzip();
     scope.link.send(&ToServer::Note(Note::Columns(columns.clone())), &Bytes::new())?;
     Ok((columns, types))
 }
@@ -180,7 +181,7 @@ fn run(
     Ok(Ending {
         change: tag.map(|(name, _)| name.to_owned()),
         rows: tag.and_then(|(_, is_counted)| is_counted.then_some(0)),
-        assignments: scope.take_assignments(),
+
         ..Ending::default()
     })
 }

@@ -16,18 +16,21 @@ use crate::postgres::types::{Base, Type};
 use crate::worker::postgres::build;
 use crate::worker::postgres::reading::Reading;
 
-const SUFFIX: char = '\u{1}';
+/// It begins with an invisible letter, and reads well in a plan or an error.
+const SUFFIX: &str = "\u{2063}#";
 const NAMELESS: &str = "?column?";
 
 pub(super) fn shown(name: &str) -> &str {
-    name.split([SUFFIX, '\0']).next().unwrap_or_default()
+    let name = name.split_once(SUFFIX).map_or(name, |(name, _)| name);
+    // It would end the name in a message.
+    name.split_once('\0').map_or(name, |(name, _)| name)
 }
 
 pub(super) fn rewrite(reading: &Reading<'_>, statement: &mut Statement) -> Result<(), Failure> {
     if let Statement::Query(query) = statement {
         name_result(reading, query)?;
     }
-    let _ = statement.visit(&mut InnerNames);
+    let _ = statement.visit(&mut InnerNames::default());
     Ok(())
 }
 
@@ -67,7 +70,7 @@ fn source_name(expr: &Expr) -> Option<String> {
     })
 }
 
-fn name_of(expr: &Expr) -> String {
+pub(super) fn name_of(expr: &Expr) -> String {
     let of_type = |kind: &ast::DataType| Some(Type::named(&kind.to_string())?.base.one().name());
     let own = || match expr {
         Expr::Cast { data_type, .. } => of_type(data_type),
@@ -102,13 +105,15 @@ fn has_wildcard(select: &Select) -> bool {
 }
 
 fn name_result(reading: &Reading<'_>, query: &mut Query) -> Result<(), Failure> {
+    // In a UNION, a decimal would make decimals of another part's floats.
+    let has_decimals = !matches!(*query.body, SetExpr::SetOperation { .. });
     let (mut bodies, mut renamed) = (vec![&mut *query.body], Vec::new());
     while let Some(body) = bodies.pop() {
         match body {
             SetExpr::Query(inner) => name_result(reading, inner)?,
             SetExpr::SetOperation { left, right, .. } => bodies.extend([&mut **right, &mut **left]),
             SetExpr::Select(select) if select.into.is_none() => {
-                renamed.push(name_columns(reading, select)?)
+                renamed.push(name_columns(reading, select, has_decimals)?)
             }
             _ => {}
         }
@@ -129,7 +134,11 @@ fn name_result(reading: &Reading<'_>, query: &mut Query) -> Result<(), Failure> 
 }
 
 /// Gives the new names that no column has without a suffix.
-fn name_columns(reading: &Reading<'_>, select: &mut Select) -> Result<Vec<Ident>, Failure> {
+fn name_columns(
+    reading: &Reading<'_>,
+    select: &mut Select,
+    has_decimals: bool,
+) -> Result<Vec<Ident>, Failure> {
     let (has_wildcard, mut taken, mut renamed) = (has_wildcard(select), HashSet::new(), Vec::new());
     for (position, item) in select.projection.iter_mut().enumerate() {
         let (expr, name, keeps_name) = match item {
@@ -141,7 +150,7 @@ fn name_columns(reading: &Reading<'_>, select: &mut Select) -> Result<Vec<Ident>
             _ => continue,
         };
         if is_constant(expr) {
-            type_numbers(reading, expr)?;
+            type_numbers(reading, expr, has_decimals)?;
         }
         if !keeps_name || !taken.insert(name.clone()) {
             let alias = build::name(&format!("{name}{SUFFIX}{position}"));
@@ -170,14 +179,15 @@ fn is_constant(expr: &Expr) -> bool {
 }
 
 /// `1` is an `integer` and `1.5` a `numeric`. Inside a query they stay a `BIGINT` and a `DOUBLE`.
-fn type_numbers(reading: &Reading<'_>, expr: &mut Expr) -> Result<(), Failure> {
+fn type_numbers(reading: &Reading<'_>, expr: &mut Expr, has_decimals: bool) -> Result<(), Failure> {
     let typed = ast::visit_expressions_mut(expr, |part| {
         let Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), .. }) = part else {
             return ControlFlow::Continue(());
         };
         if digits.parse::<i32>().is_ok() {
             *part = build::cast(build::take(part), ast::DataType::Int(None));
-        } else if digits.parse::<i64>().is_err()
+        } else if has_decimals
+            && digits.parse::<i64>().is_err()
             && digits.len() <= 38
             && !digits.contains(['e', 'E'])
         {
@@ -192,22 +202,49 @@ fn type_numbers(reading: &Reading<'_>, expr: &mut Expr) -> Result<(), Failure> {
 }
 
 /// Names the columns of subqueries and of new tables, where no two would get one name.
-struct InnerNames;
+#[derive(Default)]
+struct InnerNames {
+    /// Those of a query's columns, and those in its ORDER BY and HAVING, which DataFusion would take for the result's.
+    in_use: HashSet<String>,
+}
+
+impl InnerNames {
+    fn note(&mut self, expr: &Expr) {
+        let _ = ast::visit_expressions(expr, |part| {
+            self.in_use.extend(
+                matches!(part, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+                    .then(|| source_name(part))
+                    .flatten(),
+            );
+            ControlFlow::<()>::Continue(())
+        });
+    }
+}
 
 impl VisitorMut for InnerNames {
     type Break = ();
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+        self.in_use.clear();
+        if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &query.order_by {
+            keys.iter()
+                .filter(|key| !matches!(key.expr, Expr::Identifier(_)))
+                .for_each(|key| self.note(&key.expr));
+        }
+        let mut body = &mut *query.body;
+        while let SetExpr::SetOperation { left, .. } = body {
+            body = left;
+        }
+        let SetExpr::Select(select) = body else { return ControlFlow::Continue(()) };
+        select.having.iter().chain(&select.qualify).for_each(|condition| self.note(condition));
         if has_wildcard(select) {
             return ControlFlow::Continue(());
         }
-        let mut taken: HashSet<_> = select.projection.iter().filter_map(own_name).collect();
+        self.in_use.extend(select.projection.iter().filter_map(own_name));
         for item in &mut select.projection {
             if let SelectItem::UnnamedExpr(expr) = item
-                // In a HAVING, DataFusion would take the column that is cast for the cast.
-                && (select.having.is_none() || matches!(expr, Expr::Function(_)))
                 && let name = name_of(expr)
-                && taken.insert(name.clone())
+                && self.in_use.insert(name.clone())
             {
                 *item = SelectItem::ExprWithAlias {
                     expr: build::take(expr),

@@ -9,6 +9,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast::{Expr, Spanned};
 use regex::Regex;
+use serde::de::IgnoredAny;
 
 use crate::dialect::Source;
 use crate::messages::Failure;
@@ -76,6 +77,12 @@ impl<'a> Reading<'a> {
         kind: Type,
         data_type: &DataType,
     ) -> Result<ScalarValue, Failure> {
+        if let Some(Err(error)) = text
+            .filter(|_| kind.base.is_json() && data_type.is_string())
+            .map(serde_json::from_str::<IgnoredAny>)
+        {
+            return Err(Failure::Invalid(format!("cannot read the JSON: {error}")));
+        }
         let values =
             conversions::read(&self.scope, &StringArray::from(vec![text]), kind, data_type)?;
         Ok(ScalarValue::try_from_array(&values, 0)?)

@@ -90,6 +90,30 @@ impl Rewriter<'_> {
     }
 }
 
+/// In a series of times, the bounds are instants unless the first says that it has no zone.
+fn type_times(arguments: &mut [Expr]) {
+    use ast::DataType::{Interval, Timestamp};
+    let [first, last, step] = arguments else { return };
+    let is_text = build::text_of(step).is_some_and(|text| text.parse::<i64>().is_err());
+    if is_text || matches!(step, Expr::Interval(_) | Expr::Cast { data_type: Interval { .. }, .. })
+    {
+        let kind = match first {
+            Expr::Cast { data_type: own @ Timestamp(..), .. }
+            | Expr::TypedString(ast::TypedString { data_type: own @ Timestamp(..), .. }) => {
+                own.clone()
+            }
+            _ => Timestamp(None, ast::TimezoneInfo::Tz),
+        };
+        for (argument, kind) in [
+            (first, kind.clone()),
+            (last, kind),
+            (step, Interval { fields: None, precision: None }),
+        ] {
+            *argument = build::cast(build::take(argument), kind);
+        }
+    }
+}
+
 /// PostgreSQL takes any function in `FROM`, with any arguments, and names its one column after the relation.
 fn from_function(
     name: &ObjectName,
@@ -106,12 +130,25 @@ fn from_function(
     if matches!(&*function, "range" | "unnest") || function.starts_with("read_") {
         return None;
     }
+    let of_json = [
+        ("array_elements", "jsonb_items", Some("value")),
+        ("array_elements_text", "jsonb_texts", Some("value")),
+        ("object_keys", "jsonb_keys", None),
+    ];
+    let of_json = of_json.into_iter().find(|(name, ..)| {
+        function.strip_prefix("jsonb_").or(function.strip_prefix("json_")) == Some(name)
+    });
     if alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) {
         let own = alias.as_ref().map_or_else(|| build::name(&function), |alias| alias.name.clone());
-        *alias = Some(build::alias(own.clone(), own));
+        // PostgreSQL also finds such a column by the name of its relation, so that is the name if one is given.
+        let column = of_json
+            .and_then(|(.., column)| column)
+            .filter(|_| alias.is_none())
+            .map_or(own.clone(), build::name);
+        *alias = Some(build::alias(own, column));
     }
     let is_number = |expr: &Expr| matches!(expr, Expr::Value(value) if matches!(value.value, ast::Value::Number(..)));
-    if function != "generate_series" {
+    if function != "generate_series" && of_json.is_none() {
         let column = SelectItem::UnnamedExpr(build::call(&function, arguments));
         let subquery = build::select("SELECT 1", |select| select.projection = vec![column]);
         return Some(TableFactor::Derived {
@@ -121,22 +158,11 @@ fn from_function(
             sample: None,
         });
     }
-    // Strings take their types from the others, as in `generate_series(now(), '2027-01-01', '1 day')`.
-    let named = arguments.iter().take(2).find_map(|argument| match argument {
-        Expr::Cast { data_type, .. } => Some(data_type.clone()),
-        _ => None,
-    });
-    let bounds = named.unwrap_or(ast::DataType::Timestamp(None, ast::TimezoneInfo::Tz));
-    let types = [bounds.clone(), bounds, ast::DataType::Interval { fields: None, precision: None }];
-    for (argument, kind) in arguments.iter_mut().zip(types) {
-        if build::text_of(argument).is_some_and(|text| text.parse::<i64>().is_err()) {
-            *argument = build::cast(build::take(argument), kind);
-        }
-    }
+    type_times(&mut arguments);
     // DataFusion's own relation holds no list, but takes only constants.
     (has_positions || !arguments.iter().all(is_number)).then(|| TableFactor::UNNEST {
         alias: alias.take(),
-        array_exprs: vec![build::call(&function, arguments)],
+        array_exprs: vec![build::call(of_json.map_or(&function, |(_, list, _)| list), arguments)],
         with_offset: false,
         with_offset_alias: None,
         with_ordinality: has_positions,

@@ -1,13 +1,15 @@
 //! What a statement knows of its client and its view. Functions and the catalog's tables share it.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use stoa_engine::catalog::{DEFAULT_SCHEMA, TableName};
 
 use crate::dialect::zones;
 use crate::error::SqlError;
-use crate::messages::{Call, Failure, Found, Statement};
-use crate::postgres::request::{Assignment, Client};
+use crate::messages::{Call, Failure, Found, Statement, ToServer};
+use crate::postgres::request::{Assignment, Client, Note};
 use crate::worker::link::Link;
 use crate::worker::postgres::inventory::Inventory;
 
@@ -22,7 +24,7 @@ pub(super) struct Scope {
     pub(super) zone: String,
     pub(super) search_path: Vec<String>,
     inventory: OnceLock<Inventory>,
-    assignments: Mutex<Vec<Assignment>>,
+    assignments: AtomicUsize,
 }
 
 impl Scope {
@@ -38,7 +40,7 @@ impl Scope {
             zone: zones::resolve(statement.time_zone.as_deref().unwrap_or(zones::UTC))?,
             search_path: client.settings.search_path(),
             inventory: OnceLock::new(),
-            assignments: Mutex::default(),
+            assignments: AtomicUsize::new(0),
         })
     }
 
@@ -87,18 +89,14 @@ impl Scope {
             None => settings.reset(&assignment.name, &Default::default())?,
         }
         let value = settings.get(&assignment.name).map(|(_, value)| value).unwrap_or_default();
-        let mut all = self.assignments.lock().expect("no holder panics");
-        all.retain(|own| (&own.name, own.is_local) != (&assignment.name, assignment.is_local));
-        all.push(assignment);
-        match all.len() > MAX_ASSIGNMENTS {
-            true => Err(SqlError::Invalid(format!(
+        if self.assignments.fetch_add(1, Relaxed) >= MAX_ASSIGNMENTS {
+            return Err(SqlError::Invalid(format!(
                 "a statement changes at most {MAX_ASSIGNMENTS} settings"
-            ))),
-            false => Ok(value),
+            )));
         }
-    }
-
-    pub(super) fn take_assignments(&self) -> Vec<Assignment> {
-        std::mem::take(&mut self.assignments.lock().expect("no holder panics"))
+        self.link
+            .send(&ToServer::Note(Note::Assigned(assignment)), &Default::default())
+            .map_err(SqlError::invalid)?;
+        Ok(value)
     }
 }

@@ -80,7 +80,10 @@ impl RowByRow {
         }
         let field = Arc::new(marks::field(&plan, 0).with_nullable(true));
         if is_empty(&plan) {
-            return Ok(Some(Expr::Literal(ScalarValue::try_new_null(field.data_type())?, Some((&*field).into()))));
+            return Ok(Some(Expr::Literal(
+                ScalarValue::try_new_null(field.data_type())?,
+                Some((&*field).into()),
+            )));
         }
         let argument = |(column, reference): (&Column, Expr)| {
             if schema.has_column(column) { Expr::Column(column.clone()) } else { reference }

@@ -22,6 +22,7 @@ const CATALOG_TABLES: Tables = &[
     ("pg_settings", "text: name setting unit category short_desc extra_desc context=user vartype=string source min_val max_val; text[]: enumvals; text: boot_val reset_val"),
     ("pg_stat_user_tables", "oid: relid; name: schemaname relname; int8?: seq_scan idx_scan n_tup_ins n_tup_upd n_tup_del n_live_tup n_dead_tup; timestamptz: last_vacuum last_analyze"),
     ("pg_tables", "name: schemaname tablename tableowner tablespace; bool: hasindexes hasrules hastriggers rowsecurity"),
+    ("pg_tablespace", "oid: oid; name: spcname=pg_default; oid: spcowner; text[]: spcacl spcoptions"),
     ("pg_type", r#"oid: oid; name: typname; oid: typnamespace typowner; int2: typlen; bool: typbyval; "char": typtype=b typcategory; bool: typispreferred typisdefined=t; "char": typdelim=,; oid: typrelid; text: typsubscript; oid: typelem typarray; text: typinput typoutput typreceive typsend typmodin typmodout typanalyze; "char": typalign=i typstorage=p; bool: typnotnull; oid: typbasetype; int4: typtypmod=-1 typndims; oid: typcollation; text: typdefaultbin typdefault; text[]: typacl"#),
     ("pg_user", "name: usename; oid: usesysid; bool: usecreatedb usesuper userepl usebypassrls; text: passwd; timestamptz: valuntil; text[]: useconfig"),
     ("pg_views", "name: schemaname viewname viewowner; text: definition"),
@@ -58,7 +59,6 @@ const EMPTY_CATALOG_TABLES: Tables = &[
     ("pg_sequence", "oid: seqrelid seqtypid; int8: seqstart seqincrement seqmax seqmin seqcache; bool: seqcycle"),
     ("pg_shdescription", "oid: objoid classoid; text: description"),
     ("pg_statistic_ext", "oid: oid stxrelid; name: stxname; oid: stxnamespace stxowner; int4: stxstattarget; int2[]: stxkeys; text[]: stxkind; text: stxexprs"),
-    ("pg_tablespace", "oid: oid; name: spcname; oid: spcowner; text[]: spcacl spcoptions"),
     ("pg_trigger", r#"oid: oid tgrelid tgparentid; name: tgname; oid: tgfoid; int2: tgtype; "char": tgenabled; bool: tgisinternal; oid: tgconstrrelid tgconstrindid tgconstraint; bool: tgdeferrable tginitdeferred; int2: tgnargs; int2[]: tgattr; bytea: tgargs; text: tgqual"#),
 ];
 

@@ -12,6 +12,7 @@ use crate::worker::postgres::system::definitions;
 use crate::worker::types::visible_schema;
 
 const ACCESS_METHOD_OID: u32 = 2;
+const TABLESPACE_OID: u32 = 1663;
 
 type Row = Vec<(&'static str, String)>;
 
@@ -71,7 +72,7 @@ pub(super) fn rows(scope: &Scope, table: &str, wanted: &Schema) -> Vec<Row> {
         "character_sets" => vec![Vec::new()],
         "pg_am" => vec![row![oid: ACCESS_METHOD_OID, amname: "stoa"]],
         "pg_database" => {
-            scope.inventory().databases.iter().map(|(oid, name)| row![oid: oid, datname: name, datdba: OWNER.0]).collect()
+            scope.inventory().databases.iter().map(|(oid, name)| row![oid: oid, datname: name, datdba: OWNER.0, dattablespace: TABLESPACE_OID]).collect()
         }
         "pg_get_keywords" => reserved_words().map(|word| row![word: word]).collect(),
         "pg_namespace" => schemas().map(|schema| row![oid: schema.oid, nspname: schema.name, nspowner: OWNER.0]).collect(),
@@ -79,7 +80,8 @@ pub(super) fn rows(scope: &Scope, table: &str, wanted: &Schema) -> Vec<Row> {
         "pg_settings" => {
             scope.client.settings.all().map(|[name, value, about]| row![name: name, setting: value, short_desc: about]).collect()
         }
-        "pg_type" => Type::all().map(of_type).collect(),
+        "pg_tablespace" => vec![row![oid: TABLESPACE_OID, spcowner: OWNER.0]],
+"pg_type" => Type::all().map(of_type).collect(),
         "pg_user" => vec![row![usename: scope.client.user, usesysid: CLIENT_OID]],
         "schemata" => {
             schemas().map(|schema| row![catalog_name: scope.database, schema_name: schema.name, schema_owner: OWNER.1]).collect()
