@@ -65,6 +65,9 @@ def plain(value: Any) -> str:
             return plain(
                 dt.timedelta(days=30 * value.months + value.days, microseconds=value.nanoseconds // 1000)
             )
+        case dt.timedelta():
+            # With pandas installed, Arrow gives a subclass that is printed otherwise.
+            return dt.timedelta.__str__(value)
         case dict():
             return plain(list(value.values()))
         case list() | tuple():

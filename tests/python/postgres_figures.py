@@ -20,8 +20,9 @@ from harness.twins import Database
 ROWS = 1_000_000
 IDLE_CONNECTIONS = 500
 TABLE = """
-CREATE TABLE events (id BIGINT, at TIMESTAMPTZ, account INT, action TEXT, amount FLOAT8, price NUMERIC(12, 2));
-INSERT INTO events SELECT g, to_timestamp(1800000000 + g / 100.0), g * 7919 % 100000, 'action ' || g % 1000,
+CREATE TABLE events (
+  id BIGINT, at TIMESTAMPTZ, account INT, action TEXT, amount FLOAT8, price NUMERIC(12, 2));
+INSERT INTO events SELECT g, to_timestamp(1800000000 + g / 100.0), g * 7919 % 100000, 'action ' || (g % 1000),
     g * 104729 % 1000003 / 7.0::float8, g % 99991 / 100.0
 FROM generate_series(1::bigint, {rows}) g
 """
@@ -54,7 +55,8 @@ def compare(connections: Sequence[psycopg.Connection[Any]]) -> None:
         ours, theirs = map(statistics.median, times_ms)
         slowest = sorted(times_ms[0])[turns * 99 // 100]
         print(
-            f"{name}: Stoa {ours:.3f} ms (p99 {slowest:.3f}), PostgreSQL {theirs:.3f} ms, {ours / theirs:.2f} times"
+            f"{name}: Stoa {ours:.3f} ms (p99 {slowest:.3f}), "
+            f"PostgreSQL {theirs:.3f} ms, {ours / theirs:.2f} times"
         )
 
 
@@ -67,7 +69,8 @@ def hold_idle(stoa: Stoa, database: Database) -> None:
             connections.enter_context(database.connect()).execute("SELECT %s", [1], prepare=True)
         added_mib = (stoa.status("VmRSS") - before_kib) / 1024
         print(
-            f"{IDLE_CONNECTIONS} idle connections: {added_mib:.1f} MiB more than the {before_kib >> 10} MiB before"
+            f"{IDLE_CONNECTIONS} idle connections: {added_mib:.1f} MiB "
+            f"more than the {before_kib >> 10} MiB before"
         )
 
 

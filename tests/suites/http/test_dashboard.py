@@ -22,7 +22,8 @@ def test_every_expression_is_promql(tmp_path):
     queries = [
         target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]
     ]
-    rules = {"groups": [{"name": "panels", "rules": [{"record": f"panel_{number}", "expr": each} for number, each in enumerate(queries)]}]}
+    records = [{"record": f"panel_{number}", "expr": each} for number, each in enumerate(queries)]
+    rules = {"groups": [{"name": "panels", "rules": records}]}
     (tmp_path / "panels.yml").write_text(json.dumps(rules))
     checked = run(["promtool", "check", "rules", str(ALERTS), str(tmp_path / "panels.yml")]).stdout
     assert f"{len(queries)} rules found" in checked

@@ -133,9 +133,11 @@ def test_the_search_path_finds_tables_and_makes_them(same, stoa):
             return connection.execute(found).fetchall()
 
     assert same(converse) == [("scratch", 5, "on_path")]
-    with stoa.connect(options="-c search_path=scratch") as connection:
-        with pytest.raises(psycopg.Error, match=r"write scratch\.on_path"):
-            connection.execute("CREATE VIEW v AS SELECT * FROM on_path")
+    with (
+        stoa.connect(options="-c search_path=scratch") as connection,
+        pytest.raises(psycopg.Error, match=r"write scratch\.on_path"),
+    ):
+        connection.execute("CREATE VIEW v AS SELECT * FROM on_path")
 
 
 @pytest.mark.parametrize(

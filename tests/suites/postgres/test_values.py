@@ -54,6 +54,7 @@ SELECT to_jsonb(seen), to_jsonb(raw), to_jsonb(price), to_jsonb(tags), jsonb_bui
 SELECT 'a_b' LIKE 'a/_b' ESCAPE '/', 'a\b' LIKE 'a\b' ESCAPE '/', 'axb' LIKE 'a/_b' ESCAPE '/', 'a' OPERATOR(pg_catalog.~~) 'a%'
 SELECT g, ARRAY(SELECT id FROM things ORDER BY 1 DESC) FROM generate_series(3000000000, 3000000001) g
 SELECT format('%I.%I %L %s', 'a', 'B c', 'it''s', 1), quote_ident('select'), parse_ident('A."B"'), pg_size_pretty(123456789::bigint)
+SELECT 'n' || id % 2 + 1 || 'x', buyer ->> 'city' || '!', tags || 'z'::text FROM things WHERE id = 1
 SELECT 1 AS n UNION ALL SELECT 2 ORDER BY n
 SELECT max(id), max(id::float), max(id::real), 2 ^ 10, 1 + (min(wide) ^ 2), round(200 / 3::numeric, 8)::float8 FROM things
 SELECT convert_from(raw, 'UTF8'), jsonb_typeof(to_jsonb(tags)), jsonb_array_length('[1, [2]]'), localtimestamp > '2020-01-01' FROM things WHERE id = 3
@@ -128,7 +129,7 @@ def test_rows_that_are_read_can_be_written_again(twins, same, table, placeholder
             rows = [list(row) for row in connection.execute("SELECT * FROM things")]
             for row in rows:
                 row[-3:-1] = [None if value is None else Jsonb(value) for value in row[-3:-1]]
-                row[-1] = row[-1] and [item and Jsonb(item) for item in row[-1]] or None
+                row[-1] = [item and Jsonb(item) for item in row[-1]] if row[-1] else None
             values = ", ".join([placeholder] * len(COLUMNS))
             connection.cursor().executemany(f"INSERT INTO {table} VALUES ({values})", rows)
             change = f"UPDATE {table} SET buyer = {placeholder}, raw = {placeholder} WHERE id = 4"

@@ -65,6 +65,8 @@ impl Accent for Reading<'_> {
                         if *arrow == Token::Gt { Token::HashArrow } else { Token::HashLongArrow };
                     tokens.last_mut().expect("it has the name").token = name;
                 }
+                // As any other operator, it binds less tightly than `+`.
+                Token::StringConcat => next.token = Token::CustomBinaryOperator("||".into()),
                 Token::EscapedStringLiteral(text) => {
                     next.token = Token::SingleQuotedString(std::mem::take(text))
                 }

@@ -117,6 +117,10 @@ impl Rewriter<'_> {
                 }
                 None
             }
+            Expr::BinaryOp { op, .. } if *op == BinaryOperator::Custom("||".into()) => {
+                *op = BinaryOperator::StringConcat;
+                None
+            }
             // The parser binds it less tightly than `+`, and DataFusion takes it for the exclusive or.
             Expr::BinaryOp { left, op: BinaryOperator::BitwiseXor, right } => {
                 if [&left, &right].iter().any(|side| matches!(****side, Expr::BinaryOp { .. })) {

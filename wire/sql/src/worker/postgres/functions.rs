@@ -150,9 +150,15 @@ pub(super) fn named(name: &str, scope: &Arc<Scope>) -> Option<Arc<ScalarUDF>> {
         let spell = |(values, field): (&ArrayRef, _)| match takes {
             Takes::TypeName => Ok(StringArray::from(vec![type_of(field).spelt(-1); call.rows])),
             Takes::Document if values.data_type().is_string() || values.data_type().is_binary() => {
-Ok(cast_with_options(values, &DataType::Utf8, &CastOptions { safe: false, ..CastOptions::default() })?.as_string().clone())
-}
-Takes::Json | Takes::Document => {
+                Ok(cast_with_options(
+                    values,
+                    &DataType::Utf8,
+                    &CastOptions { safe: false, ..CastOptions::default() },
+                )?
+                .as_string()
+                .clone())
+            }
+            Takes::Json | Takes::Document => {
                 Ok(Values::new(values, type_of(field))?.strings(call.rows, Values::json))
             }
             _ => Ok(Values::new(values, type_of(field))?.strings(call.rows, Values::text)),
