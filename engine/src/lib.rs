@@ -77,6 +77,15 @@ pub mod expansion {
     }
 }
 
+/// Tables as other engines read them. Only `stoa-iceberg` is meant to use it, and it may change.
+#[doc(hidden)]
+pub mod export {
+    pub use stoa_catalog::TableKey;
+    pub use stoa_format::{Footer, iceberg_type, rest_id};
+    pub use stoa_runtime::{ExportError, ExportedFiles, StoredExport};
+    pub use stoa_storage::{Export, ExportedFile, FileAddress};
+}
+
 /// Consumer groups and their offsets.
 pub mod groups {
     pub use stoa_shard::{

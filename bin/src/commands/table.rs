@@ -21,7 +21,7 @@ pub(crate) enum Command {
         #[arg(value_name = "SCHEMA.TABLE")]
         name: String,
     },
-    /// Set retention.ms, a table's only setting. With -1 it keeps its rows for ever
+    /// Change a table's settings. With retention.ms=-1 it keeps its rows for ever
     Set {
         #[arg(value_name = "SCHEMA.TABLE")]
         name: String,

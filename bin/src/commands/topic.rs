@@ -76,8 +76,12 @@ pub(super) fn size(table: &Value) -> String {
         .collect();
     let notes = table["notes"].as_array().into_iter().flatten();
     let notes: String = notes.map(|note| format!("\n{}", cell(note))).collect();
+    let to_convert = table["files_to_convert"].as_u64().filter(|files| *files > 0);
+    let to_convert =
+        to_convert.map(|files| format!("\nFiles still to be written again for Iceberg: {files}"));
+    let to_convert = to_convert.unwrap_or_default();
     format!(
-        "{}: {} in {} sealed file{}, and {} unsealed{damage}{notes}",
+        "{}: {} in {} sealed file{}, and {} unsealed{to_convert}{damage}{notes}",
         cell(&table["name"]),
         bytes("sealed_bytes"),
         table["sealed_files"],

@@ -15,7 +15,7 @@ use clap::ArgMatches;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use stoa_engine::catalog::{DEFAULT_VIEW, SettingChange};
 use stoa_engine::host::{self, Config, Engine, Running};
-use stoa_http::{Access, KafkaPorts, Server};
+use stoa_http::{Access, GatewayAddress, KafkaPorts, Server};
 use stoa_kafka::Kafka;
 use stoa_postgres::Postgres;
 use stoa_sql::{Sql, SqlOptions};
@@ -172,7 +172,11 @@ async fn open_ports(
         .chain([&options.http])
         .chain(&options.s3)
         .chain(&options.http_host);
-    let hosts = names.filter_map(|text| Some(addresses::split(text).ok()?.0.to_owned())).collect();
+    let hosts = names.filter_map(|text| Some(addresses::split(text).ok()?.0));
+    let hosts = hosts
+        .chain(options.s3_advertise.as_ref().and_then(|url| url.host()))
+        .map(str::to_owned)
+        .collect();
     let access = Access { tls: acceptor(&["h2", "http/1.1"]), login_required, hosts };
     let (mut server, mut servers) =
         (Server::new(engine.clone(), sql.clone(), ports.clone(), access), JoinSet::new());
@@ -184,6 +188,10 @@ async fn open_ports(
     }
     if let Some(s3) = s3 {
         lines.push(format!("  S3     {scheme}://{}", s3.local_addr()?));
+        server.offer_iceberg(match &options.s3_advertise {
+            Some(url) => GatewayAddress::Url(url.to_string().trim_end_matches('/').to_owned()),
+            None => GatewayAddress::Bound(s3.local_addr()?),
+        });
         servers.spawn(server.clone().serve_s3(s3));
     }
     servers.spawn(server.serve_http(http));

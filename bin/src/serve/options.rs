@@ -9,6 +9,7 @@ use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
 use stoa_engine::host::IoMode;
 use tracing::Level;
+use ureq::http::Uri;
 
 use crate::commands::key_value;
 
@@ -44,6 +45,9 @@ pub(crate) struct Options {
     /// Serves each view's sealed files as a read-only S3 bucket
     #[arg(long, env = "STOA_S3", value_name = "HOST:PORT")]
     pub(super) s3: Option<String>,
+    /// Where Iceberg's readers reach --s3, behind a proxy or a mapped port
+    #[arg(long, env = "STOA_S3_ADVERTISE", value_name = "URL", requires = "s3", value_parser = http_url)]
+    pub(super) s3_advertise: Option<Uri>,
     /// Speaks PostgreSQL's protocol here, with each view as a database
     #[arg(long, env = "STOA_POSTGRES", value_name = "HOST:PORT")]
     pub(super) postgres: Option<String>,
@@ -140,4 +144,16 @@ fn linger(text: &str) -> Result<Duration> {
     let sensible =
         humantime::parse_duration(text).ok().filter(|linger| *linger <= Duration::from_secs(1));
     sensible.ok_or_else(|| anyhow!("write it like 25ms, from 0ms to 1s"))
+}
+
+fn http_url(text: &str) -> Result<Uri, &'static str> {
+    let is_plain = |url: &Uri| {
+        matches!(url.scheme_str(), Some("http" | "https"))
+            && url.path() == "/"
+            && url.query().is_none()
+    };
+    text.parse()
+        .ok()
+        .filter(is_plain)
+        .ok_or("give it as http://HOST:PORT or https://HOST:PORT, with no path")
 }

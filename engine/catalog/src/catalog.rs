@@ -138,6 +138,11 @@ impl Catalog {
         self.table(id).filter(|table| table.view == view && table.is_topic())
     }
 
+    /// Whether the table's sealed files are written for Iceberg's readers.
+    pub fn is_for_iceberg(&self, table: &Table) -> bool {
+        self.views.get(&table.view).is_some_and(|view| view.settings.iceberg)
+    }
+
     /// Views share the shards, so the one that wants maintenance most often decides.
     pub fn maintenance_interval_ms(&self) -> i64 {
         self.views().map(|view| view.settings.maintenance_interval_ms).min().unwrap_or(MINUTE_MS)

@@ -52,6 +52,8 @@ const TOPIC: &[Definition] = &[
         Choice(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]),
     ),
     setting("delete.retention.ms", "86400000", Long { min: 0 }),
+    setting("iceberg.max.lag.ms", "60000", Int { min: 10_000, max: 3_600_000 }),
+    setting("iceberg.snapshot.retention.ms", "3600000", Int { min: 1000, max: 6 * 3_600_000 }),
     setting("max.compaction.lag.ms", FOREVER, Long { min: 1 }),
     setting("max.decompressed.message.bytes", "268435456", Int { min: 1, max: 1 << 30 }),
     setting("max.message.bytes", "1048588", Int { min: 0, max: 64 << 20 }),
@@ -89,6 +91,7 @@ const TOPIC: &[Definition] = &[
 const VIEW: &[Definition] = &[
     setting("auto.create.topics.enable", "false", Boolean),
     setting("group.initial.rebalance.delay.ms", "0", Int { min: 0, max: MAX_INT }),
+    setting("iceberg.enable", "false", Boolean),
     setting("maintenance.interval.ms", "60000", Int { min: 10, max: 3_600_000 }),
     setting("max.groups", "10000", Int { min: 0, max: 1_000_000 }),
     setting("min.retention.ms", "21600000", Long { min: 0 }),
@@ -251,6 +254,8 @@ pub struct TopicSettings {
     pub max_decompressed_bytes: usize,
     /// `None` leaves the codec to the producer.
     pub codec: Option<Codec>,
+    pub iceberg_lag_ms: i64,
+    pub iceberg_retention_ms: i64,
 }
 
 impl From<Values> for TopicSettings {
@@ -271,6 +276,8 @@ impl From<Values> for TopicSettings {
             timestamp_after_max_ms: read.get("message.timestamp.after.max.ms"),
             max_message_bytes: read.get("max.message.bytes"),
             max_decompressed_bytes: read.get("max.decompressed.message.bytes"),
+            iceberg_lag_ms: read.get("iceberg.max.lag.ms"),
+            iceberg_retention_ms: read.get("iceberg.snapshot.retention.ms"),
             codec: Codec::named(&read.get::<String>("compression.type")),
             given,
         }
@@ -278,8 +285,18 @@ impl From<Values> for TopicSettings {
 }
 
 impl TopicSettings {
+    /// The settings that an ordinary table has too.
+    pub const OF_TABLES: [&str; 3] =
+        ["retention.ms", "iceberg.max.lag.ms", "iceberg.snapshot.retention.ms"];
+
+    /// For an ordinary table, whose default is not a topic's.
+    pub(crate) fn or_keep_everything(mut self) -> TopicSettings {
+        self.given.entry("retention.ms".to_owned()).or_insert_with(|| "-1".to_owned());
+        self.given.into()
+    }
+
     pub(crate) fn keep_everything() -> TopicSettings {
-        Values::from([("retention.ms".to_owned(), "-1".to_owned())]).into()
+        TopicSettings::default().or_keep_everything()
     }
 
     pub(crate) fn changed(
@@ -315,6 +332,7 @@ pub struct ViewSettings {
     pub max_groups: usize,
     pub offsets_retention_ms: i64,
     pub initial_rebalance_delay_ms: i64,
+    pub iceberg: bool,
     pub(crate) maintenance_interval_ms: i64,
 }
 
@@ -328,6 +346,7 @@ impl From<Values> for ViewSettings {
             max_groups: read.get("max.groups"),
             offsets_retention_ms: read.get::<i64>("offsets.retention.minutes") * MINUTE_MS,
             initial_rebalance_delay_ms: read.get("group.initial.rebalance.delay.ms"),
+            iceberg: read.get("iceberg.enable"),
             maintenance_interval_ms: read.get("maintenance.interval.ms"),
             given,
         }

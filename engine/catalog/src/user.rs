@@ -70,7 +70,7 @@ impl EndedTokens {
     }
 }
 
-fn expiry_of(token: &str) -> Option<i64> {
+pub(crate) fn expiry_of(token: &str) -> Option<i64> {
     token.split('.').nth(1)?.parse().ok()
 }
 
@@ -151,8 +151,18 @@ impl User {
         expiry_of(token).into_iter().for_each(|at_ms| self.ended_tokens.insert(at_ms, now_ms));
     }
 
+    /// Of the token that expires then.
+    pub(crate) fn has_ended_token(&self, expires_ms: i64) -> bool {
+        self.ended_tokens.contains(expires_ms)
+    }
+
+    /// A new password gives another signature.
+    pub(crate) fn sign(&self, bytes: &[u8]) -> Vec<u8> {
+        Hash::Sha256.sign(&self.token_key, bytes)
+    }
+
     fn token_until(&self, expires_ms: i64) -> String {
-        let signature = Hash::Sha256.sign(&self.token_key, &expires_ms.to_le_bytes());
+        let signature = self.sign(&expires_ms.to_le_bytes());
         let [name, signature] =
             [self.name.as_bytes(), &signature].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part));
         format!("{name}.{expires_ms}.{signature}")
@@ -196,7 +206,7 @@ pub(crate) fn user_with_token<'a>(
     let name = BASE64_URL_SAFE_NO_PAD.decode(token.split_once('.')?.0).ok()?;
     let expires_ms = expiry_of(token).filter(|expires_ms| *expires_ms > now_ms)?;
     find(std::str::from_utf8(&name).ok()?)
-        .filter(|user| !user.ended_tokens.contains(expires_ms))
+        .filter(|user| !user.has_ended_token(expires_ms))
         .filter(|user| user.token_until(expires_ms).as_bytes().ct_eq(token.as_bytes()).into())
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{Epoch, SegmentNumber, TableId};
+use crate::ids::{Epoch, FieldId, SegmentNumber, TableId};
 use crate::segment::block::BlockLocation;
 use crate::summary::Summary;
 
@@ -20,6 +20,9 @@ pub struct DataFile {
     /// The latest time that a producer gave one of its events. Format 1 did not record it.
     #[serde(rename = "m", default = "unknown_time")]
     pub max_producer_ms: i64,
+    /// Set if it is a sealed file in Iceberg's types: the newest column that its table had then.
+    #[serde(rename = "i", default, skip_serializing_if = "Option::is_none")]
+    pub for_iceberg: Option<FieldId>,
 }
 
 fn unknown_time() -> i64 {
@@ -107,6 +110,8 @@ pub enum FileRole {
     Page,
     /// A deletion vector.
     Vector,
+    /// What an export of the table holds.
+    Export,
 }
 
 impl FileRole {

@@ -15,6 +15,7 @@ mod data_file;
 mod document;
 mod encoding;
 mod events;
+mod export_file;
 mod format1;
 mod ids;
 mod page_file;
@@ -42,6 +43,7 @@ pub use data_file::{
 pub use document::{Document, Documents, replace_file, write_draft};
 pub use encoding::{decode, encode};
 pub use events::{Events, HeaderColumn};
+pub use export_file::{read_export, write_export};
 pub use ids::{
     CatalogVersion, Epoch, FieldId, Nonce, Offset, PartitionId, Producer, ProducerId,
     SegmentNumber, ShardId, TableId, TablePartition, ViewId, ViewName,
@@ -54,6 +56,7 @@ pub use sealed::checked::Stream;
 pub use sealed::download::Download;
 pub use sealed::fetched::{FetchedSlab, SlabEvents, SlabPlan};
 pub use sealed::footer::{Footer, Rows};
+pub use sealed::iceberg_types::{iceberg_type, rest_id};
 pub use sealed::unflushed::Unflushed;
 pub use sealed::writer::{SealedWriter, runs_in_slab, writer_bytes};
 pub use sealed::{RANGE_BYTES, SealedDirectory, SealedExtent};

@@ -134,7 +134,8 @@ fn retire_orphans(shard: &mut Shard, names: &[String], mode: Mode) -> Result<(),
     let store = &shard.context().store;
     let LiveFiles { segments, sealed } = shard.state().live_files();
     let kept = shard.state().window.segments().map(|segment| segment.number);
-    let sealed: foldhash::HashSet<_> = sealed.iter().map(|(_, file)| file.id).collect();
+    let sealed: foldhash::HashSet<_> =
+        sealed.iter().map(|(_, file)| file.id).chain(shard.state().held_files()).collect();
     let segments: foldhash::HashSet<_> = segments
         .into_keys()
         .chain(kept)

@@ -117,7 +117,7 @@ fn gather(
                 number += 1;
                 let largest_bytes = Budget::for_rewriting(&snapshot, &[*data_file])?.largest_bytes;
                 let id = FileId { role: FileRole::Rows, table: table.id, epoch, number };
-                let mut writer = store.sealed_writer(table, id, largest_bytes);
+                let mut writer = store.sealed_writer(next, table, id, largest_bytes);
                 purged.add(&move_rows(&snapshot, data_file, store.shard, &mut writer)?);
                 files.extend(writer.finish(SegmentNumber(number))?);
             }
@@ -138,6 +138,7 @@ fn gather(
                 rebuild,
                 deletions,
                 is_frozen,
+                held: Default::default(),
             },
         );
     }

@@ -27,6 +27,8 @@ pub use engine::Engine;
 pub use operations::cluster::{ClusterStatus, ShardAddress};
 pub use operations::deletion::Deletion;
 pub use operations::erasure::Remains;
+pub use operations::exported_files::ExportedFiles;
+pub use operations::exports::{ExportError, StoredExport};
 pub use operations::insertion::Insertion;
 pub use operations::queries::{Snapshots, TableSnapshot};
 pub use operations::sampling::Sampled;

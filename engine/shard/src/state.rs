@@ -12,12 +12,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use stoa_format::{
-    Block, BlockKind, CatalogVersion, ClosedSegment, DataFile, Epoch, FileLocation, Offset,
+    Block, BlockKind, CatalogVersion, ClosedSegment, DataFile, Epoch, FileId, FileLocation, Offset,
     PartitionId, Producer, ProducerId, RowsBlock, Run, SealedFile, SegmentIndex, SegmentNumber,
     TableId, TablePartition, ViewName, decode,
 };
 use stoa_io::DAY_MS;
-use stoa_storage::{ClosedSegments, Deleted, Edit, LiveFiles, ReplayWindow, Visibility};
+use stoa_storage::{ClosedSegments, Deleted, Edit, LiveFiles, Promise, ReplayWindow, Visibility};
 
 use crate::committed::Offsets;
 use crate::enlistment::Enlistment;
@@ -116,6 +116,17 @@ pub enum Change {
         table: TableId,
         deleted: Deleted,
     },
+    /// The table has been exported.
+    Promise {
+        table: TableId,
+        promise: Promise,
+    },
+    HoldExport(FileId),
+    /// Lets go of the table's files whose time is up.
+    EndHolds {
+        table: TableId,
+        now_ms: i64,
+    },
 }
 
 impl State {
@@ -173,6 +184,14 @@ impl State {
                         .add(&deleted);
                 }
             }
+            Change::Promise { table, promise } => {
+                self.tables.entry(table).or_default().held.promise(promise)
+            }
+            Change::HoldExport(file) => self.hold(file, effects),
+            Change::EndHolds { table, now_ms } => {
+                let own = self.tables.get_mut(&table);
+                effects.unheld.extend(own.into_iter().flat_map(|own| own.held.end(table, now_ms)));
+            }
             Change::Group { group, change, now_ms } => self.groups.apply(group, change, now_ms),
 
             Change::Transaction { id, record } => self.transactions.apply(id, record),
@@ -220,8 +239,19 @@ impl State {
         self.groups.offsets_mut().chain(pending)
     }
 
+    /// For a file that only an export may still need.
+    fn hold(&mut self, file: FileId, effects: &mut Effects) {
+        effects
+            .unheld
+            .extend(self.tables.get_mut(&file.table).map_or(Some(file), |own| own.held.hold(file)));
+    }
+
+    pub fn held_files(&self) -> impl Iterator<Item = FileId> {
+        self.tables.iter().flat_map(|(table, own)| own.held.ids(*table))
+    }
+
     fn release(&mut self, file: &DataFile, effects: &mut Effects) {
-        effects.released.extend(file.sealed().map(FileLocation::Sealed));
+        file.sealed().into_iter().for_each(|file| self.hold(file.id, effects));
         let (unheld, unwanted) = (self.segments.release(file), self.window.release(file));
         self.release_segments(unheld.into_iter().chain(unwanted), effects);
     }
@@ -257,6 +287,7 @@ impl State {
     fn drop_table(&mut self, table: TableId, effects: &mut Effects) {
         let dropped = self.tables.remove(&table).unwrap_or_default();
         effects.released.extend(dropped.vector_files().map(FileLocation::Sealed));
+        effects.unheld.extend(dropped.held.ids(table));
         let files = dropped.files;
         files.iter().for_each(|file| self.release(file, effects));
         // Segments that stand in for other tables' files have its rows too.

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use stoa_format::{CatalogVersion, FileLocation, Offset, PartitionId, SealedFile, TablePartition};
-use stoa_storage::{Deletions, Edit, FileList, KeyedPartition, KeyedState, Resolution};
+use stoa_format::{
+    CatalogVersion, FileId, FileLocation, Offset, PartitionId, SealedFile, TablePartition,
+};
+use stoa_storage::{Deletions, Edit, FileList, HeldFiles, KeyedPartition, KeyedState, Resolution};
 
 use crate::partition::Partition;
 
@@ -24,6 +26,8 @@ pub struct TableState {
     /// Set for a keyed table once it has been resolved for the last time before its rebuild replaces it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_frozen: bool,
+    #[serde(default, skip_serializing_if = "HeldFiles::is_empty")]
+    pub held: HeldFiles,
 }
 
 /// What the shard must act on once a change is durable.
@@ -32,6 +36,8 @@ pub(crate) struct Effects {
     pub(crate) advanced: Vec<(TablePartition, Offset)>,
     /// Files that are no longer used.
     pub(crate) released: Vec<FileLocation>,
+    /// The same, of those that an export could have held.
+    pub(crate) unheld: Vec<FileId>,
     pub(crate) replaced_pages: Vec<SealedFile>,
 }
 

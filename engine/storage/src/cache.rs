@@ -33,6 +33,8 @@ pub enum Key {
     VectorDirectory(FileId),
     VectorPart(FileId, usize),
     Footer(FileId),
+    /// Where a sealed file stands in its list.
+    Origin(FileId),
     Slab(FileId, usize),
     /// With the broker's times, or with the producer's.
     FetchedSlab(FileId, u32, bool),
@@ -75,6 +77,12 @@ impl Cached for VectorDirectory {
 impl Cached for RowSet {
     fn weight_bytes(&self) -> usize {
         self.size_bytes()
+    }
+}
+
+impl Cached for SegmentNumber {
+    fn weight_bytes(&self) -> usize {
+        size_of::<Self>()
     }
 }
 

@@ -7,6 +7,7 @@
 //! | Know which files hold a table | [`FileList`], changed by an [`Edit`] |
 //! | Read one partition in order, or a whole table | [`PartitionReader`]; [`Snapshot`] and [`Scan`] |
 //! | Know which rows no longer count | [`Deletions`]; for a keyed table also [`Resolution`] |
+//! | Hand a table to another engine | [`Export`], whose files are [`HeldFiles`] |
 //! | Seal, expire, compact, merge or backfill | [`Maintainer`], which reaches its shard as a [`JobTarget`] |
 
 mod cache;
@@ -15,6 +16,7 @@ mod commit_log;
 mod context;
 mod deletions;
 mod edit;
+mod export;
 mod file_list;
 mod follower;
 mod keyed;
@@ -37,6 +39,10 @@ pub use commit_log::{CommitLog, CommitRules, Ownership};
 pub use context::ShardContext;
 pub use deletions::{Deleted, DeletionVector, Deletions, NewVectorFile, VectorEdit};
 pub use edit::{Cleaned, Edit};
+pub use export::contents::{Export, ExportedFile, FileAddress};
+pub use export::fitness::unfit_files;
+pub use export::held::{HeldFiles, Promise};
+pub use export::make::{ExportCut, needs_cut};
 pub use file_list::page::{ListStatistics, Page};
 pub use file_list::{FileList, NewPages};
 pub use follower::{Cut, Follower, LazyFiles, LiveFiles};
@@ -71,7 +77,7 @@ pub use read::portable::{PortableReaders, PortableSnapshot};
 pub use read::published::{Published, misleads_plain_readers};
 pub use read::records::FetchedRecords;
 pub use read::scan::Scan;
-pub use read::snapshot::Snapshot;
+pub use read::snapshot::{Ends, PartitionEnds, Snapshot};
 pub use read::zones::{Prune, ZoneColumn, Zones};
 pub use replay_window::ReplayWindow;
 pub use retirement::{FilePin, Pins, Retirement};

@@ -13,6 +13,7 @@ const CLOSED_SUFFIX: &str = ".closed";
 
 const PAGE_SUFFIX: &str = ".files";
 const VECTOR_SUFFIX: &str = ".deletions";
+const EXPORT_SUFFIX: &str = ".export";
 pub const SEALED_SUFFIX: &str = ".parquet";
 
 /// In a shard's directory, holds bytes that recovery or repair took out of use.
@@ -56,7 +57,7 @@ pub fn remove_shard_directories(
 }
 
 pub fn is_shard_file(file_name: &str) -> bool {
-    [SEALED_SUFFIX, PAGE_SUFFIX, VECTOR_SUFFIX, CLOSED_SUFFIX]
+    [SEALED_SUFFIX, PAGE_SUFFIX, VECTOR_SUFFIX, EXPORT_SUFFIX, CLOSED_SUFFIX]
         .iter()
         .any(|suffix| file_name.ends_with(suffix))
         || segment_number(file_name).is_some()
@@ -81,6 +82,7 @@ fn suffix_of(role: FileRole) -> &'static str {
         FileRole::Rows => SEALED_SUFFIX,
         FileRole::Page => PAGE_SUFFIX,
         FileRole::Vector => VECTOR_SUFFIX,
+        FileRole::Export => EXPORT_SUFFIX,
     }
 }
 
@@ -91,7 +93,7 @@ pub fn file_name(id: FileId) -> String {
 
 /// What [`file_name`] was given.
 pub fn file_id(file_name: &str) -> Option<FileId> {
-    let (role, stem) = [FileRole::Rows, FileRole::Page, FileRole::Vector]
+    let (role, stem) = [FileRole::Rows, FileRole::Page, FileRole::Vector, FileRole::Export]
         .into_iter()
         .find_map(|role| Some((role, file_name.strip_suffix(suffix_of(role))?)))?;
     let (table, rest) = stem.split_once('-')?;
@@ -106,7 +108,7 @@ mod tests {
 
     #[test]
     fn the_name_of_a_file_tells_its_id() {
-        for role in [FileRole::Rows, FileRole::Page, FileRole::Vector] {
+        for role in [FileRole::Rows, FileRole::Page, FileRole::Vector, FileRole::Export] {
             for (byte, epoch, number) in [(0, 0, 0), (7, -1, 12), (255, i32::MAX, u64::MAX)] {
                 let id = FileId { role, table: TableId([byte; 16]), epoch: Epoch(epoch), number };
                 assert_eq!(file_id(&file_name(id)), Some(id));

@@ -18,7 +18,7 @@ from harness.process import run
 from harness.store import KEY, Fault
 from harness.waiting import wait_for
 
-pytestmark = [pytest.mark.stoa_only, pytest.mark.xdist_group("clouds")]
+pytestmark = [pytest.mark.stoa_only, pytest.mark.long]
 
 FETCH, HEARTBEAT, LIST_GROUPS, INIT_PRODUCER_ID, END_TXN, LIST_TRANSACTIONS = 1, 12, 16, 22, 26, 66
 LOADING, NOT_COORDINATOR = 14, 16

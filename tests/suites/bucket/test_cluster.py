@@ -32,7 +32,7 @@ from harness.secured import SecuredStoa
 from harness.store import Fault, environment
 from harness.waiting import settles, wait_for
 
-pytestmark = [pytest.mark.stoa_only, pytest.mark.xdist_group("cluster")]
+pytestmark = [pytest.mark.stoa_only, pytest.mark.long]
 
 
 def count(node, topic):
@@ -167,7 +167,6 @@ def test_a_write_that_commits_during_a_handover_is_answered_as_done(nodes):
     assert count(first, "t") == sum(counts)
 
 
-@pytest.mark.long
 def test_a_node_whose_disk_fails_gives_its_shards_up_until_it_works_again(nodes):
     ailing, other = nodes.add(), nodes.add()
     nodes.await_balance(ailing, other)
@@ -186,7 +185,6 @@ def test_a_node_whose_disk_fails_gives_its_shards_up_until_it_works_again(nodes)
     ledger.check()
 
 
-@pytest.mark.long
 def test_a_node_whose_disk_is_nearly_full_serves_only_if_no_other_does(nodes, tmp_path):
     crowded, disk = nodes.add(), tmp_path / "disk"
     crowded.stop()
@@ -229,7 +227,6 @@ def test_a_directory_becomes_a_cluster(nodes, store, tmp_path):
     assert Cluster(node.bootstrap).committed("readers") == dict.fromkeys(range(4), 3)
 
 
-@pytest.mark.long
 def test_a_killed_nodes_shards_serve_again_with_everything_acknowledged(nodes):
     one, two, three = members = [nodes.add() for _ in range(3)]
     nodes.await_balance(*members)
@@ -250,7 +247,6 @@ def test_a_killed_nodes_shards_serve_again_with_everything_acknowledged(nodes):
     ledger.check()
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("fault", ["paused", "cut off"])
 def test_a_node_that_comes_back_gives_no_stale_answer(nodes, fault):
     old, other = nodes.add(), nodes.add()
@@ -280,7 +276,6 @@ def test_a_node_that_comes_back_gives_no_stale_answer(nodes, fault):
     ledger.check()
 
 
-@pytest.mark.long
 @pytest.mark.timeout(400)
 def test_every_library_follows_its_shards_from_node_to_node(nodes, processes):
     first, second = nodes.add(), nodes.add()
@@ -312,7 +307,6 @@ def test_every_library_follows_its_shards_from_node_to_node(nodes, processes):
             )
 
 
-@pytest.mark.long
 def test_replaced_files_leave_the_bucket(nodes, store):
     node = nodes.add(["--query-timeout", "1s"])
     ledger = Ledger(node)
@@ -324,7 +318,6 @@ def test_replaced_files_leave_the_bucket(nodes, store):
     settles(lambda: sum(store.objects(nodes.url).values()) < 500_000, True)
 
 
-@pytest.mark.long
 def test_nodes_with_certificates_of_their_own_share_their_users(nodes, store, tmp_path):
     members = []
     for name in "one", "two":
@@ -375,7 +368,6 @@ def test_schemas_and_rebuilds_work_through_any_node_and_outlive_them(nodes):
     assert third.sql(query) == [{"n": 10, "ids": 2**40 + 1, "f7": 1, "excess": 0}]
 
 
-@pytest.mark.long
 def test_any_node_deletes_and_the_bytes_leave_the_bucket_when_maintenance_says(nodes, store):
     first, second = (nodes.add(["--query-timeout", "10s"]) for _ in range(2))
     nodes.await_balance(first, second)

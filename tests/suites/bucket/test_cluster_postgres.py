@@ -6,7 +6,7 @@ from harness.store import Fault
 from harness.twins import Database
 from harness.waiting import wait_for
 
-pytestmark = pytest.mark.stoa_only
+pytestmark = [pytest.mark.stoa_only, pytest.mark.long]
 
 
 def test_any_node_answers_postgresqls_protocol_while_it_has_its_lease(nodes):

@@ -9,6 +9,7 @@ from confluent_kafka import Producer
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from harness import iceberg
 from harness.registry import Registry, record
 
 pytestmark = pytest.mark.stoa_only
@@ -141,6 +142,20 @@ def test_the_table_follows_every_kind_of_change(broker, source):
     for _ in range(2):
         assert rows() == [[5, "after"]]
         broker.maintain(source.topic)
+
+
+@pytest.mark.parametrize("source", ["envelope"], indirect=True)
+def test_an_iceberg_reader_never_misses_a_row_or_a_value_that_was_left_out(broker, source, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    iceberg.enable(broker)
+    source.change("c", 1, text="large")
+    for key in range(1, 5):
+        source.change("u", key, born=key, **LEFT_OUT)
+        source.change("c", key + 1, source.change("d", key), born=key, **LEFT_OUT)
+        # Any setting will do: the last snapshot is then not served again.
+        broker.cli("table", "set", "t", f"iceberg.max.lag.ms={key}m")
+        rows = iceberg.catalog(broker).load_table("public.t").scan(selected_fields=("id", "text")).to_arrow()
+        assert rows.to_pylist() == [{"id": key + 1, "text": "large"}]
 
 
 def test_events_without_schemas_need_columns(broker, cluster, refusal, column):

@@ -1,11 +1,12 @@
 //! Stoa's HTTP port and its S3 port.
 //!
-//! The HTTP port has the REST API under `/api/v1`, the schema registry, Arrow Flight SQL, `/metrics`,
-//! `/ready` and the console. A request passes `pages`, which keeps other sites out, and then `login`.
+//! The HTTP port has the REST API under `/api/v1`, the schema registry, Iceberg's catalog, Arrow Flight
+//! SQL, `/metrics`, `/ready` and the console. A request passes `pages`, which keeps other sites out, and then `login`.
 
 mod api;
 mod connections;
 mod console;
+mod iceberg;
 mod login;
 mod metrics;
 mod nodes;
@@ -26,11 +27,13 @@ use axum::routing::{get, post};
 use stoa_engine::host::{DiskRoom, Engine};
 use stoa_engine::ids::ViewId;
 use stoa_engine::metrics::Traffic;
+use stoa_iceberg::Iceberg;
 use stoa_sql::Sql;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
 use api::ApiError;
+pub use iceberg::GatewayAddress;
 pub use nodes::NodeClient;
 
 const FLIGHT_PATH: &str = "/arrow.flight.protocol.FlightService/";
@@ -69,6 +72,8 @@ pub struct Server {
     /// Turns for parsing schemas.
     schema_parses: Arc<Semaphore>,
     traffic: Arc<Mutex<Traffic>>,
+    /// `None` if there is no S3 gateway.
+    iceberg: Option<(Iceberg, GatewayAddress)>,
     other_ports: Vec<(&'static str, ReadTraffic)>,
 }
 
@@ -87,8 +92,14 @@ impl Server {
             pages_of_events,
             schema_parses: Semaphore::new(api::registry::PARSES_AT_A_TIME).into(),
             traffic: Arc::default(),
+            iceberg: None,
             other_ports: Vec::new(),
         }
+    }
+
+    /// Turns Iceberg's catalog on, for a server that has an S3 port. It must be called in a Tokio runtime.
+    pub fn offer_iceberg(&mut self, gateway: GatewayAddress) {
+        self.iceberg = Some((Iceberg::new(self.engine.clone()), gateway));
     }
 
     /// Has `/metrics` show the traffic of another protocol's port too.
@@ -106,10 +117,12 @@ impl Server {
         let flight = stoa_sql::flight_service(self.sql.clone());
         let router = api
             .merge(api::registry::routes())
+            .merge(iceberg::routes())
             .route("/metrics", get(metrics::scrape))
             .route_service(&format!("{FLIGHT_PATH}{{method}}"), flight)
             .layer(from_fn_with_state(self.clone(), login::identify))
             .layer(axum::middleware::from_fn(session::keep))
+            .merge(iceberg::token_route())
             .layer(from_fn_with_state(self.clone(), nodes::require_lease))
             .merge(description)
             .merge(console::routes())
@@ -122,6 +135,7 @@ impl Server {
             })
             .layer(from_fn_with_state(self.clone(), pages::refuse_other_sites))
             .layer(axum::middleware::from_fn(api::registry::in_its_own_terms))
+            .layer(axum::middleware::from_fn(iceberg::in_its_own_terms))
             .route("/ready", get(ready))
             .route(nodes::PATH, post(nodes::answer))
             .with_state(self.clone());
@@ -145,7 +159,11 @@ impl Server {
 async fn no_such_route(uri: Uri) -> ApiError {
     let is_for_registry =
         ["/subjects", "/schemas"].iter().any(|start| uri.path().starts_with(start));
-    let hint = if is_for_registry { "; the schema registry's URL ends in /registry" } else { "" };
+    let hint = match uri.path() {
+        _ if is_for_registry => "; the schema registry's URL ends in /registry",
+        "/v1/config" | "/v1/oauth/tokens" => "; the Iceberg catalog's URL ends in /iceberg",
+        _ => "",
+    };
     ApiError::new(StatusCode::NOT_FOUND, format!("there is no such route{hint}"))
 }
 

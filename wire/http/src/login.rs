@@ -35,13 +35,13 @@ pub(crate) struct Proof {
     pub(crate) token: Option<String>,
 }
 
-enum Credentials {
+pub(crate) enum Credentials {
     Password { user: String, password: Vec<u8> },
     Token(String),
 }
 
 impl Credentials {
-    fn of(headers: &HeaderMap) -> Option<Credentials> {
+    pub(crate) fn of(headers: &HeaderMap) -> Option<Credentials> {
         let (scheme, text) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
         if !scheme.eq_ignore_ascii_case("basic") {
             return Some(Credentials::Token(text.trim().to_owned()));
@@ -99,6 +99,9 @@ pub(crate) async fn identify(
 fn view_name(request: &Request) -> Result<String, ApiError> {
     if let Some(name) = registry::view_in(request.uri().path()) {
         return Ok(name.to_owned());
+    }
+    if let Some(name) = crate::iceberg::view_in(request.uri()) {
+        return Ok(name);
     }
     let Query(mut options) = Query::<BTreeMap<String, String>>::try_from_uri(request.uri())
         .map_err(|fault| ApiError::invalid(fault.body_text()))?;

@@ -48,7 +48,7 @@ pub(crate) async fn refuse_other_sites(
     Ok(response)
 }
 
-fn authority(request: &Request) -> Option<Authority> {
+pub(crate) fn authority(request: &Request) -> Option<Authority> {
     let in_header = || request.headers().get(header::HOST)?.to_str().ok()?.parse().ok();
     request.uri().authority().cloned().or_else(in_header)
 }

@@ -36,8 +36,7 @@ fn event(like: &RecordBatch, number: i64) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(like.schema(), columns)?)
 }
 
-fn fill(parent: &Path, files: u64, batch: &Batch<'_>) -> Result<Filled> {
-    let mut rig = Rig::new(parent)?;
+fn fill(mut rig: Rig, files: u64, batch: &Batch<'_>) -> Result<Filled> {
     let topic = rig.create("t", 1)?;
     rig.append(&topic, 0, batch)?;
     rig.commit()?;
@@ -53,7 +52,7 @@ fn fill(parent: &Path, files: u64, batch: &Batch<'_>) -> Result<Filled> {
     store.list()?.iter().try_for_each(|name| store.remove(&store.directory.join(name)))?;
     let mut shard = Shard::begin(
         context,
-        catalog,
+        catalog.clone(),
         State::default(),
         SegmentNumber(files + 1),
         store.space()?,
@@ -75,7 +74,7 @@ fn fill(parent: &Path, files: u64, batch: &Batch<'_>) -> Result<Filled> {
                 broker_ms: (now_ms, now_ms),
                 max_producer_ms: first.0,
             };
-            let mut writer = store.sealed_writer(&topic, id, 0);
+            let mut writer = store.sealed_writer(&catalog, &topic, id, 0);
             writer.push(&event(&like, first.0)?, (&extent, Codec::None), 0..1)?;
             add.extend(writer.finish_unflushed(SegmentNumber(number + 1))?);
         }
@@ -134,7 +133,10 @@ impl Filled {
 pub(crate) fn measure(parent: &Path, files: u64) -> Result<()> {
     let bytes = batch_of(Codec::None, &[vec![b'v'; 100]]);
     let batch = Batch::produced(&bytes)?;
-    let mut both = [fill(parent, (files / 1000).max(1), &batch)?, fill(parent, files, &batch)?];
+    let mut both = [
+        fill(Rig::new(parent)?, (files / 1000).max(1), &batch)?,
+        fill(Rig::new(parent)?, files, &batch)?,
+    ];
     let mut totals = [[Duration::ZERO; 4]; 2];
     for filled in &mut both {
         println!("restart with {} files: {:.2?}", filled.files, filled.rig.restart()?);
@@ -159,4 +161,14 @@ pub(crate) fn measure(parent: &Path, files: u64) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Makes a data directory whose topic has that many files in Iceberg's types, which no pass merges for an hour.
+pub(crate) fn write_for_iceberg(path: &Path, files: u64) -> Result<()> {
+    let rig = Rig::new(path.parent().context("it is the root")?)?;
+    let settings =
+        [("iceberg.enable", "true"), ("maintenance.interval.ms", "1h")].into_iter().collect();
+    rig.change_catalog(|next| Ok(next.configure_view(Default::default(), &settings)?))?;
+    let bytes = batch_of(Codec::None, &[vec![b'v'; 100]]);
+    fill(rig, files, &Batch::produced(&bytes)?)?.rig.keep_as(path)
 }

@@ -33,6 +33,9 @@ struct Arguments {
     /// How long the quiet topics are written to, on a clock that waits for the shard
     #[arg(long, default_value_t = 60)]
     minutes: i64,
+    /// Measures nothing, and leaves a data directory of --files files for the figures of Iceberg
+    #[arg(long, value_name = "DIRECTORY")]
+    write_for_iceberg: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -44,7 +47,11 @@ enum Figure {
 }
 
 fn main() -> Result<()> {
-    let Arguments { figures, data_dir, files, topics, minutes } = Arguments::parse();
+    let Arguments { figures, data_dir, files, topics, minutes, write_for_iceberg } =
+        Arguments::parse();
+    if let Some(path) = write_for_iceberg {
+        return files::write_for_iceberg(&path, files);
+    }
     println!("{}", machine::describe()?);
     for figure in if figures.is_empty() { Figure::value_variants() } else { &figures } {
         match figure {

@@ -156,20 +156,29 @@ impl Rig {
         Ok(took)
     }
 
-    pub(crate) fn create(&self, name: &str, partitions: i32) -> Result<Arc<Table>> {
+    pub(crate) fn change_catalog<T>(
+        &self,
+        change: impl FnOnce(&mut Catalog) -> Result<T>,
+    ) -> Result<T> {
         let before = self.shard().catalog().clone();
         let mut next = before.successor();
-        let topic = next.create_topic(
-            ViewId(0),
-            name,
-            Some(partitions),
-            &Default::default(),
-            &*self.clock,
-        )?;
+        let outcome = change(&mut next)?;
         next.commit(&before, &*self.maintainer.context.store.disk, self.directory.path())?;
         self.shard().install(Arc::new(next));
         self.commit()?;
-        Ok(topic)
+        Ok(outcome)
+    }
+
+    pub(crate) fn create(&self, name: &str, partitions: i32) -> Result<Arc<Table>> {
+        let (settings, clock) = (Default::default(), &*self.clock);
+        self.change_catalog(|next| {
+            Ok(next.create_topic(ViewId(0), name, Some(partitions), &settings, clock)?)
+        })
+    }
+
+    /// Leaves its directory at `path`, for a server to open.
+    pub(crate) fn keep_as(self, path: &Path) -> Result<()> {
+        Ok(std::fs::rename(self.directory.path(), path)?)
     }
 
     pub(crate) fn append(&self, topic: &Table, partition: i32, batch: &Batch<'_>) -> Result<()> {

@@ -163,18 +163,17 @@ impl Catalog {
         name: &TableName,
         change: &SettingChange,
     ) -> Result<(), CatalogError> {
-        if !name.is_topic() && change.values.iter().any(|(key, _)| key != "retention.ms") {
-            return Err(CatalogError::InvalidSetting(
-                "retention.ms is a table's only setting".into(),
-            ));
+        let known = TopicSettings::OF_TABLES;
+        if !name.is_topic() && change.values.iter().any(|(key, _)| !known.contains(&&**key)) {
+            let known = known.join(", ");
+            return Err(CatalogError::InvalidSetting(format!(
+                "a table's only settings are {known}"
+            )));
         }
         let view = self.view_mut(view)?;
-        let mut settings = view.table(name)?.settings.changed(change, &view.settings)?;
-        // An ordinary table's default is not a topic's.
-        if !name.is_topic() && settings.all().all(|(_, given)| given.is_none()) {
-            settings = TopicSettings::keep_everything();
-        }
-        view.table_mut(name)?.settings = settings;
+        let settings = view.table(name)?.settings.changed(change, &view.settings)?;
+        view.table_mut(name)?.settings =
+            if name.is_topic() { settings } else { settings.or_keep_everything() };
         Ok(())
     }
 

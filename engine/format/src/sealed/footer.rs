@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use bytes::Bytes;
@@ -21,6 +21,7 @@ use crate::encoding::decode;
 use crate::ids::FieldId;
 use crate::sealed::checked::{Checked, FileTail, Source};
 use crate::sealed::contained::contain;
+use crate::sealed::iceberg_types::{self, rest_id};
 use crate::sealed::{MAGIC, RANGE_BYTES, SealedDirectory};
 use crate::segment::columns::AbsentColumns;
 use crate::widening::{former_columns, widened};
@@ -40,7 +41,7 @@ pub struct Footer {
     with_views: OnceLock<(Vec<usize>, ArrowReaderMetadata)>,
 }
 
-pub(super) fn read_tail(
+pub(crate) fn read_tail(
     opened: &dyn File,
     path: &Path,
     file: SealedFile,
@@ -60,6 +61,14 @@ pub(super) fn read_tail(
 }
 
 impl Footer {
+    /// Whether a tail begins where `file` says. It reads only a few bytes.
+    pub fn is_at(disk: &dyn Disk, path: &Path, file: SealedFile) -> Result<bool, StorageError> {
+        let opened = disk.open(path, Access::Cached).at(path)?;
+        Ok(opened.length().at(path)? == file.length
+            && file.tail_position < file.length.saturating_sub(MAGIC.len() as u64)
+            && opened.read(file.tail_position, MAGIC.len()).at(path)? == MAGIC[..])
+    }
+
     pub fn load(
         disk: Arc<dyn Disk>,
         path: PathBuf,
@@ -148,6 +157,8 @@ impl Footer {
     /// Where the pages are that hold `rows` of the columns at these positions. The rows are in one row group.
     pub(super) fn pages(&self, columns: &[usize], rows: Range<usize>) -> Vec<Range<u64>> {
         let (metadata, schema) = (self.parquet.metadata(), self.parquet.parquet_schema());
+        let rests = columns.iter().filter_map(|column| self.rests_of(*column));
+        let columns = Vec::from_iter(columns.iter().copied().chain(rests));
         let Some((number, group)) =
             self.row_groups().enumerate().find(|(_, group)| group.contains(&rows.start))
         else {
@@ -191,6 +202,23 @@ impl Footer {
         self.parquet.schema().fields().iter().position(|stored| FieldId::of(stored) == id)
     }
 
+    /// Where the file has the rests of the column at that position, if it is in Iceberg's types.
+    fn rests_of(&self, position: usize) -> Option<usize> {
+        let schema =
+            Some(self.parquet.schema()).filter(|schema| iceberg_types::is_marked(schema))?;
+        let id = rest_id(FieldId::of(schema.fields().get(position)?)?);
+        schema.fields().iter().rposition(|stored| FieldId::of(stored) == Some(id))
+    }
+
+    /// Turns the least or the greatest values that the file's statistics have of a column into bounds of its type.
+    pub fn bounds(&self, stored: ArrayRef, field: &Field, are_greatest: bool) -> Option<ArrayRef> {
+        let is_text = matches!(stored.data_type(), DataType::Utf8 | DataType::Binary);
+        match iceberg_types::is_marked(self.parquet.schema()) && !is_text {
+            true => iceberg_types::bounds(&stored, field.data_type(), are_greatest).ok(),
+            false => Some(stored),
+        }
+    }
+
     /// Each row group's rows, counted in the file.
     pub fn row_groups(&self) -> impl Iterator<Item = Range<usize>> {
         self.parquet.metadata().row_groups().iter().scan(0, |end, group| {
@@ -229,17 +257,29 @@ impl Footer {
 
         let ids: Vec<_> = self.parquet.schema().fields().iter().map(|at| FieldId::of(at)).collect();
         let position = |wanted| ids.iter().position(|id| *id == wanted);
-        let former =
-            |field| former_columns(field).into_iter().find_map(|(id, _)| position(Some(id)));
-        let stored: Vec<_> = schema
-            .fields()
-            .iter()
-            .map(|field| position(FieldId::of(field)).or_else(|| former(field)))
-            .collect();
-        let mut roots: Vec<_> = stored.iter().flatten().copied().collect();
+        let is_for_iceberg = iceberg_types::is_marked(self.parquet.schema());
+        let find = |field: &Field| {
+            let own = position(FieldId::of(field)).map(|at| (at, field.data_type().clone()));
+            let former = || {
+                let mut all = former_columns(field).into_iter();
+                all.find_map(|(id, kind)| Some((position(Some(id))?, kind.data_type())))
+            };
+            let (values, kind) = own.or_else(former)?;
+            Some(Stored {
+                values,
+                rests: self.rests_of(values),
+                joined: is_for_iceberg.then_some(kind),
+            })
+        };
+        let mut columns: Vec<_> = schema.fields().iter().map(|field| find(field)).collect();
+        let all = columns.iter().flatten().flat_map(|own| [Some(own.values), own.rests]);
+        let mut roots: Vec<_> = all.flatten().collect();
         roots.sort_unstable();
         roots.dedup();
-        let columns = stored.iter().map(|root| roots.binary_search(&(*root)?).ok()).collect();
+        for own in columns.iter_mut().flatten() {
+            let place = |root| roots.partition_point(|other| *other < root);
+            (own.values, own.rests) = (place(own.values), own.rests.map(place));
+        }
         let failure = checked.failure.clone();
         let reader =
             ParquetRecordBatchReaderBuilder::new_with_metadata(checked, self.typed_as(schema)?)
@@ -317,12 +357,20 @@ impl Footer {
     }
 }
 
+/// Where a column is in what the reader yields.
+struct Stored {
+    values: usize,
+    rests: Option<usize>,
+    /// If the file is in Iceberg's types: the type that the column had when it was written.
+    joined: Option<DataType>,
+}
+
 pub struct Rows {
     footer: Arc<Footer>,
     reader: ParquetRecordBatchReader,
     schema: SchemaRef,
-    /// Where each of the schema's columns is in what the reader yields.
-    columns: Vec<Option<usize>>,
+    /// For each of the schema's columns that the file has.
+    columns: Vec<Option<Stored>>,
     failure: Arc<OnceLock<StorageError>>,
     has_failed: bool,
 }
@@ -348,7 +396,13 @@ impl Rows {
         let arrays =
             self.schema.fields().iter().zip(&self.columns).map(
                 |(field, position)| match position {
-                    Some(position) => widened(read.column(*position), field),
+                    Some(Stored { values, joined: None, .. }) => {
+                        widened(read.column(*values), field)
+                    }
+                    Some(Stored { values, rests, joined: Some(kind) }) => {
+                        let rests = rests.map(|rests| read.column(rests));
+                        widened(&iceberg_types::join(read.column(*values), rests, kind)?, field)
+                    }
                     None => Ok(absent.column(field)),
                 },
             );

@@ -13,6 +13,7 @@ pub(crate) mod contained;
 pub(crate) mod download;
 pub(crate) mod fetched;
 pub(crate) mod footer;
+pub(crate) mod iceberg_types;
 mod keys;
 mod output;
 mod parquet_file;

@@ -15,7 +15,9 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 
+use crate::ids::FieldId;
 use crate::schema::{topic, topic_schema};
+use crate::sealed::iceberg_types::{file_schema, has_rests, split};
 use crate::sealed::keys::{KeyHashes, leaf_of};
 use crate::sealed::output::Output;
 use crate::sealed::values::{
@@ -42,12 +44,16 @@ pub(super) struct Style {
     pub(super) level: i32,
     /// Whether it may keep the batches of a row group, so as not to copy their values.
     pub(super) borrows: bool,
+    /// As in [`crate::DataFile`].
+    pub(super) for_iceberg: Option<FieldId>,
 }
 
 pub(super) struct ParquetFile {
     pub(super) file: SerializedFileWriter<Output>,
     factory: ArrowRowGroupWriterFactory,
+    /// The table's, and the file's own.
     schema: SchemaRef,
+    stored: SchemaRef,
     style: Style,
     /// The size of the events whose batches the open row group keeps.
     borrowed_bytes: u64,
@@ -69,10 +75,14 @@ impl ParquetFile {
         numbered: &Schema,
         style: Style,
     ) -> Result<ParquetFile> {
+        let (stored, numbered) = match style.for_iceberg {
+            Some(_) => (file_schema(schema, false).into(), &file_schema(numbered, true)),
+            None => (schema.clone(), numbered),
+        };
         let options = ArrowWriterOptions::new()
-            .with_properties(properties(schema, style)?)
+            .with_properties(properties(&stored, versions::key_position(schema).is_some(), style)?)
             .with_parquet_schema(ArrowSchemaConverter::new().convert(numbered)?);
-        let (file, factory) = ArrowWriter::try_new_with_options(output, schema.clone(), options)?
+        let (file, factory) = ArrowWriter::try_new_with_options(output, stored.clone(), options)?
             .into_serialized_writer()?;
         let values = Arc::ptr_eq(schema, topic_schema()).then(ValueChunk::new);
         let key_position = values.as_ref().map(|_| topic::KEY).or(versions::key_position(schema));
@@ -80,6 +90,7 @@ impl ParquetFile {
             file,
             factory,
             schema: schema.clone(),
+            stored,
             style,
             borrowed_bytes: 0,
             columns: Vec::new(),
@@ -102,20 +113,34 @@ impl ParquetFile {
             self.columns =
                 self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
         }
-        let mut writers = self.columns.iter_mut();
+        let (mut writers, mut fields) = (self.columns.iter_mut(), self.stored.fields().iter());
+        let mut write = |column: Option<ArrayRef>| {
+            let field = fields.next().expect("the file has a field for each column");
+            let Some(column) = column else {
+                writers.next();
+                return Ok(());
+            };
+            let leaves = compute_leaves(field, &column)?;
+            leaves.iter().zip(&mut writers).try_for_each(|(leaf, writer)| writer.write(leaf))
+        };
+        let mut all_rests = Vec::new();
         for (position, field) in self.schema.fields().iter().enumerate() {
             if self.values.is_some() && position == topic::VALUE {
-                writers.next();
+                write(None)?;
                 continue;
             }
-            let column = gather(batches, position, rows)?;
+            let mut column = gather(batches, position, rows)?;
             if Some(position) == self.key_position {
                 self.keys.add(&column);
             }
-            for (leaf, writer) in compute_leaves(field, &column)?.iter().zip(&mut writers) {
-                writer.write(leaf)?;
+            if self.style.for_iceberg.is_some() {
+                let (stored, rests) = split(&column)?;
+                all_rests.extend(rests.filter(|_| has_rests(field)));
+                column = stored;
             }
+            write(Some(column))?;
         }
+        all_rests.into_iter().try_for_each(|rests| write(Some(rests)))?;
         self.rows += rows.len();
         let is_keyed = self.key_position.is_some() && self.values.is_none();
         if self.rows >= if is_keyed { KEYED_ROW_GROUP_ROWS } else { ROW_GROUP_ROWS }
@@ -209,6 +234,7 @@ fn gather(batches: &[RecordBatch], column: usize, rows: &[(usize, usize)]) -> Re
 
 fn properties(
     schema: &SchemaRef,
+    is_keyed: bool,
     Style { page_rows, has_large_rows, is_plain, level, .. }: Style,
 ) -> Result<WriterProperties> {
     let mut builder = WriterProperties::builder()
@@ -225,7 +251,7 @@ fn properties(
         builder =
             builder.set_dictionary_enabled(false).set_statistics_enabled(EnabledStatistics::None);
     }
-    if versions::key_position(schema).is_some() && !is_plain {
+    if is_keyed && !is_plain {
         // Every query of a keyed table reads the first, whose gaps are random. A search by key reads all of the second.
         builder = builder
             .set_column_compression("_stoa_row".into(), Compression::UNCOMPRESSED)

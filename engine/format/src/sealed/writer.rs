@@ -13,7 +13,7 @@ use crate::batch::codec::Codec;
 use crate::data_file::{DataFile, FileId, FileLocation, SealedFile};
 use crate::encoding::encode;
 use crate::events::Events;
-use crate::ids::{Offset, PartitionId, SegmentNumber};
+use crate::ids::{FieldId, Offset, PartitionId, SegmentNumber};
 use crate::schema::{field, position_in, topic_schema};
 use crate::sealed::output::Output;
 use crate::sealed::parquet_file::{ParquetFile, ROW_GROUP_BYTES, Style};
@@ -121,6 +121,7 @@ impl SealedWriter {
                 level: USUAL_LEVEL,
                 is_plain: false,
                 borrows: false,
+                for_iceberg: None,
             },
             room_bytes: u64::MAX,
         }
@@ -141,6 +142,11 @@ impl SealedWriter {
     /// `memory_bytes`. Call it before the first row.
     pub fn fit_columns_in(&mut self, memory_bytes: usize) {
         self.style.is_plain = width(&self.schema) * COLUMN_WRITER_BYTES > memory_bytes;
+    }
+
+    /// Has it write the types that Iceberg's readers take. Call it before the first row.
+    pub fn use_iceberg_types(&mut self, newest_column: FieldId) {
+        self.style.for_iceberg = Some(newest_column);
     }
 
     /// Has it fail once the file takes more than `room_bytes`.
@@ -340,7 +346,13 @@ impl SealedWriter {
             FileLocation::Sealed(SealedFile { id: self.id, length, tail_position, tail_checksum });
         let times = self.directory.extents.iter().map(|sealed| sealed.extent.max_producer_ms);
         let max_producer_ms = times.max().unwrap_or(NO_TIMESTAMP);
-        let data_file = DataFile { origin, location, summary, max_producer_ms };
+        let data_file = DataFile {
+            origin,
+            location,
+            summary,
+            max_producer_ms,
+            for_iceberg: self.style.for_iceberg,
+        };
         Ok(Some(Unflushed {
             disk: self.disk.clone(),
             path: std::mem::take(&mut self.path),

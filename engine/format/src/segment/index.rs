@@ -129,7 +129,13 @@ impl TableIndex {
         let max_producer_ms =
             self.partitions.values().flatten().map(|run| run.max_producer_ms).max()?;
         let (origin, location) = (segment.number, FileLocation::Segment(segment));
-        Some(DataFile { origin, location, summary: self.summary()?, max_producer_ms })
+        Some(DataFile {
+            origin,
+            location,
+            summary: self.summary()?,
+            max_producer_ms,
+            for_iceberg: None,
+        })
     }
 
     /// The partition's runs that hold `from` or later offsets.

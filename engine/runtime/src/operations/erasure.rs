@@ -26,6 +26,8 @@ pub struct Remains {
     pub is_postponed: bool,
     /// In replaced files that a query or a download still has open.
     pub is_held: bool,
+    /// In replaced files that an Iceberg snapshot has, for this long.
+    pub exported_for: Option<Duration>,
     /// In the replica, which is behind.
     pub is_in_replica: bool,
     /// In a cluster's bucket, for this long, since another node's query may be reading them.
@@ -61,6 +63,8 @@ impl Engine {
         Ok(Remains {
             is_postponed: parts.iter().flatten().any(|own| own.is_postponed),
             is_held: parts.iter().flatten().any(|own| own.is_held),
+            exported_for: (parts.iter().flatten().filter_map(|own| own.exported_for_ms).max())
+                .map(|ms| Duration::from_millis(ms.max(0) as u64)),
             is_in_replica: !self.await_replica().await,
             in_bucket_for: self.0.node.as_ref().map(|node| node.removal_delay),
         })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stoa_catalog::{Hash, User, Verifier, View};
+use stoa_catalog::{Hash, Table, TableKey, User, Verifier, View};
 
 use crate::engine::Engine;
 
@@ -36,6 +36,21 @@ impl Engine {
     /// It stands for the user's password for a day, or until that changes or the token is ended.
     pub fn token_for(&self, user: &User) -> String {
         user.token(self.0.clock.wall_ms())
+    }
+
+    /// It lasts for as long as an export of the table that is served now.
+    pub fn table_key_for(&self, user: &Arc<User>, token: Option<&str>, table: &Table) -> TableKey {
+        TableKey::new(
+            user,
+            token,
+            table,
+            self.0.clock.wall_ms() + table.settings.iceberg_retention_ms,
+        )
+    }
+
+    /// `None` unless the access key is one of those, and still good.
+    pub fn table_key(&self, access_key: &str) -> Option<TableKey> {
+        TableKey::find(&self.catalog(), access_key, self.0.clock.wall_ms())
     }
 
     pub fn user_with_token(&self, view: &View, token: &str) -> Option<Arc<User>> {

@@ -20,12 +20,14 @@ impl Call for Maintain {
     type Answer = Result<(), MaintenanceError>;
     const TIME_LIMIT: Duration = Duration::from_millis(6 * HOUR_MS as u64);
 
-    async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
-        let ((reply, outcome), shard) = (oneshot::channel(), shard.signals());
+    async fn answer(self, local: LocalShard) -> Result<Self::Answer, Unavailable> {
+        let ((reply, outcome), shard) = (oneshot::channel(), local.signals());
         if shard.maintenance.try_send(MaintenanceRequest::Now(self.0, reply)).is_err() {
             return Ok(Err(MaintenanceError::busy()));
         }
-        outcome.await.map_err(|_| Unavailable(shard.id))
+        let outcome = outcome.await.map_err(|_| Unavailable(shard.id));
+        local.with(|shard| shard.note_maintained(self.0));
+        outcome
     }
 }
 

@@ -12,6 +12,7 @@ use crate::engine::Engine;
 use crate::operations::deletion::{Delete, Lock};
 use crate::operations::erasure::AwaitErasure;
 use crate::operations::expansions::Progress;
+use crate::operations::export_steps::{Convert, HoldFiles, Seal, Spare, StoreExport};
 use crate::operations::groups::{
     DeleteGroup, DescribeGroup, ListGroups, ListOffsets, ResetOffsets,
 };
@@ -72,7 +73,12 @@ calls!(
     Progress,
     Lock,
     Delete,
-    AwaitErasure
+    AwaitErasure,
+    Convert,
+    Spare,
+    Seal,
+    HoldFiles,
+    StoreExport
 );
 
 impl Engine {

@@ -14,6 +14,10 @@ const QUEUED_MAINTENANCE: usize = 64;
 pub(crate) enum MaintenanceRequest {
     Wake,
     Now(TableId, oneshot::Sender<Result<(), MaintenanceError>>),
+    /// An export waits for the rows of this table, some of which may have been postponed.
+    Seal(TableId),
+    /// An export waits for this table's files to be written again.
+    Convert(TableId),
     Stop,
 }
 

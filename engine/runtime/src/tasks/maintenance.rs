@@ -130,6 +130,8 @@ impl Scheduler {
             for request in first.into_iter().chain(requests.try_iter()) {
                 match request {
                     MaintenanceRequest::Now(table, reply) => scheduler.accept(table, reply),
+                    MaintenanceRequest::Seal(table) => scheduler.sealers.try_again(table),
+                    MaintenanceRequest::Convert(table) => scheduler.convert(table),
                     MaintenanceRequest::Wake => {}
                     MaintenanceRequest::Stop => return,
                 }
@@ -311,6 +313,19 @@ impl Scheduler {
             });
         }
         Ok(())
+    }
+
+    /// It does not wait for the next pass. Nor does it queue, so readers cannot keep a pass from its turn.
+    fn convert(&mut self, table: TableId) {
+        if self.pass.to_rewrite.is_empty()
+            && self.is_free(Lane::Rewriting)
+            && !self.is_being_rewritten(table)
+        {
+            self.start(Lane::Rewriting, vec![table], move |maintainer| {
+                let _ = noted(maintainer.tidy(table, Effort::Routine));
+                Ended::Job(Lane::Rewriting)
+            });
+        }
     }
 
     fn start_scrub(&mut self) {

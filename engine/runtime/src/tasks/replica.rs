@@ -19,7 +19,7 @@ const LAST_COPY_MS: i64 = 10_000;
 
 impl CopierAccess for Engine {
     fn retired_paths(&self, shard: ShardId) -> Option<Vec<PathBuf>> {
-        self.shard(shard).call_blocking(|shard| shard.retired_paths().cloned().collect()).ok()
+        self.shard(shard).call_blocking(|shard| shard.retired_paths().collect()).ok()
     }
 
     fn is_parallel(&self) -> bool {

@@ -42,6 +42,11 @@ impl Sealers {
         self.tried.clear();
     }
 
+    /// The same for those of one table that have only had to wait.
+    pub(super) fn try_again(&mut self, table: TableId) {
+        self.postponed.retain(|(_, own), error| *own != table || error.is_some());
+    }
+
     /// Whether each of `files` has been tried in vain.
     pub(super) fn has_given_up(&self, mut files: impl Iterator<Item = UnsealedId>) -> bool {
         files.all(|file| self.postponed.contains_key(&file))

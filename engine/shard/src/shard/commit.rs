@@ -123,7 +123,10 @@ impl Shard {
         self.commits.began_us = self.context.clock.steady_us();
         self.write_expanded_rows();
         let released = std::mem::take(&mut self.commits.open.released);
-        self.retire(released.into_iter().map(|file| self.context.store.path(file)).collect());
+        let (store, unheld) = (&self.context.store, self.commits.open.unheld.drain(..));
+        let paths = released.into_iter().map(|file| store.path(file));
+        let paths = paths.chain(unheld.map(|id| store.sealed_path(id))).collect();
+        self.retire(paths);
         let pages = self.commits.open.replaced_pages.drain(..);
         self.commits
             .replaced_pages
@@ -211,8 +214,9 @@ impl Shard {
     }
 
     /// The files that have been replaced and not yet removed. A reader may still use them.
-    pub fn retired_paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.retirement.paths()
+    pub fn retired_paths(&self) -> impl Iterator<Item = PathBuf> {
+        let held = self.state.held_files().map(|id| self.context.store.sealed_path(id));
+        self.retirement.paths().cloned().chain(held)
     }
 
     fn next_removal(&mut self) -> Option<LogOperation> {

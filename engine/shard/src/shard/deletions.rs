@@ -22,6 +22,8 @@ pub struct Erasure {
     pub is_postponed: bool,
     /// A reader still has a file that has been replaced.
     pub is_held: bool,
+    /// An export has such a file for this much longer.
+    pub exported_for_ms: Option<i64>,
 }
 
 impl Shard {
@@ -83,6 +85,7 @@ impl Shard {
             is_postponed: is_unsealed
                 || table.is_keyed()
                     && (!self.may_resolve(table) || own.partitions.values().any(is_unresolved)),
+            exported_for_ms: own.held.rows_until_ms().map(|until_ms| until_ms - self.wall_ms()),
             is_held: self.retirement.paths().next().is_some(),
         })
     }

@@ -53,6 +53,11 @@ impl JobTarget for Shard {
         })
     }
 
+    fn spares_rows(&self, table: TableId) -> bool {
+        let now_ms = self.context.clock.steady_ms();
+        self.spared.iter().any(|(_, own, until_ms)| *own == table && now_ms < *until_ms)
+    }
+
     fn note_damage(&mut self, file: FileId, message: String) {
         self.damage.insert(file, message);
     }
@@ -95,6 +100,9 @@ impl JobTarget for Shard {
         edit.window_bytes.take_if(|_| {
             edit.remove.iter().any(|file| file.origin <= self.commits.dropped_through)
         });
+        if !edit.deleted_rows.purged.is_empty() {
+            self.spared.retain(|(_, table, _)| *table != edit.table);
+        }
         self.change(Change::Edit(Edit { now_ms: self.wall_ms(), ..edit }));
         Ok(())
     }
@@ -142,8 +150,12 @@ impl JobTarget for Shard {
                         .is_some_and(|(own, (closing, _))| own.contains(&closing.number)),
                     is_minor: self.is_minor(file),
                     oldest_ms: file.summary.broker_ms.0,
-                    max_wait_ms: compacted
-                        .map_or(i64::MAX, |table| table.settings.max_compaction_lag_ms),
+                    max_wait_ms: match self.commits.wanted_sealed.get(id) >= Some(&file.origin) {
+                        true => i64::MIN,
+                        false => {
+                            compacted.map_or(i64::MAX, |table| table.settings.max_compaction_lag_ms)
+                        }
+                    },
                 }
             }));
         }

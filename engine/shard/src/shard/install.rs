@@ -26,6 +26,8 @@ impl Shard {
             self.commits.dropped_through =
                 self.commits.dropped_through.max(last.unwrap_or_default());
             self.commits.sealing.remove(table);
+            self.commits.wanted_sealed.remove(table);
+            self.commits.maintained.remove(table);
             self.change(Change::DropTable(*table));
             self.metrics.tables.remove(table);
             // Its space comes back when the segments that it shares with others are sealed.

@@ -12,6 +12,7 @@ mod commit;
 pub(crate) mod deletions;
 mod edits;
 mod expand;
+mod exports;
 mod groups;
 mod install;
 mod keyed;
@@ -27,8 +28,8 @@ use std::sync::Arc;
 
 use stoa_catalog::Catalog;
 use stoa_format::{
-    BlockKind, ClosedSegment, Epoch, FileId, ProducerId, SegmentIndex, SegmentNumber, ShardId,
-    TableId, TablePartition, encode,
+    BlockKind, ClosedSegment, Epoch, FileId, Nonce, ProducerId, SegmentIndex, SegmentNumber,
+    ShardId, TableId, TablePartition, encode,
 };
 use stoa_io::StorageError;
 use stoa_storage::{
@@ -63,6 +64,8 @@ pub struct Shard {
     writer: Writer,
     commits: Commits,
     retirement: Retirement,
+    /// The exports that need a table's deleted rows to stay, each until when on the steady clock.
+    spared: Vec<(Nonce, TableId, i64)>,
     expansions: Expansions,
     spare_space: SpareSpace,
     room: Room,
@@ -107,6 +110,10 @@ struct Commits {
     expired_through: SegmentNumber,
     /// The origin of the data file that a job is sealing, or last was, for each table.
     sealing: foldhash::HashMap<TableId, SegmentNumber>,
+    /// An export wants each table's rows in the segments up to this one sealed.
+    wanted_sealed: foldhash::HashMap<TableId, SegmentNumber>,
+    /// How often somebody has had each table maintained.
+    maintained: foldhash::HashMap<TableId, u64>,
 }
 
 /// When each thing last happened, on the steady clock.
@@ -118,6 +125,7 @@ struct Timers {
     fetched_ms: i64,
     saturated_ms: Option<i64>,
     swept_ms: i64,
+    holds_checked_ms: i64,
 }
 
 impl Shard {

@@ -144,6 +144,7 @@ impl Shard {
             (segment, blocks.collect()),
             durable,
         );
+        snapshot.ends = self.ends(table);
         snapshot.is_locked = self.lock_holder(table.id).is_some();
         if let Some(state) = self.state.tables.get(&table.id).filter(|_| table.is_keyed()) {
             snapshot.keyed = state.keyed();

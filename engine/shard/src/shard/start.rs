@@ -87,6 +87,7 @@ impl Shard {
             catalog,
             state,
             retirement: Default::default(),
+            spared: Vec::new(),
             ended: Default::default(),
             recovered: Default::default(),
             commits: Default::default(),

@@ -43,6 +43,10 @@ impl Shard {
         {
             self.close_active_segment();
         }
+        if now_ms - self.timers.holds_checked_ms >= SECOND_MS {
+            self.timers.holds_checked_ms = now_ms;
+            self.end_holds();
+        }
         if now_ms - self.timers.swept_ms >= PRODUCER_SWEEP_MS {
             self.timers.swept_ms = now_ms;
             self.state.expire_producers(self.wall_ms());

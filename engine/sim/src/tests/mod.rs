@@ -7,6 +7,7 @@ mod crashes;
 mod debezium;
 mod deletions;
 mod evolution;
+mod exports;
 mod file_list;
 mod flipped_bits;
 mod groups;

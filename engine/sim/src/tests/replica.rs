@@ -23,7 +23,7 @@ use crate::workload::{KINDS, SEGMENT_BYTES, Trial};
 
 impl CopierAccess for Bench {
     fn retired_paths(&self, _: ShardId) -> Option<Vec<PathBuf>> {
-        Some(self.shard().retired_paths().cloned().collect())
+        Some(self.shard().retired_paths().collect())
     }
 
     fn is_parallel(&self) -> bool {

@@ -52,6 +52,8 @@ pub struct ListStatistics {
     pub last_start: Offset,
     pub sealed_files: usize,
     pub sealed_bytes: u64,
+    /// Those of the sealed files that are in Iceberg's types.
+    pub iceberg_files: usize,
     /// How many are rows in segments, and their events uncompressed.
     pub unsealed_files: usize,
     pub unsealed_bytes: u64,
@@ -66,6 +68,7 @@ impl ListStatistics {
             last_start: file.summary.offsets.0,
             sealed_files: sealed.is_some().into(),
             sealed_bytes: sealed.map_or(0, |file| file.length),
+            iceberg_files: file.for_iceberg.is_some().into(),
             unsealed_files: sealed.is_none().into(),
             unsealed_bytes: if sealed.is_none() { file.summary.event_bytes } else { 0 },
         }
@@ -78,6 +81,7 @@ impl ListStatistics {
             last_start: self.last_start.max(other.last_start),
             sealed_files: self.sealed_files + other.sealed_files,
             sealed_bytes: self.sealed_bytes.saturating_add(other.sealed_bytes),
+            iceberg_files: self.iceberg_files + other.iceberg_files,
             unsealed_files: self.unsealed_files + other.unsealed_files,
             unsealed_bytes: self.unsealed_bytes.saturating_add(other.unsealed_bytes),
         }

@@ -37,8 +37,16 @@ pub(crate) struct Merge<'a> {
     /// Nothing need be found out about the rows that it rules out.
     pub(crate) prune: Option<Arc<dyn Prune>>,
     pub(crate) memory_bytes: usize,
-    /// A query does not mind hearing of rows that are deleted already.
-    pub(crate) is_for_query: bool,
+    pub(crate) purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Resolving,
+    /// It does not mind hearing of rows that are deleted already.
+    Query,
+    /// It cannot fill values in. So a row of the tail that lacks any is superseded, and replaces nothing.
+    Export,
 }
 
 #[derive(Default)]
@@ -54,6 +62,8 @@ pub(crate) struct Merged {
     pub(crate) is_partial: bool,
     /// When the broker got the oldest row that lacks a donor which may yet come, in another partition.
     pub(crate) awaited_ms: Option<i64>,
+    /// For an export: the kinds of the rows that were superseded only because they lack values.
+    pub(crate) held_back: Vec<RowKind>,
     /// With everything but where the tail begins brought up to date.
     pub(crate) resolutions: BTreeMap<PartitionId, Resolution>,
 }
@@ -62,6 +72,7 @@ pub(crate) struct Merged {
 struct Found {
     superseded: RowSetBuilder,
     endings: RowSetBuilder,
+    held_back: Vec<RowKind>,
     resolutions: BTreeMap<PartitionId, Resolution>,
     /// The last of each partition's tail, and the newest of them all.
     truncations: BTreeMap<PartitionId, Truncation>,
@@ -95,7 +106,7 @@ impl Merge<'_> {
                 let (done, next) = (latest.slice.clone(), latest.slice.end);
                 slice = next..ALL_HASHES.end.min(2 * next - done.start);
                 let is_full = merged.completions.len() * COMPLETION_BYTES > self.memory_bytes;
-                if is_full && !self.is_for_query && !slice.is_empty() {
+                if is_full && self.purpose == Purpose::Resolving && !slice.is_empty() {
                     merged.completions.sort_unstable_by_key(|completion| completion.row);
                     return Ok(Merged { is_partial: true, ..merged });
                 }
@@ -105,7 +116,12 @@ impl Merge<'_> {
         merged.superseded.add(&found.superseded.finish());
         merged.completions.retain(|own| !merged.superseded.contains(own.row.0, own.row.1));
         merged.completions.sort_unstable_by_key(|completion| completion.row);
-        Ok(Merged { endings: found.endings.finish(), resolutions: found.resolutions, ..merged })
+        Ok(Merged {
+            endings: found.endings.finish(),
+            held_back: found.held_back,
+            resolutions: found.resolutions,
+            ..merged
+        })
     }
 
     fn keys(&self) -> Option<&[Vec<u8>]> {
@@ -126,7 +142,7 @@ impl Merge<'_> {
     ) -> Result<(), StorageError> {
         match self.read_tail(part, latest, found)? {
             _ if latest.entries().len() == 0 => return Ok(()),
-            true if self.is_for_query
+            true if self.purpose == Purpose::Query
                 && (merged.newer_keys.len() + latest.entries().len()) * KEY_BYTES
                     <= self.memory_bytes / 4 =>
             {
@@ -153,7 +169,9 @@ impl Merge<'_> {
                     found.endings.push(best.partition, best.row)
                 }
                 Some((best, true)) => found.superseded.push(best.partition, best.row),
-                Some((best, false)) if best.is_incomplete => donors.add(best.id()),
+                Some((best, false)) if best.is_incomplete && self.purpose != Purpose::Export => {
+                    donors.add(best.id())
+                }
                 _ => {}
             }
         }
@@ -177,6 +195,15 @@ impl Merge<'_> {
             let mut known: Option<(PartitionId, Resolution)> = None;
             for row in versions.rows() {
                 let version = versions.get(row);
+                let awaits_values =
+                    version.is_incomplete && !version.is_deleted && !version.kind.is_ending();
+                if self.purpose == Purpose::Export && awaits_values {
+                    found.superseded.push(version.partition, version.row);
+                    if !found.held_back.contains(&version.kind) {
+                        found.held_back.push(version.kind);
+                    }
+                    continue;
+                }
                 if is_first
                     && matches!(version.kind, RowKind::Tombstone | RowKind::Truncate)
                     && !version.is_deleted
@@ -199,7 +226,7 @@ impl Merge<'_> {
                 });
                 are_newer &=
                     version.event >= before.events && !version.position.precedes(before.position);
-                if !self.is_for_query {
+                if self.purpose == Purpose::Resolving {
                     let Resolution { events, position, .. } =
                         found.resolutions.entry(version.partition).or_default();
                     *events = (*events).max(version.event + 1);
@@ -215,8 +242,10 @@ impl Merge<'_> {
     /// The resolved rows that have any of the keys.
     fn search_hashes(&self, part: &Arc<Snapshot>, latest: &Latest) -> Result<RowSet, StorageError> {
         let keys = KeySet::new(latest.entries().map(|entry| entry.hash));
-        let (wanted, schema) =
-            (Wanted::Resolved { with_deleted: self.is_for_query }, hash_schema(&part.table));
+        let (wanted, schema) = (
+            Wanted::Resolved { with_deleted: self.purpose == Purpose::Query },
+            hash_schema(&part.table),
+        );
         let mut found = RowSetBuilder::default();
         for batch in StoredScan::new(std::slice::from_ref(part), schema, wanted, self.prune.clone())
             .batches()

@@ -9,6 +9,7 @@ mod backfill;
 pub(crate) mod budget;
 mod carry;
 mod compact;
+mod convert;
 pub(crate) mod error;
 mod keys;
 mod left_out;
@@ -28,11 +29,13 @@ pub(crate) mod urgency;
 mod vectors;
 
 use std::io::ErrorKind;
+use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use stoa_catalog::Table;
 use stoa_format::{FileId, FileLocation, Offset, SegmentNumber, TableId};
-use stoa_io::StorageError;
+use stoa_io::{SECOND_MS, StorageError};
 
 use crate::context::ShardContext;
 use crate::edit::Edit;
@@ -42,6 +45,13 @@ use crate::maintenance::notes::Notes;
 use crate::maintenance::target::{JobSnapshot, PartitionStatistics, ShardAccess, WholeEngine};
 use crate::read::snapshot::Snapshot;
 use crate::store::Store;
+
+/// How often an edit that purges rows looks whether an export still needs them.
+const SPARING_PAUSE: Duration = Duration::from_millis(5);
+/// Then it goes ahead, and the export starts again. One attempt of an export takes less.
+const MOST_SPARING_MS: i64 = 35 * SECOND_MS;
+/// For one table in one pass.
+const CONVERTING_MS: i64 = 50 * SECOND_MS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
@@ -141,7 +151,25 @@ impl<A: ShardAccess> Maintainer<A> {
             });
         }
         let (epoch, edit) = (job.epoch, Edit { table: job.rows.table.id, ..edit });
-        let outcome = self.shard.call(move |shard| shard.edit(epoch, edit, decided.as_deref()))?;
+        let (mut waiting, began_ms) = ((edit, decided), self.context.clock.steady_ms());
+        let outcome = loop {
+            let is_patient = self.context.clock.steady_ms() - began_ms < MOST_SPARING_MS;
+            let tried = self.shard.call(move |shard| {
+                let (edit, decided) = waiting;
+                match is_patient
+                    && !edit.deleted_rows.purged.is_empty()
+                    && shard.spares_rows(edit.table)
+                {
+                    true => ControlFlow::Continue((edit, decided)),
+                    false => ControlFlow::Break(shard.edit(epoch, edit, decided.as_deref())),
+                }
+            })?;
+            match tried {
+                ControlFlow::Break(outcome) => break outcome,
+                ControlFlow::Continue(again) => waiting = again,
+            }
+            std::thread::sleep(SPARING_PAUSE);
+        };
         if outcome.is_err() {
             // A file that stays is an orphan, which the next recovery removes.
             added.iter().for_each(|path| drop(self.store().disk.discard(path)));
@@ -164,12 +192,13 @@ impl<A: ShardAccess> Maintainer<A> {
 
     /// Everything but sealing and backfilling. A damaged file does not stop the later steps.
     pub fn tidy(&self, table: TableId, effort: Effort) -> JobResult {
-        let steps: [&dyn Fn() -> JobResult; 7] = [
+        let steps: [&dyn Fn() -> JobResult; 8] = [
             &|| self.expire(table),
             &|| self.compact(table, effort),
             &|| self.reclaim(table, Some(effort)),
             &|| self.purge_deleted(table, effort),
             &|| self.merge(table),
+            &|| self.convert(table, CONVERTING_MS),
             &|| self.store_vectors(table, effort),
             &|| self.store_pages(table),
         ];
@@ -193,7 +222,7 @@ impl<A: ShardAccess> Maintainer<A> {
 
     /// For a table that has been sealed: returns once no row that it has lost is on the disk.
     pub fn purge(&self, table: TableId) -> JobResult {
-        let outcome = self.tidy(table, Effort::Thorough);
+        let outcome = self.tidy(table, Effort::Thorough).and(self.convert(table, i64::MAX));
         let job = self.unpinned_snapshot(table)?;
         let has_lost_rows =
             |own: &PartitionStatistics| own.bounds.start.max(own.compaction.clean) > Offset(0);

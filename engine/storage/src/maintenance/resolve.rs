@@ -13,7 +13,7 @@ use stoa_io::SECOND_MS;
 use crate::deletions::VectorEdit;
 use crate::edit::Edit;
 use crate::keyed::completed::CompletedRows;
-use crate::keyed::merge::{Merge, Merged};
+use crate::keyed::merge::{Merge, Merged, Purpose};
 use crate::maintenance::backfill::STEP_BYTES;
 use crate::maintenance::error::JobResult;
 use crate::maintenance::target::{CompletionStep, JobSnapshot, ShardAccess};
@@ -54,7 +54,7 @@ impl<A: ShardAccess> Maintainer<A> {
             schema,
             prune: None,
             memory_bytes,
-            is_for_query: false,
+            purpose: Purpose::Resolving,
         };
         let mut merged = merge.run()?;
         let is_early = |awaited_ms| (0..DONOR_PATIENCE_MS).contains(&(job.now_ms - awaited_ms));

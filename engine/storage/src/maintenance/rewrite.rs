@@ -65,8 +65,12 @@ impl<A: ShardAccess> Maintainer<A> {
         keep: impl Fn(&SealedExtent, usize) -> bool,
     ) -> JobResult<Edit> {
         let table = &job.rows.table;
-        let mut writer =
-            self.store().sealed_writer(table, self.new_file_id(table.id)?, budget.largest_bytes);
+        let mut writer = self.store().sealed_writer(
+            &job.catalog,
+            table,
+            self.new_file_id(table.id)?,
+            budget.largest_bytes,
+        );
         let rows = self.sparing_donors(job, unreadable)?;
         let purged = copy_rows(&rows, data_files, &mut writer, unreadable, |_| true, keep)?;
         let add = writer.finish(data_files[0].origin)?.into_iter().collect();

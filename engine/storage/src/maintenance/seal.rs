@@ -166,8 +166,12 @@ impl<A: ShardAccess> Maintainer<A> {
         let (store, table) = (self.store(), &job.rows.table);
         let budget = Budget::for_sealing(&self.context, table, segment, runs)?;
         let _permit = store.memory.work.acquire_blocking(budget.total_bytes);
-        let mut writer =
-            store.sealed_writer(table, self.new_file_id(table.id)?, budget.largest_bytes);
+        let mut writer = store.sealed_writer(
+            &job.catalog,
+            table,
+            self.new_file_id(table.id)?,
+            budget.largest_bytes,
+        );
         // The file takes the place of these blocks, out of the room that producers leave for that. If
         // it turns out much larger, it may take a part of what they still have.
         let reserved_bytes = (runs_within(runs, usize::MAX).1 * 5 / 4 + MIB) as u64;

@@ -35,6 +35,10 @@ pub struct JobSnapshot {
 }
 
 impl JobSnapshot {
+    pub(super) fn is_for_iceberg(&self) -> bool {
+        self.catalog.is_for_iceberg(&self.rows.table)
+    }
+
     /// Whether it is the table that a rebuild will replace.
     pub(super) fn is_being_rebuilt(&self) -> bool {
         let table = &self.rows.table;
@@ -149,6 +153,9 @@ pub trait JobTarget {
     /// `epoch` is the snapshot's: a recovery since then may have removed the edit's new files. With
     /// `decided`, the table must still have the settings that it has there.
     fn edit(&mut self, epoch: Epoch, edit: Edit, decided: Option<&Table>) -> JobResult;
+
+    /// Whether an export is under way that needs the table's deleted rows to stay where they are.
+    fn spares_rows(&self, table: TableId) -> bool;
 
     /// The message shows in the table's status for as long as the file is live.
     fn note_damage(&mut self, file: FileId, message: String);

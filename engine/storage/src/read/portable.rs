@@ -13,7 +13,7 @@ use crate::file_list::FileList;
 use crate::keyed::resolution::KeyedState;
 use crate::read::files::TableFiles;
 use crate::read::partition::{PartitionReader, RecentRun};
-use crate::read::snapshot::Snapshot;
+use crate::read::snapshot::{Ends, Snapshot};
 use crate::retirement::FilePin;
 use crate::store::Store;
 use crate::visibility::Visibility;
@@ -66,11 +66,12 @@ pub struct PortableSnapshot {
     hiding: BTreeMap<PartitionId, Visibility>,
     keyed: KeyedState,
     is_locked: bool,
+    ends: Ends,
 }
 
 impl PortableSnapshot {
     pub fn of(
-        Snapshot { files, active, durable, hiding, keyed, is_locked, .. }: Snapshot,
+        Snapshot { files, active, durable, hiding, keyed, is_locked, ends, .. }: Snapshot,
     ) -> PortableSnapshot {
         PortableSnapshot {
             files: PortableFiles::of(files),
@@ -79,11 +80,12 @@ impl PortableSnapshot {
             hiding,
             keyed,
             is_locked,
+            ends,
         }
     }
 
     pub fn attach(self, table: &Arc<Table>, store: &Arc<Store>) -> Snapshot {
-        let PortableSnapshot { files, active, durable, hiding, keyed, is_locked } = self;
+        let PortableSnapshot { files, active, durable, hiding, keyed, is_locked, ends } = self;
         Snapshot {
             table: table.clone(),
             files: files.attach(table, store),
@@ -92,6 +94,7 @@ impl PortableSnapshot {
             hiding,
             keyed,
             is_locked,
+            ends,
         }
     }
 }

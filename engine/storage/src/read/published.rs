@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use stoa_format::{DataFile, Download, FileLocation, SealedFile};
+use stoa_format::{DataFile, Download, SealedFile};
 use stoa_io::StorageError;
 
+use crate::cache::Key;
 use crate::keyed::resolution::newest_truncation;
+use crate::names::file_id;
 use crate::read::snapshot::Snapshot;
 
 /// One of a table's live sealed files. It stays on the disk for as long as this does.
@@ -41,15 +43,26 @@ pub fn misleads_plain_readers(parts: &[Arc<Snapshot>]) -> Result<bool, StorageEr
 
 impl Snapshot {
     pub fn sealed_files(self: &Arc<Self>) -> impl Iterator<Item = Published> {
-        self.files.list.iter().filter_map(|data_file| match data_file.location {
-            FileLocation::Sealed(file) => Some(Published {
-                snapshot: self.clone(),
-                file,
-                data_file: *data_file,
-                newest_ms: data_file.summary.broker_ms.1,
-            }),
-            FileLocation::Segment(_) => None,
-        })
+        self.files.list.iter().filter_map(|data_file| self.publish(data_file))
+    }
+
+    /// The one with this [`Published::name`]. Only the first search for a file goes through the list.
+    pub fn sealed_file_named(self: &Arc<Self>, name: &str) -> Option<Published> {
+        // On the disk, its name lacks the shard.
+        let id = file_id(&name.replacen(&format!("-{:03}-", self.files.store.shard.0), "-", 1))?;
+        let (list, cache) = (&self.files.list, &self.files.store.cache);
+        let is_it = |file: &&DataFile| file.sealed().is_some_and(|file| file.id == id);
+        let found = match cache.get(Key::Origin(id)) {
+            Some(origin) => list.find(*origin).filter(is_it)?,
+            None => list.iter().find(is_it)?,
+        };
+        cache.insert(Key::Origin(id), Arc::new(found.origin));
+        self.publish(found).filter(|file| file.name() == name)
+    }
+
+    fn publish(self: &Arc<Self>, data_file: &DataFile) -> Option<Published> {
+        let (file, newest_ms) = (data_file.sealed()?, data_file.summary.broker_ms.1);
+        Some(Published { snapshot: self.clone(), file, data_file: *data_file, newest_ms })
     }
 }
 

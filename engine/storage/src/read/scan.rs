@@ -8,7 +8,7 @@ use stoa_io::StorageError;
 
 use crate::keyed::completed::CompletedRows;
 use crate::keyed::key_set::KeySet;
-use crate::keyed::merge::{Merge, Merged};
+use crate::keyed::merge::{Merge, Merged, Purpose};
 use crate::read::snapshot::Snapshot;
 use crate::read::stored_scan::{BATCH_BYTES, StoredScan};
 use crate::read::wanted::Wanted;
@@ -60,7 +60,7 @@ impl Scan {
                     schema,
                     prune: prune.clone(),
                     memory_bytes: MERGE_BATCHES * *batch_bytes as usize,
-                    is_for_query: true,
+                    purpose: Purpose::Query,
                 }
                 .run()?,
                 _ => Merged::default(),

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use serde::{Deserialize, Serialize};
 use stoa_catalog::Table;
 use stoa_format::{
-    BlockEntry, DataFile, Extent, Offset, PartitionId, ProducerId, RowSet, SegmentNumber, Summary,
+    BlockEntry, DataFile, Epoch, Extent, Offset, PartitionId, ProducerId, RowSet, SegmentNumber,
+    Summary,
 };
 use stoa_io::StorageError;
 
@@ -27,6 +29,22 @@ pub struct Snapshot {
     pub keyed: KeyedState,
     /// Whether a `DELETE` or an `UPDATE` of the table is under way.
     pub is_locked: bool,
+    pub ends: Ends,
+}
+
+/// What an export needs to know beyond a query. It is empty unless the table's view serves Iceberg.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ends {
+    pub partitions: BTreeMap<PartitionId, PartitionEnds>,
+    /// The shard's life, and how often in it somebody has had the table maintained.
+    pub maintained: (Epoch, u64),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PartitionEnds {
+    /// No row before this is in the active segment.
+    pub active_from: Offset,
+    pub high_watermark: Offset,
 }
 
 impl Snapshot {
@@ -47,6 +65,7 @@ impl Snapshot {
             hiding,
             keyed: KeyedState::default(),
             is_locked: false,
+            ends: Ends::default(),
         }
     }
 
@@ -80,6 +99,16 @@ impl Snapshot {
 
     pub(crate) fn start(&self, partition: PartitionId) -> Offset {
         self.visibility(partition).bounds.start
+    }
+
+    /// Of the partitions that have lost their first rows.
+    pub fn starts(&self) -> impl Iterator<Item = (PartitionId, Offset)> {
+        let all = self.hiding.iter().map(|(partition, own)| (*partition, own.bounds.start));
+        all.filter(|(_, start)| *start > Offset(0))
+    }
+
+    pub(crate) fn has_open_transaction(&self) -> bool {
+        self.hiding.values().any(|visibility| !visibility.open.is_empty())
     }
 
     /// Whether some of the summarised rows may lie before their partition's start.

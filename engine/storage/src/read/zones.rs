@@ -95,8 +95,8 @@ pub(super) fn keep_row_groups(prune: Option<&dyn Prune>, footer: &Footer) -> Vec
     let Some(prune) = prune else { return vec![true; groups.len()] };
     let column = |field: &FieldRef| {
         let statistics = statistics(footer, field)?;
-        let (min, max) =
-            (statistics.row_group_mins(groups).ok()?, statistics.row_group_maxes(groups).ok()?);
+        let min = footer.bounds(statistics.row_group_mins(groups).ok()?, field, false)?;
+        let max = footer.bounds(statistics.row_group_maxes(groups).ok()?, field, true)?;
         Some(ZoneColumn {
             name: field.name().clone(),
             min,
@@ -119,10 +119,8 @@ pub(super) fn ruled_out_pages(
         (statistics(footer, field)?, footer.parquet.metadata(), [group]);
     let index = &**metadata.page_index()?;
     let rows = statistics.data_page_row_counts(index, metadata.row_groups(), &group).ok()??;
-    let (min, max) = (
-        statistics.data_page_mins(index, &group).ok()?,
-        statistics.data_page_maxes(index, &group).ok()?,
-    );
+    let min = footer.bounds(statistics.data_page_mins(index, &group).ok()?, field, false)?;
+    let max = footer.bounds(statistics.data_page_maxes(index, &group).ok()?, field, true)?;
     if min.len() != rows.len() {
         return None;
     }

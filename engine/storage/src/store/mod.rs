@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
-use stoa_catalog::Table;
+use stoa_catalog::{Catalog, Table};
 use stoa_format::{
     ClosedSegment, DataFile, FileId, FileLocation, Footer, PageIndex, RowSet, SealedFile,
     SealedWriter, SegmentId, SegmentIndex, SegmentNumber, ShardId, VectorDirectory, read_page,
@@ -170,6 +170,18 @@ impl Store {
         self.cache.get_or_load(Key::Footer(file.id), || self.load_footer(file))
     }
 
+    /// For a file that somebody outside has named. `None` if the one with its ID is otherwise.
+    pub fn footer_if_alike(&self, file: SealedFile) -> Result<Option<Arc<Footer>>, StorageError> {
+        let footer = match self.cache.get(Key::Footer(file.id)) {
+            None if !Footer::is_at(&*self.disk, &self.sealed_path(file.id), file)? => {
+                return Ok(None);
+            }
+            None => self.footer(file)?,
+            Some(footer) => footer,
+        };
+        Ok(Some(footer).filter(|footer| footer.file == file))
+    }
+
     /// Has readers use this footer, until the cache needs its room.
     pub fn keep_footer(&self, footer: Arc<Footer>) {
         self.cache.insert(Key::Footer(footer.file.id), footer);
@@ -232,7 +244,13 @@ impl Store {
     }
 
     /// No row that it is given may be larger than `largest_bytes`.
-    pub fn sealed_writer(&self, table: &Table, id: FileId, largest_bytes: usize) -> SealedWriter {
+    pub fn sealed_writer(
+        &self,
+        catalog: &Catalog,
+        table: &Table,
+        id: FileId,
+        largest_bytes: usize,
+    ) -> SealedWriter {
         let mut writer = SealedWriter::new(
             self.disk.clone(),
             self.sealed_path(id),
@@ -240,6 +258,9 @@ impl Store {
             id,
             largest_bytes,
         );
+        if catalog.is_for_iceberg(table) {
+            writer.use_iceberg_types(table.newest_column());
+        }
         writer.fit_columns_in(self.memory.work.limit_bytes() / 2);
         writer
     }

@@ -51,7 +51,7 @@ impl ApiError {
         })
     }
 
-    pub(super) fn message(&self) -> &str {
+    pub(crate) fn message(&self) -> &str {
         &self.message
     }
 

@@ -98,13 +98,13 @@ pub(crate) struct Scope {
     pub(crate) server: Server,
     /// As it was at the login, and as it is once the body has arrived.
     view: (Arc<View>, OnceLock<Arc<View>>),
-    pub(super) principal: Principal,
+    pub(crate) principal: Principal,
     /// `None` for a client that has not logged in.
-    pub(super) proof: Option<Proof>,
+    pub(crate) proof: Option<Proof>,
     /// `{name}` in the path.
     pub(super) name: String,
     /// The path's other names.
-    pub(super) path: BTreeMap<String, String>,
+    pub(crate) path: BTreeMap<String, String>,
 }
 
 impl FromRequestParts<Server> for Scope {
@@ -128,7 +128,7 @@ impl FromRequestParts<Server> for Scope {
 }
 
 impl Scope {
-    pub(super) fn engine(&self) -> &Engine {
+    pub(crate) fn engine(&self) -> &Engine {
         &self.server.engine
     }
 
@@ -177,7 +177,7 @@ impl Scope {
     }
 
     /// The same table.
-    pub(super) fn table(&self, operation: Operation) -> Result<Arc<Table>, ApiError> {
+    pub(crate) fn table(&self, operation: Operation) -> Result<Arc<Table>, ApiError> {
         let name = self.table_name(operation)?;
         Ok(self.view().table(&name)?.clone())
     }

@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stoa_engine::access::Operation;
-use stoa_engine::catalog::Table;
+use stoa_engine::catalog::{Table, TopicSettings};
 use stoa_engine::host::Remains;
 use stoa_engine::metrics::TableMetrics;
 use utoipa::ToSchema;
@@ -56,6 +56,9 @@ pub(super) struct TableDetails {
     sealed_bytes: u64,
     unsealed_bytes: u64,
     damage: Vec<String>,
+    /// In a view that serves Iceberg: how many sealed files must be written again before it serves this table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files_to_convert: Option<usize>,
     /// After maintenance: where deleted rows may still be, and until when.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
@@ -95,11 +98,14 @@ async fn details(scope: &Scope, table: &Arc<Table>) -> Answer<TableDetails> {
         start: bounds.start.0,
         end: bounds.high_watermark.0,
     });
+    let files_to_convert = match scope.view().settings.iceberg {
+        true => Some(scope.engine().count_unfit_files(table).await?),
+        false => None,
+    };
     let may_see = scope.rights().check_table(Operation::DescribeConfigs, &table.name).is_ok();
-    let settings = table
-        .settings
-        .all()
-        .filter(|(setting, _)| may_see && (table.is_topic() || setting.name == "retention.ms"));
+    let settings = table.settings.all().filter(|(setting, _)| {
+        may_see && (table.is_topic() || TopicSettings::OF_TABLES.contains(&setting.name))
+    });
     Ok(Json(TableDetails {
         name: table.name.table.clone(),
         id: table.id.to_string(),
@@ -110,6 +116,7 @@ async fn details(scope: &Scope, table: &Arc<Table>) -> Answer<TableDetails> {
         sealed_bytes: status.sealed_bytes,
         unsealed_bytes: status.unsealed_bytes,
         damage: status.damage,
+        files_to_convert,
         notes: Vec::new(),
     }))
 }
@@ -176,7 +183,7 @@ pub(super) async fn describe_table(scope: Scope) -> Answer<TableDetails> {
     details(&scope, &scope.table(Operation::Describe)?).await
 }
 
-/// Change an ordinary table's retention
+/// Change an ordinary table's settings
 #[utoipa::path(patch, path = "/tables/{schema}/{name}", request_body = TableChange, responses((status = 200, body = TableDetails)))]
 pub(super) async fn configure_table(
     mut scope: Scope,
@@ -208,7 +215,7 @@ pub(super) async fn maintain_table(scope: Scope, _: Bytes) -> Answer<TableDetail
 }
 
 fn describe_remains(
-    Remains { is_postponed, is_held, is_in_replica, in_bucket_for, .. }: Remains,
+    Remains { is_postponed, is_held, exported_for, is_in_replica, in_bucket_for, .. }: Remains,
 ) -> Vec<String> {
     let causes = [
         (
@@ -224,10 +231,17 @@ fn describe_remains(
     let in_bucket = in_bucket_for.map(|delay| {
         format!("Replaced files leave the bucket in {} seconds, when no query can still be reading them", delay.as_secs() + 5)
     });
+    let exported = exported_for.map(|time| {
+        format!(
+            "An Iceberg snapshot still has replaced files. They go in {} seconds",
+            time.as_secs() + 2
+        )
+    });
     causes
         .into_iter()
         .filter(|(holds, _)| *holds)
         .map(|(_, note)| note.to_owned())
+        .chain(exported)
         .chain(in_bucket)
         .collect()
 }

@@ -7,7 +7,7 @@ use s3s::dto::{ETag, Timestamp};
 use s3s::{S3Error, S3Result, s3_error};
 use stoa_engine::access::{Denied, Operation, Principal};
 use stoa_engine::catalog::{Table, View};
-use stoa_engine::host::Engine;
+use stoa_engine::host::{Engine, TableSnapshot};
 use stoa_engine::read::{Published, misleads_plain_readers};
 
 use super::internal;
@@ -25,25 +25,28 @@ pub(super) fn folder(table: &Table) -> String {
     format!("{}/{}/", escape(&table.name.schema), escape(&table.name.table))
 }
 
-pub(super) fn tag(file: &Published) -> ETag {
+pub(super) fn tag(checksum: u32, length: u64) -> ETag {
     // The dash tells clients that this is no MD5.
-    ETag::Strong(format!("{:08x}{:024x}-1", file.checksum(), file.length()))
+    ETag::Strong(format!("{checksum:08x}{length:024x}-1"))
 }
 
 pub(super) fn modified(file: &Published) -> Timestamp {
     (UNIX_EPOCH + Duration::from_secs(file.newest_ms.max(0) as u64 / 1000)).into()
 }
 
+pub(crate) fn maintain_command(table: &Table) -> String {
+    match table.is_topic() {
+        true => format!("topic maintain {}", table.name.table),
+        false => format!("table maintain {}", table.name),
+    }
+}
+
 pub(super) fn misleading(table: &Table) -> S3Error {
-    let command = if table.is_topic() {
-        format!("topic maintain {}", table.name.table)
-    } else {
-        format!("table maintain {}", table.name)
-    };
+    let command = maintain_command(table);
     s3_error!(
         InvalidObjectState,
         "the files of {} have rows that are deleted or replaced. Plain Parquet cannot say which, as a table format such as \
-         Iceberg can. Run `stoa {command}` first, or read it through SQL",
+         Iceberg can. Run `stoa {command}` first, or read it through SQL or the Iceberg catalog",
         table.name
     )
 }
@@ -53,19 +56,16 @@ impl Bucket {
         self.view.rights(&self.principal).check_table(Operation::Read, &table.name)
     }
 
-    /// With whether they would mislead who reads them as they are.
-    pub(super) async fn files(&self, table: &Arc<Table>) -> S3Result<(Vec<Published>, bool)> {
+    /// With whether its files would mislead who reads them as they are.
+    pub(super) async fn snapshot(&self, table: &Arc<Table>) -> S3Result<(TableSnapshot, bool)> {
         let snapshots =
             self.engine.snapshots_as(&self.principal, std::slice::from_ref(table)).await;
         let snapshots = snapshots
             .map_err(|denied| s3s::s3_error!(AccessDenied, "{denied}"))?
             .map_err(internal)?;
         let parts = snapshots.concat();
-        let files = parts.iter().flat_map(|part| part.sealed_files()).collect();
-        Ok((
-            files,
-            self.engine.offload(move || misleads_plain_readers(&parts)).await.map_err(internal)?,
-        ))
+        let check = move || misleads_plain_readers(&parts).map(|misleads| (parts, misleads));
+        self.engine.offload(check).await.map_err(internal)
     }
 
     pub(super) async fn file(&self, key: &str) -> S3Result<Published> {
@@ -76,10 +76,10 @@ impl Bucket {
             .filter(|table| self.view.rights(&self.principal).sees(table))
             .ok_or_else(missing)?;
         match self.check(table) {
-            Ok(()) => match self.files(table).await? {
+            Ok(()) => match self.snapshot(table).await? {
                 (_, true) => Err(misleading(table)),
-                (files, false) => {
-                    files.into_iter().find(|file| file.name() == name).ok_or_else(missing)
+                (parts, false) => {
+                    parts.iter().find_map(|part| part.sealed_file_named(name)).ok_or_else(missing)
                 }
             },
             Err(denied) => Err(s3_error!(AccessDenied, "{denied}")),

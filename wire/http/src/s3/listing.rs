@@ -78,11 +78,11 @@ impl Bucket {
             if entries.len() > query.max_keys {
                 break;
             }
-            let (files, is_misleading) = self.files(table).await?;
+            let (parts, is_misleading) = self.snapshot(table).await?;
             if is_misleading && query.rolled_up(&folder).is_none() {
                 return Err(keys::misleading(table));
             }
-            for file in files {
+            for file in parts.iter().flat_map(|part| part.sealed_files()) {
                 let key = folder.clone() + &file.name();
                 let (entry, file) =
                     query.rolled_up(&key).map_or((&*key, Some(file)), |prefix| (prefix, None));
@@ -98,7 +98,7 @@ impl Bucket {
                 Some(file) => page.objects.push(Object {
                     key: Some(query.encode(&key)),
                     size: Some(file.length() as i64),
-                    e_tag: Some(keys::tag(&file)),
+                    e_tag: Some(keys::tag(file.checksum(), file.length())),
                     last_modified: Some(keys::modified(&file)),
                     ..Object::default()
                 }),

@@ -1,34 +1,32 @@
 //! The S3 gateway. Each view is a read-only bucket, and `SCHEMA/TABLE/` holds a table's live sealed files.
+//! What Iceberg's snapshots name is in the same bucket, and is never listed.
 
 mod keys;
 mod listing;
-
-use std::sync::Arc;
+mod object;
 
 use async_trait::async_trait;
 use axum::extract::Request;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, any};
-use futures::{SinkExt, channel::mpsc};
 use s3s::access::{S3Access, S3AccessContext};
 use s3s::auth::{S3Auth, SecretKey};
-use s3s::dto::{self, ETagCondition, StreamingBlob};
+use s3s::dto::{self, ETagCondition};
 use s3s::service::S3ServiceBuilder;
 use s3s::validation::NameValidation;
 use s3s::{S3, S3Error, S3Request, S3Response, S3Result, s3_error};
 use stoa_engine::access::Principal;
 use stoa_engine::catalog::{DEFAULT_VIEW, View};
-use stoa_engine::read::Published;
+use stoa_engine::export::TableKey;
+use stoa_iceberg::Key;
 
 use crate::Server;
 use crate::connections::Peer;
 use keys::Bucket;
+pub(crate) use keys::maintain_command;
 use listing::Query;
-
-/// A download is read and verified in pieces of this size.
-const PIECE_BYTES: u64 = 256 << 10;
-const PARQUET: &str = "application/vnd.apache.parquet";
+use object::Object;
 
 type Reply<T> = S3Result<S3Response<T>>;
 
@@ -64,7 +62,9 @@ impl Gateway {
         let text =
             request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         let key = text.and_then(|text| text.split_once("Credential=")?.1.split('/').next());
-        let is_known = key.is_some_and(|key| self.0.engine.catalog().owner_of(key).is_some());
+        let is_known = key.is_some_and(|key| {
+            TableKey::is_like(key) || self.0.engine.catalog().owner_of(key).is_some()
+        });
         if !self.0.access.login_required && !is_known {
             request.headers_mut().remove(header::AUTHORIZATION);
         }
@@ -75,6 +75,9 @@ impl Gateway {
         let address = request.extensions.get::<Peer>()?.address.ip();
         let anonymous = Principal::anonymous(view.id, address, self.0.access.login_required);
         let Some(credentials) = &request.credentials else { return Some(anonymous) };
+        if let Some(key) = self.0.engine.table_key(&credentials.access_key) {
+            return (key.view == view.id).then(|| anonymous.as_user(&key.user));
+        }
         let user = view.users().find(|user| user.secret_of(&credentials.access_key).is_some())?;
         Some(anonymous.as_user(user))
     }
@@ -87,29 +90,15 @@ impl Gateway {
         Ok(Bucket { engine: self.0.engine.clone(), view, principal })
     }
 
-    async fn download(
-        &self,
-        file: Published,
-        range: std::ops::Range<u64>,
-    ) -> S3Result<StreamingBlob> {
-        let engine = self.0.engine.clone();
-        let download = Arc::new(engine.offload(move || file.open()).await.map_err(internal)?);
-        let read = move |start: u64| {
-            let (download, piece) = (download.clone(), start..range.end.min(start + PIECE_BYTES));
-            let engine = engine.clone();
-            async move { engine.offload(move || download.read(piece)).await }
-        };
-        // Damage in the first piece gets a status. Later damage breaks the response off.
-        let first = read(range.start).await.map_err(internal)?;
-        let (mut sender, pieces) = mpsc::channel(0);
-        tokio::spawn(async move {
-            sender.send(Ok(first)).await?;
-            for start in range.step_by(PIECE_BYTES as usize).skip(1) {
-                sender.send(read(start).await).await?;
-            }
-            Ok::<_, mpsc::SendError>(())
-        });
-        Ok(StreamingBlob::wrap(pieces))
+    async fn object<T>(&self, request: &S3Request<T>, bucket: &str, key: &str) -> S3Result<Object> {
+        let bucket = self.bucket(request, bucket)?;
+        match self.0.iceberg.as_ref().zip(Key::parse(key)) {
+            Some(((iceberg, _), parsed)) => Object::of_snapshot(
+                iceberg.object(&bucket.principal, &bucket.view, parsed).await,
+                key,
+            ),
+            None => bucket.file(key).await.map(Object::sealed),
+        }
     }
 }
 
@@ -122,6 +111,16 @@ impl NameValidation for Gateway {
 #[async_trait]
 impl S3Auth for Gateway {
     async fn get_secret_key(&self, access_key: &str) -> S3Result<SecretKey> {
+        if TableKey::is_like(access_key) {
+            let ended =
+                || s3_error!(InvalidAccessKeyId, "this key has ended; load the table again");
+            return self
+                .0
+                .engine
+                .table_key(access_key)
+                .map(|key| key.secret.into())
+                .ok_or_else(ended);
+        }
         let catalog = self.0.engine.catalog();
         let secret = catalog.owner_of(access_key).and_then(|(_, user)| user.secret_of(access_key));
         secret.map(SecretKey::from).ok_or_else(|| {
@@ -139,6 +138,18 @@ impl S3Access for Gateway {
                 AccessDenied,
                 "sign the request with a key from `stoa user key create`"
             ));
+        }
+        if let Some(signed) = context.credentials().filter(|own| TableKey::is_like(&own.access_key))
+        {
+            let allowed = self.0.engine.table_key(&signed.access_key).map(|key| key.table);
+            let asked =
+                context.s3_path().get_object_key().and_then(Key::parse).map(|key| key.table());
+            if asked.is_none() || asked != allowed {
+                return Err(s3_error!(
+                    AccessDenied,
+                    "this key reads only the Iceberg files of one table"
+                ));
+            }
         }
         context.extensions_mut().get::<Peer>().inspect(|peer| peer.welcome());
         match context.method().is_safe() {
@@ -243,13 +254,13 @@ impl S3 for Gateway {
         &self,
         request: S3Request<dto::HeadObjectInput>,
     ) -> Reply<dto::HeadObjectOutput> {
-        let file = self.bucket(&request, &request.input.bucket)?.file(&request.input.key).await?;
+        let file = self.object(&request, &request.input.bucket, &request.input.key).await?;
         Ok(S3Response::new(dto::HeadObjectOutput {
             accept_ranges: Some("bytes".into()),
-            content_length: Some(file.length() as i64),
-            content_type: Some(PARQUET.into()),
-            e_tag: Some(keys::tag(&file)),
-            last_modified: Some(keys::modified(&file)),
+            content_length: Some(file.length as i64),
+            content_type: Some(file.content_type.into()),
+            e_tag: Some(file.tag),
+            last_modified: Some(file.modified.clone()),
             ..Default::default()
         }))
     }
@@ -258,8 +269,8 @@ impl S3 for Gateway {
         &self,
         request: S3Request<dto::GetObjectInput>,
     ) -> Reply<dto::GetObjectOutput> {
-        let file = self.bucket(&request, &request.input.bucket)?.file(&request.input.key).await?;
-        let (input, tag, length) = (request.input, keys::tag(&file), file.length());
+        let file = self.object(&request, &request.input.bucket, &request.input.key).await?;
+        let (input, tag, length) = (request.input, file.tag.clone(), file.length);
         let matches = |condition: &ETagCondition| {
             condition.as_etag().is_none_or(|asked| asked.weak_cmp(&tag))
         };
@@ -276,10 +287,10 @@ impl S3 for Gateway {
             content_range: input
                 .range
                 .map(|_| format!("bytes {}-{}/{length}", range.start, range.end - 1)),
-            content_type: Some(PARQUET.into()),
+            content_type: Some(file.content_type.into()),
             e_tag: Some(tag),
-            last_modified: Some(keys::modified(&file)),
-            body: Some(self.download(file, range).await?),
+            last_modified: Some(file.modified.clone()),
+            body: Some(file.download(self.0.engine.clone(), range).await?),
             ..Default::default()
         }))
     }
