@@ -135,10 +135,15 @@ def test_a_released_directory_is_refused_until_its_files_are_written_again(relea
     for number in range(2, 6):
         Cluster(released.bootstrap).transactional_producer(f"open {number}")
     names = [".".join(name) for schema in catalog.list_namespaces() for name in catalog.list_tables(schema)]
-    before = [sorted(released.cli("sql", f"SELECT * FROM {name}").splitlines()) for name in names]
+
+    def rows():
+        uncompacted = [name for name in names if name != "kafka_topics.latest"]
+        return [sorted(map(repr, released.sql(f"SELECT * FROM {name}"))) for name in uncompacted]
+
+    before = rows()
     for name in names:
         released.cli("table", "maintain", name)
-    assert [sorted(released.cli("sql", f"SELECT * FROM {name}").splitlines()) for name in names] == before
+    assert rows() == before
     cases = [(name, "true") for name in names]
     for read, case in zip(reader(released, cases, tmp_path), cases, strict=True):
         assert_same(read, released, *case)

@@ -46,10 +46,18 @@ def upload(store, directory, url):
     return url
 
 
+def answers_like(expected, server):
+    """A later release may have more settings."""
+    found = answers(server)
+    for topic, settings in expected["settings"].items():
+        found["settings"][topic] = {name: found["settings"][topic].get(name) for name in settings}
+    return found
+
+
 def is_whole_and_goes_on(server, release, label):
     expected = json.loads((release / f"{label}.json").read_text())
     server.start()
-    assert answers(server) == expected
+    assert answers_like(expected, server) == expected
 
     # Taking over the IDs aborts their transactions, which lets every segment be sealed.
     for number in range(2, 6):
@@ -57,7 +65,7 @@ def is_whole_and_goes_on(server, release, label):
     for topic in "plain", "pending":
         server.maintain(topic)
     assert server.metric("sealing_backlog_segments") == 0
-    assert answers(server) == expected
+    assert answers_like(expected, server) == expected
     ledger = Ledger(server)
     assert ledger.write() == 20
     ledger.check()
