@@ -6,7 +6,7 @@ use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use stoa_catalog::{Keying, Table};
 use stoa_format::{ColumnType, Declared, FileRole};
-use stoa_io::{HOUR_MS, SECOND_MS};
+use stoa_io::{HOUR_MS, SECOND_MS, Space};
 use stoa_storage::{Effort, Export, ExportCut, JobTarget, SEALED_SUFFIX};
 
 use crate::bench::{Bench, VIEW};
@@ -76,10 +76,14 @@ fn only_an_exported_file_is_kept_and_until_its_time_whatever_crashes() {
     assert_eq!(bench.offsets("t"), [6, 7]);
 }
 
+fn nearly_fill(bench: &Bench) {
+    let Space { total_bytes, free_bytes } = bench.maintainer.context.store.space().unwrap();
+    bench.disk.set_capacity((total_bytes - free_bytes) * 13 / 10);
+}
+
 #[test]
 fn a_full_disk_or_turning_iceberg_off_ends_a_hold_early() {
-    let causes: [fn(&Bench); 2] =
-        [|bench| bench.disk.set_capacity(1 << 20), |bench| serve_iceberg(bench, "false")];
+    let causes: [fn(&Bench); 2] = [nearly_fill, |bench| serve_iceberg(bench, "false")];
     for cause in causes {
         let (bench, _) = with_held_file();
         assert_eq!(files_after(&bench, SECOND_MS), 2);
