@@ -144,6 +144,9 @@ def test_a_released_directory_is_refused_until_its_files_are_written_again(relea
     for name in names:
         released.cli("table", "maintain", name)
     assert rows() == before
+    if reader is spark:
+        # It cannot read a nested column of a file that has a time of day.
+        names = [name for name in names if ": optional time\n" not in f"{catalog.load_table(name).schema()}"]
     cases = [(name, "true") for name in names]
     for read, case in zip(reader(released, cases, tmp_path), cases, strict=True):
         assert_same(read, released, *case)
