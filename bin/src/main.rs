@@ -13,8 +13,8 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use client::Client;
 use commands::{
-    Options, acl, bucket, cluster, events, expansion, group, query, schema, sql, table, topic,
-    user, view,
+    Options, acl, backup, bucket, cluster, events, expansion, group, mirror, query, quota, schema,
+    sql, table, topic, user, view,
 };
 
 #[global_allocator]
@@ -66,6 +66,12 @@ enum Command {
     User(Options<user::Command>),
     /// Say what each user may do
     Acl(Options<acl::Command>),
+    /// Limit what a user, a client or a whole view may produce and fetch
+    Quota(Options<quota::Command>),
+    /// Copy topics from a Kafka cluster, with their offsets, and take its place
+    Mirror(Options<mirror::Command>),
+    /// Copy a running server into a directory
+    Backup(backup::Backup),
     /// List a cluster's nodes and their shards
     Cluster(output::Output),
     /// Make a data directory from a replica, and take the replica from its old server
@@ -96,6 +102,9 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
         Command::View(options) => view::run(&client()?, options),
         Command::User(options) => user::run(&client()?, options),
         Command::Acl(options) => acl::run(&client()?, options),
+        Command::Quota(options) => quota::run(&client()?, options),
+        Command::Mirror(options) => mirror::run(&client()?, options),
+        Command::Backup(options) => backup::run(&client()?, options),
         Command::Cluster(output) => cluster::run(&client()?, &output),
         Command::Restore(options) => bucket::restore(options),
         Command::Upload(options) => bucket::upload(options),

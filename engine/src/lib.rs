@@ -127,6 +127,28 @@ pub mod metrics {
     pub use stoa_shard::{Latencies, SealingMetrics, ShardMetrics, TableMetrics, Traffic};
 }
 
+/// What `stoa-mirror` is made of. Nothing else is meant to use it, and it may change.
+#[doc(hidden)]
+pub mod mirror {
+    pub use stoa_catalog::{Mirror, MirrorSource, MirroredTopic, SourceTopic};
+    pub use stoa_decode::schema_keys;
+    pub use stoa_format::{LegacyMessage, Nonce, decode, encode};
+    pub use stoa_runtime::{CopyError, PartitionCopy};
+    pub use stoa_shard::{Copied, MirrorPosition, SourceMark};
+}
+
+/// The two ends of `stoa backup`. Nothing else is meant to use it, and it may change.
+#[doc(hidden)]
+pub mod backup {
+    pub use stoa_offline::{RESTORING_NAME, finish_backup};
+    pub use stoa_runtime::{Backup, BackupFile};
+}
+
+/// Limits on what clients produce and fetch.
+pub mod quota {
+    pub use stoa_catalog::{Direction, QuotaEntity, QuotaName, Quotas, Rates};
+}
+
 /// A data directory with no server.
 pub mod offline {
     pub use stoa_offline::{

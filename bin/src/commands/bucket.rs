@@ -36,7 +36,7 @@ pub(crate) struct Upload {
     data_dir: PathBuf,
 }
 
-fn contents(catalog: &Catalog) -> String {
+pub(super) fn contents(catalog: &Catalog) -> String {
     let topics = catalog.tables().filter(|table| table.is_topic()).count();
     let (views, tables) = (catalog.views().count(), catalog.tables().count() - topics);
     format!("shards: {}, views: {views}, topics: {topics}, tables: {tables}", catalog.shards)

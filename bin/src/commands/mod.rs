@@ -1,13 +1,16 @@
 //! The commands that talk to a running server, one file for each.
 
 pub(crate) mod acl;
+pub(crate) mod backup;
 pub(crate) mod bucket;
 pub(crate) mod cluster;
 pub(crate) mod events;
 pub(crate) mod expansion;
 pub(crate) mod group;
 mod load;
+pub(crate) mod mirror;
 pub(crate) mod query;
+pub(crate) mod quota;
 pub(crate) mod schema;
 pub(crate) mod sql;
 pub(crate) mod table;

@@ -18,7 +18,7 @@ pub(crate) enum Command {
     )]
     Create {
         name: String,
-        /// From 1 to 20000, and fixed for the topic's life. It is the most consumers that a group can use
+        /// From 1 to 20000, and fixed unless the view allows `topic grow`. It is the most consumers that a group can use
         #[arg(long, value_name = "N", allow_negative_numbers = true)]
         partitions: Option<i32>,
         /// A topic setting. `stoa topic describe` lists them
@@ -34,6 +34,13 @@ pub(crate) enum Command {
         name: String,
         #[command(flatten)]
         changes: Changes,
+    },
+    /// Add partitions to a live topic. Keys then go to other partitions than before
+    Grow {
+        name: String,
+        /// How many it is to have in all. The view needs create.partitions.enable=true
+        #[arg(long, value_name = "N", allow_negative_numbers = true)]
+        partitions: i32,
     },
     /// Delete a topic, its events and every group's offsets for it
     Delete { name: String },
@@ -58,6 +65,14 @@ pub(crate) fn run(client: &Client, Options { command, output }: Options<Command>
             .print(&client.call(Method::PATCH, &["topics", &name], &changes.body())?, |_| {
                 format!("Changed topic {name}")
             }),
+        Command::Grow { name, partitions } => {
+            let grown = client.call(
+                Method::POST,
+                &["topics", &name, "grow"],
+                &json!({ "partitions": partitions }),
+            )?;
+            output.print(&grown, |_| format!("Topic {name} has {partitions} partitions"))
+        }
         Command::Delete { name } => {
             output.print(&client.delete(&["topics", &name])?, |_| format!("Deleted topic {name}"))
         }

@@ -25,6 +25,9 @@ pub(crate) enum Command {
         /// May do everything in the view. The default view's admins also manage views
         #[arg(long)]
         admin: bool,
+        /// For a user who logs in to Kafka's ports only with a certificate
+        #[arg(long, conflicts_with = "admin")]
+        no_password: bool,
     },
     /// List the users and their S3 access keys
     List,
@@ -57,8 +60,9 @@ fn new_password() -> Result<String> {
 
 pub(crate) fn run(client: &Client, Options { command, output }: Options<Command>) -> Result<()> {
     match command {
-        Command::Create { name, admin } => {
-            let body = json!({ "name": name, "password": new_password()?, "admin": admin });
+        Command::Create { name, admin, no_password } => {
+            let password = (!no_password).then(new_password).transpose()?;
+            let body = json!({ "name": name, "password": password, "admin": admin });
             output.print(&client.call(Method::POST, &["users"], &body)?, |_| {
                 format!("Created user {name}")
             })

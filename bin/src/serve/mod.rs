@@ -31,17 +31,31 @@ pub(crate) use storage::bucket;
 use tls::Certificate;
 pub(crate) use tls::cryptography;
 
+const KAFKA_DEFAULTS: [(&str, &str); 4] = [
+    ("auto.create.topics.enable", "true"),
+    ("create.partitions.enable", "true"),
+    ("min.retention.ms", "0"),
+    ("num.partitions", "1"),
+];
+
 /// `given` are the flags and variables from which `options` came.
 pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
     let options = config::complete(options, given)?;
     let certificate = match (&options.tls_cert, &options.tls_key) {
-        (Some(chain), Some(key)) => Some(Certificate::load(chain, key)?),
+        (Some(chain), Some(key)) => {
+            Some(Certificate::load(chain, key, options.tls_client_ca.as_deref())?)
+        }
+        (None, None) if options.tls_client_ca.is_some() => {
+            bail!("--tls-client-ca needs --tls-cert and --tls-key")
+        }
         (None, None) => None,
         _ => bail!("--tls-cert and --tls-key go together"),
     };
     start_logs(&options);
     check_variables()?;
     abort_on_engine_panic();
+    // For mirrors. It fails only if it has been done.
+    let _ = cryptography().install_default();
     // Each client takes a descriptor. Where this is refused, the lower limit stands.
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
@@ -127,8 +141,13 @@ async fn open_ports(
 ) -> Result<JoinSet<io::Result<()>>> {
     let (default, login_required) =
         (engine.catalog().view_named(DEFAULT_VIEW)?.clone(), options.require_auth);
-    let (view, change): (_, SettingChange) = (default.id, options.set.iter().cloned().collect());
-    if !options.set.is_empty() {
+    let as_kafka = KAFKA_DEFAULTS
+        .iter()
+        .filter(|_| options.kafka_defaults)
+        .map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
+    let (view, change): (_, SettingChange) =
+        (default.id, as_kafka.chain(options.set.iter().cloned()).collect());
+    if !change.values.is_empty() {
         engine
             .change_catalog(move |catalog, _| catalog.configure_view(view, &change))
             .await
@@ -136,7 +155,11 @@ async fn open_ports(
     }
     let acceptor =
         |protocols| certificate.as_ref().map(|certificate| certificate.acceptor(protocols));
-    let kafka = Kafka::new(engine.clone(), acceptor(&[]), login_required);
+    let kafka = Kafka::new(
+        engine.clone(),
+        certificate.as_ref().map(Certificate::acceptor_for_kafka),
+        login_required,
+    );
     let ports = Arc::new(Ports::new(
         engine.clone(),
         kafka,
@@ -195,6 +218,7 @@ async fn open_ports(
         servers.spawn(server.clone().serve_s3(s3));
     }
     servers.spawn(server.serve_http(http));
+    tokio::spawn(stoa_mirror::run_mirrors(engine.clone()));
     if options.cluster.is_some() {
         tokio::spawn(async move {
             while catalogs.changed().await.is_ok() {

@@ -72,6 +72,9 @@ pub(crate) struct Options {
     /// How commits reach the disk
     #[arg(long, env = "STOA_IO", value_enum, ignore_case = true, default_value_t = Io::Auto)]
     pub(super) io: Io,
+    /// Has the default view behave as Kafka ships: topics are made on demand with one partition, can grow, and can have any retention
+    #[arg(long, env = "STOA_KAFKA_DEFAULTS", value_parser = BoolishValueParser::new())]
+    pub(super) kafka_defaults: bool,
     /// Changes a setting of the default view, which keeps it
     #[arg(long, env = "STOA_SET", value_name = "VIEW_SETTING=VALUE", value_delimiter = ',', value_parser = key_value)]
     pub(super) set: Vec<(String, String)>,
@@ -90,6 +93,9 @@ pub(crate) struct Options {
     /// Its private key, as PEM
     #[arg(long, env = "STOA_TLS_KEY", value_name = "FILE")]
     pub(super) tls_key: Option<PathBuf>,
+    /// PEM certificates of authorities. A Kafka client with a certificate from one is the user that its common name names
+    #[arg(long, env = "STOA_TLS_CLIENT_CA", value_name = "FILE")]
+    pub(super) tls_client_ca: Option<PathBuf>,
     /// Every client must log in, and may do only what an ACL allows
     #[arg(long, env = "STOA_REQUIRE_AUTH", value_parser = BoolishValueParser::new())]
     pub(super) require_auth: bool,

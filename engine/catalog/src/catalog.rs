@@ -118,18 +118,25 @@ impl Catalog {
         changes.filter_map(|(_, after)| self.table(after?.id)).collect()
     }
 
+    /// Whether it is a copy of `earlier` in which nothing has been changed.
+    pub fn is_unchanged_since(&self, earlier: &Catalog) -> bool {
+        self.views().map(Arc::as_ptr).eq(earlier.views().map(Arc::as_ptr))
+    }
+
     /// Whether a table of an earlier catalog is in this one with the same settings and columns.
     pub fn has(&self, table: &Table) -> bool {
         self.table(table.id).is_some_and(|own| {
             std::ptr::eq(&**own, table)
-                || (&own.settings, &own.expansion, &own.rebuild, &own.filling, own.columns())
-                    == (
-                        &table.settings,
-                        &table.expansion,
-                        &table.rebuild,
-                        &table.filling,
-                        table.columns(),
-                    )
+                || own.takes_copies() == table.takes_copies()
+                    && own.is_mirrored() == table.is_mirrored()
+                    && (&own.settings, &own.expansion, &own.rebuild, &own.filling, own.columns())
+                        == (
+                            &table.settings,
+                            &table.expansion,
+                            &table.rebuild,
+                            &table.filling,
+                            table.columns(),
+                        )
         })
     }
 

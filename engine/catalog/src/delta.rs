@@ -9,7 +9,9 @@ use stoa_format::{CatalogVersion, Document, TableId, ViewId};
 
 use crate::acl::Acls;
 use crate::catalog::Catalog;
+use crate::mirror::Mirror;
 use crate::persistent::{Named, Same, differences};
+use crate::quota::{QuotaEntity, Quotas, Rates};
 use crate::registry::contents::{Registry, Subject};
 use crate::registry::schema::{SchemaId, StoredSchema};
 use crate::sql_view::SqlView;
@@ -31,7 +33,7 @@ pub(crate) struct Delta {
 
 #[derive(Serialize, Deserialize)]
 struct ViewDelta {
-    /// Without its ACLs, users, schemas and SQL views, and without what its registry holds.
+    /// Without what the other fields change.
     view: View,
     acls: Option<Arc<Acls>>,
     users: Changes<Same<User>>,
@@ -44,6 +46,10 @@ struct ViewDelta {
     guids: Changes<SchemaId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     subjects: Changes<Same<Subject>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    mirrors: Changes<Same<Mirror>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    quotas: Changes<Rates, QuotaEntity>,
 }
 
 impl Document for Delta {
@@ -111,6 +117,8 @@ impl ViewDelta {
                 users: Named::new(),
                 schemas: Named::new(),
                 sql_views: Named::new(),
+                mirrors: Named::new(),
+                quotas: Quotas::default(),
                 registry: Registry {
                     settings: *settings,
                     last_id: *last_id,
@@ -123,6 +131,8 @@ impl ViewDelta {
                 .then(|| after.acls.clone()),
             users: changes(before.map(|view| &view.users), &after.users),
             schemas: schemas.collect(),
+            mirrors: changes(before.map(|view| &view.mirrors), &after.mirrors),
+            quotas: changes(before.map(|view| &view.quotas.0), &after.quotas.0),
             sql_views: changes(before.map(|view| &view.sql_views), &after.sql_views),
             registered: changes(registry.map(|own| &own.schemas), &after.registry.schemas),
             guids: changes(registry.map(|own| &own.guids), &after.registry.guids),
@@ -132,11 +142,12 @@ impl ViewDelta {
 
     fn applied_to(self, before: Option<Arc<View>>) -> View {
         let mut view = self.view;
-        if let Some(View { acls, users, schemas, sql_views, registry, .. }) =
+        if let Some(View { acls, users, schemas, sql_views, registry, mirrors, quotas, .. }) =
             before.map(Arc::unwrap_or_clone)
         {
             (view.acls, view.users, view.schemas, view.sql_views) =
                 (acls, users, schemas, sql_views);
+            (view.mirrors, view.quotas) = (mirrors, quotas);
             view.registry = Registry {
                 settings: view.registry.settings,
                 last_id: view.registry.last_id,
@@ -145,6 +156,8 @@ impl ViewDelta {
         }
         view.acls = self.acls.unwrap_or(view.acls);
         apply(&mut view.users, self.users);
+        apply(&mut view.mirrors, self.mirrors);
+        apply(&mut view.quotas.0, self.quotas);
         apply(&mut view.sql_views, self.sql_views);
         apply(&mut view.registry.schemas, self.registered);
         apply(&mut view.registry.guids, self.guids);

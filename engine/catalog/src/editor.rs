@@ -13,9 +13,11 @@ use crate::changes::expansions::ExpansionRequest;
 use crate::error::CatalogError;
 use crate::filling::{ColumnChoice, ExpandedColumn, ExpansionOptions};
 use crate::names::{DEFAULT_VIEW, TableName};
+use crate::password::{Hash, Verifier};
 use crate::permission::Denied;
 use crate::permission::Operation::{Alter, AlterConfigs, Create, Delete, Read, Write};
 use crate::principal::Principal;
+use crate::quota::{Direction, QuotaEntity};
 use crate::registry::candidate::Candidate;
 use crate::registry::settings::RegistrySettings;
 use crate::rights::Rights;
@@ -67,6 +69,11 @@ impl<'a> CatalogEditor<'a> {
     ) -> Result<Arc<Table>, CatalogError> {
         self.rights(view)?.check_table(Create, &TableName::topic(name))?;
         self.next.create_topic(view, name, partitions, settings, clock)
+    }
+
+    pub fn grow_topic(&mut self, view: ViewId, name: &str, count: i32) -> Result<(), CatalogError> {
+        self.rights(view)?.check_table(Alter, &TableName::topic(name))?;
+        self.next.grow_topic(view, name, count)
     }
 
     pub fn create_table(
@@ -285,6 +292,7 @@ impl<'a> CatalogEditor<'a> {
         candidate: Candidate,
     ) -> Result<i32, CatalogError> {
         self.rights(view)?.check_subject(Write, candidate.subject())?;
+        self.next.view(view)?.check_takes_schemas()?;
         // An ID near the highest would leave none for anybody else.
         if candidate.id.is_some() {
             self.rights(view)?.check_cluster(AlterConfigs)?;
@@ -367,6 +375,26 @@ impl<'a> CatalogEditor<'a> {
         self.next.configure_view(view, change)
     }
 
+    /// A rate of `None` removes that limit. A view cannot lift the one that protects the others from it.
+    pub fn set_quota(
+        &mut self,
+        view: ViewId,
+        entity: &QuotaEntity,
+        rates: &[(Direction, Option<u64>)],
+    ) -> Result<(), CatalogError> {
+        match self.before.check_server_admin(self.principal) {
+            Err(denied) if entity.is_whole_view() => return Err(denied.into()),
+            Ok(()) if self.principal.login_required => {}
+            _ => self.rights(view)?.check_cluster(AlterConfigs)?,
+        }
+        self.next.view_mut(view)?.quotas.set(entity, rates)
+    }
+
+    pub fn delete_mirror(&mut self, view: ViewId, name: &str) -> Result<(), CatalogError> {
+        self.before.check_admin(self.principal, self.before.view(view)?)?;
+        self.next.delete_mirror(view, name)
+    }
+
     pub fn delete_view(&mut self, name: &str) -> Result<(), CatalogError> {
         self.before.check_server_admin(self.principal)?;
         self.next.delete_view(name)
@@ -388,6 +416,26 @@ impl<'a> CatalogEditor<'a> {
     pub fn user_mut(&mut self, view: ViewId, name: &str) -> Result<&mut User, CatalogError> {
         self.before.check_self_or_admin(self.principal, self.before.view(view)?, name)?;
         self.next.user_mut(view, name)
+    }
+
+    /// Makes the user if there is none. `None` removes the verifier.
+    pub fn set_verifier(
+        &mut self,
+        view: ViewId,
+        name: &str,
+        hash: Hash,
+        verifier: Option<Verifier>,
+    ) -> Result<(), CatalogError> {
+        let rights = self.rights(view)?;
+        rights.check_cluster(Alter)?;
+        match self.next.view(view)?.user(name) {
+            Ok(user) if user.admin => rights.check_admin()?,
+            Err(_) if verifier.is_some() => {
+                self.next.create_user(view, User::without_password(name, false)?)?
+            }
+            _ => {}
+        }
+        self.next.user_mut(view, name)?.set_verifier(hash, verifier)
     }
 
     pub fn delete_user(&mut self, view: ViewId, name: &str) -> Result<(), CatalogError> {

@@ -22,6 +22,10 @@ pub enum CatalogError {
     UnknownSchema(String),
     #[error("there is no user named {0:?}")]
     UnknownUser(String),
+    #[error("there is no mirror named {0:?}")]
+    UnknownMirror(String),
+    #[error("{0}")]
+    CannotGrow(String),
     #[error("the user has no access key {0:?}")]
     UnknownAccessKey(String),
     #[error("topic {0:?} has no expansion")]

@@ -16,11 +16,13 @@ mod file;
 mod filling;
 mod group_counts;
 mod index;
+mod mirror;
 mod names;
 mod password;
 mod permission;
 mod persistent;
 mod principal;
+mod quota;
 mod registry;
 mod rights;
 mod scram;
@@ -46,10 +48,12 @@ pub use filling::{
     ColumnChoice, ColumnRule, ExpandedColumn, ExpansionOptions, Filling, Keying, Keys, NewFields,
 };
 pub use group_counts::GroupCounts;
+pub use mirror::{Mirror, MirrorSource, MirroredTopic, SourceTopic};
 pub use names::{DEFAULT_SCHEMA, DEFAULT_VIEW, TOPICS_SCHEMA, TableName};
 pub use password::{Hash, Verifier, random_text};
 pub use permission::{Denied, Operation, Resource};
 pub use principal::Principal;
+pub use quota::{Direction, QuotaEntity, QuotaName, Quotas, Rates};
 pub use registry::candidate::Candidate;
 pub use registry::contents::{Deleted, Registry, SubjectVersion};
 pub use registry::error::RegistryError;

@@ -42,8 +42,10 @@ impl Challenge {
         // Two views' users of one name have two salts, so two decoys must.
         let decoy = || Verifier::decoy(hash, &format!("{}\0{name}", view.name));
         let verifier = user.as_ref().map_or_else(decoy, |user| user.verifier(hash).clone());
-        let (nonce, salt) =
-            (format!("{own_nonce}{}", random_text()), BASE64_STANDARD.encode(verifier.salt));
+        let (nonce, salt) = (
+            format!("{own_nonce}{}", random_text()),
+            BASE64_STANDARD.encode(verifier.whole_salt()),
+        );
         let answer = format!("r={nonce},s={salt},i={}", verifier.iterations);
         let header = BASE64_STANDARD.encode(&message[..message.len() - attributes.len()]);
         let exchange = format!("{attributes},{answer}");

@@ -44,7 +44,12 @@ const fn setting(name: &'static str, default: &'static str, kind: ValueKind) -> 
     Definition { name, default: Some(default), kind }
 }
 
-const TOPIC: &[Definition] = &[
+type Known = &'static [&'static [Definition]];
+
+const TOPIC: Known = &[WITH_EFFECT, WITHOUT_EFFECT, RETIRED];
+const VIEW: Known = &[OF_VIEWS];
+
+const WITH_EFFECT: &[Definition] = &[
     setting("cleanup.policy", "delete", List(&["compact", "delete"])),
     setting(
         "compression.type",
@@ -55,7 +60,7 @@ const TOPIC: &[Definition] = &[
     setting("iceberg.max.lag.ms", "60000", Int { min: 10_000, max: 3_600_000 }),
     setting("iceberg.snapshot.retention.ms", "3600000", Int { min: 1000, max: 6 * 3_600_000 }),
     setting("max.compaction.lag.ms", FOREVER, Long { min: 1 }),
-    setting("max.decompressed.message.bytes", "268435456", Int { min: 1, max: 1 << 30 }),
+    setting("max.decompressed.message.bytes", "268435456", Int { min: 1, max: MAX_INT - 8 }),
     setting("max.message.bytes", "1048588", Int { min: 0, max: 64 << 20 }),
     setting("message.timestamp.after.max.ms", FOREVER, Long { min: 0 }),
     setting("message.timestamp.before.max.ms", FOREVER, Long { min: 0 }),
@@ -63,12 +68,16 @@ const TOPIC: &[Definition] = &[
     setting("min.compaction.lag.ms", "0", Long { min: 0 }),
     setting("retention.bytes", "-1", Long { min: i64::MIN }),
     setting("retention.ms", "604800000", Long { min: -1 }),
-    // Kafka's other settings are checked, stored and reported, and have no effect.
+];
+
+/// Kafka's other settings are checked, stored and reported.
+const WITHOUT_EFFECT: &[Definition] = &[
     setting("compression.gzip.level", "-1", Int { min: -1, max: 9 }),
     setting("compression.lz4.level", "9", Int { min: 1, max: 17 }),
     setting("compression.zstd.level", "3", Int { min: -131_072, max: 22 }),
+    setting("errors.deadletterqueue.group.enable", "false", Boolean),
     setting("file.delete.delay.ms", "60000", Long { min: 0 }),
-    setting("flush.messages", FOREVER, Long { min: 1 }),
+    setting("flush.messages", FOREVER, Long { min: 0 }),
     setting("flush.ms", FOREVER, Long { min: 0 }),
     setting("follower.replication.throttled.replicas", "", List(&[])),
     setting("index.interval.bytes", "4096", Int { min: 0, max: MAX_INT }),
@@ -78,18 +87,37 @@ const TOPIC: &[Definition] = &[
     setting("min.cleanable.dirty.ratio", "0.5", Ratio),
     setting("min.insync.replicas", "1", Int { min: 1, max: MAX_INT }),
     setting("preallocate", "false", Boolean),
+    setting("remote.copy.lag.bytes", "-1", Long { min: -1 }),
+    setting("remote.copy.lag.ms", "0", Long { min: -1 }),
     setting("remote.log.copy.disable", "false", Boolean),
     setting("remote.log.delete.on.disable", "false", Boolean),
     setting("remote.storage.enable", "false", Boolean),
-    setting("segment.bytes", "1073741824", Int { min: 1 << 20, max: MAX_INT }),
-    setting("segment.index.bytes", "10485760", Int { min: 4, max: MAX_INT }),
+    setting("segment.bytes", "1073741824", Int { min: 14, max: MAX_INT }),
+    setting("segment.index.bytes", "10485760", Int { min: 0, max: MAX_INT }),
     setting("segment.jitter.ms", "0", Long { min: 0 }),
     setting("segment.ms", "604800000", Long { min: 1 }),
     setting("unclean.leader.election.enable", "false", Boolean),
 ];
 
-const VIEW: &[Definition] = &[
+/// Those that Kafka 4 has dropped, or hides. They are reported only where they have been given.
+const RETIRED: &[Definition] = &[
+    Definition {
+        name: "internal.segment.bytes",
+        default: None,
+        kind: Int { min: 14, max: MAX_INT },
+    },
+    Definition { name: "message.downconversion.enable", default: None, kind: Boolean },
+    Definition { name: "message.format.version", default: None, kind: List(&[]) },
+    setting(TIMESTAMP_DIFFERENCE, FOREVER, Long { min: 0 }),
+];
+
+/// It stands for the limits before and after, where those are not given.
+const TIMESTAMP_DIFFERENCE: &str = "message.timestamp.difference.max.ms";
+
+const OF_VIEWS: &[Definition] = &[
     setting("auto.create.topics.enable", "false", Boolean),
+    setting("connections.max.reauth.ms", "0", Long { min: 0 }),
+    setting("create.partitions.enable", "false", Boolean),
     setting("group.initial.rebalance.delay.ms", "0", Int { min: 0, max: MAX_INT }),
     setting("iceberg.enable", "false", Boolean),
     setting("maintenance.interval.ms", "60000", Int { min: 10, max: 3_600_000 }),
@@ -116,7 +144,7 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for SettingChange {
 }
 
 impl SettingChange {
-    fn apply(&self, current: &Values, known: &[Definition]) -> Result<Values, CatalogError> {
+    fn apply(&self, current: &Values, known: Known) -> Result<Values, CatalogError> {
         let mut values = if self.replace { Values::new() } else { current.clone() };
         for (name, value) in &self.values {
             let definition = find(known, name)?;
@@ -129,11 +157,19 @@ impl SettingChange {
     }
 }
 
-fn find<'a>(known: &'a [Definition], name: &str) -> Result<&'a Definition, CatalogError> {
-    known.iter().find(|definition| definition.name == name).ok_or_else(|| {
+fn each(known: Known) -> impl Iterator<Item = &'static Definition> {
+    known.iter().copied().flatten()
+}
+
+fn lookup(known: Known, name: &str) -> Option<&'static Definition> {
+    each(known).find(|definition| definition.name == name)
+}
+
+fn find(known: Known, name: &str) -> Result<&'static Definition, CatalogError> {
+    lookup(known, name).ok_or_else(|| {
         let name: String = name.chars().take(100).collect();
         let nearest =
-            known.iter().min_by_key(|definition| strsim::levenshtein(definition.name, &name));
+            each(known).min_by_key(|definition| strsim::levenshtein(definition.name, &name));
         let nearest = nearest.expect("there are settings").name;
         CatalogError::InvalidSetting(format!(
             "there is no setting {name:?}; the nearest is {nearest}"
@@ -151,6 +187,11 @@ fn could_overflow(duration: &str) -> bool {
 }
 
 impl Definition {
+    /// False for a setting of Kafka's that is only checked, stored and reported.
+    pub fn has_effect(&self) -> bool {
+        self.name == TIMESTAMP_DIFFERENCE || lookup(&[WITHOUT_EFFECT, RETIRED], self.name).is_none()
+    }
+
     /// A time or a size can be written with a unit, as in `6h` or `512MiB`.
     fn number(&self, text: &str) -> Option<i64> {
         let duration = || humantime::parse_duration(text).ok();
@@ -222,12 +263,12 @@ impl Definition {
 }
 
 /// Reads stored text, falling back on the defaults.
-struct Reader<'a>(&'a Values, &'static [Definition]);
+struct Reader<'a>(&'a Values, Known);
 
 impl Reader<'_> {
     fn optional<T: FromStr>(&self, name: &str) -> Option<T> {
         let stored = self.0.get(name).and_then(|value| value.parse().ok());
-        stored.or_else(|| find(self.1, name).ok()?.default?.parse().ok())
+        stored.or_else(|| lookup(self.1, name)?.default?.parse().ok())
     }
 
     fn get<T: FromStr>(&self, name: &str) -> T {
@@ -263,6 +304,8 @@ impl From<Values> for TopicSettings {
         let read = Reader(&given, TOPIC);
         let policy: String = read.get("cleanup.policy");
         let delete = policy.contains("delete");
+        let limit_ms =
+            |name| read.get(if given.contains_key(name) { name } else { TIMESTAMP_DIFFERENCE });
         TopicSettings {
             retention_ms: Some(read.get("retention.ms")).filter(|ms| delete && *ms >= 0),
             retention_bytes: read.get::<i64>("retention.bytes").try_into().ok().filter(|_| delete),
@@ -272,8 +315,8 @@ impl From<Values> for TopicSettings {
             min_compaction_lag_ms: read.get("min.compaction.lag.ms"),
             max_compaction_lag_ms: read.get("max.compaction.lag.ms"),
             log_append_time: read.get::<String>("message.timestamp.type") == "LogAppendTime",
-            timestamp_before_max_ms: read.get("message.timestamp.before.max.ms"),
-            timestamp_after_max_ms: read.get("message.timestamp.after.max.ms"),
+            timestamp_before_max_ms: limit_ms("message.timestamp.before.max.ms"),
+            timestamp_after_max_ms: limit_ms("message.timestamp.after.max.ms"),
             max_message_bytes: read.get("max.message.bytes"),
             max_decompressed_bytes: read.get("max.decompressed.message.bytes"),
             iceberg_lag_ms: read.get("iceberg.max.lag.ms"),
@@ -288,6 +331,26 @@ impl TopicSettings {
     /// The settings that an ordinary table has too.
     pub const OF_TABLES: [&str; 3] =
         ["retention.ms", "iceberg.max.lag.ms", "iceberg.snapshot.retention.ms"];
+
+    /// What a copy of another broker's topic is given of one setting. `is_own` if the topic has it itself, and
+    /// not from its broker. `None` for a setting that Stoa lacks, or that would change nothing.
+    pub fn to_copy(name: &str, value: &str, is_own: bool) -> Option<(String, String)> {
+        let definition = lookup(TOPIC, name)?;
+        let differs = match definition.normalise(value) {
+            Ok(value) => is_own || definition.default.is_some_and(|default| default != value),
+            Err(_) => definition.has_effect(),
+        };
+        differs.then(|| (name.to_owned(), value.to_owned()))
+    }
+
+    /// What lets every event in, as a mirror must.
+    pub fn without_rules() -> TopicSettings {
+        TopicSettings {
+            max_message_bytes: usize::MAX,
+            max_decompressed_bytes: usize::MAX,
+            ..TopicSettings::default()
+        }
+    }
 
     /// For an ordinary table, whose default is not a topic's.
     pub(crate) fn or_keep_everything(mut self) -> TopicSettings {
@@ -305,7 +368,8 @@ impl TopicSettings {
         view: &ViewSettings,
     ) -> Result<Self, CatalogError> {
         let next = TopicSettings::from(change.apply(&self.given, TOPIC)?);
-        let given_ms = |settings: &Self| settings.given.get("retention.ms")?.parse::<i64>().ok();
+        let given_ms =
+            |own: &Self| own.retention_ms.filter(|_| own.given.contains_key("retention.ms"));
         let floor_ms = view.min_retention_ms;
         if let Some(ms) =
             given_ms(&next).filter(|ms| (0..floor_ms).contains(ms) && Some(*ms) != given_ms(self))
@@ -333,6 +397,9 @@ pub struct ViewSettings {
     pub offsets_retention_ms: i64,
     pub initial_rebalance_delay_ms: i64,
     pub iceberg: bool,
+    /// How long a SASL login lasts. `None` for as long as its connection.
+    pub login_life_ms: Option<i64>,
+    pub(crate) create_partitions: bool,
     pub(crate) maintenance_interval_ms: i64,
 }
 
@@ -347,6 +414,8 @@ impl From<Values> for ViewSettings {
             offsets_retention_ms: read.get::<i64>("offsets.retention.minutes") * MINUTE_MS,
             initial_rebalance_delay_ms: read.get("group.initial.rebalance.delay.ms"),
             iceberg: read.get("iceberg.enable"),
+            login_life_ms: Some(read.get("connections.max.reauth.ms")).filter(|ms| *ms > 0),
+            create_partitions: read.get("create.partitions.enable"),
             maintenance_interval_ms: read.get("maintenance.interval.ms"),
             given,
         }
@@ -382,7 +451,8 @@ macro_rules! settings {
         impl $name {
             /// Every setting, with its value if one was given.
             pub fn all(&self) -> impl Iterator<Item = (&'static Definition, Option<&str>)> {
-                $known.iter().map(|setting| (setting, self.given.get(setting.name).map(String::as_str)))
+                let all = each($known).map(|setting| (setting, self.given.get(setting.name).map(String::as_str)));
+                all.filter(|(setting, given)| given.is_some() || lookup(&[RETIRED], setting.name).is_none())
             }
         }
     )*};

@@ -15,6 +15,7 @@ use crate::columns::{check_columns, check_identifier, count_leaves};
 use crate::error::CatalogError;
 use crate::expansion::{Expansion, Rebuild, provenance};
 use crate::filling::{Filling, Keys};
+use crate::mirror::MirroredTopic;
 use crate::names::TableName;
 use crate::settings::TopicSettings;
 
@@ -49,6 +50,8 @@ pub struct Table {
     /// For the draft that a rebuild fills, the topic's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) rebuilds: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) mirrored: Option<Arc<MirroredTopic>>,
     /// For an expansion's target.
     #[serde(default, skip_serializing_if = "Filling::is_plain")]
     pub(crate) filling: Filling,
@@ -92,6 +95,7 @@ impl Table {
             expansion: None,
             rebuild: None,
             rebuilds: None,
+            mirrored: None,
             filling: Filling::default(),
             former_targets: BTreeSet::new(),
             expanded_from: BTreeSet::new(),
@@ -108,6 +112,21 @@ impl Table {
 
     pub fn is_topic(&self) -> bool {
         self.name.is_topic()
+    }
+
+    #[doc(hidden)]
+    pub fn mirrored(&self) -> Option<&MirroredTopic> {
+        self.mirrored.as_deref()
+    }
+
+    /// Whether it is a topic that only its mirror may write to.
+    pub fn is_mirrored(&self) -> bool {
+        self.mirrored.is_some()
+    }
+
+    /// Whether it is that, and has not been stopped.
+    pub fn takes_copies(&self) -> bool {
+        self.mirrored().is_some_and(|own| own.stopped.is_none())
     }
 
     /// Whether it is still being filled, and has no name yet.

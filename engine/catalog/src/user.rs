@@ -77,6 +77,12 @@ pub(crate) fn expiry_of(token: &str) -> Option<i64> {
 impl User {
     /// It takes milliseconds, on purpose.
     pub fn new(name: &str, password: &str, admin: bool) -> Result<User, CatalogError> {
+        let mut user = User::without_password(name, admin)?;
+        user.set_password(password).map(|()| user)
+    }
+
+    /// One who logs in with a certificate, until they are given a password.
+    pub fn without_password(name: &str, admin: bool) -> Result<User, CatalogError> {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-@+".contains(&byte);
         if matches!(name, "" | "." | ".." | ANONYMOUS)
             || name.len() > MAX_NAME_BYTES
@@ -85,14 +91,8 @@ impl User {
             let rule = "a user's has 1 to 128 ASCII letters, digits, '.', '_', '-', '@' and '+', and is not ANONYMOUS";
             return Err(CatalogError::invalid_name(name, rule));
         }
-        if !(1..=MAX_PASSWORD_BYTES).contains(&password.len()) || password.contains('\0') {
-            return Err(CatalogError::Refused(format!(
-                "a password has 1 to {MAX_PASSWORD_BYTES} bytes, and no NUL"
-            )));
-        }
         let [sha256, sha512] =
-            [Hash::Sha256, Hash::Sha512].map(|hash| Verifier::new(hash, password.as_bytes()));
-        let (access_keys, accepted) = Default::default();
+            [Hash::Sha256, Hash::Sha512].map(|hash| Verifier::decoy(hash, &random_text()));
         Ok(User {
             name: name.to_owned(),
             admin,
@@ -102,15 +102,51 @@ impl User {
             token_key: random(),
             ended_tokens: EndedTokens::default(),
             last_expiry_ms: Arc::default(),
-            access_keys,
-            accepted,
+            access_keys: BTreeMap::new(),
+            accepted: OnceLock::new(),
         })
     }
 
     pub fn set_password(&mut self, password: &str) -> Result<(), CatalogError> {
-        let fresh = User::new(&self.name, password, self.admin)?;
-        *self = User { id: self.id, access_keys: std::mem::take(&mut self.access_keys), ..fresh };
+        if !(1..=MAX_PASSWORD_BYTES).contains(&password.len()) || password.contains('\0') {
+            return Err(CatalogError::Refused(format!(
+                "a password has 1 to {MAX_PASSWORD_BYTES} bytes, and no NUL"
+            )));
+        }
+        self.replace_verifiers(
+            [Hash::Sha256, Hash::Sha512].map(|hash| Verifier::new(hash, password.as_bytes())),
+        );
         Ok(())
+    }
+
+    /// The other hash keeps a verifier that was given in this way. One that Stoa made of a password goes with a
+    /// new one, or the old password would go on working.
+    pub(crate) fn set_verifier(
+        &mut self,
+        hash: Hash,
+        verifier: Option<Verifier>,
+    ) -> Result<(), CatalogError> {
+        let next = [Hash::Sha256, Hash::Sha512].map(|each| {
+            let stays = |own: &&Verifier| verifier.is_none() || own.is_from_a_client();
+            let next = if each == hash {
+                verifier.as_ref()
+            } else {
+                Some(self.verifier(each)).filter(stays)
+            };
+            next.cloned().unwrap_or_else(|| Verifier::decoy(each, &random_text()))
+        });
+        if self.admin && !next.iter().any(Verifier::is_set) {
+            return Err(CatalogError::Refused("an admin must keep a password".into()));
+        }
+        self.replace_verifiers(next);
+        Ok(())
+    }
+
+    /// It ends the user's tokens.
+    fn replace_verifiers(&mut self, verifiers: [Verifier; 2]) {
+        [self.sha256, self.sha512] = verifiers;
+        (self.token_key, self.ended_tokens, self.accepted) =
+            (random(), EndedTokens::default(), OnceLock::new());
     }
 
     pub fn verifier(&self, hash: Hash) -> &Verifier {
@@ -125,7 +161,9 @@ impl User {
     }
 
     pub fn accepts(&self, password: &[u8]) -> bool {
-        let right = self.sha256.accepts(password);
+        let right = self.sha256.accepts(password)
+            || (self.sha512.is_from_a_client() || !self.sha256.is_set())
+                && self.sha512.accepts(password);
         if right {
             self.accepted.get_or_init(|| Hash::Sha512.sign(&self.token_key, password));
         }

@@ -10,8 +10,10 @@ use stoa_io::Clock;
 use crate::acl::Acls;
 use crate::columns::check_identifier;
 use crate::error::CatalogError;
+use crate::mirror::Mirror;
 use crate::names::{DEFAULT_SCHEMA, DRAFTS_SCHEMA, TOPICS_SCHEMA, TableName};
 use crate::persistent::{Named, Same};
+use crate::quota::Quotas;
 use crate::registry::contents::Registry;
 use crate::settings::ViewSettings;
 use crate::sql_view::SqlView;
@@ -36,6 +38,10 @@ pub struct View {
     pub(crate) sql_views: Named<Same<SqlView>>,
     #[serde(default, skip_serializing_if = "Registry::is_unused")]
     pub(crate) registry: Registry,
+    #[serde(default, skip_serializing_if = "Named::is_empty")]
+    pub(crate) mirrors: Named<Same<Mirror>>,
+    #[serde(default, skip_serializing_if = "Quotas::is_empty")]
+    pub(crate) quotas: Quotas,
 }
 
 /// Where a view's Kafka clients connect, as its creator wrote it.
@@ -60,6 +66,8 @@ impl View {
                 .into_iter()
                 .collect(),
             sql_views: Named::new(),
+            mirrors: Named::new(),
+            quotas: Quotas::default(),
             registry: Registry::default(),
         }
     }
@@ -68,6 +76,7 @@ impl View {
     pub fn emptied(&self) -> View {
         View {
             users: Named::new(),
+            mirrors: Named::new(),
             acls: Arc::default(),
             registry: Registry::default(),
             ..self.only(|_| false, |_| false)
@@ -99,6 +108,10 @@ impl View {
 
     pub fn registry(&self) -> &Registry {
         &self.registry
+    }
+
+    pub fn quotas(&self) -> &Quotas {
+        &self.quotas
     }
 
     pub fn users(&self) -> impl Iterator<Item = &Arc<User>> {

@@ -6,6 +6,7 @@
 //! ```
 
 use stoa_catalog::{SchemaId, SchemaKey};
+use stoa_format::Record;
 use stoa_schemas::{MAX_DEPTH, NodeId, Shape};
 
 use crate::input::{Input, Scanned, malformed};
@@ -31,6 +32,20 @@ fn split_key(bytes: &[u8]) -> Option<(SchemaKey, &[u8])> {
         (1, rest) => rest.split_first_chunk().map(|(guid, rest)| (SchemaKey::Guid(*guid), rest)),
         _ => None,
     }
+}
+
+/// The schemas that a record seems to name, for its key and its value.
+pub fn schema_keys<'a>(record: &Record<'a>) -> impl Iterator<Item = SchemaKey> + use<'a> {
+    let is_for_schema = |name: &[u8]| {
+        name == VALUE_SCHEMA_HEADER.as_bytes() || name == KEY_SCHEMA_HEADER.as_bytes()
+    };
+    let in_headers =
+        record.headers.filter(move |(name, _)| is_for_schema(name)).map(|(_, value)| value);
+    // Serializers put a GUID only in a header.
+    let in_front = [record.key, record.value]
+        .into_iter()
+        .filter(|bytes| bytes.is_some_and(|bytes| bytes.starts_with(&[0])));
+    in_front.chain(in_headers).filter_map(|bytes| Some(split_key(bytes?)?.0))
 }
 
 impl<'a> Framed<'a> {

@@ -53,7 +53,7 @@ pub use carry::Carrier;
 pub use decoder::{Decoder, Schemas};
 pub use event::{Incoming, Origin};
 pub use expander::Expander;
-pub use framing::{KEY_SCHEMA_HEADER, VALUE_SCHEMA_HEADER};
+pub use framing::{KEY_SCHEMA_HEADER, VALUE_SCHEMA_HEADER, schema_keys};
 pub use infer::{Inference, infer};
 pub use json::{document, elements, is_whole, members, text};
 pub use readable::ReadableSchemas;

@@ -18,6 +18,7 @@ mod events;
 mod export_file;
 mod format1;
 mod ids;
+mod mirrored;
 mod page_file;
 mod panics;
 mod row_set;
@@ -35,6 +36,7 @@ pub use batch::builder::{BatchBuilder, Event};
 pub use batch::codec::Codec;
 pub use batch::error::BatchError;
 pub use batch::header::{Batch, HEADER_BYTES, Sequence, Stamp, claims_of, codec_of, restamp};
+pub use batch::legacy::LegacyMessage;
 pub use batch::record::{Headers, Record, Records};
 pub use column::{Column, ColumnType, Declared, Precision, write_identifier};
 pub use data_file::{
@@ -48,6 +50,7 @@ pub use ids::{
     CatalogVersion, Epoch, FieldId, Nonce, Offset, PartitionId, Producer, ProducerId,
     SegmentNumber, ShardId, TableId, TablePartition, ViewId, ViewName,
 };
+pub use mirrored::plausible_ms;
 pub use page_file::{PageIndex, Reached, read_page, read_page_index, verify_page, write_page};
 pub use panics::{contain_panic, panic_is_contained};
 pub use row_set::{RowSet, RowSetBuilder};

@@ -20,6 +20,8 @@ pub mod field {
     pub(crate) const VALUE: FieldId = FieldId(5);
     pub(crate) const PRODUCER_TIME: FieldId = FieldId(6);
     pub(crate) const HEADERS: FieldId = FieldId(7);
+    /// Of an event that a mirror has copied.
+    pub(crate) const EXTERNAL_OFFSET: FieldId = FieldId(8);
     /// Of the fields inside a topic's `headers`.
     pub const FIRST_IN_HEADERS: FieldId = FieldId(11);
     pub const FIRST_DECLARED: FieldId = FieldId(100);
@@ -47,7 +49,7 @@ static TOPIC_SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
         (field::TIME, "timestamp_broker", BROKER_TIME, false),
         (field::PRODUCER_TIME, "timestamp_producer", BROKER_TIME, true),
         (field::HEADERS, "headers", ColumnType::List(Box::new(ColumnType::Struct(header))), false),
-        (FieldId(8), "external_offset", ColumnType::Int64, true),
+        (field::EXTERNAL_OFFSET, "external_offset", ColumnType::Int64, true),
         (FieldId(9), "compaction_process_seq_num", ColumnType::Int64, true),
         (FieldId(10), "extra_metadata", ColumnType::Binary, true),
         (field::PARTITION, "_partition", ColumnType::Int32, false),

@@ -4,6 +4,7 @@
 //! to it, and [`repair`] and [`reshard`] change one.
 
 mod compat;
+mod copies;
 mod directory;
 mod inspect;
 mod recovery;
@@ -15,6 +16,7 @@ mod shards;
 mod standalone;
 mod verify;
 
+pub use copies::{EPOCH_GAP, begin_new_history, finish_backup};
 pub use directory::DataDirectory;
 pub use inspect::{ColumnSize, FileKind, FileStatistics, ShardStatistics, SlotContents, TablePart};
 pub use recovery::{Mode, REPAIR_GAP, open_shard, reopen_shard};

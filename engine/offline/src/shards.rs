@@ -22,6 +22,14 @@ pub fn open_shards(
 ) -> Result<(Arc<Catalog>, Vec<Shard>), StorageError> {
     check_has_catalog(&**disk, path)?;
     Link::check_all_local(&**disk, path)?;
+    open_unchecked(disk, clock, path)
+}
+
+pub(crate) fn open_unchecked(
+    disk: &Arc<dyn Disk>,
+    clock: &Arc<dyn Clock>,
+    path: &Path,
+) -> Result<(Arc<Catalog>, Vec<Shard>), StorageError> {
     let catalog = Arc::new(Catalog::recover(&**disk, path)?);
     let shards = catalog.shard_ids().map(|id| {
         let store = Store::new(
@@ -74,7 +82,7 @@ pub(crate) fn check_has_catalog(disk: &dyn Disk, path: &Path) -> Result<(), Stor
     }
 }
 
-/// A file of this name is in a directory whose restore has not finished.
+/// A file of this name is in a directory whose restore or backup has not finished.
 pub const RESTORING_NAME: &str = "restoring";
 
 /// `names` are those in `directory`.
@@ -82,7 +90,7 @@ pub fn check_not_restoring(directory: &Path, names: &[String]) -> Result<(), Sto
     match names.iter().any(|name| name == RESTORING_NAME) {
         true => Err(StorageError::unusable(
             directory,
-            "its restore has not finished; run `stoa restore` again",
+            "its restore has not finished; run `stoa restore` again. If it is a backup, delete it and make another",
         )),
         false => Ok(()),
     }

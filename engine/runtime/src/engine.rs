@@ -11,6 +11,7 @@ use stoa_storage::Store;
 
 use crate::catalog_writer::CatalogWriter;
 use crate::locks::Locks;
+use crate::meters::Meters;
 use crate::node::Node;
 use crate::shard_thread::handle::ShardHandle;
 use crate::workers::Workers;
@@ -33,6 +34,7 @@ pub(crate) struct Shared {
     /// Except in a cluster, whose disks hold nothing of their own.
     pub(crate) reserve: Option<Arc<Reserve>>,
     pub(crate) workers: Workers,
+    pub(crate) meters: Meters,
     pub(crate) bucket: Option<Arc<dyn Bucket>>,
     /// With a replica.
     pub(crate) cuts: Option<Arc<Cuts>>,

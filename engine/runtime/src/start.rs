@@ -98,6 +98,7 @@ impl Running {
             catalog_writer: Arc::new(CatalogWriter::after(&catalog).into()),
             catalog: watch::Sender::new(catalog),
             transactions: Default::default(),
+            meters: Default::default(),
             known_producers: quick_cache::sync::Cache::new(KNOWN_PRODUCERS),
             reserve,
             workers: Workers { memory: work_memory, threads: workers.handle().clone() },

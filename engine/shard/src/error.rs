@@ -59,18 +59,22 @@ pub enum AppendError {
         "a keyed table gets its rows only from its topic; produce an event with the key instead"
     )]
     Keyed,
+    #[error("the topic is mirrored, and takes no producer's events until `stoa mirror promote`")]
+    Mirrored,
+    #[error("the topic takes no more copies, or has this one already")]
+    StaleCopy,
     /// Another node's refusal.
     #[error("{0}")]
     Reported(String),
 }
 
-/// A record that a strict expansion refuses.
+/// A record for which its batch is refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct UnfitRecord {
     /// In its batch.
     pub index: i32,
-    /// Its `_error`. Only the first hundred of a batch have one.
+    /// What is wrong with it. Only the first hundred of a batch have one.
     pub cause: Option<String>,
 }
 
@@ -102,15 +106,16 @@ fn describe_unfit(all: &[UnfitRecord]) -> String {
 #[derive(Serialize, Deserialize)]
 enum ReportedError {
     DiskFull,
+    Mirrored,
     Other(String),
 }
 
 impl From<AppendError> for ReportedError {
     fn from(error: AppendError) -> ReportedError {
-        if error == AppendError::DiskFull {
-            ReportedError::DiskFull
-        } else {
-            ReportedError::Other(error.to_string())
+        match error {
+            AppendError::DiskFull => ReportedError::DiskFull,
+            AppendError::Mirrored => ReportedError::Mirrored,
+            error => ReportedError::Other(error.to_string()),
         }
     }
 }
@@ -119,6 +124,7 @@ impl From<ReportedError> for AppendError {
     fn from(report: ReportedError) -> AppendError {
         match report {
             ReportedError::DiskFull => AppendError::DiskFull,
+            ReportedError::Mirrored => AppendError::Mirrored,
             ReportedError::Other(message) => AppendError::Reported(message),
         }
     }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use stoa_format::{Offset, ProducerId, TablePartition};
 
 use crate::error::AppendError;
+use crate::mirrored::Copied;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Appended {
@@ -18,11 +19,18 @@ pub struct Appended {
 pub struct Offered {
     pub at: TablePartition,
     pub batch: Bytes,
+    pub(crate) copied: Option<Copied>,
 }
 
 impl Offered {
     pub fn new(at: TablePartition, batch: Bytes) -> Offered {
-        Offered { at, batch }
+        Offered { at, batch, copied: None }
+    }
+
+    /// One that a mirror has read from its source.
+    #[doc(hidden)]
+    pub fn copy(at: TablePartition, batch: Bytes, copied: Copied) -> Offered {
+        Offered { at, batch, copied: Some(copied) }
     }
 }
 

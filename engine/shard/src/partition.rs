@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use stoa_format::{Epoch, Offset, Producer, ProducerId, Run};
 use stoa_storage::{Aborted, Bounds, Compaction, Resolution, Visibility};
 
+use crate::mirrored::{MirrorPosition, SourceMark};
 use crate::producers::Producers;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -47,6 +48,9 @@ pub struct Partition {
     /// In a keyed table.
     #[serde(rename = "k", default, skip_serializing_if = "Option::is_none")]
     pub resolution: Option<Box<Resolution>>,
+    /// In a topic that a mirror has filled.
+    #[serde(rename = "i", default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Box<SourceMark>>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -117,6 +121,17 @@ impl Partition {
         } else {
             self.aborted.insert(producer.id, first, marker);
         }
+    }
+
+    /// Passes over offsets that have no committed event at a mirror's source.
+    pub(crate) fn follow(&mut self, position: MirrorPosition, epoch: Epoch) {
+        if position.next > self.next {
+            // Consumers get past them as they do past markers.
+            self.has_markers = true;
+            self.advance(self.next, position.next, epoch);
+        }
+        self.move_start(position.start);
+        self.source = Some(position.mark.into());
     }
 
     pub(crate) fn move_start(&mut self, start: Offset) {

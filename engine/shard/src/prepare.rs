@@ -4,9 +4,9 @@
 //! Invariant: preparing changes nothing, and appending what was prepared is one call. So the request
 //! still lands in one commit, and a batch that turns out to be a retry leaves no row.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use stoa_catalog::{Catalog, NewFields, Table};
+use stoa_catalog::{Catalog, NewFields, Table, TopicSettings};
 use stoa_decode::{Expander, Incoming, Origin};
 use stoa_format::{
     Batch, BatchError, Codec, Draft, Offset, PartitionId, Records, RunParts, TableId,
@@ -16,6 +16,7 @@ use stoa_io::MIB;
 use stoa_storage::TableRows;
 
 use crate::error::{AppendError, PartitionError, UnfitRecord};
+use crate::mirrored::CopiedTimes;
 use crate::offered::Offered;
 use crate::validate::{Heading, RequestBudget, Totals};
 
@@ -67,6 +68,7 @@ pub(crate) struct PreparedBatch {
     pub(crate) partition: PartitionId,
     pub(crate) heading: Heading,
     pub(crate) totals: Totals,
+    pub(crate) copied: Option<CopiedTimes>,
     /// Each with its table.
     pub(crate) expanded: Vec<(TableId, TableRows)>,
 }
@@ -121,6 +123,7 @@ impl Prepared {
         }
         let new_fields = std::mem::take(&mut preparer.new_fields);
         drop((preparer, scratch));
+        pass_times_back(&mut accepted, offered);
 
         let (mut groups, mut accepted) = (Vec::new(), accepted.into_iter().peekable());
         while let Some(first) = accepted.next() {
@@ -158,14 +161,39 @@ impl Prepared {
     }
 }
 
+/// A copied batch with no plausible timestamp may need one of a later batch of its partition.
+fn pass_times_back(batches: &mut [PreparedBatch], offered: &[Offered]) {
+    let mut later = None;
+    for batch in batches.iter_mut().rev() {
+        let (at, Some(times)) = (offered[batch.position].at, &mut batch.copied) else { continue };
+        times.following_ms =
+            times.following_ms.or(later.filter(|(of, _)| *of == at).map(|(_, time_ms)| time_ms));
+        later = times.following_ms.map(|time_ms| (at, time_ms));
+    }
+}
+
+/// A mirror copies whatever its source took.
+fn rules_for<'a>(offer: &Offered, topic: &'a Table) -> &'a TopicSettings {
+    static NONE: LazyLock<TopicSettings> = LazyLock::new(TopicSettings::without_rules);
+    if offer.copied.is_some() { &NONE } else { &topic.settings }
+}
+
 impl<'a> Preparer<'a> {
     fn read<'b>(
         &self,
         offer: &'b Offered,
     ) -> Result<(&'a Arc<Table>, Batch<'b>, Heading), AppendError> {
         let topic = self.catalog.table(offer.at.table).ok_or(PartitionError::Unknown)?;
-        let batch = Batch::produced(&offer.batch)?;
-        Ok((topic, batch, Heading::of(&batch, &topic.settings)?))
+        let Some(copied) = offer.copied else {
+            let batch = Batch::produced(&offer.batch)?;
+            return Ok((topic, batch, Heading::of(&batch, &topic.settings)?));
+        };
+        let batch = Batch::read(&mut &offer.batch[..])?;
+        if batch.record_count() <= 0 || batch.bytes().len() != offer.batch.len() {
+            return Err(BatchError::Invalid("it is not one batch of events").into());
+        }
+        let heading = Heading::of(&batch, rules_for(offer, topic))?;
+        Ok((topic, batch, Heading { sequence: None, copied_at: Some(copied.first), ..heading }))
     }
 
     fn prepare(
@@ -177,14 +205,18 @@ impl<'a> Preparer<'a> {
         let ((topic, batch, heading), partition) = (self.read(offer)?, offer.at.partition);
         if batch.codec() != Codec::None && scratch.capacity() == 0 {
             // Growing would copy it. What is never written takes no memory.
-            let limit_bytes = self.request.limit_bytes(&topic.settings).min(self.room_bytes);
+            let limit_bytes =
+                self.request.limit_bytes(rules_for(offer, topic)).min(self.room_bytes);
             scratch.reserve_exact(limit_bytes + MIB);
         }
-        let found = self.request.inspect(&batch, &topic.settings, scratch, self.room_bytes);
+        let found = self.request.inspect(&batch, rules_for(offer, topic), scratch, self.room_bytes);
         let (totals, records) = found.ok_or(Unprepared::NeedsMemory)??;
         let held_bytes = if batch.codec() == Codec::None { 0 } else { records.size_bytes() };
-        let expanded = self.expand(topic, partition, records, held_bytes)?;
-        Ok(PreparedBatch { position, partition, heading, totals, expanded })
+        let copied = offer
+            .copied
+            .map(|copied| CopiedTimes::new(copied, records.clone(), self.request.now_ms));
+        let expanded = self.expand(topic, partition, (records, copied), held_bytes)?;
+        Ok(PreparedBatch { position, partition, heading, totals, copied, expanded })
     }
 
     /// The rows must fit beside the `held_bytes` of their records.
@@ -192,25 +224,29 @@ impl<'a> Preparer<'a> {
         &mut self,
         topic: &'a Arc<Table>,
         partition: PartitionId,
-        records: Records<'_>,
+        (records, copied): (Records<'_>, Option<CopiedTimes>),
         held_bytes: usize,
     ) -> Result<Vec<(TableId, TableRows)>, Unprepared> {
         let (catalog, mut kept) = (self.catalog, std::mem::take(&mut self.expanders));
         let (mut blocks, mut room_bytes) = (Vec::new(), self.room_bytes - held_bytes);
-        let batch = Origin { partition, offset: Offset(0), broker_ms: 0 };
         for (rule, target) in catalog.expansions_of(topic) {
             let own = kept.extract_if(.., |(of, _)| *of == target.id).next();
             let mut expander =
                 own.map_or_else(|| Expander::new(catalog, topic, (rule, target)), |(_, own)| own);
             let (mut records, mut unfit) = (records.clone().flatten().peekable(), Vec::new());
+            let mut batch = Origin { partition, offset: Offset(0), broker_ms: 0 };
             while let Some(record) = records.next() {
+                let own_ms = copied.and_then(|times| times.time_of(record.timestamp_ms));
+                batch.broker_ms = batch.broker_ms.max(own_ms.unwrap_or(0));
                 let event = Incoming::of_record(batch, &record);
                 if expander.working_bytes(&event) + 2 * expander.size_bytes() > room_bytes {
                     return Err(Unprepared::NeedsMemory);
                 }
                 expander.push(&event);
-                // A rebuild's table decides only once it is the topic's.
-                if let Some(cause) = expander.take_error().filter(|_| !target.is_draft()) {
+                // A rebuild's table decides only once it is the topic's, and a mirror cannot refuse an event.
+                if let Some(cause) =
+                    expander.take_error().filter(|_| !target.is_draft() && copied.is_none())
+                {
                     UnfitRecord::add_to(&mut unfit, record.offset_delta as i32, cause);
                 }
                 if !expander.is_full() && records.peek().is_some() {

@@ -23,6 +23,7 @@ use crate::committed::Offsets;
 use crate::enlistment::Enlistment;
 use crate::groups::coordinator::GroupCoordinator;
 use crate::groups::stored::GroupChange;
+use crate::mirrored::MirrorPosition;
 use crate::partition::Partition;
 use crate::table_state::{Effects, TableState};
 use crate::transactions::coordinator::TransactionCoordinator;
@@ -122,6 +123,7 @@ pub enum Change {
         promise: Promise,
     },
     HoldExport(FileId),
+    Mirrored(Vec<MirrorPosition>),
     /// Lets go of the table's files whose time is up.
     EndHolds {
         table: TableId,
@@ -188,6 +190,14 @@ impl State {
                 self.tables.entry(table).or_default().held.promise(promise)
             }
             Change::HoldExport(file) => self.hold(file, effects),
+            Change::Mirrored(positions) => {
+                for position in positions {
+                    let epoch = self.epoch;
+                    let partition = self.partition_mut(position.at);
+                    partition.follow(position, epoch);
+                    effects.advanced.push((position.at, partition.next));
+                }
+            }
             Change::EndHolds { table, now_ms } => {
                 let own = self.tables.get_mut(&table);
                 effects.unheld.extend(own.into_iter().flat_map(|own| own.held.end(table, now_ms)));

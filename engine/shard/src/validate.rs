@@ -1,13 +1,16 @@
 //! Checks a batch's records against its topic's rules. It needs nothing of the shard, so any thread
 //! can do it.
 
+use std::ops::RangeInclusive;
+
 use stoa_catalog::TopicSettings;
 use stoa_format::{
-    Batch, BatchError, Codec, NO_TIMESTAMP, Record, Records, Run, Sequence, max_records_bytes,
+    Batch, BatchError, Codec, NO_TIMESTAMP, Offset, Record, Records, Run, Sequence,
+    max_records_bytes,
 };
 use stoa_storage::ShardContext;
 
-use crate::error::{AppendError, MAX_HEADERS};
+use crate::error::{AppendError, MAX_HEADERS, UnfitRecord};
 
 /// What one request may still decompress and expand.
 #[derive(Clone, Debug)]
@@ -24,6 +27,8 @@ pub(crate) struct Heading {
     pub(crate) size_bytes: usize,
     pub(crate) rows: u32,
     pub(crate) sequence: Option<Sequence>,
+    /// The first offset, of a batch that a mirror has copied.
+    pub(crate) copied_at: Option<Offset>,
 }
 
 impl Heading {
@@ -35,7 +40,12 @@ impl Heading {
         if batch.log_append_time_ms().is_some() {
             return Err(AppendError::ClaimsLogAppendTime);
         }
-        Ok(Heading { size_bytes, rows: batch.record_count() as u32, sequence: batch.sequence() })
+        Ok(Heading {
+            size_bytes,
+            rows: batch.record_count() as u32,
+            sequence: batch.sequence(),
+            copied_at: None,
+        })
     }
 }
 
@@ -52,7 +62,63 @@ impl Totals {
     }
 }
 
+/// What a topic asks of each record.
+struct RecordRules {
+    needs_key: bool,
+    times_ms: RangeInclusive<i64>,
+}
+
+impl RecordRules {
+    #[inline(always)]
+    fn new(settings: &TopicSettings, now_ms: i64) -> RecordRules {
+        let limit =
+            |ms: i64| if settings.log_append_time || ms == i64::MAX { None } else { Some(ms) };
+        let earliest_ms = limit(settings.timestamp_before_max_ms)
+            .map_or(i64::MIN, |ms| now_ms.saturating_sub(ms));
+        let latest_ms =
+            limit(settings.timestamp_after_max_ms).map_or(i64::MAX, |ms| now_ms.saturating_add(ms));
+        RecordRules { needs_key: settings.compact, times_ms: earliest_ms..=latest_ms }
+    }
+
+    #[inline(always)]
+    fn check(&self, record: &Record<'_>, index: i32) -> Result<(), AppendError> {
+        if self.needs_key && record.key.is_none() {
+            return Err(AppendError::MissingKey { index });
+        }
+        if !self.times_ms.contains(&record.timestamp_ms) && record.timestamp_ms != NO_TIMESTAMP {
+            let setting = match record.timestamp_ms < *self.times_ms.start() {
+                true => "message.timestamp.before.max.ms",
+                false => "message.timestamp.after.max.ms",
+            };
+            return Err(AppendError::TimestampOutOfRange { index, setting });
+        }
+        Ok(())
+    }
+}
+
 impl RequestBudget {
+    /// The first `most` records that lack a key or have a timestamp out of bounds, of a batch that has been
+    /// refused for one. It decompresses the batch again.
+    pub fn bad_records(
+        &self,
+        mut batch: &[u8],
+        settings: &TopicSettings,
+        most: usize,
+    ) -> Vec<UnfitRecord> {
+        let (rules, mut scratch, mut bad) =
+            (RecordRules::new(settings, self.now_ms), Vec::new(), Vec::new());
+        let records = Batch::read(&mut batch)
+            .and_then(|batch| batch.records(&mut scratch, self.limit_bytes(settings)));
+        let each = records.into_iter().flatten().flatten().zip(0..);
+        for (index, error) in each
+            .filter_map(|(record, index)| Some((index, rules.check(&record, index).err()?)))
+            .take(most)
+        {
+            UnfitRecord::add_to(&mut bad, index, error.to_string());
+        }
+        bad
+    }
+
     pub(crate) fn new(context: &ShardContext) -> RequestBudget {
         let (batch_bytes, event_bytes) =
             (context.memory.decompressed, context.store.memory.event_bytes);
@@ -111,12 +177,7 @@ impl RequestBudget {
         settings: &TopicSettings,
         mut store: impl FnMut(&Record<'_>),
     ) -> Result<Totals, AppendError> {
-        let limit =
-            |ms: i64| if settings.log_append_time || ms == i64::MAX { None } else { Some(ms) };
-        let earliest_ms = limit(settings.timestamp_before_max_ms)
-            .map_or(i64::MIN, |ms| self.now_ms.saturating_sub(ms));
-        let latest_ms = limit(settings.timestamp_after_max_ms)
-            .map_or(i64::MAX, |ms| self.now_ms.saturating_add(ms));
+        let rules = RecordRules::new(settings, self.now_ms);
         let (mut event_bytes, mut max_producer_ms) = (0, NO_TIMESTAMP);
         let mut index = 0;
         #[expect(clippy::explicit_counter_loop, reason = "`zip` passes each record through memory")]
@@ -125,18 +186,7 @@ impl RequestBudget {
             if record.offset_delta != i64::from(index) {
                 return Err(BatchError::Invalid("its offset deltas do not count up from 0").into());
             }
-            if settings.compact && record.key.is_none() {
-                return Err(AppendError::MissingKey { index });
-            }
-            if !(earliest_ms..=latest_ms).contains(&record.timestamp_ms)
-                && record.timestamp_ms != NO_TIMESTAMP
-            {
-                let setting = match record.timestamp_ms < earliest_ms {
-                    true => "message.timestamp.before.max.ms",
-                    false => "message.timestamp.after.max.ms",
-                };
-                return Err(AppendError::TimestampOutOfRange { index, setting });
-            }
+            rules.check(&record, index)?;
             let mut size_bytes =
                 record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
             if !record.headers.is_empty() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, TimestampMillisecondArray, UInt32Array};
 use arrow::compute::take_record_batch;
-use arrow::datatypes::Int64Type;
+use arrow::datatypes::{Int64Type, TimestampMillisecondType};
 use stoa_catalog::provenance;
 use stoa_format::{Draft, Run, stored_bytes};
 use stoa_io::MIB;
@@ -88,7 +88,10 @@ impl TableRows {
     pub fn origins_in(&self, source: &Run) -> Option<RecordBatch> {
         let origins = self.origins.as_ref()?;
         let deltas = origins.column(0).as_primitive::<Int64Type>();
-        let times = TimestampMillisecondArray::from_value(source.broker_ms, deltas.len());
+        let (first_ms, last_ms) = source.times_ms();
+        let times = origins.column(1).as_primitive::<TimestampMillisecondType>();
+        let times: TimestampMillisecondArray =
+            times.unary(|time_ms| time_ms.clamp(first_ms, last_ms));
         let columns: Vec<ArrayRef> = vec![
             Arc::new(deltas.unary::<_, Int64Type>(|delta| source.first.0 + delta)),
             Arc::new(times.with_data_type(origins.column(1).data_type().clone())),

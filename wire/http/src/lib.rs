@@ -72,6 +72,7 @@ pub struct Server {
     /// Turns for parsing schemas.
     schema_parses: Arc<Semaphore>,
     traffic: Arc<Mutex<Traffic>>,
+    backups: api::Backups,
     /// `None` if there is no S3 gateway.
     iceberg: Option<(Iceberg, GatewayAddress)>,
     other_ports: Vec<(&'static str, ReadTraffic)>,
@@ -92,6 +93,7 @@ impl Server {
             pages_of_events,
             schema_parses: Semaphore::new(api::registry::PARSES_AT_A_TIME).into(),
             traffic: Arc::default(),
+            backups: api::Backups::default(),
             iceberg: None,
             other_ports: Vec::new(),
         }

@@ -19,8 +19,15 @@ use crate::connections::Peer;
 use crate::{FLIGHT_PATH, Server, pages};
 
 /// What the default view's admins may ask of another view.
-const OUTSIDERS_ROUTES: [&str; 5] =
-    ["/api/v1/users", "/api/v1/views", "/api/v1/login", "/api/v1/logout", "/metrics"];
+const OUTSIDERS_ROUTES: [&str; 7] = [
+    "/api/v1/users",
+    "/api/v1/views",
+    "/api/v1/mirrors",
+    "/api/v1/quotas",
+    "/api/v1/login",
+    "/api/v1/logout",
+    "/metrics",
+];
 
 /// Marks a request that may create the first admin of a server that has none.
 #[derive(Clone, Copy, Debug)]

@@ -1,11 +1,13 @@
 //! `/metrics`, in Prometheus's text format. The server's admins see every view, and others their own.
 
 use std::fmt::{Display, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::header;
 use axum::response::IntoResponse;
 use stoa_engine::access::Operation;
+use stoa_engine::catalog::View;
 use stoa_engine::host::Engine;
 use stoa_engine::ids::ShardId;
 use stoa_engine::metrics::{Latencies, SealingMetrics, ShardMetrics, TableMetrics};
@@ -135,6 +137,18 @@ pub(crate) async fn scrape(scope: Scope) -> Result<impl IntoResponse, ApiError> 
             }
         }
     }
+    let views = Vec::from_iter(catalog.views().filter_map(|view| shown(view.id)));
+    page.begin(
+        "throttled_seconds_total",
+        "counter",
+        "How long clients were told to wait for their quotas.",
+    );
+    for view in &views {
+        page.sample(&[("view", &view.name)], engine.throttled_time(view).as_secs_f64());
+    }
+    if engine.runs_mirrors() {
+        let _ = tokio::time::timeout(LAG_TIME, describe_mirrors(&mut page, engine, &views)).await;
+    }
     if sees_all || scope.is_in_default_view() {
         describe_shards(&mut page, &shards);
         describe_sealing(&mut page, &engine.sealing_metrics().await?);
@@ -142,6 +156,42 @@ pub(crate) async fn scrape(scope: Scope) -> Result<impl IntoResponse, ApiError> 
         describe_process(&mut page, &scope);
     }
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.text))
+}
+
+async fn describe_mirrors(page: &mut Page, engine: &Engine, views: &[&Arc<View>]) {
+    let mut all = Vec::new();
+    for view in views {
+        for mirror in view.mirrors().filter(|mirror| mirror.promoted.is_none()) {
+            all.extend(
+                stoa_mirror::status(engine, view, mirror, false)
+                    .await
+                    .map(|status| (&*view.name, status)),
+            );
+        }
+    }
+    let topics = || {
+        all.iter().flat_map(|(view, mirror)| {
+            mirror.topics.iter().map(move |topic| {
+                ([("view", *view), ("mirror", &*mirror.name), ("topic", &*topic.name)], topic)
+            })
+        })
+    };
+    page.begin(
+        "mirror_lag",
+        "gauge",
+        "Offsets that a mirror has still to copy, as of its last fetch.",
+    );
+    topics().for_each(|(labels, topic)| page.sample(&labels, topic.lag));
+    page.begin(
+        "mirror_stopped",
+        "gauge",
+        "1 if a topic is no longer copied, because its source's history has changed.",
+    );
+    topics().for_each(|(labels, topic)| page.sample(&labels, u8::from(topic.is_stopped())));
+    page.begin("mirror_problems", "gauge", "What `stoa mirror show` lists as holding a mirror up.");
+    for (view, mirror) in &all {
+        page.sample(&[("view", view), ("mirror", &mirror.name)], mirror.problems.len());
+    }
 }
 
 fn describe_shards(page: &mut Page, shards: &[(ShardId, ShardMetrics)]) {

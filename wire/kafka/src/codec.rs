@@ -26,6 +26,8 @@ pub(crate) enum Fatal {
     NotLoggedIn,
     #[error("the client's user has been deleted")]
     UserDeleted,
+    #[error("the client has not logged in again within the view's connections.max.reauth.ms")]
+    LoginExpired,
     #[error("this node has no lease")]
     NoLease,
     #[error("a produce with acks=0 failed: {0}")]
@@ -54,11 +56,12 @@ pub(crate) struct Reader<'a> {
     pub(crate) flexible: bool,
     /// In the arrays so far.
     pub(crate) elements: usize,
+    pub(crate) most_elements: usize,
 }
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(rest: &'a [u8], flexible: bool) -> Reader<'a> {
-        Reader { rest, flexible, elements: 0 }
+        Reader { rest, flexible, elements: 0, most_elements: MAX_ELEMENTS }
     }
 
     pub(crate) fn take(&mut self, count: usize) -> Result<&'a [u8], Fatal> {
@@ -108,9 +111,10 @@ impl<'a> Reader<'a> {
     pub(crate) fn count(&mut self) -> Result<Option<usize>, Fatal> {
         let count = self.length(false)?;
         self.elements += count.unwrap_or(0);
-        if self.elements > MAX_ELEMENTS {
+        if self.elements > self.most_elements {
             return Err(Fatal::Malformed(format!(
-                "its arrays have more than {MAX_ELEMENTS} elements"
+                "its arrays have more than {} elements",
+                self.most_elements
             )));
         }
         Ok(count)

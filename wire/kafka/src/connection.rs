@@ -20,6 +20,7 @@ use crate::frames::Frames;
 use crate::login::Login;
 use crate::pace::{Pace, TURN};
 use crate::socket::Socket;
+use crate::throttle::Throttle;
 
 const MAX_WAITING_PRODUCES: usize = 128;
 /// Other connections get a turn after this much, if not sooner.
@@ -38,6 +39,8 @@ pub(crate) struct Connection {
     frames: Frames,
     waiting: VecDeque<Waiting>,
     session: Option<Session>,
+    /// What the last request has earned.
+    throttle: Option<Throttle>,
 }
 
 struct Waiting {
@@ -57,10 +60,19 @@ impl Connection {
                 }
                 Ok(Err(_)) | Err(_) => return,
             };
-        let (frames, login) =
-            (Frames::new(broker.budgets.requests.clone()), Login::new(&broker, peer));
-        let mut connection =
-            Connection { broker, socket, login, frames, waiting: VecDeque::new(), session: None };
+        let (frames, login) = (
+            Frames::new(broker.budgets.requests.clone()),
+            Login::new(&broker, peer, socket.common_name()),
+        );
+        let mut connection = Connection {
+            broker,
+            socket,
+            login,
+            frames,
+            waiting: VecDeque::new(),
+            session: None,
+            throttle: None,
+        };
         match connection.run(deadline).await {
             Ok(()) | Err(Fatal::Io(_)) => {}
             Err(Fatal::NoLease) => connection.socket.reset(),
@@ -72,7 +84,7 @@ impl Connection {
         }
     }
 
-    async fn run(&mut self, login_deadline: Instant) -> Result<(), Fatal> {
+    async fn run(&mut self, mut login_deadline: Instant) -> Result<(), Fatal> {
         let (mut turn_bytes, mut turn_time) = (0, Duration::ZERO);
         loop {
             while self.login.is_pending() || self.frames.peek()?.is_some() {
@@ -83,6 +95,13 @@ impl Connection {
                     let arrived = Instant::now();
                     turn_bytes += self.handle(arrived).await? + 1024;
                     turn_time += arrived.elapsed();
+                    // That request may have begun another login.
+                    login_deadline = arrived + LOGIN_TIME;
+                }
+                if let Some(throttle) = self.throttle.take() {
+                    self.answer_all().await?;
+                    Box::pin(throttle.wait(&self.broker, &self.login.principal, &self.socket))
+                        .await;
                 }
                 // A few bytes can be much work, so time counts too.
                 if turn_bytes >= TURN_BYTES || turn_time >= TURN {
@@ -148,6 +167,9 @@ impl Connection {
             return Err(Fatal::UserDeleted);
         }
         let request = self.frames.peek()?.expect("the caller found a request");
+        if self.login.has_expired(arrived) && !api::is_of_login(request) {
+            return Err(Fatal::LoginExpired);
+        }
         let (size_bytes, responses) = (request.len(), &self.broker.budgets.responses);
         let pace = Pace::new(&self.broker, arrived);
         if is_produce {
@@ -160,6 +182,7 @@ impl Connection {
                     arrived,
                 });
             }
+            self.throttle = pace.take_throttle();
             return Ok(size_bytes);
         }
         let (header, body) = Header::read(request)?;
@@ -197,6 +220,7 @@ impl Connection {
             response = vec![self.socket.write_now(&response)?.into()];
         }
         let permit = pace.permit.take();
+        self.throttle = pace.take_throttle();
         drop(pace);
         self.broker.traffic().record(header.name(), arrived.elapsed());
         self.frames.advance(size_bytes);

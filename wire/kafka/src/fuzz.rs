@@ -158,6 +158,11 @@ impl<'a> Choices<'a> {
                     output.count(Some(bytes.len()));
                     output.bytes.extend(bytes);
                 }
+                Kind::Nullable(_) if self.below(2) == 0 => output.bytes.push(0xff),
+                Kind::Nullable(fields) => {
+                    output.bytes.push(1);
+                    self.fill(fields, true, version, output);
+                }
                 Kind::Array { fields, of_structs } => {
                     let count = [Some(1), Some(1), Some(0), Some(2), None][self.below(5)];
                     output.count(count);

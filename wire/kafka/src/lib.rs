@@ -13,11 +13,20 @@ mod frames;
 pub mod fuzz;
 mod listener;
 mod login;
+mod missing_topics;
 mod pace;
 mod refusal;
 mod shape;
 mod socket;
 #[cfg(test)]
 mod tests;
+mod throttle;
 
 pub use listener::{Kafka, Listening};
+
+/// For `stoa-mirror`, which is a client of other brokers. It may change.
+#[doc(hidden)]
+pub mod client {
+    pub use crate::api::described_acl;
+    pub use crate::shape::sanitise_answer;
+}

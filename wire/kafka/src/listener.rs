@@ -16,6 +16,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::broker::Broker;
 use crate::connection::Connection;
+use crate::missing_topics::MissingTopics;
 use crate::pace::WidestTurn;
 
 /// How long to wait after the kernel refused a connection, as it does with no descriptors left.
@@ -30,6 +31,7 @@ pub struct Kafka {
     /// Of each shard. Only a monitor ever contends for one.
     traffic: Arc<[Mutex<Traffic>]>,
     pub(crate) widest: WidestTurn,
+    pub(crate) missing_topics: Arc<MissingTopics>,
 }
 
 /// One port on each shard. Dropping this closes them and their connections.
@@ -47,7 +49,14 @@ impl Listening {
 impl Kafka {
     pub fn new(engine: Engine, tls: Option<TlsAcceptor>, login_required: bool) -> Kafka {
         let traffic = engine.shards().iter().map(|_| Mutex::default()).collect();
-        Kafka { engine, tls, login_required, traffic, widest: WidestTurn::default() }
+        Kafka {
+            engine,
+            tls,
+            login_required,
+            traffic,
+            widest: WidestTurn::default(),
+            missing_topics: Arc::default(),
+        }
     }
 
     /// Takes a socket for each shard, and the address that leads to it. `name` is the same for

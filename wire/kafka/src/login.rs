@@ -1,4 +1,4 @@
-//! One connection's SASL exchange: PLAIN (RFC 4616) or SCRAM (RFC 5802).
+//! Who a connection's client is: by its certificate, or by SASL's PLAIN (RFC 4616) or SCRAM (RFC 5802).
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use kafka_protocol::ResponseError as Code;
 use stoa_engine::access::{Challenge, Hash, Principal, User};
+use tokio::time::Instant;
 
 use crate::broker::Broker;
 use crate::refusal::Refusal;
@@ -21,6 +22,8 @@ pub(crate) struct Login {
     /// After version 0 of the handshake, SASL's messages come with no Kafka header.
     bare: bool,
     peer: SocketAddr,
+    /// When SASL last proved the user, and for how long. It may prove the same one again.
+    proven: Option<(Instant, Option<Duration>)>,
 }
 
 enum Stage {
@@ -32,9 +35,27 @@ enum Stage {
 }
 
 impl Login {
-    pub(crate) fn new(broker: &Broker, peer: SocketAddr) -> Login {
-        let principal = Principal::anonymous(broker.view, peer.ip(), broker.kafka.login_required);
-        Login { principal, stage: Stage::Idle, bare: false, peer }
+    /// A certificate's `common_name` is that of a user. SASL can still make the client another one.
+    pub(crate) fn new(broker: &Broker, peer: SocketAddr, common_name: Option<String>) -> Login {
+        let mut principal =
+            Principal::anonymous(broker.view, peer.ip(), broker.kafka.login_required);
+        match common_name.as_ref().map(|name| broker.view().user(name).cloned()) {
+            Some(Ok(user)) => principal = principal.as_user(&user),
+            Some(Err(_)) => {
+                tracing::warn!(%peer, common_name, "a client's certificate names no user; see `stoa user create --no-password`")
+            }
+            None => {}
+        }
+        Login { principal, stage: Stage::Idle, bare: false, peer, proven: None }
+    }
+
+    /// How long the login that has just ended lasts.
+    pub(crate) fn life(&self) -> Option<Duration> {
+        self.proven.filter(|_| !self.is_pending())?.1
+    }
+
+    pub(crate) fn has_expired(&self, now: Instant) -> bool {
+        matches!(self.proven, Some((at, Some(life))) if now - at > life)
     }
 
     /// Whether the client may send nothing but the requests of a login.
@@ -54,14 +75,14 @@ impl Login {
     pub(crate) fn choose(&mut self, mechanism: &str, bare: bool) -> Result<(), Refusal> {
         let known = MECHANISMS.into_iter().find(|(name, _)| *name == mechanism);
         match (std::mem::replace(&mut self.stage, Stage::Failed), known) {
-            (Stage::Idle, Some((_, hash))) if self.principal.user().is_none() => {
+            (Stage::Idle, Some((_, hash))) if !bare || self.proven.is_none() => {
                 (self.stage, self.bare) = (Stage::Chosen(hash), bare);
                 Ok(())
             }
             (_, None) => {
                 Err(Refusal::new(Code::UnsupportedSaslMechanism, "there is no such mechanism"))
             }
-            _ => Err(Refusal::new(Code::IllegalSaslState, "a connection logs in once")),
+            _ => Err(Refusal::new(Code::IllegalSaslState, "a login is under way")),
         }
     }
 
@@ -88,7 +109,10 @@ impl Login {
             }
             Stage::Challenged(challenge) => challenge.verify(message),
         };
-        let Some((user, answer)) = proven else {
+        // What the connection holds, such as a fetch session, is its first user's.
+        let is_same =
+            |user: &User| self.proven.is_none() || self.principal.as_user(user) == self.principal;
+        let Some((user, answer)) = proven.filter(|(user, _)| is_same(user)) else {
             // The name stays out of the log: it may be a password in the wrong field.
             tracing::warn!(peer = %self.peer, "a Kafka login failed");
             broker.traffic().failed_logins += 1;
@@ -99,6 +123,12 @@ impl Login {
             ));
         };
         (self.principal, self.stage) = (self.principal.as_user(&user), Stage::Idle);
+        let life = broker
+            .view()
+            .settings
+            .login_life_ms
+            .map(|life_ms| Duration::from_millis(life_ms as u64));
+        self.proven = Some((Instant::now(), life));
         Ok(answer)
     }
 }

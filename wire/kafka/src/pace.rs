@@ -8,13 +8,16 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
+use stoa_engine::access::Principal;
 use stoa_engine::memory::Permit;
+use stoa_engine::quota::Direction;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use crate::broker::Broker;
 use crate::budget::BudgetPermit;
 use crate::codec::Fatal;
+use crate::throttle::Throttle;
 
 /// How long a task goes on before the thread's other tasks get a turn.
 pub(crate) const TURN: Duration = Duration::from_millis(2);
@@ -47,12 +50,41 @@ pub(crate) struct Pace<'a> {
     pub(crate) permit: Cell<Option<Permit>>,
     /// Whether the answer lies in stored blocks, which it must not keep while it waits for the client.
     pub(crate) holds_blocks: Cell<bool>,
+    /// Set if the client is over a quota.
+    throttle: Cell<Option<Throttle>>,
 }
 
 impl<'a> Pace<'a> {
     pub(crate) fn new(broker: &'a Broker, began: Instant) -> Pace<'a> {
-        let (steps, elements, room, permit, holds_blocks) = Default::default();
-        Pace { broker, steps, elements, turn_began: Cell::new(began), room, permit, holds_blocks }
+        let (steps, elements, room, permit, holds_blocks, throttle) = Default::default();
+        Pace {
+            broker,
+            steps,
+            elements,
+            turn_began: Cell::new(began),
+            room,
+            permit,
+            holds_blocks,
+            throttle,
+        }
+    }
+
+    /// Counts bytes against the client's quotas. Returns how many milliseconds it must wait.
+    pub(crate) fn count(
+        &self,
+        principal: &Principal,
+        client_id: &[u8],
+        direction: Direction,
+        bytes: usize,
+    ) -> i32 {
+        let throttle = Throttle::after(self.broker, principal, client_id, direction, bytes);
+        let time_ms = throttle.as_ref().map_or(0, Throttle::time_ms);
+        self.throttle.set(throttle);
+        time_ms
+    }
+
+    pub(crate) fn take_throttle(&self) -> Option<Throttle> {
+        self.throttle.take()
     }
 
     pub(crate) fn is_wide(&self) -> bool {

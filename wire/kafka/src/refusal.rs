@@ -128,11 +128,13 @@ impl From<AppendError> for Refusal {
             | AppendError::TooManyHeaders { .. }
             | AppendError::BeingRebuilt
             | AppendError::Keyed
+            | AppendError::StaleCopy
             | AppendError::Reported(_) => Code::InvalidRecord,
             AppendError::Unavailable(_) | AppendError::DiskFull => Code::KafkaStorageError,
             AppendError::TooLarge { .. } | AppendError::EventTooLarge { .. } => {
                 Code::MessageTooLarge
             }
+            AppendError::Mirrored => Code::PolicyViolation,
             AppendError::WrongProducer => Code::InvalidProducerIdMapping,
             AppendError::TimestampOutOfRange { .. } | AppendError::ClaimsLogAppendTime => {
                 Code::InvalidTimestamp
@@ -186,15 +188,16 @@ impl From<CatalogError> for Refusal {
             CatalogError::InDoubt(_) => Refusal::IN_DOUBT,
             CatalogError::Exists(_) => Code::TopicAlreadyExists,
             CatalogError::InvalidName { .. } => Code::InvalidTopicException,
-            CatalogError::InvalidPartitions(_) | CatalogError::NoPartitionCount => {
-                Code::InvalidPartitions
-            }
+            CatalogError::InvalidPartitions(_)
+            | CatalogError::NoPartitionCount
+            | CatalogError::CannotGrow(_) => Code::InvalidPartitions,
             CatalogError::InvalidSetting(_) => Code::InvalidConfig,
             CatalogError::Limit { .. } | CatalogError::Refused(_) | CatalogError::Registry(_) => {
                 Code::PolicyViolation
             }
             CatalogError::UnknownView(_)
             | CatalogError::UnknownUser(_)
+            | CatalogError::UnknownMirror(_)
             | CatalogError::UnknownAccessKey(_)
             | CatalogError::UnknownSchema(_)
             | CatalogError::NoExpansion(_) => Code::InvalidRequest,

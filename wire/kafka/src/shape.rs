@@ -9,11 +9,12 @@
 //! | `s`, `b` | A string; bytes |
 //! | `[s 4]` | An array of structs |
 //! | `{4}` | An array of plain values |
+//! | `(s 4)` | A struct, or null |
 //! | `4@3..`, `s@..7`, `1@8..10` | A field that only these versions have, both ends included |
 
 use std::ops::RangeInclusive;
 
-use crate::codec::{Fatal, Reader, Writer};
+use crate::codec::{Fatal, MAX_ELEMENTS, Reader, Writer};
 
 #[derive(Debug)]
 pub(crate) struct Field {
@@ -26,6 +27,7 @@ pub(crate) enum Kind {
     Fixed(usize),
     String,
     Bytes,
+    Nullable(Vec<Field>),
     Array { fields: Vec<Field>, of_structs: bool },
 }
 
@@ -43,10 +45,11 @@ fn eat(notation: &mut &str, prefix: &str) -> bool {
 /// Reads fields up to the end of the notation, or of the array that they are in.
 pub(crate) fn parse(notation: &mut &str) -> Vec<Field> {
     let mut fields = Vec::new();
-    while !notation.is_empty() && !eat(notation, "]") && !eat(notation, "}") {
+    while !notation.is_empty() && !["]", "}", ")"].iter().any(|end| eat(notation, end)) {
         let kind = match () {
             () if eat(notation, "s") => Kind::String,
             () if eat(notation, "b") => Kind::Bytes,
+            () if eat(notation, "(") => Kind::Nullable(parse(notation)),
             () if eat(notation, "[") => Kind::Array { fields: parse(notation), of_structs: true },
             () if eat(notation, "{") => Kind::Array { fields: parse(notation), of_structs: false },
             () => Kind::Fixed(number(notation).expect("the notation is ours") as usize),
@@ -98,6 +101,13 @@ fn copy(
                 output.count(bytes.map(<[u8]>::len));
                 output.bytes.extend_from_slice(bytes.unwrap_or_default());
             }
+            Kind::Nullable(fields) => {
+                let is_present = i8::from_be_bytes(input.fixed()?) >= 0;
+                output.bytes.push(if is_present { 1 } else { 0xff });
+                if is_present {
+                    copy(fields, true, version, input, output)?;
+                }
+            }
             Kind::Array { fields, of_structs } => {
                 let count = input.count()?;
                 output.count(count);
@@ -111,4 +121,20 @@ fn copy(
         output.end_struct();
     }
     Ok(())
+}
+
+/// The same as [`sanitise`], for what follows the correlation ID in another broker's answer. That can have more elements than a request.
+pub fn sanitise_answer(
+    mut notation: &str,
+    version: i16,
+    is_flexible: bool,
+    answer: &[u8],
+) -> Result<Vec<u8>, String> {
+    let mut input = Reader { most_elements: 10 * MAX_ELEMENTS, ..Reader::new(answer, is_flexible) };
+    let sanitised =
+        input.end_struct().and_then(|()| sanitise(&parse(&mut notation), version, input));
+    sanitised.map_err(|error| match error {
+        Fatal::Malformed(cause) => cause,
+        error => error.to_string(),
+    })
 }

@@ -9,6 +9,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
 
 use crate::budget::Budget;
 
@@ -31,6 +33,14 @@ impl Socket {
             Some(tls) => Socket::Tls(Box::new(Box::pin(tls.accept(socket)).await?)),
             None => Socket::Plain(socket),
         })
+    }
+
+    /// That of the client's certificate, if it has shown one. TLS has verified it.
+    pub(crate) fn common_name(&self) -> Option<String> {
+        let Socket::Tls(socket) = self else { return None };
+        let certificate =
+            Certificate::from_der(socket.get_ref().1.peer_certificates()?.first()?).ok()?;
+        Some(certificate.tbs_certificate().subject().common_name().ok()??.into())
     }
 
     /// Clients try again after a reset. franz-go takes an orderly close of a new connection for a

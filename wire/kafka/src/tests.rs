@@ -35,6 +35,11 @@ fn fill(
             ),
             Kind::String => output.string(Some(["t", "t", "g", ""][random.usize(..4)].as_bytes())),
             Kind::Bytes => output.count(Some(0)),
+            Kind::Nullable(_) if random.bool() => output.bytes.push(0xff),
+            Kind::Nullable(fields) => {
+                output.bytes.push(1);
+                fill(fields, true, version, random, output);
+            }
             Kind::Array { fields, of_structs } => {
                 let count = random.usize(..3);
                 output.count(Some(count));

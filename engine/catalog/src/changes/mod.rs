@@ -5,6 +5,7 @@ pub(crate) mod drafts;
 mod evolution;
 pub(crate) mod expansions;
 mod filled;
+mod mirrors;
 mod rebuilds;
 mod sql_views;
 mod subjects;

@@ -30,6 +30,18 @@ impl Catalog {
         Ok(number)
     }
 
+    /// Registers a schema of another registry, with the ID and the version that it has there. It makes all of
+    /// that change or none.
+    pub fn mirror_schema(
+        &mut self,
+        view: ViewId,
+        mut candidate: Candidate,
+    ) -> Result<(), CatalogError> {
+        let mut next = self.clone();
+        candidate.is_mirrored = true;
+        next.register_schema(view, candidate).map(|_| *self = next)
+    }
+
     /// Returns the numbers of its versions.
     pub fn delete_subject(
         &mut self,

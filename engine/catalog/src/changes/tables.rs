@@ -54,16 +54,7 @@ impl Catalog {
         }
         let count =
             partitions.or(current.settings.num_partitions).ok_or(CatalogError::NoPartitionCount)?;
-        if !(1..=MAX_PARTITIONS).contains(&count) {
-            return Err(CatalogError::InvalidPartitions(count));
-        }
-        let present = self.index().partitions_in.get(&view).copied().unwrap_or(0);
-        if present + count as usize > MAX_VIEW_PARTITIONS {
-            return Err(CatalogError::Limit {
-                what: "partitions in a view",
-                limit: MAX_VIEW_PARTITIONS,
-            });
-        }
+        self.check_room(view, count, count)?;
         let settings = TopicSettings::default().changed(settings, &current.settings)?;
         let id = TableId(clock.unique_id());
         self.insert(Table::new(
@@ -73,6 +64,56 @@ impl Catalog {
             self.place(count as usize),
             settings,
         ))
+    }
+
+    /// For a topic that is to have `count` partitions, of which `added` are new.
+    fn check_room(&self, view: ViewId, count: i32, added: i32) -> Result<(), CatalogError> {
+        if !(1..=MAX_PARTITIONS).contains(&count) {
+            return Err(CatalogError::InvalidPartitions(count));
+        }
+        let present = self.index().partitions_in.get(&view).copied().unwrap_or(0);
+        if present + added as usize > MAX_VIEW_PARTITIONS {
+            return Err(CatalogError::Limit {
+                what: "partitions in a view",
+                limit: MAX_VIEW_PARTITIONS,
+            });
+        }
+        Ok(())
+    }
+
+    /// Gives a topic more partitions, so that it has `count`.
+    pub fn grow_topic(&mut self, view: ViewId, name: &str, count: i32) -> Result<(), CatalogError> {
+        let current = self.view(view)?.clone();
+        let topic = current.topic(name)?;
+        let present = topic.partition_count() as i32;
+        let cause = if count <= present {
+            format!("the topic has {present} partitions, and can only get more")
+        } else if topic.is_mirrored() {
+            "the topic is mirrored, and gets its partitions from its source until it is promoted"
+                .into()
+        } else if !current.settings.create_partitions {
+            format!(
+                "a topic's partition count is fixed, and this one has {present}. To allow more, run `stoa view set {} create.partitions.enable=true`",
+                current.name
+            )
+        } else {
+            return self.add_partitions(topic, count);
+        };
+        Err(CatalogError::CannotGrow(cause))
+    }
+
+    pub(super) fn add_partitions(&mut self, topic: &Table, count: i32) -> Result<(), CatalogError> {
+        if let Some((_, keyed)) = self.expansion_of(topic).filter(|(_, target)| target.is_keyed()) {
+            return Err(CatalogError::CannotGrow(format!(
+                "the topic is expanded into the keyed table {}, whose keys would move with more partitions. Drop the expansion first",
+                keyed.name
+            )));
+        }
+        let added = count - topic.partition_count() as i32;
+        self.check_room(topic.view, count, added)?;
+        let placement = [&*topic.placement, &self.place(added as usize)].concat();
+        self.view_mut(topic.view)?.table_mut(&topic.name)?.placement = placement.into();
+        Ok(())
     }
 
     /// Gives each new partition to the shard that has the fewest.

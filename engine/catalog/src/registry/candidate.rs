@@ -26,6 +26,8 @@ pub struct Candidate {
     pub(super) normalizes: bool,
     /// The level and the schemas by which it has been found compatible.
     approved: Option<(Compatibility, Vec<SchemaId>)>,
+    /// Whether a mirror brings it, which no mode forbids.
+    pub(crate) is_mirrored: bool,
     /// What the client wants it to get. An ID or a GUID takes the mode `IMPORT`.
     pub id: Option<SchemaId>,
     pub guid: Option<SchemaKey>,
@@ -88,6 +90,7 @@ impl Registry {
             parsed: parsed.into(),
             normalizes: normalizes || self.settings(Some(subject)).normalize == Some(true),
             approved: None,
+            is_mirrored: false,
             id: None,
             guid: None,
             version: None,
@@ -172,6 +175,9 @@ impl Registry {
     /// Makes sure that the subject's mode takes it, and that it is compatible. That blocks, unless it has
     /// been done with the same versions.
     pub fn approve(&self, candidate: &mut Candidate) -> Result<(), RegistryError> {
+        if candidate.is_mirrored {
+            return Ok(());
+        }
         let subject = &candidate.subject;
         let is_import = self.writable_mode(Some(subject))? == RegistryMode::Import;
         if is_import != candidate.id.is_some() {

@@ -173,6 +173,18 @@ impl<'a> Batch<'a> {
         Records::new(decompressed, self.record_count(), self.base_timestamp_ms())
     }
 
+    /// A copy for another log, if its header says something that is true only of its own: a producer's
+    /// transaction, a broker's time, or when compaction may drop its tombstones.
+    pub fn without_log_state(&self) -> Option<Vec<u8>> {
+        (self.attributes() & !CODEC_BITS != 0).then(|| {
+            let mut copy = self.bytes.to_vec();
+            set(&mut copy, ATTRIBUTES, (self.codec as u16).to_be_bytes());
+            copy[PRODUCER_ID..RECORD_COUNT].fill(0xff);
+            set_checksum(&mut copy);
+            copy
+        })
+    }
+
     pub(crate) fn base_timestamp_ms(&self) -> i64 {
         i64::from_be_bytes(field(self.bytes, BASE_TIMESTAMP))
     }

@@ -7,6 +7,7 @@ pub(crate) mod codec;
 mod compression;
 pub(crate) mod error;
 pub(crate) mod header;
+pub(crate) mod legacy;
 pub(crate) mod record;
 #[cfg(test)]
 mod tests;

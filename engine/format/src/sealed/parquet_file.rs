@@ -264,7 +264,7 @@ fn properties(
         }
         let rises = matches!(field.data_type(), DataType::Timestamp(..))
             || *field.data_type() == DataType::Int64
-                && ["_offset", "_stoa_row"].contains(&&**field.name());
+                && ["_offset", "external_offset", "_stoa_row"].contains(&&**field.name());
         if versions::is_hash(field) {
             builder = builder
                 .set_column_dictionary_enabled(path(), false)

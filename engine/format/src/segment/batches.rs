@@ -10,6 +10,7 @@ use crate::batch::error::BatchError;
 use crate::batch::header::Batch;
 use crate::batch::record::Records;
 use crate::ids::{Offset, TableId};
+use crate::mirrored::next_ms;
 use crate::segment::columns::Body;
 use crate::segment::rows::{BlockDirectory, RowsBlock, Run};
 use crate::segment::transpose::Transposer;
@@ -99,13 +100,16 @@ impl Pieces {
 
     /// Moves past records until `is_enough` for their count and size. Returns their count, and them.
     fn pass(&mut self, is_enough: impl Fn(u32, usize) -> bool) -> Result<(u32, Bytes), BatchError> {
-        let (mut records, mut rows) = (self.read(), 0);
+        let (mut records, mut rows, mut time_ms) = (self.read(), 0, self.rest.mirrored_ms);
         while !is_enough(rows, self.records.len() - records.size_bytes())
-            && records.next().transpose()?.is_some()
+            && let Some(record) = records.next().transpose()?
         {
             rows += 1;
+            time_ms = time_ms
+                .map(|before_ms| next_ms(before_ms, record.timestamp_ms, self.rest.broker_ms));
         }
         let end = self.records.len() - records.size_bytes();
+        self.rest.mirrored_ms = time_ms;
         (self.rest.first, self.rest.rows) = (self.rest.first + rows.into(), self.rest.rows - rows);
         // The last piece takes the records with it, so that they are freed once it has been made.
         let rest = self.records.slice(end..);

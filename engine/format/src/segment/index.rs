@@ -36,6 +36,8 @@ pub struct RunEntry {
     pub event_bytes: u32,
     #[serde(rename = "t")]
     pub broker_ms: i64,
+    #[serde(rename = "i", default, skip_serializing_if = "Option::is_none")]
+    pub mirrored_ms: Option<i64>,
     #[serde(rename = "m")]
     pub max_producer_ms: i64,
     #[serde(rename = "x", default, skip_serializing_if = "Option::is_none")]
@@ -70,6 +72,7 @@ impl RunEntry {
             rows,
             event_bytes,
             broker_ms,
+            mirrored_ms: self.mirrored_ms,
             max_producer_ms,
             parts,
             ..Run::default()
@@ -234,6 +237,7 @@ impl SegmentIndex {
                 max_producer_ms,
                 transaction,
                 parts: stored.parts,
+                mirrored_ms: stored.mirrored_ms,
             };
             index.partitions.entry(partition).or_default().push(entry);
         }
@@ -250,7 +254,7 @@ fn summary_of(run: &Run) -> Summary {
     Summary {
         rows: run.rows.into(),
         event_bytes: run.event_bytes.into(),
-        broker_ms: (run.broker_ms, run.broker_ms),
+        broker_ms: run.times_ms(),
         partitions: (run.partition, run.partition),
         offsets: (run.first, run.end() + -1),
         transactional: run.transaction().is_some(),

@@ -51,14 +51,19 @@ impl Manifest {
         Manifest { length, ..Manifest::default() }
     }
 
-    /// Puts this in both slots of a segment that is being copied, so that no damage to the copy can
-    /// be taken for a torn write.
-    pub fn write_to_both_slots(self, file: &dyn File, segment: SegmentId) -> std::io::Result<()> {
-        let mut sector = AlignedBuffer::default();
-        [self, Manifest { commit: self.commit + 1, ..self }].iter().try_for_each(|manifest| {
+    /// The head of a segment that is being copied. It has this in both slots, so that no damage to the
+    /// copy can be taken for a torn write.
+    pub fn head_of_copy(self, segment: SegmentId) -> Vec<u8> {
+        let (mut head, mut sector) = (vec![0; HEAD_BYTES as usize], AlignedBuffer::default());
+        for manifest in [self, Manifest { commit: self.commit + 1, ..self }] {
             manifest.encode(segment, &mut sector);
-            file.write(manifest.position(), &sector)
-        })
+            head[manifest.position() as usize..][..SECTOR_BYTES].copy_from_slice(&sector);
+        }
+        head
+    }
+
+    pub fn write_to_both_slots(self, file: &dyn File, segment: SegmentId) -> std::io::Result<()> {
+        file.write(0, &self.head_of_copy(segment))
     }
 
     pub fn encode(&self, segment: SegmentId, sector: &mut AlignedBuffer) {

@@ -12,20 +12,23 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{
-    ArrayRef, Int32Array, Int64Array, RecordBatch, RecordBatchOptions, TimestampMillisecondArray,
+    ArrayRef, AsArray, Int32Array, Int64Array, RecordBatch, RecordBatchOptions,
+    TimestampMillisecondArray,
 };
 use arrow::compute::cast;
-use arrow::datatypes::{ArrowNativeType, DataType, Field, SchemaRef};
+use arrow::datatypes::{ArrowNativeType, DataType, Field, SchemaRef, TimestampMillisecondType};
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stoa_io::AlignedBuffer;
 
+use crate::batch::NO_TIMESTAMP;
 use crate::batch::header::{Sequence, count_of};
 use crate::crc;
 use crate::encoding::{decode, encode};
 use crate::ids::{FieldId, Offset, PartitionId, ProducerId, TableId};
-use crate::schema::{field, topic_schema};
+use crate::mirrored::next_ms;
+use crate::schema::{field, topic, topic_schema};
 use crate::segment::columns::{AbsentColumns, Body, Span, StoredColumn};
 use crate::segment::transpose::Transposer;
 use crate::widening::{former_columns, widened};
@@ -47,8 +50,12 @@ pub struct Run {
     /// Keys, values and headers, uncompressed. Retention by size counts these.
     #[serde(rename = "e")]
     pub event_bytes: u32,
+    /// Of its last row, and unless it is mirrored of all.
     #[serde(rename = "t")]
     pub broker_ms: i64,
+    /// Set if a mirror has copied it: the broker's time of its first row.
+    #[serde(rename = "i", default, skip_serializing_if = "Option::is_none")]
+    pub mirrored_ms: Option<i64>,
     #[serde(rename = "m")]
     pub max_producer_ms: i64,
     /// Recovery rebuilds the producer's state from this. An expansion's rows carry their source's.
@@ -95,6 +102,11 @@ impl Run {
 
     pub fn end(&self) -> Offset {
         self.first + self.rows.into()
+    }
+
+    /// The broker's times of its first row and of its last.
+    pub fn times_ms(&self) -> (i64, i64) {
+        (self.mirrored_ms.unwrap_or(self.broker_ms), self.broker_ms)
     }
 
     pub fn transaction(&self) -> Option<ProducerId> {
@@ -328,8 +340,15 @@ impl RowsBlock {
                 Arc::new(Int64Array::from(self.each_row(|run, row| (run.first + row).0)))
             }
             Some(field::TIME) => {
-                let times = TimestampMillisecondArray::from(self.each_row(|run, _| run.broker_ms));
+                let times = TimestampMillisecondArray::from(self.broker_times(absent)?);
                 Arc::new(times.with_data_type(field.data_type().clone()))
+            }
+            Some(field::EXTERNAL_OFFSET) if self.has_mirrored_rows() => {
+                let of_run = |run: &Run| {
+                    let is_mirrored = run.mirrored_ms.is_some();
+                    (run.first.0..run.end().0).map(move |offset| is_mirrored.then_some(offset))
+                };
+                Arc::new(Int64Array::from_iter(self.runs().iter().flat_map(of_run)))
             }
             id => {
                 let (buffers, columns) = self.stored()?;
@@ -354,6 +373,28 @@ impl RowsBlock {
                 }
             }
         })
+    }
+
+    fn has_mirrored_rows(&self) -> bool {
+        self.runs().iter().any(|run| run.mirrored_ms.is_some())
+    }
+
+    fn broker_times(&self, absent: &mut AbsentColumns) -> Result<Vec<i64>, ArrowError> {
+        let mut times_ms = self.each_row(|run, _| run.broker_ms);
+        if !self.has_mirrored_rows() {
+            return Ok(times_ms);
+        }
+        let given = self.column(topic_schema().field(topic::PRODUCER_TIME), absent)?;
+        let mut given_ms = given.as_primitive::<TimestampMillisecondType>().iter();
+        for (position, run) in self.runs().iter().enumerate() {
+            let (mut before_ms, last_ms) = run.times_ms();
+            for (time_ms, own_ms) in times_ms[self.rows_of(position)].iter_mut().zip(&mut given_ms)
+            {
+                before_ms = next_ms(before_ms, own_ms.unwrap_or(NO_TIMESTAMP), last_ms);
+                *time_ms = before_ms;
+            }
+        }
+        Ok(times_ms)
     }
 
     /// Makes a column out of what the directory says of each run.

@@ -5,15 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use stoa_catalog::Catalog;
-use stoa_format::{
-    Documents, Epoch, FileRole, HEAD_BYTES, Manifest, Nonce, Offset, TablePartition,
-};
+use stoa_format::{Documents, Epoch, FileRole, HEAD_BYTES, Manifest, Nonce};
 use stoa_io::{
     Access, At, Bucket, Clock, DirectoryLock, Disk, MemoryPlan, OsDisk, StorageError, SystemClock,
     Version,
 };
 use stoa_offline::{
-    BlockingDriver, Link, LinkFile, Mode, RESTORING_NAME, end_transactions, open_shard,
+    EPOCH_GAP, Link, LinkFile, Mode, RESTORING_NAME, begin_new_history, open_shard,
 };
 use stoa_shard::{Change, Shard};
 use stoa_storage::{ShardContext, Store, file_id, remove_shard_directories};
@@ -21,9 +19,6 @@ use stoa_storage::{ShardContext, Store, file_id, remove_shard_directories};
 use crate::object_names::{HEAD_NAME, sealed_folder, sealed_object};
 use crate::replica::head::{self, Head, ShardHead};
 
-/// The old writer may have recovered any number of times since its last copy. Its epochs name files
-/// and producers, so the new ones start far beyond them.
-const EPOCH_GAP: i32 = 1000;
 const CACHE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -94,10 +89,7 @@ pub fn restore_on(
         }
         shards.push(shard);
     }
-    end_transactions(&mut shards)?;
-    shards.iter_mut().for_each(Shard::fence_transactional_producers);
-    cut_offsets_back(&mut shards, options.forget_offsets);
-    shards.iter_mut().try_for_each(Shard::run_until_settled)?;
+    begin_new_history(&mut shards, options.forget_offsets)?;
 
     let mut link = LinkFile {
         link: Link::new(bucket.url(), head.writer),
@@ -197,23 +189,4 @@ fn fetch_sealed(bucket: &(dyn Bucket + 'static), shard: &Shard) -> Result<(), St
         file.flush().at(&path)?;
     }
     store.disk.flush_directory(&store.directory).at(&store.directory)
-}
-
-/// A group must not wait at an offset that new events will be given.
-fn cut_offsets_back(shards: &mut [Shard], forget: bool) {
-    let catalog = shards[0].catalog().clone();
-    let end_of = |shards: &[Shard], at: TablePartition| {
-        let owner = catalog.table(at.table).and_then(|table| table.shard_of(at.partition));
-        let partition = owner.and_then(|owner| shards[usize::from(owner.0)].state().partition(at));
-        partition.map_or(Offset(0), |partition| partition.next)
-    };
-    for position in 0..shards.len() {
-        let state = shards[position].state();
-        let pending = state.enlisted.values().flat_map(|enlistment| enlistment.groups.values());
-        let all = state.groups.offsets().map(|(_, offsets)| offsets).chain(pending);
-        let partitions: Vec<_> = all.flat_map(|offsets| offsets.keys().copied()).collect();
-        let ends =
-            partitions.into_iter().filter(|_| !forget).map(|at| (at, end_of(shards, at))).collect();
-        shards[position].change(Change::LimitOffsets(ends));
-    }
 }

@@ -56,7 +56,7 @@ impl Engine {
                     .map_or_else(|| engine.catalog(), |(stored, _)| stored.catalog.clone());
                 let mut next = current.successor();
                 let result = change.clone()(&mut next, &*engine.0.clock)?;
-                if next.views().map(Arc::as_ptr).eq(current.views().map(Arc::as_ptr)) {
+                if next.is_unchanged_since(&current) {
                     engine.adopt(current);
                     return Ok(result);
                 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use stoa_format::{ShardId, TableId, ViewId, ViewName};
+use stoa_format::{Offset, ShardId, TableId, TablePartition, ViewId, ViewName};
 use stoa_shard::{
     Beat, BeatRequest, Caller, GroupDescription, GroupError, Offsets, Shard, compile,
 };
@@ -14,7 +14,7 @@ use crate::call::Call;
 use crate::engine::Engine;
 use crate::shard_thread::local::LocalShard;
 
-/// Each group's lag in each topic for which it has offsets.
+/// Each group's lag in each topic for which it has offsets, or that it has been assigned.
 type Lags = BTreeMap<ViewName, BTreeMap<TableId, i64>>;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,16 +41,21 @@ impl Call for ListGroups {
 }
 
 impl Call for ListOffsets {
-    type Answer = Vec<(ViewName, Offsets)>;
+    /// A partition that a member has, and for which the group has committed nothing, counts from its start.
+    type Answer = Vec<(ViewName, BTreeMap<TablePartition, Offset>)>;
 
     async fn answer(self, shard: LocalShard) -> Result<Self::Answer, Unavailable> {
         Ok(shard.with(|shard| {
-            shard
-                .state()
-                .groups
-                .offsets()
-                .map(|(name, offsets)| (name.clone(), offsets.clone()))
-                .collect()
+            let each = shard.state().groups.offsets().map(|(name, offsets)| {
+                let group =
+                    shard.describe_group(name).ok().zip(shard.catalog().view(name.view).ok());
+                let assigned = group.into_iter().flat_map(|(group, view)| group.assigned(view));
+                let committed = offsets.iter().map(|(at, committed)| (*at, committed.offset));
+                let mut all = BTreeMap::from_iter(assigned.map(|at| (at, Offset(0))));
+                all.extend(committed);
+                (name.clone(), all)
+            });
+            each.collect()
         }))
     }
 }
@@ -93,7 +98,7 @@ impl Call for ResetOffsets {
 }
 
 impl Engine {
-    fn coordinator_of(&self, group: &ViewName) -> ShardId {
+    pub(crate) fn coordinator_of(&self, group: &ViewName) -> ShardId {
         group.shard(self.shards().len() as u16)
     }
 
@@ -176,7 +181,7 @@ impl Engine {
         let (catalog, mut bounds, mut lags) = (self.catalog(), HashMap::default(), Lags::new());
         for (group, offsets) in groups {
             let topics = lags.entry(group).or_default();
-            for (at, committed) in offsets {
+            for (at, offset) in offsets {
                 let Some(topic) = catalog.table(at.table) else { continue };
                 if !bounds.contains_key(&at) {
                     let partitions = self.status(topic).await?.partitions.into_iter();
@@ -185,7 +190,7 @@ impl Engine {
                     );
                 }
                 *topics.entry(at.table).or_default() +=
-                    bounds.get(&at).map_or(0, |bounds| bounds.lag(committed.offset));
+                    bounds.get(&at).map_or(0, |bounds| bounds.lag(offset));
             }
         }
         Ok(lags)

@@ -1,6 +1,7 @@
 //! What the engine does for its clients.
 
 mod authorized;
+pub(crate) mod backup;
 mod catalog;
 pub(crate) mod cluster;
 pub(crate) mod deletion;
@@ -13,10 +14,12 @@ pub(crate) mod groups;
 pub(crate) mod insertion;
 pub(crate) mod login;
 pub(crate) mod maintain;
+pub(crate) mod mirrors;
 mod monitoring;
 mod offload;
 mod produce;
 pub(crate) mod queries;
+mod quotas;
 pub(crate) mod rows;
 pub(crate) mod sampling;
 pub(crate) mod segments;

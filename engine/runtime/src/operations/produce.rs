@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use foldhash::HashMap;
-use stoa_format::{BatchError, Producer, TableId, ViewName, claims_of, stored_bytes};
+use stoa_format::{BatchError, Codec, Producer, TableId, ViewName, claims_of, stored_bytes};
 use stoa_io::{MIB, Permit};
-use stoa_shard::{Acting, AppendError, Appended, Offered, Prepared, Shard, Ticket};
+use stoa_shard::{Acting, AppendError, Appended, Offered, Prepared, Shard, Ticket, UnfitRecord};
 use stoa_storage::{TableRows, Unavailable};
 
 use crate::engine::Engine;
@@ -65,6 +65,28 @@ impl Engine {
             ..=BATCHES_IN_A_COMMIT => shard.produce(offered, Acting::For(owner)).await,
             _ => Box::pin(shard.produce_in_parts(offered, Acting::For(owner))).await,
         }
+    }
+}
+
+impl Engine {
+    /// The first `most` records that lack a key or have a timestamp out of bounds, of a batch that has been
+    /// refused for one.
+    pub async fn bad_records(
+        &self,
+        shard: &LocalShard,
+        refused: Offered,
+        most: usize,
+    ) -> Vec<UnfitRecord> {
+        let (topic, request) = shard.with(|shard| {
+            (shard.catalog().table(refused.at.table).cloned(), shard.begin_request())
+        });
+        let is_compressed =
+            claims_of(&refused.batch).is_some_and(|(codec, _)| codec != Codec::None);
+        let permit_bytes = if is_compressed { self.memory().decompressed } else { 0 };
+        let search = move |_permit| {
+            topic.map(|topic| request.bad_records(&refused.batch, &topic.settings, most))
+        };
+        self.0.workers.run(permit_bytes, search).await.unwrap_or_default()
     }
 }
 

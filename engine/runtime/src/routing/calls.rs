@@ -9,6 +9,7 @@ use stoa_storage::Unavailable;
 
 use crate::call::{Call, CallOutcome, PATIENCE};
 use crate::engine::Engine;
+use crate::operations::backup::{BeginCut, EndCut, KeepCut};
 use crate::operations::deletion::{Delete, Lock};
 use crate::operations::erasure::AwaitErasure;
 use crate::operations::expansions::Progress;
@@ -17,6 +18,9 @@ use crate::operations::groups::{
     DeleteGroup, DescribeGroup, ListGroups, ListOffsets, ResetOffsets,
 };
 use crate::operations::maintain::Maintain;
+use crate::operations::mirrors::{
+    LimitMirroredOffsets, MirrorOffsets, MirrorPositions, MirrorReport, StoreCopies,
+};
 use crate::operations::queries::{Hold, Release, Status, TakeSnapshots};
 use crate::operations::rows::{Append, Insert, OpenReaders};
 use crate::operations::segments::ReadSegment;
@@ -78,7 +82,15 @@ calls!(
     Spare,
     Seal,
     HoldFiles,
-    StoreExport
+    StoreExport,
+    BeginCut,
+    EndCut,
+    KeepCut,
+    StoreCopies,
+    MirrorPositions,
+    MirrorOffsets,
+    LimitMirroredOffsets,
+    MirrorReport
 );
 
 impl Engine {

@@ -1,16 +1,19 @@
 //! A shard, as the code on its own thread reaches it.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::task::Waker;
 
+use bytes::Bytes;
 use futures::future::BoxFuture;
 use stoa_catalog::{CatalogError, NewFields};
-use stoa_format::SegmentNumber;
+use stoa_format::{Nonce, SegmentNumber};
 use stoa_io::StorageError;
 use stoa_shard::{Shard, Ticket};
-use stoa_storage::{Queue, Unavailable};
+use stoa_storage::{FilePin, Queue, Unavailable};
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use crate::shard_thread::holds::Holds;
 use crate::shard_thread::signals::ShardSignals;
@@ -38,6 +41,10 @@ pub(crate) struct Local {
     watchers: RefCell<Watchers>,
     holds: Holds,
     segment: Cell<SegmentNumber>,
+    /// The files that each backup needs, and until when it has asked for them.
+    pub(crate) backups: RefCell<BTreeMap<Nonce, (FilePin, Instant)>>,
+    /// What each mirror last said of itself.
+    pub(crate) mirror_reports: RefCell<BTreeMap<Nonce, Bytes>>,
     /// In a cluster, the tenure in which the shard was last opened.
     pub(crate) opened_in: Cell<Option<u64>>,
 }
@@ -63,6 +70,8 @@ impl LocalShard {
             sweep_now: Notify::new(),
             watchers: RefCell::default(),
             holds: Holds::default(),
+            backups: RefCell::default(),
+            mirror_reports: RefCell::default(),
             opened_in: Cell::new(None),
         }))
     }

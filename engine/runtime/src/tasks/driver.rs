@@ -57,6 +57,10 @@ impl LocalShard {
                 shard.tick();
                 SpareBuffers::free_idle(shard.context().clock.steady_ms());
             });
+            self.0
+                .backups
+                .borrow_mut()
+                .retain(|_, (_, until)| *until > tokio::time::Instant::now());
             // A reader may have let go of a replaced file.
             self.pump();
         }

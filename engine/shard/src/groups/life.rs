@@ -51,7 +51,7 @@ impl GroupCoordinator {
         self.member_bytes -= self.live.remove(group).map_or(0, |live| live.size_bytes());
     }
 
-    fn is_in_use(&self, shard: &ShardStatus<'_>, group: &ViewName) -> bool {
+    pub(super) fn is_in_use(&self, shard: &ShardStatus<'_>, group: &ViewName) -> bool {
         self.live.get(group).is_some_and(|live| !live.is_empty())
             || shard.enlisted.values().any(|enlistment| enlistment.groups.contains_key(group))
     }

@@ -12,6 +12,7 @@ pub(crate) mod description;
 mod life;
 mod live;
 mod members;
+mod mirrored;
 pub(crate) mod offsets;
 pub(crate) mod stored;
 pub(crate) mod targets;

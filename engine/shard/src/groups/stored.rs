@@ -15,6 +15,9 @@ use crate::groups::classic::StoredClassicGroup;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct StoredGroup {
     pub(crate) offsets: Offsets,
+    /// The partitions whose offsets a mirror has brought, and that the group has not committed since.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) mirrored: BTreeSet<TablePartition>,
     /// The last commit or change of membership.
     pub(super) active_ms: i64,
     pub(super) membership: Membership,
@@ -35,6 +38,8 @@ pub(super) enum Membership {
 pub enum GroupChange {
     /// Makes the group if there is none.
     Commit(Offsets),
+    /// The same, for offsets that a mirror brings.
+    Mirror(Offsets),
     DeleteOffsets(Vec<TablePartition>),
     Classic(StoredClassicGroup),
     /// `None` removes the member.
@@ -63,7 +68,15 @@ impl GroupChange {
             group.active_ms = now_ms;
         }
         match self {
-            GroupChange::Commit(offsets) => group.offsets.extend(offsets),
+            GroupChange::Commit(offsets) => {
+                offsets.keys().for_each(|at| _ = group.mirrored.remove(at));
+                group.offsets.extend(offsets);
+            }
+            GroupChange::Mirror(offsets) => {
+                group.mirrored.retain(|at| group.offsets.contains_key(at));
+                group.mirrored.extend(offsets.keys());
+                group.offsets.extend(offsets);
+            }
             GroupChange::DeleteOffsets(partitions) => {
                 partitions.iter().for_each(|at| drop(group.offsets.remove(at)))
             }

@@ -84,7 +84,10 @@ impl Shard {
         let mut work =
             MAX_LIGHT_WORK.min(self.context.memory.decompressed / 4).checked_sub(sizes.sum())?;
         let mut all = Vec::with_capacity(offered.len());
-        for Offered { at, batch } in offered {
+        for Offered { at, batch, copied } in offered {
+            if copied.is_some() {
+                return None;
+            }
             let read = || {
                 let topic = catalog.table(at.table).ok_or(PartitionError::Unknown)?;
                 let batch = Batch::produced(batch)?;
@@ -203,12 +206,19 @@ impl Shard {
         &self,
         topic: &Table,
         partition: PartitionId,
-        Heading { rows, sequence, .. }: Heading,
+        Heading { rows, sequence, copied_at, .. }: Heading,
         now_ms: i64,
         acting: Acting,
     ) -> Result<Admission, AppendError> {
         let at = self.check_owner(topic, partition)?;
         self.check_available()?;
+        match copied_at {
+            None if topic.is_mirrored() => return Err(AppendError::Mirrored),
+            Some(first) if !topic.takes_copies() || first < self.mirror_position(at).next => {
+                return Err(AppendError::StaleCopy);
+            }
+            _ => {}
+        }
         if let Some(sequence) = sequence {
             self.check_acting(sequence, acting)?;
             let state = self.state.partition(at);

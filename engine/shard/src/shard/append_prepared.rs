@@ -40,6 +40,10 @@ impl Shard {
                             batch.expanded.iter().map(|(_, rows)| rows.size_bytes()).sum();
                         self.spare_space.claim(batch.heading.size_bytes + rows_bytes)?;
                         let run = batch.totals.of(run).in_batch(parts);
+                        let run = batch.copied.map_or(run, |times| {
+                            let before = self.state.partition(topic.at(run.partition));
+                            times.place(run, before.map_or(0, |own| own.broker_ms))
+                        });
                         self.accept(topic.id, &run);
                         runs.push(run);
                         expanded.extend(batch.expanded.into_iter().map(|rows| (run, rows)));

@@ -100,7 +100,10 @@ impl Shard {
     }
 
     pub fn waits_to_commit(&self) -> bool {
-        self.failure.is_none() && self.is_dirty() && !self.writer.is_committing()
+        self.failure.is_none()
+            && self.is_dirty()
+            && !self.writer.is_committing()
+            && !self.is_held_for_backup()
     }
 
     /// How much longer a commit that could begin waits for more to join it.
@@ -132,7 +135,7 @@ impl Shard {
             .replaced_pages
             .extend(pages.map(|page| self.context.store.sealed_path(page.id)));
         std::mem::swap(&mut self.commits.open, &mut self.commits.in_flight);
-        let cut = self.context.follower.is_some().then(|| self.cut());
+        let cut = (self.begins_backup() || self.context.follower.is_some()).then(|| self.cut());
         let has_enough_commits =
             self.writer.commits_in_segment() + 1 >= self.rules.commits_in_segment;
         if self.commits.roll_wanted || self.writer.is_full() || has_enough_commits {
@@ -206,6 +209,8 @@ impl Shard {
         self.writer.checkpoint_end = self.writer.appender.length();
         self.commits.unsettled = true;
         self.timers.first_written_ms = None;
+        self.commits.begun_ms.retain(|number, _| self.state.segments.contains(*number));
+        self.commits.begun_ms.insert(self.writer.appender.segment().number, self.wall_ms());
     }
 
     /// Schedules the removal of files that the open commit leaves unused.
@@ -249,7 +254,9 @@ impl Shard {
             self.context.store.keep_index(segment, index);
         }
         let now_us = self.context.clock.steady_us();
-        if let (Some(follower), Some(cut)) = (&self.context.follower, self.commits.cut.take()) {
+        let cut = self.commits.cut.take();
+        self.note_cut_for_backup(cut.as_ref());
+        if let (Some(follower), Some(cut)) = (&self.context.follower, cut) {
             follower.committed(self.id(), cut, now_us / 1000);
         }
         self.metrics.commits.record(now_us.abs_diff(self.commits.began_us));

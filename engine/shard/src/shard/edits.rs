@@ -149,7 +149,13 @@ impl JobTarget for Shard {
                         .zip(self.commits.closing.as_ref())
                         .is_some_and(|(own, (closing, _))| own.contains(&closing.number)),
                     is_minor: self.is_minor(file),
-                    oldest_ms: file.summary.broker_ms.0,
+                    oldest_ms: self
+                        .commits
+                        .begun_ms
+                        .get(&file.origin)
+                        .map_or(file.summary.broker_ms.0, |begun_ms| {
+                            file.summary.broker_ms.0.max(*begun_ms)
+                        }),
                     max_wait_ms: match self.commits.wanted_sealed.get(id) >= Some(&file.origin) {
                         true => i64::MIN,
                         false => {

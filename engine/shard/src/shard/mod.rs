@@ -9,6 +9,7 @@ mod append_prepared;
 mod authorized;
 pub(crate) mod backfills;
 mod commit;
+mod cuts;
 pub(crate) mod deletions;
 mod edits;
 mod expand;
@@ -16,6 +17,7 @@ mod exports;
 mod groups;
 mod install;
 mod keyed;
+mod mirrors;
 pub(crate) mod reading;
 pub(crate) mod report;
 mod start;
@@ -112,6 +114,9 @@ struct Commits {
     sealing: foldhash::HashMap<TableId, SegmentNumber>,
     /// An export wants each table's rows in the segments up to this one sealed.
     wanted_sealed: foldhash::HashMap<TableId, SegmentNumber>,
+    /// When each segment of this life was begun. Mirrored rows have earlier times, but have not waited since then.
+    begun_ms: foldhash::HashMap<SegmentNumber, i64>,
+    backup: Option<cuts::BackupCut>,
     /// How often somebody has had each table maintained.
     maintained: foldhash::HashMap<TableId, u64>,
 }

@@ -120,8 +120,9 @@ impl Shard {
             return;
         }
         let own = |at: &TablePartition| {
-            self.catalog.table(at.table).and_then(|table| table.shard_of(at.partition))
-                == Some(self.id())
+            // A marker would take an offset that belongs to the source.
+            let table = self.catalog.table(at.table).filter(|table| !table.is_mirrored());
+            table.and_then(|table| table.shard_of(at.partition)) == Some(self.id())
         };
         let partitions = added.partitions.iter().copied().filter(own).collect();
         let groups = added

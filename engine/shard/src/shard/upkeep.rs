@@ -26,6 +26,7 @@ impl Shard {
 
     pub fn tick(&mut self) {
         let now_ms = self.context.clock.steady_ms();
+        self.end_overdue_cut(now_ms);
         self.with_groups(|groups, shard| groups.expire_members(shard));
         self.with_groups(|groups, shard| groups.sweep(shard));
         if now_ms - self.timers.committed_ms >= SETTLE_AFTER_MS && self.is_worth_settling() {

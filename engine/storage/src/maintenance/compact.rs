@@ -78,7 +78,7 @@ impl<A: ShardAccess> Maintainer<A> {
     pub(super) fn compact(&self, table: TableId, effort: Effort) -> JobResult {
         let job = self.unpinned_snapshot(table)?;
         let settings = &job.rows.table.settings;
-        if !settings.compact {
+        if !settings.compact || job.rows.table.is_mirrored() {
             return Ok(());
         }
         // Only clocks that earlier passes started count, however many rounds this one takes.

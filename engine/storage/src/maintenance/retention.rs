@@ -26,6 +26,9 @@ impl<A: ShardAccess> Maintainer<A> {
     pub(super) fn move_starts(&self, table: TableId) -> JobResult {
         let job = self.job_snapshot(table)?;
         let (table, mut starts) = (&job.rows.table, Starts::new());
+        if table.is_mirrored() {
+            return Ok(());
+        }
         if is_due_in_active_segment(&job) {
             self.shard.call(|shard| shard.close_active_segment())?;
         }

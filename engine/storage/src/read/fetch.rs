@@ -324,6 +324,9 @@ impl Fetch<'_> {
         let allowed = self.reader.table.settings.codec.is_none_or(|named| Some(named) == codec);
         // An uncompressed batch costs little more when it is rebuilt, and then keeps to the limits.
         let allowed = allowed && codec != Some(Codec::None);
+        // A batch has only one time of the broker's.
+        let has_one_time = entry.mirrored_ms.is_none_or(|first_ms| first_ms == entry.broker_ms);
+        let allowed = allowed && (has_one_time || !self.builder.log_append_time);
         // Events before the start have been deleted, and must not come back inside their batch.
         allowed && codec != self.limits.unreadable && entry.first >= self.reader.bounds().start
     }

@@ -200,7 +200,7 @@ impl<'a> RowRange<'a> {
                 end: entry.end(),
                 rows: entry.rows,
                 event_bytes: entry.event_bytes.into(),
-                broker_ms: (entry.broker_ms, entry.broker_ms),
+                broker_ms: (entry.mirrored_ms.unwrap_or(entry.broker_ms), entry.broker_ms),
                 max_producer_ms: entry.max_producer_ms,
             },
         }

@@ -4,6 +4,7 @@
 
 pub(crate) mod ahead;
 pub(crate) mod detached;
+mod expiry;
 pub(crate) mod fetch;
 pub(crate) mod files;
 pub(crate) mod filters;

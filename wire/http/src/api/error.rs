@@ -13,6 +13,7 @@ use stoa_engine::groups::GroupError;
 use stoa_engine::host::MaintenanceError;
 use stoa_engine::registry::RegistryError;
 use stoa_engine::shard::{AppendError, PartitionError, Unavailable};
+use stoa_mirror::MirrorError;
 use stoa_sql::SqlError;
 use utoipa::ToSchema;
 
@@ -109,12 +110,14 @@ impl From<Denied> for ApiError {
 impl From<CatalogError> for ApiError {
     fn from(error: CatalogError) -> ApiError {
         use CatalogError::{
-            Exists, NoExpansion, Storage, UnknownAccessKey, UnknownSchema, UnknownTable,
-            UnknownTopic, UnknownUser, UnknownView,
+            Exists, NoExpansion, Storage, UnknownAccessKey, UnknownMirror, UnknownSchema,
+            UnknownTable, UnknownTopic, UnknownUser, UnknownView,
         };
         let status = match error {
             UnknownView(_) | UnknownTopic(_) | UnknownTable(_) | UnknownSchema(_)
-            | UnknownUser(_) | UnknownAccessKey(_) | NoExpansion(_) => StatusCode::NOT_FOUND,
+            | UnknownUser(_) | UnknownAccessKey(_) | UnknownMirror(_) | NoExpansion(_) => {
+                StatusCode::NOT_FOUND
+            }
             CatalogError::Registry(error) => return error.into(),
             CatalogError::Denied(_) => StatusCode::FORBIDDEN,
             Exists(_) => StatusCode::CONFLICT,
@@ -167,7 +170,9 @@ impl From<AppendError> for ApiError {
                     format!("the events or rows may or may not have been stored: {error}");
                 return ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message);
             }
-            AppendError::BeingRebuilt | AppendError::Keyed => StatusCode::CONFLICT,
+            AppendError::BeingRebuilt | AppendError::Keyed | AppendError::Mirrored => {
+                StatusCode::CONFLICT
+            }
             AppendError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             AppendError::TooLarge { .. } | AppendError::EventTooLarge { .. } => {
                 StatusCode::PAYLOAD_TOO_LARGE
@@ -202,6 +207,19 @@ impl From<MaintenanceError> for ApiError {
         match error {
             MaintenanceError::Storage(error) => error.into(),
             _ => ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error),
+        }
+    }
+}
+
+impl From<MirrorError> for ApiError {
+    fn from(error: MirrorError) -> ApiError {
+        match error {
+            MirrorError::Invalid(_) => ApiError::invalid(error),
+            MirrorError::Source(_) => ApiError::new(StatusCode::BAD_GATEWAY, error),
+            MirrorError::Refused(_) => ApiError::new(StatusCode::CONFLICT, error),
+            MirrorError::Catalog(error) => error.into(),
+            MirrorError::Unavailable(error) => error.into(),
+            MirrorError::Storage(error) => error.into(),
         }
     }
 }

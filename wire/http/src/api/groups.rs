@@ -61,6 +61,7 @@ struct Member {
 struct GroupOffset {
     topic: String,
     partition: i32,
+    /// -1 if a member has the partition, and the group has committed nothing for it.
     committed: i64,
     end: i64,
     lag: i64,
@@ -97,16 +98,18 @@ pub(super) async fn list_groups(scope: Scope) -> Answer<Vec<GroupSummary>> {
 pub(super) async fn describe_group(scope: Scope) -> Answer<GroupDetails> {
     let (group, committed) =
         scope.engine().describe_group_as(&scope.principal, &scope.name).await??;
+    let mut reached =
+        BTreeMap::from_iter(group.assigned(scope.view()).into_iter().map(|at| (at, Offset(-1))));
+    reached.extend(committed.iter().map(|(at, committed)| (*at, committed.offset)));
     let mut offsets = Vec::new();
     for topic in scope.view().topics() {
-        let of_topic =
-            || committed.range(topic.at(PartitionId(0))..=topic.at(PartitionId(i32::MAX)));
+        let of_topic = || reached.range(topic.at(PartitionId(0))..=topic.at(PartitionId(i32::MAX)));
         if of_topic().next().is_none() || !scope.rights().sees(topic) {
             continue;
         }
         let bounds: BTreeMap<_, _> =
             scope.engine().status(topic).await?.partitions.into_iter().collect();
-        offsets.extend(of_topic().map(|(at, Committed { offset, .. })| {
+        offsets.extend(of_topic().map(|(at, offset)| {
             let bounds = bounds.get(&at.partition).copied().unwrap_or_default();
             GroupOffset {
                 topic: topic.name.table.clone(),

@@ -2,6 +2,7 @@
 //! are both made.
 
 mod acls;
+mod backups;
 mod cluster;
 mod encoding;
 mod error;
@@ -9,7 +10,9 @@ mod expansion_columns;
 mod expansions;
 mod groups;
 mod load;
+mod mirrors;
 mod produce;
+mod quotas;
 mod read;
 pub(crate) mod registry;
 mod request;
@@ -29,6 +32,7 @@ use utoipa::{PartialSchema, ToSchema};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
+pub(crate) use backups::Backups;
 pub(crate) use error::ApiError;
 pub(crate) use read::pages_at_a_time;
 pub(crate) use request::{MAX_LARGE_BODIES, Scope};
@@ -62,6 +66,7 @@ pub(crate) fn routes(server: &Server) -> (Router<Server>, Router<Server>) {
         .routes(routes!(acls::remove_acls))
         .routes(routes!(tables::list_topics, tables::create_topic))
         .routes(routes!(tables::describe_topic, tables::configure_topic, tables::delete_topic))
+        .routes(routes!(tables::grow_topic))
         .routes(routes!(tables::maintain_topic))
         .routes(routes!(tables::describe_table, tables::configure_table))
         .routes(routes!(tables::maintain_table))
@@ -77,6 +82,13 @@ pub(crate) fn routes(server: &Server) -> (Router<Server>, Router<Server>) {
         .routes(routes!(groups::list_groups))
         .routes(routes!(groups::describe_group, groups::delete_group))
         .routes(routes!(groups::reset_offsets))
+        .routes(routes!(mirrors::list_mirrors, mirrors::create_mirror))
+        .routes(routes!(mirrors::show_mirror, mirrors::delete_mirror))
+        .routes(routes!(mirrors::promote_mirror))
+        .routes(routes!(quotas::list_quotas, quotas::change_quota))
+        .routes(routes!(backups::begin_backup))
+        .routes(routes!(backups::end_backup))
+        .routes(routes!(backups::read_backup_file))
         .routes(routes!(sql::execute))
         .routes(routes!(sql::list_queries))
         .routes(routes!(sql::cancel_query))

@@ -12,6 +12,7 @@ use stoa_engine::batch::{BatchBuilder, Event};
 use stoa_engine::catalog::Table;
 use stoa_engine::expansion::StrictCheck;
 use stoa_engine::ids::{Offset, PartitionId};
+use stoa_engine::quota::Direction;
 use stoa_engine::shard::{AppendError, UnfitRecord};
 use utoipa::ToSchema;
 
@@ -93,7 +94,7 @@ pub(super) struct Produced {
 #[utoipa::path(post, path = "/topics/{name}/events", request_body = Produce, responses((status = 200, body = Produced)))]
 pub(super) async fn produce(scope: Scope, body: RawBody) -> Answer<Produced> {
     let (topic, RawBody { bytes, _turn }) = (scope.table(Operation::Write)?, body);
-    let (table, permit_bytes) = (topic.clone(), 3 * bytes.len());
+    let (table, size_bytes) = (topic.clone(), bytes.len());
     let catalog = scope.engine().catalog();
     let mut check = catalog.table(topic.id).and_then(|topic| StrictCheck::new(&catalog, topic));
     let is_long = _turn.is_some() || check.is_some();
@@ -103,13 +104,15 @@ pub(super) async fn produce(scope: Scope, body: RawBody) -> Answer<Produced> {
         Ok::<_, ApiError>((body.events.len(), batches_of(&table, body, &mut check)?, check))
     };
     let (produced, batches, check) = match is_long {
-        true => scope.engine().offload_with_memory(permit_bytes, |_permit| encode()).await?,
+        true => scope.engine().offload_with_memory(3 * size_bytes, |_permit| encode()).await?,
         false => encode()?,
     };
     if let Some(check) = check {
         scope.engine().add_columns_for_as(&scope.principal, &topic, check).await?;
     }
     scope.engine().append_as(&scope.principal, &topic, batches).await??;
+    drop(_turn);
+    scope.throttle(Direction::Produce, size_bytes).await;
     Ok(Json(Produced { produced }))
 }
 

@@ -17,6 +17,7 @@ use stoa_engine::access::Operation;
 use stoa_engine::catalog::Table;
 use stoa_engine::host::Engine;
 use stoa_engine::ids::{Offset, PartitionId};
+use stoa_engine::quota::Direction;
 use stoa_engine::read::{Events, PartitionReader};
 use stoa_engine::registry::{Decoder, KEY_SCHEMA_HEADER, ReadableSchemas, VALUE_SCHEMA_HEADER};
 use stoa_engine::shard::PartitionError;
@@ -89,6 +90,8 @@ pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Result<Res
     if let Some(partition) = next.keys().find(|partition| topic.shard_of(**partition).is_none()) {
         return Err(ApiError::invalid(format!("the topic has no partition {partition}")));
     }
+    // It waits for what earlier pages have cost, while it holds nothing.
+    scope.throttle(Direction::Fetch, 0).await;
     let deadline = Instant::now() + Duration::from_millis(body.wait_ms).min(MAX_WAIT);
     let mut readers = loop {
         let readers = open(&scope, &topic, &mut next).await?;
@@ -123,7 +126,16 @@ pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Result<Res
             move || (make_page(&readers, next, Showing { encoding, decoder }, largest_bytes), turn);
         let (page, _turn) = scope.engine().offload(making).await;
         match page? {
-            Some(json) => return Ok(send(scope.engine(), json).await),
+            Some(json) => {
+                scope.engine().throttle(
+                    scope.view(),
+                    &scope.principal,
+                    None,
+                    Direction::Fetch,
+                    json.len(),
+                );
+                return Ok(send(scope.engine(), json).await);
+            }
             None => turns = all_turns,
         }
     }

@@ -158,6 +158,12 @@ impl Scope {
         self.engine().catalog().check_server_admin(&self.principal)
     }
 
+    /// Lets an admin of the server through who has been `denied` a right in another view.
+    pub(super) fn check_as_outsider(&self, denied: Denied) -> Result<(), Denied> {
+        let is_outsider = self.principal.view() != self.view().id;
+        if is_outsider { self.check_server_admin() } else { Err(denied) }
+    }
+
     /// For whatever gives somebody access that outlasts the sender's token.
     pub(super) fn check_not_by_token(&self) -> Result<(), ApiError> {
         let advice = "a token cannot give lasting access; send the password, with HTTP Basic";

@@ -32,6 +32,13 @@ pub(super) struct TableChange {
     settings: Settings,
 }
 
+#[derive(Clone, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Growth {
+    /// How many it is to have in all.
+    partitions: i32,
+}
+
 /// The counts are those since the server started.
 #[derive(Serialize, ToSchema)]
 pub(super) struct TopicSummary {
@@ -161,6 +168,16 @@ pub(super) async fn describe_topic(scope: Scope) -> Answer<TableDetails> {
 #[utoipa::path(patch, path = "/topics/{name}", request_body = TableChange, responses((status = 200, body = TableDetails)))]
 pub(super) async fn configure_topic(scope: Scope, body: Body<TableChange>) -> Answer<TableDetails> {
     configure_table(scope, body).await
+}
+
+/// Add partitions to a topic
+#[utoipa::path(post, path = "/topics/{name}/grow", request_body = Growth, responses((status = 200, body = TableDetails)))]
+pub(super) async fn grow_topic(mut scope: Scope, Body(body): Body<Growth>) -> Answer<TableDetails> {
+    scope
+        .change(move |catalog, view, name, _| catalog.grow_topic(view, name, body.partitions))
+        .await?;
+    scope.refresh();
+    describe_table(scope).await
 }
 
 /// Delete a topic, and every group's offsets for it

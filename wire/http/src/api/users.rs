@@ -17,7 +17,10 @@ use crate::login::{FirstAdmin, Proof};
 #[serde(deny_unknown_fields)]
 pub(super) struct NewUser {
     name: String,
-    password: String,
+    /// Null for a user who logs in only with a certificate.
+    #[serde(deserialize_with = "Option::deserialize")]
+    #[schema(required)]
+    password: Option<String>,
     #[serde(default)]
     admin: bool,
 }
@@ -62,7 +65,7 @@ impl From<&User> for UserDetails {
 }
 
 impl Scope {
-    fn check_admin(&self) -> Result<(), Denied> {
+    pub(super) fn check_admin(&self) -> Result<(), Denied> {
         self.engine().catalog().check_admin(&self.principal, self.view())
     }
 
@@ -116,8 +119,13 @@ pub(super) async fn create_user(
         Some(_) => return Err(ApiError::invalid("the first user must be an admin; add --admin")),
     }
     scope.check_not_by_token()?;
-    let user =
-        scope.engine().offload(move || User::new(&body.name, &body.password, body.admin)).await?;
+    let user = match body.password {
+        Some(password) => {
+            scope.engine().offload(move || User::new(&body.name, &password, body.admin)).await?
+        }
+        None if body.admin => return Err(ApiError::invalid("an admin needs a password")),
+        None => User::without_password(&body.name, false)?,
+    };
     let details = UserDetails::from(&user);
     let created = scope.change(move |catalog, view, _, _| match first {
         Some(_) => catalog.create_first_admin(view, user),

@@ -1,5 +1,6 @@
 //! ACLs in Kafka's numbers. It has none for ordinary tables, so its APIs never see their grants.
 
+use kafka_protocol::messages::describe_acls_response::{AclDescription, DescribeAclsResource};
 use kafka_protocol::protocol::StrBytes;
 use stoa_engine::access::{Acl, Operation, Resource};
 
@@ -102,6 +103,20 @@ impl Numbered {
             deny: self.permission == DENY,
         })
     }
+}
+
+/// One that another broker has described.
+pub fn described_acl(resource: &DescribeAclsResource, acl: &AclDescription) -> Result<Acl, String> {
+    let numbered = Numbered {
+        resource: resource.resource_type,
+        name: resource.resource_name.clone(),
+        pattern: resource.pattern_type,
+        principal: acl.principal.clone(),
+        host: acl.host.clone(),
+        operation: acl.operation,
+        permission: acl.permission_type,
+    };
+    numbered.to_acl().map_err(|refusal| refusal.message)
 }
 
 impl Filter {

@@ -8,6 +8,7 @@ use kafka_protocol::messages::add_partitions_to_txn_response::{
 };
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
 use stoa_engine::access::{Operation::Write, Resource};
+use stoa_engine::shard::AppendError;
 
 use super::call::{Call, existing, producer};
 use crate::refusal::{Coded, Refusal, flatten_transaction};
@@ -23,7 +24,11 @@ pub(super) async fn handle(
     let id = &request.v3_and_below_transactional_id;
     let permitted = call.check(Write, Resource::TransactionalId, id);
     let find = |name: &str, partition: i32| {
-        permitted.clone().and_then(|()| existing(&call.topic(Write, name), partition))
+        let topic = permitted.clone().and_then(|()| call.topic(Write, name));
+        let topic = topic.and_then(|topic| {
+            if topic.is_mirrored() { Err(AppendError::Mirrored.into()) } else { Ok(topic) }
+        });
+        existing(&topic, partition)
     };
     let wanted = request
         .v3_and_below_topics

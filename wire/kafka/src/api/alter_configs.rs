@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 use stoa_engine::access::Operation::AlterConfigs;
-use stoa_engine::catalog::{CatalogEditor, SettingChange, TableName};
+use stoa_engine::catalog::{CatalogEditor, Definition, SettingChange, TableName};
 use stoa_engine::ids::ViewId;
 
+use super::broker_settings;
 use super::call::Call;
 use super::describe_configs::{TOPIC, permit, settings};
 use crate::refusal::{Coded, Refusal};
@@ -59,6 +60,12 @@ pub(super) fn apply(
     let mut seen = foldhash::HashSet::default();
     if !change.values.iter().all(|(name, _)| seen.insert(name)) {
         return Err(Refusal::invalid("a setting is named twice"));
+    }
+    let fixed = if kind == TOPIC { Vec::new() } else { broker_settings::read_only() };
+    if let Some(Definition { name, .. }) =
+        fixed.iter().find(|one| change.values.iter().any(|(name, _)| name == one.name))
+    {
+        return Err(Refusal::invalid(&format!("a broker's {name} is read-only")));
     }
     Ok(if kind == TOPIC {
         catalog.configure_table(view, &TableName::topic(name), change)

@@ -1,13 +1,13 @@
-//! CreatePartitions, which is always refused.
+//! CreatePartitions. All the topics of one request are one change to the catalog.
 
 use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
-use stoa_engine::access::Operation::Alter;
+use stoa_engine::access::{Operation::Alter, Resource};
 
-use super::Call;
+use super::call::{Call, distinct};
 use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=3;
@@ -17,13 +17,39 @@ pub(super) async fn handle(
     call: &Call<'_>,
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
-    let results = request.topics.into_iter().map(|wanted| {
-        let outcome: Result<(), Refusal> = call.topic(Alter, &wanted.name).and_then(|topic| {
-            let count = topic.partition_count();
-            let reason = format!("a topic's partition count is fixed, and this one has {count}. Make a new topic with more");
-            Err(Refusal::new(Code::InvalidPartitions, reason))
-        });
-        CreatePartitionsTopicResult::default().with_name(wanted.name).with_error_code(outcome.code()).with_error_message(outcome.message())
+    let twice = call.repeated(request.topics.iter().map(|topic| topic.name.clone())).await;
+    let wanted = call.pace.collect(distinct(request.topics, |topic| topic.name.clone())).await;
+    let (names, view): (Vec<_>, _) =
+        (wanted.iter().map(|topic| topic.name.clone()).collect(), call.view);
+    let outcomes = call.change_each(
+        wanted,
+        request.validate_only,
+        |topic| call.check(Alter, Resource::Topic, &topic.name),
+        move |catalog, _, topic| {
+            if twice.contains(&topic.name) {
+                return Err(Refusal::invalid("the topic is named twice"));
+            }
+            let present = catalog.view(view)?.topic(&topic.name)?.partition_count();
+            // Stoa places partitions itself, so an assignment is only counted.
+            let added = usize::try_from(topic.count).unwrap_or(0).saturating_sub(present);
+            if topic
+                .assignments
+                .as_ref()
+                .is_some_and(|all| added > 0 && !all.is_empty() && all.len() != added)
+            {
+                return Err(Refusal::new(
+                    Code::InvalidReplicaAssignment,
+                    "give one assignment for each new partition",
+                ));
+            }
+            Ok(catalog.grow_topic(view, &topic.name, topic.count)?)
+        },
+    );
+    let results = outcomes.await.into_iter().zip(names).map(|(outcome, name)| {
+        CreatePartitionsTopicResult::default()
+            .with_name(name)
+            .with_error_code(outcome.code())
+            .with_error_message(outcome.message())
     });
     CreatePartitionsResponse::default().with_results(call.pace.collect(results).await)
 }

@@ -1,4 +1,4 @@
-//! DescribeConfigs. A broker's settings are those of its view.
+//! DescribeConfigs. A broker's settings are those of its view, and some that are fixed.
 
 use std::ops::RangeInclusive;
 
@@ -9,6 +9,7 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use stoa_engine::access::{Operation, Resource};
 use stoa_engine::catalog::{Definition, TableName, ValueKind, View};
 
+use super::broker_settings;
 use super::call::{Call, distinct};
 use crate::codec::text;
 use crate::refusal::{Coded, Refusal};
@@ -17,7 +18,7 @@ pub(super) const VERSIONS: RangeInclusive<i16> = 1..=4;
 pub(super) const SHAPE: &str = "[1 s {s}] 1 1@3..";
 
 pub(super) const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
+pub(super) const BROKER: i8 = 4;
 pub(super) const TOPIC_SOURCE: i8 = 1;
 const ALL_BROKERS_SOURCE: i8 = 3;
 pub(super) const DEFAULT_SOURCE: i8 = 5;
@@ -70,19 +71,21 @@ pub(super) async fn handle(
         let outcome = permit(call, Operation::DescribeConfigs, kind, name)
             .and_then(|()| settings(&view, kind, name));
         let keys = resource.configuration_keys.unwrap_or_default();
-        let wanted = outcome.iter().flatten().filter(|(definition, _)| {
-            keys.is_empty() || keys.iter().any(|key| key == definition.name)
+        let fixed = if kind == BROKER && outcome.is_ok() {
+            broker_settings::read_only()
+        } else {
+            Vec::new()
+        };
+        let own = outcome.iter().flatten().map(|(definition, given)| (*definition, *given, false));
+        let wanted = own.chain(fixed.iter().map(|definition| (definition, None, true))).filter(
+            |(definition, ..)| keys.is_empty() || keys.iter().any(|key| key == definition.name),
+        );
+        let source = if kind == TOPIC { TOPIC_SOURCE } else { ALL_BROKERS_SOURCE };
+        let configs = wanted.map(|(definition, given, is_fixed)| {
+            describe(definition, given, source, request.include_synonyms).with_read_only(is_fixed)
         });
-        let source =
-            if resource.resource_type == TOPIC { TOPIC_SOURCE } else { ALL_BROKERS_SOURCE };
         DescribeConfigsResult::default()
-            .with_configs(
-                wanted
-                    .map(|(definition, given)| {
-                        describe(definition, *given, source, request.include_synonyms)
-                    })
-                    .collect(),
-            )
+            .with_configs(configs.collect())
             .with_error_code(outcome.code())
             .with_error_message(outcome.message())
             .with_resource_type(resource.resource_type)

@@ -34,9 +34,13 @@ pub(super) async fn handle(
         move |catalog, _, resource| {
             let current =
                 settings(catalog.view(view)?, resource.resource_type, &resource.resource_name)?;
+            // MirrorMaker deletes every setting that another version of Kafka has at its default.
+            let is_known =
+                |name: &str| current.iter().any(|(definition, _)| definition.name == name);
             let values = resource
                 .configs
                 .iter()
+                .filter(|config| config.config_operation != DELETE || is_known(&config.name))
                 .map(|config| Ok((config.name.to_string(), new_value(config, &current)?)));
             let change =
                 SettingChange { values: values.collect::<Result<_, Refusal>>()?, replace: false };

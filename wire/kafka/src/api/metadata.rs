@@ -16,6 +16,7 @@ use stoa_engine::ids::TableId;
 use super::call::{Call, topic_name, uuid};
 use crate::broker::Leader;
 use crate::codec::text;
+use crate::missing_topics::MAX_NAMED;
 use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=13;
@@ -23,7 +24,7 @@ pub(super) const SHAPE: &str = "[16@10.. s] 1@4.. 1@8..10 1@8..";
 
 pub(super) async fn handle(call: &Call<'_>, request: MetadataRequest) -> MetadataResponse {
     let wanted = request.topics.filter(|topics| call.version > 0 || !topics.is_empty());
-    if request.allow_auto_topic_creation && call.view().settings.auto_create_topics {
+    if request.allow_auto_topic_creation {
         create_missing(call, wanted.as_deref().unwrap_or_default()).await;
     }
     call.pace.make_room(partitions_of(call, wanted.as_deref()).await).await;
@@ -116,7 +117,12 @@ async fn create_missing(call: &Call<'_>, wanted: &[MetadataRequestTopic]) {
         call.pace.step().await;
     }
     let view = call.view;
-    if !missing.is_empty() {
+    if !call.view().settings.auto_create_topics {
+        missing
+            .iter()
+            .take(MAX_NAMED)
+            .for_each(|name| call.kafka.missing_topics.report(&call.view(), name));
+    } else if !missing.is_empty() {
         let created = call.engine.change_catalog_as(call.principal, move |catalog, clock| {
             missing.iter().for_each(|name| {
                 drop(catalog.create_topic(view, name, None, &SettingChange::default(), clock))

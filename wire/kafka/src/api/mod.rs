@@ -3,8 +3,12 @@
 mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod alter_client_quotas;
 mod alter_configs;
+mod alter_partition_reassignments;
+mod alter_user_scram_credentials;
 mod api_versions;
+mod broker_settings;
 mod call;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
@@ -16,12 +20,16 @@ mod delete_groups;
 mod delete_records;
 mod delete_topics;
 mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
 mod describe_producers;
+mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
+mod elect_leaders;
 mod end_txn;
 mod fetch;
 mod find_coordinator;
@@ -30,6 +38,7 @@ mod incremental_alter_configs;
 mod init_producer_id;
 mod join_group;
 mod leave_group;
+mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
@@ -52,6 +61,7 @@ use bytes::Bytes;
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Decodable, Encodable};
 
+pub use acls::described_acl;
 use call::Call;
 pub(crate) use fetch::Session;
 pub(crate) use produce::{Produced, handle as produce};
@@ -146,15 +156,23 @@ apis! {
     DescribeLogDirs => describe_log_dirs,
     CreatePartitions => create_partitions,
     DeleteGroups => delete_groups,
+    ElectLeaders => elect_leaders,
     IncrementalAlterConfigs => incremental_alter_configs,
+    AlterPartitionReassignments => alter_partition_reassignments,
     ListPartitionReassignments => list_partition_reassignments,
     OffsetDelete => offset_delete,
+    DescribeClientQuotas => describe_client_quotas,
+    AlterClientQuotas => alter_client_quotas,
+    DescribeUserScramCredentials => describe_user_scram_credentials,
+    AlterUserScramCredentials => alter_user_scram_credentials,
     DescribeCluster => describe_cluster,
     DescribeProducers => describe_producers,
     DescribeTransactions => describe_transactions,
     ListTransactions => list_transactions,
     ConsumerGroupHeartbeat => consumer_group_heartbeat,
     ConsumerGroupDescribe => consumer_group_describe,
+    ListConfigResources => list_config_resources,
+    DescribeTopicPartitions => describe_topic_partitions,
 }
 
 pub(crate) struct Header<'a> {
@@ -282,9 +300,9 @@ pub(crate) async fn dispatch(
         ApiKey::SaslHandshake => {
             header.encode(&sasl_handshake::handle(login, header.version, header.decode(body)?))
         }
-        ApiKey::SaslAuthenticate => {
-            header.encode(&sasl_authenticate::handle(broker, login, header.decode(body)?).await)
-        }
+        ApiKey::SaslAuthenticate => header.encode(
+            &sasl_authenticate::handle(broker, login, header.version, header.decode(body)?).await,
+        ),
         ApiKey::Fetch => Ok(fetch::handle(
             &call,
             session,

@@ -8,7 +8,8 @@ use kafka_protocol::ResponseError as Code;
 use stoa_engine::access::{Operation::Write, Principal, Resource};
 use stoa_engine::batch::{self, Codec};
 use stoa_engine::catalog::Table;
-use stoa_engine::ids::{PartitionId, TableId};
+use stoa_engine::ids::{PartitionId, TableId, TablePartition};
+use stoa_engine::quota::Direction;
 use stoa_engine::shard::{AppendError, Appended, Offered, Shard, Ticket};
 
 use super::Header;
@@ -22,6 +23,9 @@ use crate::refusal::{Coded, Refusal};
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=13;
 pub(super) const SHAPE: &str = "s 2 4 [s@..12 16@13.. [4 b]]";
 const FIRST_SERVED: i16 = 3;
+/// So many of a request's batches have their bad records listed, and so many of each.
+const MAX_SEARCHES: usize = 64;
+const MAX_LISTED_RECORDS: usize = 20_000;
 
 pub(super) struct Request<'a> {
     transactional_id: Option<&'a [u8]>,
@@ -101,13 +105,14 @@ pub(crate) async fn handle(
     let (header, body) = Header::read(&whole)?;
     let (request, version) = (parse(&header, body)?, header.version);
     pace.admit(request.elements, 0).await?;
+    let throttle_ms = pace.count(principal, header.client_id, Direction::Produce, whole.len());
     let catalog = broker.catalog();
     let id = request.transactional_id.map(String::from_utf8_lossy);
     let name = id.as_deref().unwrap_or_default();
     let may_transact =
         broker.view_in(&catalog).rights(principal).may(Write, Resource::TransactionalId, name);
 
-    // For each batch, whether its topic has LogAppendTime, unless it is refused here.
+    // For each batch its topic, and whether that has LogAppendTime, unless it is refused here.
     let mut verdicts = Vec::with_capacity(request.elements);
     let mut offered = Vec::with_capacity(request.elements);
     for Topic { name, batches } in &request.topics {
@@ -125,7 +130,7 @@ pub(crate) async fn handle(
             verdicts.push(topic.clone().and_then(|topic| {
                 check(topic, *partition, bytes, version, may_transact)?;
                 offered.push(Offered::new(topic.at(*partition), whole.slice_ref(bytes)));
-                Ok(topic.settings.log_append_time)
+                Ok((topic.id, topic.settings.log_append_time))
             }));
             pace.step().await;
         }
@@ -147,14 +152,14 @@ pub(crate) async fn handle(
 
     let mut outcomes = outcomes.into_iter();
     let mut outcomes = verdicts.into_iter().map(|verdict| {
-        let log_append_time = verdict?;
-        Ok((outcomes.next().expect("each that was offered has one")?, log_append_time))
+        verdict.map(|topic| (topic, outcomes.next().expect("each that was offered has one")))
     });
     if request.acks == 0 {
-        let refused: Option<Refusal> = outcomes.find_map(Result::err);
+        let refused = outcomes
+            .find_map(|outcome| outcome.map_or_else(Some, |(_, own)| own.err().map(Refusal::from)));
         return refused.map_or(Ok(None), |refusal| Err(Fatal::Unacknowledged(refusal.message)));
     }
-    let (mut response, mut accepted) = (header.begin_response(), Vec::new());
+    let (mut response, mut accepted, mut searches) = (header.begin_response(), Vec::new(), 0);
     response.count(Some(request.topics.len()));
     for Topic { name, batches } in &request.topics {
         if version >= 13 {
@@ -163,7 +168,32 @@ pub(crate) async fn handle(
             response.string(Some(name))
         }
         response.count(Some(batches.len()));
-        for ((partition, _), outcome) in batches.iter().zip(&mut outcomes) {
+        for ((partition, bytes), outcome) in batches.iter().zip(&mut outcomes) {
+            let outcome = match outcome {
+                Ok((
+                    (table, _),
+                    Err(
+                        error @ (AppendError::MissingKey { .. }
+                        | AppendError::TimestampOutOfRange { .. }),
+                    ),
+                )) if version >= 8 && searches < MAX_SEARCHES => {
+                    searches += 1;
+                    let refused = Offered::new(
+                        TablePartition { table, partition: *partition },
+                        whole.slice_ref(bytes),
+                    );
+                    let records = Box::pin(broker.engine.bad_records(
+                        &broker.shard,
+                        refused,
+                        MAX_LISTED_RECORDS,
+                    ))
+                    .await;
+                    Err(Refusal { records: Some(records.into()), ..error.into() })
+                }
+                outcome => {
+                    outcome.and_then(|((_, log_append_time), own)| Ok((own?, log_append_time)))
+                }
+            };
             response.bytes.put_i32(partition.0);
             accepted.extend(outcome.is_ok().then_some(response.bytes.len()));
             write_outcome(&mut response, version, &outcome);
@@ -171,7 +201,7 @@ pub(crate) async fn handle(
         }
         response.end_struct();
     }
-    response.bytes.put_i32(0);
+    response.bytes.put_i32(throttle_ms);
     response.end_struct();
     set_size(&mut response.bytes, 0);
     Ok(Some(Produced { ticket, frame: response.bytes, accepted }))

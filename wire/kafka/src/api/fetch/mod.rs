@@ -11,6 +11,7 @@ use stoa_engine::batch::Codec;
 use stoa_engine::error::StorageError;
 use stoa_engine::ids::TableId;
 use stoa_engine::memory::Permit;
+use stoa_engine::quota::Direction;
 use stoa_engine::read::{
     FetchLimits, FetchedRecords, NeedsMemory, PartitionReader, find_neighbours, read_ahead,
 };
@@ -62,12 +63,13 @@ pub(super) async fn handle(
 ) -> Response {
     let mut session = match Session::resume(call, kept, &request).await {
         Ok(session) => session,
-        Err(code) => return encode(response, call.version, code.code(), 0, false, Vec::new()),
+        Err(code) => return encode(response, call.version, (code.code(), 0, 0), false, Vec::new()),
     };
     let read_committed = request.isolation_level == 1;
     let max_bytes = (request.max_bytes.max(0) as usize)
         .min(MAX_ANSWER_BYTES)
-        .min(call.budgets.responses.limit_bytes() / 4);
+        .min(call.budgets.responses.limit_bytes() / 4)
+        .min(bytes_in_a_second(call));
     let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes.max(1));
     let mut wait = Duration::from_millis(request.max_wait_ms.max(0) as u64);
     if call.pace.is_wide() {
@@ -119,10 +121,32 @@ pub(super) async fn handle(
     }
     let mut records = answers.iter().flat_map(|answer| &answer.outcome);
     call.pace.holds_blocks.set(records.any(|(_, records)| records.block_bytes() > 0));
-    let version = call.version;
-    let encode = move || encode(response, version, 0, id, read_committed, answers);
+    let size_bytes = answers
+        .iter()
+        .flat_map(|answer| &answer.outcome)
+        .map(|(_, records)| records.size_bytes())
+        .sum();
+    let (version, throttle_ms) = (
+        call.version,
+        call.pace.count(call.principal, call.client_id, Direction::Fetch, size_bytes),
+    );
+    let encode = move || encode(response, version, (0, id, throttle_ms), read_committed, answers);
     call.pace.permit.set(permit);
     if call.pace.is_wide() { call.engine.compute(encode).await } else { encode() }
+}
+
+/// By the client's quotas. A larger answer would be followed by a long silence.
+fn bytes_in_a_second(call: &Call<'_>) -> usize {
+    let view = call.view();
+    if view.quotas().is_empty() {
+        return usize::MAX;
+    }
+    let rates = view.quotas().applying(
+        call.principal,
+        Some(&String::from_utf8_lossy(call.client_id)),
+        Direction::Fetch,
+    );
+    rates.iter().map(|(_, rate)| *rate as usize).min().unwrap_or(usize::MAX)
 }
 
 fn reader(found: &Found) -> Option<&PartitionReader> {
@@ -275,13 +299,12 @@ async fn read_large(call: &Call<'_>, mut large: Large) -> (Fetched, Permit) {
 fn encode(
     mut frame: Writer,
     version: i16,
-    code: i16,
-    session_id: i32,
+    (code, session_id, throttle_ms): (i16, i32, i32),
     read_committed: bool,
     mut answers: Vec<Answer>,
 ) -> Response {
     let mut parts = Vec::<Bytes>::new();
-    frame.bytes.put_i32(0);
+    frame.bytes.put_i32(throttle_ms);
     if version >= 7 {
         frame.bytes.put_i16(code);
         frame.bytes.put_i32(session_id);

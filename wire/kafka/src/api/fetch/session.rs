@@ -257,7 +257,9 @@ impl Entry {
     ) -> Result<(Bounds, Option<PartitionReader>), Refusal> {
         let bounds = shard.bounds(topic, partition)?;
         shard.check_epoch(self.leader_epoch)?;
-        if (bounds.end(read_committed)..=bounds.high_watermark).contains(&self.offset) {
+        // A group that has moved here may be further than the mirror, and then waits for it.
+        let furthest = if topic.takes_copies() { Offset(i64::MAX) } else { bounds.high_watermark };
+        if (bounds.end(read_committed)..=furthest).contains(&self.offset) {
             return Ok((bounds, None));
         }
         Ok((
