@@ -72,6 +72,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Group {{ $labels.group }} is falling behind in {{ $labels.topic }}."
+      - alert: StoaMirrorHeldUp
+        expr: stoa_mirror_problems > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Mirror {{ $labels.mirror }} cannot copy all of its source. `stoa mirror show` says why."
       - alert: StoaFailedLogins
         expr: rate(stoa_failed_logins_total[5m]) > 1
         for: 5m

@@ -157,6 +157,7 @@ class Kafka(Broker):
             "transaction.state.log.min.isr": 1,
             "transaction.state.log.num.partitions": 1,
             "log.cleaner.dedupe.buffer.size": 8 << 20,
+            "log.cleaner.backoff.ms": 2000,
             "log.index.size.max.bytes": 1 << 20,
             # Quick to come back after a crash, and to notice a transaction's timeout.
             "broker.session.timeout.ms": 4000,

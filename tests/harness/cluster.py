@@ -12,8 +12,14 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ConsumerGroupDescription
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    ConsumerGroupDescription,
+)
+from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from harness.records import Record
 from harness.waiting import PATIENCE_S, wait_for
@@ -38,6 +44,25 @@ class Cluster:
         admin.create_topics([NewTopic(name, partitions, 1, config=dict(config or {}))])[name].result()
         wait_for(f"topic {name}", lambda: name in admin.list_topics(timeout=PATIENCE_S).topics)
         return name
+
+    def topics(self) -> set[str]:
+        return set(AdminClient(self.settings).list_topics(timeout=PATIENCE_S).topics)
+
+    def grow(self, topic: str, partitions: int) -> None:
+        admin = AdminClient(self.settings)
+        admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
+        wait_for("partitions", lambda: len(admin.list_topics(topic).topics[topic].partitions) == partitions)
+
+    def setting(self, topic: str, name: str) -> str:
+        admin = AdminClient(self.settings)
+        [described] = admin.describe_configs([ConfigResource("topic", topic)]).values()
+        return str(described.result()[name].value)
+
+    def change_setting(self, topic: str, name: str, value: str) -> None:
+        admin = AdminClient(self.settings)
+        entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource("topic", topic, incremental_configs=[entry])
+        admin.incremental_alter_configs([resource])[resource].result()
 
     def produce(self, topic: str, records: Sequence[Record]) -> None:
         send(Producer(self.settings | {"enable.idempotence": True}), topic, records)
@@ -79,6 +104,12 @@ class Cluster:
             Record(message.partition() or 0, _text(message.key()), _text(message.value()))
             for message in self.read(topic, isolation)
         ]
+
+    def commit(self, group: str, topic: str, offset: int) -> None:
+        """For partition 0."""
+        consumer = Consumer(self.settings | {"group.id": group})
+        consumer.commit(offsets=[TopicPartition(topic, 0, offset)], asynchronous=False)
+        consumer.close()
 
     def committed(self, group: str) -> dict[int, int]:
         """The offsets of a group that reads one topic."""

@@ -3,11 +3,17 @@
 import json
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from harness.waiting import PATIENCE_S
+
+
+class CommandError(AssertionError):
+    def __init__(self, done: subprocess.CompletedProcess[str]) -> None:
+        super().__init__(f"{done.args} exited with {done.returncode}\n{done.stdout}\n{done.stderr}")
+        self.printed = done.stderr
 
 
 def run(
@@ -15,8 +21,18 @@ def run(
 ) -> subprocess.CompletedProcess[str]:
     """Runs a command that must succeed."""
     done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=timeout_s)
-    assert done.returncode == 0, f"{command} exited with {done.returncode}\n{done.stdout}\n{done.stderr}"
+    if done.returncode != 0:
+        raise CommandError(done)
     return done
+
+
+def refusal(call: Callable[..., object], *arguments: object, **options: object) -> str:
+    """What is printed by the command that the call runs, which must fail."""
+    try:
+        outcome = call(*arguments, **options)
+    except CommandError as error:
+        return error.printed
+    raise AssertionError(f"it was not refused: {outcome}")
 
 
 class Process:

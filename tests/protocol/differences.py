@@ -47,7 +47,7 @@ DIFFERENCES = [
         "adding_partitions",
         "more",
         {"results.*.errorCode": "INVALID_PARTITIONS"},
-        "A topic's partition count is fixed.",
+        "A topic's partition count is fixed, unless the view has create.partitions.enable=true.",
     ),
     Difference(
         "topic_settings",

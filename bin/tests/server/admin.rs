@@ -45,9 +45,16 @@ fn each_fault_in_a_new_topic_has_its_code_and_its_advice() {
             "{answer:?}"
         );
     }
-    let more = CreatePartitionsRequest::default()
-        .with_topics(vec![CreatePartitionsTopic::default().with_name(topic())]);
-    assert!(client.call(3, &more).results[0].error_message.as_ref().unwrap().contains("fixed"));
+    let more = CreatePartitionsRequest::default().with_topics(vec![
+        CreatePartitionsTopic::default().with_name(topic()).with_count(9).with_assignments(None),
+    ]);
+    assert!(
+        client.call(3, &more).results[0]
+            .error_message
+            .as_ref()
+            .unwrap()
+            .contains("create.partitions.enable")
+    );
 }
 
 #[test]

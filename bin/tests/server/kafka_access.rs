@@ -95,6 +95,28 @@ impl Probe {
         }
     }
 
+    fn administration(&mut self) {
+        let asked = with!(describe_topic_partitions_request::TopicRequest { name: topic() });
+        self.expect(
+            0,
+            with!(DescribeTopicPartitionsRequest { topics: vec![asked], cursor: None }),
+            TOPIC,
+        );
+        self.expect(0, with!(DescribeTopicPartitionsRequest { cursor: None }), "topics: []");
+        self.expect(1, ListConfigResourcesRequest::default(), CLUSTER);
+        self.expect(2, ElectLeadersRequest::default(), CLUSTER);
+        self.expect(0, AlterPartitionReassignmentsRequest::default(), CLUSTER);
+        self.expect(1, DescribeClientQuotasRequest::default(), CLUSTER);
+        let asked = vec![Default::default()];
+        self.expect(1, with!(AlterClientQuotasRequest { entries: asked }), CLUSTER);
+        self.expect(0, DescribeUserScramCredentialsRequest::default(), CLUSTER);
+        let asked = with!(alter_user_scram_credentials_request::ScramCredentialDeletion {
+            name: text("root"),
+            mechanism: 1
+        });
+        self.expect(0, with!(AlterUserScramCredentialsRequest { deletions: vec![asked] }), CLUSTER);
+    }
+
     fn groups(&mut self) {
         let group = || GroupId(text("g"));
         let asked = with!(offset_commit_request::OffsetCommitRequestTopic {
@@ -192,6 +214,7 @@ fn no_api_serves_a_stranger_or_a_user_without_rights() {
     let of_login = [ApiKey::ApiVersions, ApiKey::SaslHandshake, ApiKey::SaslAuthenticate];
     let mut probe = Probe { address, intruder, asked: of_login.map(|key| key as i16).into() };
     probe.topics();
+    probe.administration();
     probe.groups();
     probe.transactions();
     probe.cluster();

@@ -42,6 +42,8 @@ fn no_route_serves_a_stranger_or_a_user_without_rights() {
                 "create_topic" => json!({ "name": "u", "partitions": 1 }),
                 "configure_topic" | "configure_table" => json!({ "settings": {} }),
                 "add_acls" | "remove_acls" => json!([]),
+                "grow_topic" => json!({ "partitions": 2 }),
+                "create_mirror" => json!({ "name": "m", "from": "127.0.0.1:1" }),
                 "produce" => json!({ "events": [{}] }),
                 "create_expansion" => json!({ "into": "e.u", "infer": true, "dry_run": true }),
                 "reset_offsets" => json!({ "topic": "t", "to": "latest" }),

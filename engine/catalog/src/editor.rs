@@ -390,11 +390,6 @@ impl<'a> CatalogEditor<'a> {
         self.next.view_mut(view)?.quotas.set(entity, rates)
     }
 
-    pub fn delete_mirror(&mut self, view: ViewId, name: &str) -> Result<(), CatalogError> {
-        self.before.check_admin(self.principal, self.before.view(view)?)?;
-        self.next.delete_mirror(view, name)
-    }
-
     pub fn delete_view(&mut self, name: &str) -> Result<(), CatalogError> {
         self.before.check_server_admin(self.principal)?;
         self.next.delete_view(name)

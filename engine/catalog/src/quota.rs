@@ -40,8 +40,23 @@ pub struct Rates {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(transparent)]
+#[serde(from = "Listed", into = "Listed")]
 pub struct Quotas(pub(crate) OrdMap<QuotaEntity, Rates>);
+
+/// JSON's keys can only be text.
+type Listed = Vec<(QuotaEntity, Rates)>;
+
+impl From<Listed> for Quotas {
+    fn from(listed: Listed) -> Quotas {
+        Quotas(listed.into_iter().collect())
+    }
+}
+
+impl From<Quotas> for Listed {
+    fn from(quotas: Quotas) -> Listed {
+        quotas.0.into_iter().collect()
+    }
+}
 
 impl QuotaEntity {
     pub fn is_whole_view(&self) -> bool {

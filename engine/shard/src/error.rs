@@ -150,4 +150,8 @@ pub enum PartitionError {
     OutOfRange(Bounds),
     #[error("records cannot be deleted from a topic whose cleanup.policy lacks `delete`")]
     CompactOnly,
+    #[error(
+        "a mirrored topic loses only the records that its source has lost, until `stoa mirror promote`"
+    )]
+    Mirrored,
 }

@@ -71,3 +71,18 @@ def refused_settings(s: Session) -> None:
     s.note("one good and one bad", _alter(s, (_SET, "retention.ms", "-1"), (_SET, "no.such", "1")))
     s.note("a missing topic", _alter(s, (_SET, "retention.ms", "-1"), topic="missing"))
     s.note("nothing changed", _describe(s, *_SHOWN[:-1]))
+
+
+def deleting_an_unknown_setting(s: Session) -> None:
+    create_topic(s)
+    s.note("with a change", _alter(s, (_DELETE, "no.such", None), (_SET, "retention.ms", "-1")))
+    s.note("afterwards", _once_changed(s, "retention.ms", "-1"))
+
+
+def listing_what_has_settings(s: Session) -> None:
+    create_topic(s)
+    listed = s.call("ListConfigResources", 1, resourceTypes=[_TOPIC])
+    s.note(
+        "topics", {"found": [each for each in listed["configResources"] if each["resourceName"] == s.name]}
+    )
+    s.note("an unknown type", s.call("ListConfigResources", 1, resourceTypes=[99]))

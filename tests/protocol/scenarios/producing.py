@@ -1,7 +1,7 @@
 """Produce, with good batches, bad ones and repeated ones."""
 
 from protocol.batch import CONTROL, GZIP, Event, Producer, batch
-from protocol.requests import create_topic, fetch, init_producer, produce, producer_of
+from protocol.requests import create_topic, fetch, init_producer, produce, produce_request, producer_of
 from protocol.session import Session
 
 _TWO = [Event(), Event()]
@@ -90,3 +90,12 @@ def idempotence(s: Session) -> None:
     stranger = producer_of(init_producer(s, None))
     s.note("an unknown producer in mid-sequence", produce(s, batch(producer=stranger, sequence=7)))
     s.note("the log", fetch(s))
+
+
+def naming_the_bad_records(s: Session) -> None:
+    create_topic(s, 1, {"cleanup.policy": "compact", "message.timestamp.after.max.ms": "1000"})
+    for label, bad in ("no key", Event(key=None)), ("too late", Event(timestamp=2**45)):
+        request = produce_request(s.name, batch([Event(), bad, Event(), bad]))
+        [answer] = s.call("Produce", 8, **request)["responses"][0]["partitionResponses"]
+        indexes = [each["batchIndex"] for each in answer["recordErrors"]]
+        s.note(label, {"errorCode": answer["errorCode"], "indexes": indexes})

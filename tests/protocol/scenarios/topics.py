@@ -74,3 +74,22 @@ def deleting_topics(s: Session) -> None:
     s.note("it starts empty", list_offset(s, LATEST))
     for label, each in ("by ID", topic_id), ("by an unknown ID", _UNKNOWN_ID):
         s.note(label, s.call("DeleteTopics", 6, topics=[{"topicId": each}], timeoutMs=10_000))
+
+
+def describing_partitions_in_pages(s: Session) -> None:
+    create_topic(s, 3)
+    topics = [{"name": name} for name in (s.name, "missing")]
+    for label, cursor in ("first", None), ("rest", {"topicName": s.name, "partitionIndex": 2}):
+        answer = s.call("DescribeTopicPartitions", 0, topics=topics, responsePartitionLimit=2, cursor=cursor)
+        s.note(label, answer)
+    stray = {"topicName": "other", "partitionIndex": 0}
+    s.note("a stray cursor", s.call("DescribeTopicPartitions", 0, topics=topics, cursor=stray))
+
+
+def moving_leaders(s: Session) -> None:
+    create_topic(s)
+    wanted = [{"topic": s.name, "partitions": [0, 1]}]
+    s.note("elect", s.call("ElectLeaders", 2, electionType=0, topicPartitions=wanted, timeoutMs=10_000))
+    for label, replicas in ("stay", [0]), ("move", [7]), ("cancel", None):
+        topics = [{"name": s.name, "partitions": [{"partitionIndex": 0, "replicas": replicas}]}]
+        s.note(label, s.call("AlterPartitionReassignments", 0, topics=topics, timeoutMs=10_000))

@@ -67,6 +67,7 @@ def test_each_alert_fires_for_its_fault_and_not_before(tmp_path):
         "stoa_cluster_unserved_shards": "0+0x60 2+0x60",
         "stoa_written_rows_total": "0+1000x121",
         "stoa_expansion_errors_total": "0+1x60 60+500x60",
+        "stoa_mirror_problems": "0+0x60 1+0x60",
         "stoa_group_lag": "50+0x60 1000+1000x60",
         "stoa_failed_logins_total": "0+1x60 60+600x60",
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use kafka_protocol::ResponseError as Code;
 use stoa_engine::access::{Challenge, Hash, Principal, User};
+use stoa_engine::catalog::DEFAULT_VIEW;
 use tokio::time::Instant;
 
 use crate::broker::Broker;
@@ -35,14 +36,18 @@ enum Stage {
 }
 
 impl Login {
-    /// A certificate's `common_name` is that of a user. SASL can still make the client another one.
+    /// A certificate's `common_name` is `USER` in the default view, and `VIEW/USER` in another, since all views share
+    /// the authorities. SASL can still make the client another user.
     pub(crate) fn new(broker: &Broker, peer: SocketAddr, common_name: Option<String>) -> Login {
         let mut principal =
             Principal::anonymous(broker.view, peer.ip(), broker.kafka.login_required);
-        match common_name.as_ref().map(|name| broker.view().user(name).cloned()) {
-            Some(Ok(user)) => principal = principal.as_user(&user),
-            Some(Err(_)) => {
-                tracing::warn!(%peer, common_name, "a client's certificate names no user; see `stoa user create --no-password`")
+        let view = broker.view();
+        let prefix =
+            if view.name == DEFAULT_VIEW { String::new() } else { format!("{}/", view.name) };
+        match common_name.as_ref().map(|name| view.user(name.strip_prefix(&prefix)?).ok()) {
+            Some(Some(user)) => principal = principal.as_user(user),
+            Some(None) => {
+                tracing::warn!(%peer, common_name, "a client's certificate names no user as `{prefix}USER`; see `stoa user create --no-password`")
             }
             None => {}
         }

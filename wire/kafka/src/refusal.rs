@@ -104,7 +104,7 @@ impl From<PartitionError> for Refusal {
             PartitionError::OldEpoch => Code::FencedLeaderEpoch,
             PartitionError::FutureEpoch => Code::UnknownLeaderEpoch,
             PartitionError::OutOfRange(_) => Code::OffsetOutOfRange,
-            PartitionError::CompactOnly => Code::PolicyViolation,
+            PartitionError::CompactOnly | PartitionError::Mirrored => Code::PolicyViolation,
         };
         Refusal::new(code, error)
     }

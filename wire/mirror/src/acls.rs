@@ -1,6 +1,6 @@
 //! Follows the source's ACLs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::DescribeAclsRequest;
@@ -10,10 +10,11 @@ use stoa_kafka::client::described_acl;
 use crate::client::source::{Source, check};
 use crate::error::Result;
 use crate::link::Link;
-use crate::report::Findings;
+use crate::report::{Findings, Problem};
 
 /// In a filter.
 const ANY: i8 = 1;
+const DENY: i8 = 2;
 
 /// Kafka knows a certificate by its whole subject, such as `CN=ana,O=Shop`, and Stoa by the common name in that.
 fn user_of(principal: &str) -> &str {
@@ -38,7 +39,7 @@ pub(crate) async fn follow(link: &Link, source: &mut Source) -> Result<Findings>
         }
         _ => check(found.error_code, || "list its ACLs".into())?,
     }
-    let (topics, mut acls) = (link.topics()?, BTreeSet::new());
+    let (topics, mut acls, mut principals) = (link.topics()?, BTreeSet::new(), BTreeMap::new());
     let is_wanted = |acl: &Acl| {
         acl.resource != Resource::Topic
             || link.route.takes_all()
@@ -50,14 +51,28 @@ pub(crate) async fn follow(link: &Link, source: &mut Source) -> Result<Findings>
         .iter()
         .flat_map(|resource| resource.acls.iter().map(move |entry| (resource, entry)))
     {
+        let (principal, name) = (entry.principal.as_str(), resource.resource_name.as_str());
         match described_acl(resource, entry) {
-            Ok(acl) => acls
-                .extend(Some(Acl { user: user_of(&acl.user).to_owned(), ..acl }).filter(is_wanted)),
-            Err(cause) => findings.notes.push(format!(
-                "An ACL of {:?} on {:?} is left out: {cause}",
-                entry.principal.as_str(),
-                resource.resource_name.as_str()
-            )),
+            Ok(acl) if !is_wanted(&acl) => {}
+            Ok(acl) => {
+                let user = user_of(&acl.user).to_owned();
+                let first = *principals.entry(user.clone()).or_insert(principal);
+                if first == principal {
+                    acls.insert(Acl { user, ..acl });
+                } else {
+                    findings.problems.push(Problem::general(format!(
+                        "The ACLs of {principal:?} are left out, because {first:?} is the user {user:?} here too"
+                    )));
+                }
+            }
+            Err(cause) => {
+                let message = format!("An ACL of {principal:?} on {name:?} is left out: {cause}");
+                // Without it, somebody would have more rights here than at the source.
+                match entry.permission_type == DENY {
+                    true => findings.problems.push(Problem::general(message)),
+                    false => findings.notes.push(message),
+                }
+            }
         }
     }
     link.change(move |catalog, view, mirror, _| catalog.follow_acls(view, mirror, &acls)).await?;

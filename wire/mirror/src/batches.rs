@@ -133,6 +133,14 @@ impl Reader {
         Ok(read)
     }
 
+    /// Only the first batch that has an event. It takes none of the room.
+    pub(crate) fn read_first(&mut self, fetched: Fetched) -> Result<Read, BatchError> {
+        let room_bytes = std::mem::replace(&mut self.room_bytes, 1);
+        let read = self.read(fetched);
+        self.room_bytes = room_bytes;
+        read
+    }
+
     fn read_message(
         &mut self,
         mut bytes: &[u8],

@@ -8,7 +8,7 @@
 //! A mirror has no log of its own. A partition's next offset is where it goes on, and that is committed with
 //! the events. It sends its source nothing but reads.
 //!
-//! Nothing here checks rights. The caller does that, before it creates or promotes a mirror.
+//! Nothing here checks rights. The caller does that, before it creates, promotes or deletes a mirror.
 
 #![expect(clippy::disallowed_methods, reason = "a mirror acts for the server, not for a client")]
 
@@ -30,7 +30,7 @@ mod topics;
 
 pub use create::{Plan, create};
 pub use error::MirrorError;
-pub use promote::promote;
+pub use promote::{delete, promote};
 pub use report::Problem;
 pub use runner::run_mirrors;
 pub use status::{MirrorStatus, status};

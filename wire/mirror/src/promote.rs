@@ -1,13 +1,13 @@
-//! Ends a mirror, so that its topics take producers and go on where the source ended.
+//! Ends a mirror, so that its topics take producers. After a promotion they go on where the source ended.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stoa_engine::catalog::Table;
+use stoa_engine::catalog::{Catalog, CatalogError, Table};
 use stoa_engine::host::Engine;
 use stoa_engine::ids::{Offset, TablePartition, ViewId};
-use stoa_engine::mirror::{CopyError, MirrorPosition, PartitionCopy};
+use stoa_engine::mirror::{CopyError, Mirror, MirrorPosition, PartitionCopy};
 use tokio::time::sleep;
 
 use crate::client::source::{Bound, Cluster, Source};
@@ -53,16 +53,47 @@ pub async fn promote(
     }
     promotion.object_to_stopped_topics()?;
     promotion.check()?;
-    promotion.go_to_the_ends().await?;
-    promotion.object_to_retention().await?;
-    promotion.check()?;
-    promotion.link.change(|catalog, view, mirror, _| catalog.promote_mirror(view, mirror)).await?;
-    tracing::info!(mirror = name, is_forced, "promoted a mirror");
-    let Findings { problems, notes } = promotion.findings;
-    Ok(problems.iter().map(Problem::to_string).chain(notes).collect())
+    // A task of its own, because a caller who gives up must not leave gaps in a mirror that goes on.
+    tokio::spawn(promotion.finish()).await.expect("it does not panic")
+}
+
+/// Its topics stay as they are, and become ordinary ones.
+pub async fn delete(engine: &Engine, view: ViewId, name: &str) -> Result<()> {
+    let mirror = engine.catalog().view(view)?.mirror(name)?.clone();
+    end(engine, view, mirror, |catalog, view, mirror| catalog.delete_mirror(view, &mirror.name))
+        .await
+}
+
+/// A group that the mirror has put beyond a partition's end would skip the next events, so it is moved back.
+async fn end(
+    engine: &Engine,
+    view: ViewId,
+    mirror: Arc<Mirror>,
+    change: fn(&mut Catalog, ViewId, &Mirror) -> Result<(), CatalogError>,
+) -> Result<()> {
+    let topics = engine.catalog().view(view)?.topics_of(&mirror).map(|topic| topic.id).collect();
+    let positions = engine.mirror_positions(topics).await?;
+    let ends = Bounds::from_iter(positions.into_iter().map(|(at, position)| (at, position.next)));
+    // Before, in case the server dies. After, because the mirror may have moved a group again.
+    engine.limit_mirrored_offsets(ends.clone()).await?;
+    engine.change_catalog(move |catalog, _| change(catalog, view, &mirror)).await?;
+    Ok(engine.limit_mirrored_offsets(ends).await?)
 }
 
 impl Promotion {
+    async fn finish(mut self) -> Result<Vec<String>> {
+        self.go_to_the_ends().await?;
+        if let Err(error) = self.object_to_retention().await {
+            self.findings.problems.push(error.into());
+        }
+        self.check()?;
+        let Link { engine, view, mirror, .. } = &self.link;
+        end(engine, *view, mirror.clone(), Catalog::promote_mirror).await?;
+        tracing::info!(mirror = mirror.name, is_forced = self.is_forced, "promoted a mirror");
+        let Findings { problems, notes } = self.findings;
+        Ok(problems.iter().map(Problem::to_string).chain(notes).collect())
+    }
+
     fn is_refused(&self) -> bool {
         !self.is_forced && !self.findings.problems.is_empty()
     }
@@ -186,7 +217,7 @@ impl Promotion {
 
     /// No new event may get an offset that the source has given to another. So what has not been copied becomes a gap.
     async fn go_to_the_ends(&mut self) -> Result<()> {
-        let (mut copies, mut ends, mut skipped) = (Vec::new(), Bounds::new(), 0_i64);
+        let (mut copies, mut skipped) = (Vec::new(), 0_i64);
         for (at, mut position) in self.positions().await? {
             let end = self.ends.get(&at).copied().unwrap_or(position.mark.end);
             if end < position.next && !self.is_forced {
@@ -195,7 +226,6 @@ impl Promotion {
             skipped = skipped.saturating_add((end - position.next).max(0));
             (position.start, position.next) =
                 (self.starts.get(&at).copied().unwrap_or(position.start), position.next.max(end));
-            ends.insert(at, position.next);
             copies.push(PartitionCopy { batches: Vec::new(), position });
         }
         if skipped > 0 {
@@ -209,7 +239,7 @@ impl Promotion {
             Err(_) => {
                 Err(MirrorError::Refused("the mirror's topics have just changed; try again".into()))
             }
-            Ok(()) => Ok(self.link.engine.limit_mirrored_offsets(ends).await?),
+            Ok(()) => Ok(()),
         }
     }
 

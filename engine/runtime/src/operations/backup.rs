@@ -35,7 +35,7 @@ pub(crate) struct BeginCut(Nonce);
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct EndCut(Nonce);
 
-/// Keeps them for this much longer.
+/// Keeps them for this much longer. It fails if the shard cannot commit.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct KeepCut(Nonce, Duration);
 
@@ -89,7 +89,7 @@ impl Call for KeepCut {
             .borrow_mut()
             .entry(self.0)
             .and_modify(|(_, until)| *until = Instant::now() + self.1);
-        Ok(())
+        shard.commit(|_| ()).await
     }
 }
 
@@ -149,6 +149,8 @@ impl Engine {
 
     async fn try_backup(&self) -> Result<Backup, Unavailable> {
         let (id, (keeps, dropped)) = (Nonce::new(&*self.0.clock), oneshot::channel());
+        // So that no shard is held while another turns out to be away.
+        self.call_each(self.shard_ids(), KeepCut(id, LEASE)).await?;
         let begun = join_all(self.shard_ids().map(|shard| self.call(shard, BeginCut(id)))).await;
         let catalog = self.catalog();
         let ended = join_all(self.shard_ids().map(|shard| self.call(shard, EndCut(id)))).await;

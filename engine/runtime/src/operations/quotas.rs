@@ -6,7 +6,15 @@ use stoa_catalog::{Direction, Principal, View};
 
 use crate::engine::Engine;
 
+/// Clients give up a request sooner than this. One that owes more is not waiting, but connecting anew.
+const MAX_OWED: Duration = Duration::from_secs(60);
+
 impl Engine {
+    /// Whether a client is so far over its quota that its events must be refused.
+    pub fn is_flooding(&self, view: &View, principal: &Principal, client_id: Option<&str>) -> bool {
+        self.throttle(view, principal, client_id, Direction::Produce, 0) > MAX_OWED
+    }
+
     /// Counts bytes that a client has produced or fetched. Returns how long it must wait before its next request.
     pub fn throttle(
         &self,

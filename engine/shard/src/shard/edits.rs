@@ -221,6 +221,9 @@ impl Shard {
         if !topic.settings.delete {
             return Err(PartitionError::CompactOnly);
         }
+        if topic.is_mirrored() {
+            return Err(PartitionError::Mirrored);
+        }
         let start = before.unwrap_or(bounds.high_watermark);
         if !(Offset(0)..=bounds.high_watermark).contains(&start) {
             return Err(PartitionError::OutOfRange(bounds));

@@ -108,6 +108,7 @@ pub(super) async fn promote_mirror(scope: Scope, Body(body): Body<Promotion>) ->
 /// Delete a mirror. Its topics stay as they are, and become ordinary ones
 #[utoipa::path(delete, path = "/mirrors/{name}", responses((status = 200, body = Deleted)))]
 pub(super) async fn delete_mirror(scope: Scope) -> Answer<Deleted> {
-    scope.change(|catalog, view, name, _| catalog.delete_mirror(view, name)).await?;
+    scope.check_admin()?;
+    stoa_mirror::delete(scope.engine(), scope.view().id, &scope.name).await?;
     Ok(Json(Deleted { deleted: scope.name }))
 }

@@ -94,6 +94,7 @@ pub(super) struct Produced {
 #[utoipa::path(post, path = "/topics/{name}/events", request_body = Produce, responses((status = 200, body = Produced)))]
 pub(super) async fn produce(scope: Scope, body: RawBody) -> Answer<Produced> {
     let (topic, RawBody { bytes, _turn }) = (scope.table(Operation::Write)?, body);
+    scope.refuse_flood()?;
     let (table, size_bytes) = (topic.clone(), bytes.len());
     let catalog = scope.engine().catalog();
     let mut check = catalog.table(topic.id).and_then(|topic| StrictCheck::new(&catalog, topic));

@@ -1,12 +1,13 @@
 //! Quotas, and holding the API's own producers and consumers to them.
 
 use axum::Json;
+use axum::http::StatusCode;
 use serde::{Deserialize, Deserializer, Serialize};
 use stoa_engine::access::Operation;
 use stoa_engine::quota::{Direction, QuotaEntity, QuotaName};
 use utoipa::ToSchema;
 
-use super::error::Answer;
+use super::error::{Answer, ApiError};
 use super::request::{Body, Scope};
 
 /// As a name, it stands for each that has no quota of its own.
@@ -45,6 +46,16 @@ impl Scope {
         let time = self.engine().throttle(self.view(), &self.principal, None, direction, bytes);
         if !time.is_zero() {
             tokio::time::sleep(time).await;
+        }
+    }
+
+    pub(super) fn refuse_flood(&self) -> Result<(), ApiError> {
+        match self.engine().is_flooding(self.view(), &self.principal, None) {
+            true => Err(ApiError::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "the producer is more than a minute over its quota",
+            )),
+            false => Ok(()),
         }
     }
 }

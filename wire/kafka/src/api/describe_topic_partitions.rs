@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::messages::describe_topic_partitions_request::TopicRequest;
 use kafka_protocol::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
 };
@@ -27,6 +29,20 @@ pub(super) async fn handle(
     request: DescribeTopicPartitionsRequest,
 ) -> DescribeTopicPartitionsResponse {
     let (view, leaders, mut names) = (call.view(), call.brokers(), BTreeSet::new());
+    let is_stray = request.cursor.as_ref().is_some_and(|cursor| {
+        let is_named = |topic: &TopicRequest| topic.name == cursor.topic_name;
+        cursor.partition_index < 0
+            || !(request.topics.is_empty() || request.topics.iter().any(is_named))
+    });
+    if is_stray {
+        let refused = request.topics.into_iter().map(|topic| {
+            DescribeTopicPartitionsResponseTopic::default()
+                .with_error_code(Code::InvalidRequest.code())
+                .with_name(Some(topic.name))
+        });
+        return DescribeTopicPartitionsResponse::default()
+            .with_topics(call.pace.collect(refused).await);
+    }
     let (first, skipped) = request
         .cursor
         .map(|cursor| (cursor.topic_name, cursor.partition_index))
@@ -53,7 +69,7 @@ pub(super) async fn handle(
         let mut described = DescribeTopicPartitionsResponseTopic::default()
             .with_error_code(found.code())
             .with_name(Some(name.clone()));
-        let start = if name == first { skipped.max(0) } else { 0 };
+        let start = if name == first { skipped } else { 0 };
         if let Ok(topic) = found {
             let partitions = topic.partitions().skip(start as usize).take(room as usize).map(
                 |(partition, shard)| {

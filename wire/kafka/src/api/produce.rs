@@ -105,8 +105,11 @@ pub(crate) async fn handle(
     let (header, body) = Header::read(&whole)?;
     let (request, version) = (parse(&header, body)?, header.version);
     pace.admit(request.elements, 0).await?;
+    let (catalog, client_id) = (broker.catalog(), String::from_utf8_lossy(header.client_id));
+    if broker.engine.is_flooding(broker.view_in(&catalog), principal, Some(&client_id)) {
+        return Err(Fatal::Flooding);
+    }
     let throttle_ms = pace.count(principal, header.client_id, Direction::Produce, whole.len());
-    let catalog = broker.catalog();
     let id = request.transactional_id.map(String::from_utf8_lossy);
     let name = id.as_deref().unwrap_or_default();
     let may_transact =

@@ -166,6 +166,14 @@ impl Source {
         Ok(self.connections[address].version_of::<R>())
     }
 
+    /// For as long as the connection to that broker lasts.
+    pub(crate) fn limit_version<R: Request>(&mut self, address: &Address, newest: i16) {
+        self.connections
+            .get_mut(address)
+            .into_iter()
+            .for_each(|own| own.limit_version::<R>(newest));
+    }
+
     pub(crate) async fn call<R: Request>(
         &mut self,
         address: &Address,

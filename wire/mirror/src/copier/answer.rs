@@ -73,28 +73,35 @@ fn read_partition(
     let (before, topic) = (own.position?, own.assigned.topic.clone());
     let [start, end] = [answer.log_start_offset, answer.high_watermark]
         .map(|offset| Offset(offset).clamp(Offset(0), MAX_OFFSET));
-    let fetched = Fetched {
-        records: answer.records.unwrap_or_default(),
-        aborted: answer.aborted_transactions.unwrap_or_default(),
-        from: own.check.fetch_from(&before),
+    let (records, aborted) =
+        (answer.records.unwrap_or_default(), answer.aborted_transactions.unwrap_or_default());
+    let fetched = |from| Fetched {
+        records: records.clone(),
+        aborted: aborted.clone(),
+        from,
         has_append_times: topic.settings.log_append_time,
     };
-    let read = reader.read(fetched).inspect_err(|error| own.refuse(&error.to_string())).ok()?;
-    own.succeed();
     match own.check {
         Check::Passed => {}
         Check::Event => {
-            match history::judge_event(&topic, &before, &read, end, reader) {
+            let first = reader.read_first(fetched(own.check.fetch_from(&before)));
+            let first = first.inspect_err(|error| own.refuse(&error.to_string())).ok()?;
+            match history::judge_event(&topic, &before, &first, end, reader) {
                 Ok(next) => own.check = next,
                 Err(cause) => own.stop(cause),
             }
-            return None;
         }
-        Check::Epoch | Check::Range => {
-            own.check = Check::after_epoch(&before);
-            return None;
-        }
+        Check::Epoch | Check::Range => own.check = Check::after_epoch(&before),
     }
+    if own.check != Check::Passed {
+        own.succeed();
+        return None;
+    }
+    let read = reader
+        .read(fetched(before.next))
+        .inspect_err(|error| own.refuse(&error.to_string()))
+        .ok()?;
+    own.succeed();
     let mut position = before;
     (position.start, position.next) = (start.min(read.next).max(before.start), read.next);
     position.mark.end = end.max(read.next);

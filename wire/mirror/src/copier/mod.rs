@@ -234,7 +234,12 @@ impl Copier {
             self.load_positions().await?;
         }
         // A broker without it fails the fetch, and says why.
-        let version = self.source.version_of::<FetchRequest>(&self.leader).await?.unwrap_or(0);
+        let mut version = self.source.version_of::<FetchRequest>(&self.leader).await?.unwrap_or(0);
+        // A new broker that still speaks an old protocol with its peers gives its topics no IDs.
+        if self.partitions.iter().any(|own| own.source_id().is_nil()) {
+            version = version.min(FETCHES_BY_ID - 1);
+            self.source.limit_version::<FetchRequest>(&self.leader, version);
+        }
         self.notice_break(
             version < FETCHES_BY_ID && self.answered.1.elapsed() > MAX_UNCHECKED_PAUSE,
         );

@@ -1,0 +1,44 @@
+"""Apache Kafka 2.0, the oldest source that a mirror takes, with its ZooKeeper."""
+
+import socket
+from pathlib import Path
+
+from harness.broker import Broker
+from harness.cache import CACHE, SOURCE, java
+from harness.process import Processes, run
+
+
+class OldKafka(Broker):
+    def __init__(self, directory: Path, processes: Processes) -> None:
+        super().__init__(directory)
+        if not (done := CACHE / "jars/old-kafka/done").exists():
+            copy = ["dependency:copy-dependencies", f"-DoutputDirectory={done.parent}"]
+            pom = f"{SOURCE}/java/old-kafka-pom.xml"
+            run(["mvn", "--quiet", "--batch-mode", "-f", pom, *copy], timeout_s=900)
+            done.touch()
+        keeper = {"dataDir": directory / "keeper", "clientPortAddress": "127.0.0.1"}
+        keeper |= {"clientPort": str(self.port + 1), "admin.enableServer": "false"}
+        settings = {
+            "log.dirs": self.data,
+            "listeners": f"PLAINTEXT://{self.bootstrap}",
+            "zookeeper.connect": f"127.0.0.1:{self.port + 1}",
+            "zookeeper.connection.timeout.ms": 60_000,
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "log.cleaner.dedupe.buffer.size": 8 << 20,
+            "log.retention.hours": 1000,
+        }
+        self._settings = directory / "server.properties"
+        for path, own in (self._settings, settings), (directory / "keeper.properties", keeper):
+            path.write_text("".join(f"{key}={value}\n" for key, value in own.items()))
+        main = "org.apache.zookeeper.server.ZooKeeperServerMain"
+        processes.start("keeper", java(main, str(directory / "keeper.properties"), jars="old-kafka"))
+
+    def _command(self) -> list[str]:
+        return java("kafka.Kafka", str(self._settings), jars="old-kafka")
+
+    def _probe(self) -> None:
+        socket.create_connection(("127.0.0.1", self.port), timeout=5).close()
