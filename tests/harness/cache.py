@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from harness.process import run
+
 SOURCE = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ["STOA_CLIENTS_CACHE"])
 
@@ -32,6 +34,15 @@ def java(*arguments: str, jars: str = "kafka") -> list[str]:
         f"--class-path={CACHE}/classes:{SOURCE}/java:{CACHE}/jars/{jars}/*",
         *arguments,
     ]
+
+
+def fetched(jars: str) -> str:
+    """Fetches a set of jars that only the long tier needs, as `java/JARS-pom.xml` lists them."""
+    if not (done := CACHE / "jars" / jars / "done").exists():
+        copy = ["dependency:copy-dependencies", f"-DoutputDirectory={done.parent}"]
+        run(["mvn", "--quiet", "--batch-mode", "-f", f"{SOURCE}/java/{jars}-pom.xml", *copy], timeout_s=900)
+        done.touch()
+    return jars
 
 
 def kafka_tool(name: str) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.broker import Broker, Stoa
-from harness.cache import java
+from harness.cache import fetched, java
 from harness.cluster import Cluster
 from harness.waiting import PATIENCE_S, wait_for
 
@@ -74,4 +74,10 @@ def mirror_maker(source: Broker, target: Broker, directory: Path, more: Mapping[
     }
     path = directory / "mirror-maker.properties"
     path.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-    return java("org.apache.kafka.connect.mirror.MirrorMaker", str(path), "--clusters", "b")
+    return java(
+        "org.apache.kafka.connect.mirror.MirrorMaker",
+        str(path),
+        "--clusters",
+        "b",
+        jars=fetched("mirror-maker"),
+    )

@@ -4,18 +4,13 @@ import socket
 from pathlib import Path
 
 from harness.broker import Broker
-from harness.cache import CACHE, SOURCE, java
-from harness.process import Processes, run
+from harness.cache import fetched, java
+from harness.process import Processes
 
 
 class OldKafka(Broker):
     def __init__(self, directory: Path, processes: Processes) -> None:
         super().__init__(directory)
-        if not (done := CACHE / "jars/old-kafka/done").exists():
-            copy = ["dependency:copy-dependencies", f"-DoutputDirectory={done.parent}"]
-            pom = f"{SOURCE}/java/old-kafka-pom.xml"
-            run(["mvn", "--quiet", "--batch-mode", "-f", pom, *copy], timeout_s=900)
-            done.touch()
         keeper = {"dataDir": directory / "keeper", "clientPortAddress": "127.0.0.1"}
         keeper |= {"clientPort": str(self.port + 1), "admin.enableServer": "false"}
         settings = {
@@ -35,7 +30,7 @@ class OldKafka(Broker):
         for path, own in (self._settings, settings), (directory / "keeper.properties", keeper):
             path.write_text("".join(f"{key}={value}\n" for key, value in own.items()))
         main = "org.apache.zookeeper.server.ZooKeeperServerMain"
-        processes.start("keeper", java(main, str(directory / "keeper.properties"), jars="old-kafka"))
+        processes.start("keeper", java(main, str(directory / "keeper.properties"), jars=fetched("old-kafka")))
 
     def _command(self) -> list[str]:
         return java("kafka.Kafka", str(self._settings), jars="old-kafka")

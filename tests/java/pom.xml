@@ -1,4 +1,4 @@
-<!-- Only fetches jars: Apache Kafka (broker, tools, Streams, Connect, MirrorMaker), Arrow's and PostgreSQL's JDBC drivers, and Spark's API for the linter. -->
+<!-- Only fetches jars: Apache Kafka (broker, tools, Streams, Connect), Arrow's and PostgreSQL's JDBC drivers, and Spark's API for the linter. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>stoa</groupId>
@@ -31,11 +31,6 @@
       <groupId>org.apache.kafka</groupId>
       <artifactId>connect-runtime</artifactId>
       <version>${kafka.version}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>connect-mirror</artifactId>
-      <version>4.3.1</version>
     </dependency>
     <dependency>
       <groupId>org.apache.logging.log4j</groupId>

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -61,6 +61,11 @@ pub(crate) fn run(client: &Client, Backup { directory, no_links, output }: Backu
         "{} is not empty, and a backup overwrites nothing",
         directory.display()
     );
+    let is_data =
+        |folder: &&Path| ["catalog", "lock"].iter().all(|name| folder.join(name).is_file());
+    if let Some(data) = std::path::absolute(&directory)?.ancestors().find(is_data) {
+        bail!("{} is a data directory; put the backup outside it", data.display());
+    }
     let Listing { id, files } =
         serde_json::from_value(client.call(Method::POST, &["backups"], &json!({}))?)?;
     let written = write(client, &id, &files, &directory, !no_links);

@@ -15,6 +15,10 @@ use crate::output::{self, cell};
 
 const BAR_WIDTH: usize = 30;
 
+/// How the settings begin that a mirror takes from a client's own file. Its others are about producing and consuming.
+const OF_LOGINS: [&str; 5] =
+    ["security.protocol", "sasl.", "ssl.", "basic.auth.", "schema.registry.basic.auth.user"];
+
 /// The settings that name a file on this machine, each with those that its text is sent as.
 const FILES: [(&str, &[&str]); 5] = [
     ("ssl.ca.location", &["ssl.ca.pem"]),
@@ -74,13 +78,15 @@ pub(crate) fn run(client: &Client, Options { command, output }: Options<Command>
             output.print(&client.call(Method::POST, &["mirrors"], &body)?, |plan| {
                 let topics = plan["topics"].as_array().map_or(0, Vec::len);
                 let size = format!(
-                    "topics: {topics}, partitions: {}, offsets: {}, schemas: {}",
+                    "topics: {topics}, partitions: {}, events: up to {}, groups: {}, schemas: {}",
                     plan["partitions"],
                     count(&plan["offsets"]),
+                    plan["groups"],
                     plan["schemas"]
                 );
                 let outcome = match check {
-                    true => format!("Everything can be copied ({size})"),
+                    true if topics == 0 => format!("There is nothing to copy ({size})"),
+                    true => format!("This can be copied ({size})"),
                     false => format!(
                         "Created mirror {name} ({size}). Follow it with `stoa mirror show {name}`"
                     ),
@@ -121,15 +127,16 @@ fn read_properties(file: Option<PathBuf>, given: Vec<String>) -> Result<BTreeMap
         for line in text
             .lines()
             .map(str::trim)
-            .filter(|line| !line.is_empty() && !line.starts_with(['#', '!']))
+            .filter(|line| OF_LOGINS.iter().any(|start| line.starts_with(start)))
         {
             let (key, value) = line
-                .split_once('=')
-                .with_context(|| format!("a line of {} is not KEY=VALUE", path.display()))?;
+                .split_once(['=', ':', ' '])
+                .with_context(|| format!("{} has a setting without a value", path.display()))?;
+            let has_sign = line[key.len()..].starts_with(['=', ':']);
+            let value =
+                value.trim().strip_prefix(['=', ':']).filter(|_| !has_sign).unwrap_or(value);
             all.insert(key.trim().to_owned(), value.trim().to_owned());
         }
-        // A client's own file has it too.
-        all.remove("bootstrap.servers");
     }
     for pair in given {
         let (key, value) = pair.split_once('=').context("write -X as KEY=VALUE")?;
@@ -138,7 +145,7 @@ fn read_properties(file: Option<PathBuf>, given: Vec<String>) -> Result<BTreeMap
     for (name, sent_as) in FILES {
         if let Some(path) = all.remove(name) {
             let pem = std::fs::read_to_string(&path).with_context(|| {
-                format!("{name} must be a PEM file on this machine, and {path} is not")
+                format!("cannot read {name}={path} as PEM. `keytool -list -rfc -keystore FILE` prints a Java store's certificates as PEM")
             })?;
             all.extend(sent_as.iter().map(|name| ((*name).to_owned(), pem.clone())));
         }
@@ -196,7 +203,9 @@ fn show(mirror: &Value) -> String {
             topic => format!("\nProblem with {}: {}", cell(topic), cell(&problem["message"])),
         },
     );
-    let progress = format!("{} lag {}", bar(mirror), count(&mirror["lag"]));
+    let doubt =
+        if mirror["state"] == "stalled" { " or more, because of the problems below" } else { "" };
+    let progress = format!("{} lag {}{doubt}", bar(mirror), count(&mirror["lag"]));
     with_lines(
         format!("{heading}\n{progress}\n{topics}{}", String::from_iter(problems)),
         &mirror["notes"],

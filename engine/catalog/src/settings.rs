@@ -375,7 +375,7 @@ impl TopicSettings {
             given_ms(&next).filter(|ms| (0..floor_ms).contains(ms) && Some(*ms) != given_ms(self))
         {
             return Err(CatalogError::InvalidSetting(format!(
-                "retention.ms of {ms} is below the view's min.retention.ms of {floor_ms}. Raise the one or lower the other"
+                "retention.ms of {ms} is below the view's min.retention.ms of {floor_ms}. Raise it, or lower the floor with `stoa view set VIEW min.retention.ms={ms}`"
             )));
         }
         if next.min_compaction_lag_ms > next.max_compaction_lag_ms {

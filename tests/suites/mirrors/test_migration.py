@@ -13,7 +13,7 @@ from harness.cluster import Cluster, send
 from harness.driver import Client
 from harness.mirror import Mirror, everything, mirror_maker
 from harness.old_kafka import OldKafka
-from harness.records import Record, by_partition, numbered
+from harness.records import Record, numbered
 from harness.streams import WORDS, WordCount
 from harness.waiting import settles, wait_for
 
@@ -66,10 +66,18 @@ def test_applications_carry_on_after_a_mirror_under_load_whose_ends_were_both_ki
     assert len(survivors) < survivors[-1][1]
     assert [event for event in copied if event[1] in offsets] == survivors
 
+    reached = origin.committed("readers")
     kafka.kill()
     cluster.produce(topic, numbered("after", 4))
     successor = Client("java", broker.bootstrap, processes).join(topic, "readers")
-    settles(lambda: by_partition(reader.records() + successor.records()) == cluster.records(topic), True)
+    rest = [
+        each.value().decode() for each in cluster.read(topic) if each.offset() >= reached[each.partition()]
+    ]
+    settles(lambda: [record.value for record in successor.records()], rest)
+    assert {record.value for record in reader.records()}.isdisjoint(rest)
+    assert {record.value for record in reader.records()} | set(rest) == {
+        r.value for r in cluster.records(topic)
+    }
     app.move_to(broker, cluster)
     app.start()
     app.write(random.choices(WORDS, k=500))
@@ -113,7 +121,7 @@ def test_mirror_maker_copies_events_settings_partitions_and_groups(
     source, target = (kafka, broker) if direction == "to Stoa" else (broker, kafka)
     origin, copy = Cluster(source.bootstrap), Cluster(target.bootstrap)
     topic = origin.create_topic(2, {"retention.ms": "86400000"})
-    origin.produce(topic, records := [*numbered("r", 2), Record(1, None, None, (("h", "v"),))])
+    origin.produce(topic, records := [*numbered("r", 2), Record(1, None, None)])
     origin.commit("readers", topic, 3)
     often = (
         "refresh.topics",

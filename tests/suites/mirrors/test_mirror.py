@@ -48,7 +48,9 @@ def test_a_copy_has_the_same_offsets_and_bytes_and_goes_on_from_the_end(broker, 
     broker.maintain(topic)
     broker.crash_and_restart()
     assert everything(cluster, topic) == expected
-    offsets = broker.sql(f"SELECT external_offset AS o FROM kafka_topics.{topic} ORDER BY _partition, _offset")
+    offsets = broker.sql(
+        f"SELECT external_offset AS o FROM kafka_topics.{topic} ORDER BY _partition, _offset"
+    )
     assert [row["o"] for row in offsets] == [event[1] for event in expected]
 
     producer.begin_transaction()
@@ -91,7 +93,7 @@ def test_broker_times_follow_the_sources_and_guard_promotion(broker, origin):
     producer.flush()
     mirror = Mirror(broker, origin.settings["bootstrap.servers"])
     mirror.await_copy(topic)
-    query = f'SELECT extract(epoch FROM timestamp_broker) AS s FROM kafka_topics.{topic} ORDER BY _offset'
+    query = f"SELECT extract(epoch FROM timestamp_broker) AS s FROM kafka_topics.{topic} ORDER BY _offset"
     for _ in "in the log", "sealed":
         *times, last = [round(row["s"] * 1000) for row in broker.sql(query)]
         assert times == [old, old, recent, recent, recent]
@@ -167,6 +169,7 @@ def test_what_would_be_refused_is_reported_before_anything_is_copied(broker, sou
     )
     assert "itself" in refusal(Mirror, broker, broker.bootstrap)
     assert "regular expression" in refusal(Mirror, broker, source.bootstrap, "--topics", "a)(b")
+    assert "No topic matches" in refusal(Mirror(broker, source.bootstrap, "--topics", "a,b").promote)
 
 
 def test_promotion_is_refused_while_the_source_takes_events(broker, origin):
@@ -254,12 +257,18 @@ def test_a_secured_source_gives_its_acls_and_its_secrets_are_not_shown(
     source.create_first_admin()
     source.cli("topic", "create", "t", "--partitions", "2")
     source.cli("produce", "t", stdin="one\ntwo\n")
-    source.create_user("copier", "read,describe-configs --topic *", "describe --group * --cluster")
+    source.create_user("copier", "describe,describe-configs --topic *")
     library = "java" if mechanism == "SCRAM-SHA-512" else "confluent"
-    settings = source.kafka_settings(library, "copier", mechanism)
+    settings = source.kafka_settings(library, "copier", mechanism) | {"acks": "all"}
     (file := tmp_path / "client.properties").write_text("".join(f"{k}={v}\r\n" for k, v in settings.items()))
     wrong = refusal(Mirror, broker, source.bootstrap, "-F", str(file), "-X", "sasl.password=hunter2")
     assert "password" in wrong
+    assert "may not read" in refusal(Mirror, broker, source.bootstrap, "-F", str(file))
+    source.cli("acl", "add", "copier", "read", "--topic", "*")
+    checked = broker.cli("mirror", "create", "m", "--from", source.bootstrap, "-F", str(file), "--check")
+    assert "ACLs are not copied" in checked
+    assert "No group's offsets" in checked
+    source.cli("acl", "add", "copier", "describe", "--group", "*", "--cluster")
     mirror = Mirror(broker, source.bootstrap, "-F", str(file))
     mirror.await_copy("t")
     assert broker.sql("SELECT count(*) AS n FROM kafka_topics.t") == [{"n": 2}]

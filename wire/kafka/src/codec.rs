@@ -28,8 +28,8 @@ pub(crate) enum Fatal {
     UserDeleted,
     #[error("the client has not logged in again within the view's connections.max.reauth.ms")]
     LoginExpired,
-    #[error("the client is more than a minute over its produce quota, and does not wait")]
-    Flooding,
+    #[error("client {0:?} is more than a minute over its produce quota; see `stoa quota list`")]
+    Flooding(String),
     #[error("this node has no lease")]
     NoLease,
     #[error("a produce with acks=0 failed: {0}")]

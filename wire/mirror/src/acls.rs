@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::DescribeAclsRequest;
+use kafka_protocol::messages::{DescribeAclsRequest, DescribeAclsResponse};
 use stoa_engine::access::{Acl, Resource};
 use stoa_kafka::client::described_acl;
 
@@ -21,7 +21,11 @@ fn user_of(principal: &str) -> &str {
     principal.split(',').find_map(|part| part.trim().strip_prefix("CN=")).unwrap_or(principal)
 }
 
-pub(crate) async fn follow(link: &Link, source: &mut Source) -> Result<Findings> {
+/// `None` if the source has no ACLs to give.
+pub(crate) async fn list(
+    source: &mut Source,
+    findings: &mut Findings,
+) -> Result<Option<DescribeAclsResponse>> {
     let filter = DescribeAclsRequest::default()
         .with_resource_type_filter(ANY)
         .with_resource_name_filter(None)
@@ -30,15 +34,20 @@ pub(crate) async fn follow(link: &Link, source: &mut Source) -> Result<Findings>
         .with_host_filter(None)
         .with_operation(ANY)
         .with_permission_type(ANY);
-    let (found, mut findings) = (source.call_any(&filter).await?, Findings::default());
+    let found = source.call_any(&filter).await?;
     match ResponseError::try_from_code(found.error_code) {
-        Some(ResponseError::SecurityDisabled) => return Ok(findings),
+        Some(ResponseError::SecurityDisabled) => Ok(None),
         Some(ResponseError::ClusterAuthorizationFailed) => {
             findings.notes.push("ACLs are not copied, because the mirror's user may not describe the source's cluster".into());
-            return Ok(findings);
+            Ok(None)
         }
-        _ => check(found.error_code, || "list its ACLs".into())?,
+        _ => check(found.error_code, || "list its ACLs".into()).map(|()| Some(found)),
     }
+}
+
+pub(crate) async fn follow(link: &Link, source: &mut Source) -> Result<Findings> {
+    let mut findings = Findings::default();
+    let Some(found) = list(source, &mut findings).await? else { return Ok(findings) };
     let (topics, mut acls, mut principals) = (link.topics()?, BTreeSet::new(), BTreeMap::new());
     let is_wanted = |acl: &Acl| {
         acl.resource != Resource::Topic

@@ -15,7 +15,7 @@ use crate::error::{MirrorError, Result};
 use crate::link::Route;
 use crate::registry::client::{RegistryClient, hide_login};
 use crate::report::Problem;
-use crate::topics;
+use crate::{rights, topics};
 
 /// What a new mirror has to copy.
 #[derive(Debug, Serialize, ToSchema)]
@@ -25,6 +25,8 @@ pub struct Plan {
     partitions: usize,
     /// From each partition's start to its end. Markers and compacted events take offsets too.
     offsets: i64,
+    /// All that the source shows, also those that read other topics.
+    groups: usize,
     /// Versions of subjects.
     schemas: usize,
     notes: Vec<String>,
@@ -57,6 +59,7 @@ pub async fn create(
         source.offsets(&cluster, &names, Bound::Start).await?,
         source.offsets(&cluster, &names, Bound::End).await?,
     );
+    let (denied, groups) = rights::probe(&mut source, &cluster, &names).await?;
     let schemas = match RegistryClient::of(&given, &route)? {
         Some(client) => Some(Arc::new(client.read(current.registry(), true).await?)),
         None => None,
@@ -69,6 +72,7 @@ pub async fn create(
             .iter()
             .map(|(at, end)| (*end - starts.get(at).copied().unwrap_or(*end)).max(0))
             .fold(0, i64::saturating_add),
+        groups,
         schemas: schemas.as_ref().map_or(0, |schemas| schemas.count()),
         notes: Vec::new(),
     };
@@ -77,13 +81,14 @@ pub async fn create(
     let make = move |catalog: &mut Catalog, clock: &dyn Clock| {
         let mirror = catalog.create_mirror(view, &name, given, cluster_id, clock)?;
         let mut findings = described.apply(catalog, view, &mirror, clock);
+        findings.add(denied);
         if let Some(schemas) = schemas {
             findings.add(schemas.apply(catalog, view)?);
         }
         match findings.problems.is_empty() {
             true => Ok(findings.notes),
             false => Err(CatalogError::Refused(format!(
-                "nothing has been copied.\n{}",
+                "the source cannot be mirrored as it is, and nothing has changed.\n{}",
                 Problem::list(&findings.problems)
             ))),
         }
@@ -94,8 +99,6 @@ pub async fn create(
     } else {
         engine.change_catalog(make).await
     }?;
-    if names.is_empty() {
-        plan.notes.push("No topic matches yet. A pattern must match a whole name, and the mirror's user must be allowed to describe it".into());
-    }
+    plan.notes.extend(names.is_empty().then(|| topics::NONE_MATCHES.to_owned()));
     Ok(plan)
 }

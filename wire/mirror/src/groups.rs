@@ -13,6 +13,9 @@ use crate::error::Result;
 use crate::link::Link;
 use crate::report::{Findings, Problem};
 
+/// A broker leaves out the groups that a user may not describe, and does not say so.
+pub(crate) const NONE_SEEN: &str = "No group's offsets are copied. If the source has groups, the mirror's user needs `describe` on them";
+
 /// A broker that fails does not keep the others' groups from being copied.
 pub(crate) async fn follow(
     link: &Link,
@@ -33,9 +36,13 @@ pub(crate) async fn follow(
             .filter(is_same)
             .map(|topic| (&*topic.name.table, topic)),
     );
+    let mut seen = 0;
     for broker in cluster.brokers.values() {
-        findings.add(Findings::of(follow_broker(link, source, broker, &topics).await));
+        findings.add(Findings::of(follow_broker(link, source, broker, &topics, &mut seen).await));
     }
+    findings
+        .notes
+        .extend((seen == 0 && findings.problems.is_empty()).then(|| NONE_SEEN.to_owned()));
     Ok(findings)
 }
 
@@ -44,6 +51,7 @@ async fn follow_broker(
     source: &mut Source,
     broker: &Address,
     topics: &HashMap<&str, &Table>,
+    seen: &mut usize,
 ) -> Result<Findings> {
     let (listed, mut groups, mut findings) = (
         source.call(broker, &ListGroupsRequest::default()).await?,
@@ -51,6 +59,7 @@ async fn follow_broker(
         Findings::default(),
     );
     check(listed.error_code, || "list its groups".into())?;
+    *seen += listed.groups.len();
     for group in listed.groups {
         let (name, request) = (
             group.group_id.to_string(),

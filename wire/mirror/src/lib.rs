@@ -24,6 +24,7 @@ mod link;
 mod promote;
 mod registry;
 mod report;
+mod rights;
 mod runner;
 mod status;
 mod topics;

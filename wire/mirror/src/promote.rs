@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use stoa_engine::catalog::{Catalog, CatalogError, Table};
 use stoa_engine::host::Engine;
 use stoa_engine::ids::{Offset, TablePartition, ViewId};
-use stoa_engine::mirror::{CopyError, Mirror, MirrorPosition, PartitionCopy};
+use stoa_engine::mirror::{CopyError, Mirror, MirrorPosition, PartitionCopy, decode};
 use tokio::time::sleep;
 
 use crate::client::source::{Bound, Cluster, Source};
@@ -50,6 +50,11 @@ pub async fn promote(
     let mut promotion = Promotion { link, source, is_forced, findings, starts, ends };
     if let Err(error) = promotion.catch_up().await {
         promotion.findings.problems.push(error.into());
+        let report = engine.mirror_report(promotion.link.mirror.id).await?;
+        promotion.findings.add(report.and_then(|bytes| decode(&bytes)).unwrap_or_default());
+    }
+    if promotion.link.view()?.topics_of(&promotion.link.mirror).next().is_none() {
+        promotion.findings.problems.push(Problem::general(topics::NONE_MATCHES));
     }
     promotion.object_to_stopped_topics()?;
     promotion.check()?;
@@ -91,7 +96,7 @@ impl Promotion {
         end(engine, *view, mirror.clone(), Catalog::promote_mirror).await?;
         tracing::info!(mirror = mirror.name, is_forced = self.is_forced, "promoted a mirror");
         let Findings { problems, notes } = self.findings;
-        Ok(problems.iter().map(Problem::to_string).chain(notes).collect())
+        Ok(problems.iter().map(|problem| format!("Overridden: {problem}")).chain(notes).collect())
     }
 
     fn is_refused(&self) -> bool {

@@ -14,6 +14,8 @@ use crate::error::Result;
 use crate::link::Link;
 use crate::report::{Findings, Problem};
 
+pub(crate) const NONE_MATCHES: &str = "No topic matches. --topics is a regular expression for a whole name, such as 'orders|pay.*', and the mirror's user needs `describe` on the topics";
+
 const TOPIC: i8 = 2;
 /// As the source of a setting's value.
 const THE_TOPIC: i8 = 1;
@@ -121,6 +123,7 @@ pub(crate) async fn follow(
             Ok(described.apply(catalog, view, mirror, clock))
         })
         .await?;
+    findings.notes.extend(names.is_empty().then(|| NONE_MATCHES.to_owned()));
     for topic in
         link.topics()?.iter().filter(|topic| !cluster.topics.contains_key(&topic.name.table))
     {

@@ -36,7 +36,7 @@ impl View {
         let found = Some(self.mirror(&mirror.name)?)
             .filter(|now| now.id == mirror.id && now.promoted.is_none());
         found.ok_or_else(|| {
-            CatalogError::Refused(format!("mirror {:?} has been promoted", mirror.name))
+            CatalogError::Refused(format!("mirror {:?} has already been promoted", mirror.name))
         })
     }
 
@@ -128,7 +128,10 @@ impl Catalog {
         current.copying(mirror)?;
         if let Ok(topic) = current.topic(name) {
             let own = topic.mirrored().filter(|own| own.mirror == mirror.id).ok_or_else(|| {
-                CatalogError::Refused("another topic here has its name. Delete that, or leave this one out with --topics".into())
+                CatalogError::Refused(match current.mirrors().find(|other| topic.mirrored().is_some_and(|own| own.mirror == other.id)) {
+                    Some(other) => format!("mirror {:?} copies a topic of this name. Leave it out with --topics", other.name),
+                    None => "another topic here has its name. Delete that, or leave this one out with --topics".into(),
+                })
             })?;
             let known = &own.source;
             if own.stopped.is_some() || known == source {

@@ -287,10 +287,14 @@ impl StoredScan {
             !self.schema.fields().iter().all(|field| in_directory(FieldId::of(field)));
         let is_mixed = !self.wanted.is_everything(&snapshot);
         let schema = if is_mixed { &self.with_ids } else { &self.schema };
+        let has_time = schema.fields().iter().any(|field| FieldId::of(field) == Some(field::TIME));
         let (own, path) =
             ((snapshot.clone(), schema.clone()), snapshot.files.store.segment_path(segment));
         let parts = blocks.into_iter().flat_map(move |block| {
-            visible_parts(own.0.clone(), block, own.1.clone(), needs_records)
+            // The times of a mirror's events follow from their timestamps.
+            let has_own_times =
+                has_time && block.runs().iter().any(|run| run.mirrored_ms.is_some());
+            visible_parts(own.0.clone(), block, own.1.clone(), needs_records || has_own_times)
         });
         let batches = Coalesce { parts, schema: schema.clone() };
         let batches =

@@ -107,7 +107,7 @@ pub(crate) async fn handle(
     pace.admit(request.elements, 0).await?;
     let (catalog, client_id) = (broker.catalog(), String::from_utf8_lossy(header.client_id));
     if broker.engine.is_flooding(broker.view_in(&catalog), principal, Some(&client_id)) {
-        return Err(Fatal::Flooding);
+        return Err(Fatal::Flooding(client_id.chars().take(100).collect()));
     }
     let throttle_ms = pace.count(principal, header.client_id, Direction::Produce, whole.len());
     let id = request.transactional_id.map(String::from_utf8_lossy);

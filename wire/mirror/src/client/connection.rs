@@ -80,7 +80,7 @@ impl Connection {
                     let stream = TlsConnector::from(tls.clone()).connect(name, socket).await;
                     Box::new(stream.map_err(|error| {
                         unfit(format!(
-                            "TLS failed ({error}); check security.protocol and ssl.ca.pem"
+                            "TLS failed ({error}); check that this port has TLS, and that ssl.ca.location has the authority of its certificate"
                         ))
                     })?)
                 }

@@ -15,8 +15,8 @@ use crate::error::{MirrorError, Result};
 pub(crate) const REGISTRY_LOGIN: &str = "basic.auth.user.info";
 
 const MAX_BYTES: usize = 1 << 20;
-const KNOWN: &str = "security.protocol, sasl.mechanism, sasl.username, sasl.password, sasl.jaas.config, ssl.ca.pem, \
-    ssl.certificate.pem, ssl.key.pem, ssl.endpoint.identification.algorithm, client.id and basic.auth.user.info";
+const KNOWN: &str = "security.protocol, sasl.mechanism, sasl.username, sasl.password, sasl.jaas.config, ssl.ca.location, \
+    ssl.certificate.location, ssl.key.location, ssl.endpoint.identification.algorithm, client.id and basic.auth.user.info";
 
 pub(crate) struct Settings {
     pub(super) client_id: String,
@@ -81,7 +81,6 @@ impl Given {
             )),
             Some(name) => {
                 let is_a_name = name.len() < 60
-                    && name.contains('.')
                     && name.bytes().all(|byte| byte.is_ascii_lowercase() || b"._".contains(&byte));
                 Err(invalid(format!(
                     "a mirror has no setting {}. It takes {KNOWN}",
@@ -123,11 +122,12 @@ impl Settings {
             chain: given.take(&["ssl.certificate.pem", "ssl.keystore.certificate.chain"]),
             key: given.take(&["ssl.key.pem", "ssl.keystore.key"]),
         };
-        let (protocol, sasl) = (given.take(&["security.protocol"]), given.sasl()?);
+        let (protocol, sasl) = (given.take(&["security.protocol"]), given.sasl());
         let client_id = given.take(&["client.id"]).unwrap_or_else(|| "stoa-mirror".into());
         let registry_login = given.take(&[REGISTRY_LOGIN, "schema.registry.basic.auth.user.info"]);
-        given.take(&["basic.auth.credentials.source"]);
-        given.check_all_read()?;
+        given.take(&["basic.auth.credentials.source", "ssl.enabled.protocols", "ssl.protocol"]);
+        // A misspelt name is the likelier cause of a login that lacks something.
+        let sasl = given.check_all_read().and(sasl)?;
         let has_tls = match (
             protocol.map(|name| name.trim().to_ascii_uppercase()).as_deref(),
             &sasl,

@@ -18,6 +18,8 @@ use crate::client::requests::Request;
 use crate::client::settings::Settings;
 use crate::error::{MirrorError, Result};
 
+/// From this version on, a fetch names a topic by its ID.
+pub(crate) const FETCHES_BY_ID: i16 = 13;
 const MAX_BOOTSTRAP_ADDRESSES: usize = 100;
 /// Far beyond any real offset. Sums of those below it cannot overflow.
 pub(crate) const MAX_OFFSET: Offset = Offset(1 << 62);
@@ -144,9 +146,10 @@ impl Source {
 
     fn failure(&self, address: &Address, error: &io::Error) -> MirrorError {
         let cause = match error.kind() {
-            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset if self.opened == 0 && self.settings.sasl.is_none() => {
-                "it closed the connection. If it needs TLS or a login, give -X security.protocol and the rest".to_owned()
-            }
+            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset if self.opened == 0 && self.settings.sasl.is_none() => match self.settings.tls {
+                Some(_) => "it closed the connection. It may need SASL, or have no user for the client's certificate".to_owned(),
+                None => "it closed the connection. If it needs TLS or a login, give -X security.protocol and the rest".to_owned(),
+            },
             ErrorKind::UnexpectedEof => "it closed the connection".to_owned(),
             _ => error.to_string(),
         };

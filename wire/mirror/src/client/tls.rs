@@ -72,8 +72,9 @@ pub(super) fn for_brokers(pems: &Pems, checks_hosts: bool) -> Result<ClientConfi
         provider(),
     )
     .build();
-    let verifier = verifier
-        .map_err(|_| MirrorError::Invalid("no certificate is trusted; give ssl.ca.pem".into()))?;
+    let verifier = verifier.map_err(|_| {
+        MirrorError::Invalid("no certificate is trusted; give ssl.ca.location".into())
+    })?;
     let builder = match checks_hosts {
         true => builder().with_webpki_verifier(verifier),
         false => {

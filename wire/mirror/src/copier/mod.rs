@@ -15,7 +15,7 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 
 use crate::batches::Reader;
-use crate::client::source::{Address, Bound, Held, Room, Source, check, topic_name};
+use crate::client::source::{Address, Bound, FETCHES_BY_ID, Held, Room, Source, check, topic_name};
 use crate::error::{MirrorError, Result};
 use crate::history::{self, Check};
 use crate::link::Link;
@@ -31,9 +31,7 @@ const PARTITION_BYTES: usize = 2 << 20;
 const FETCH_WAIT: Duration = Duration::from_millis(500);
 const MIN_IDLE_TURN: Duration = Duration::from_millis(20);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
-/// From this version on, a fetch names a topic by its ID.
-const FETCHES_BY_ID: i16 = 13;
-/// Without that, a topic could have been made again and filled during a longer pause between two fetches.
+/// Unless fetches name it by its ID, a topic could have been made again and filled during a longer pause between two fetches.
 const MAX_UNCHECKED_PAUSE: Duration = Duration::from_secs(2);
 
 /// What the copiers of one mirror share.
