@@ -66,6 +66,8 @@ pub mod expansion {
     pub use stoa_catalog::{
         ColumnChoice, EventPart, ExpandedColumn, ExpansionOptions, FieldPath, Keying, Rebuild,
     };
+    #[doc(hidden)]
+    pub use stoa_decode::{Expander, Incoming};
     pub use stoa_decode::{Inference, Proposal, RowDecoder, StrictCheck, infer};
     pub use stoa_format::TimeUnit;
     pub use stoa_runtime::Sampled;

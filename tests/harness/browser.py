@@ -1,10 +1,12 @@
 """Headless Chromium."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from playwright.sync_api import Page, expect, sync_playwright
+from playwright.sync_api import Locator, Page, expect, sync_playwright
 
 from harness.waiting import PATIENCE_S
 
@@ -21,11 +23,36 @@ def console(url: str) -> Iterator[Page]:
         page.set_default_timeout(PATIENCE_S * 1000)
         expect.set_options(timeout=PATIENCE_S * 1000)
         page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on(
-            "request", lambda request: faults.extend([] if request.url.startswith(url) else [request.url])
-        )
+        own = re.compile(f"(blob:)?{re.escape(url.partition('/#')[0])}")
+        page.on("request", lambda request: faults.extend([] if own.match(request.url) else [request.url]))
+        page.on("console", lambda line: faults.extend([line.text] if "Security Policy" in line.text else []))
         page.on("dialog", lambda dialog: dialog.accept())
         page.goto(url)
         yield page
         browser.close()
     assert not faults, faults
+
+
+def press(within: Page | Locator, name: str) -> None:
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(page: Page, name: str) -> None:
+    page.get_by_role("link", name=name, exact=True).click()
+
+
+def cell(page: Page, text: str) -> Locator:
+    return page.get_by_role("cell", name=text, exact=True)
+
+
+def type_sql(page: Page, text: str) -> None:
+    """In place of what the editor has."""
+    page.locator(".CodeMirror").click()
+    page.keyboard.press("Control+a")
+    page.keyboard.insert_text(text)
+
+
+def downloaded(page: Page, within: Page | Locator, button: str) -> bytes:
+    with page.expect_download() as download:
+        press(within, button)
+    return Path(download.value.path()).read_bytes()

@@ -13,8 +13,8 @@ from confluent_kafka.admin import (
 )
 
 from harness.cluster import send, unique
-from harness.ports import free_ports
 from harness.driver import Client
+from harness.ports import free_ports
 from harness.process import run
 from harness.records import numbered
 from harness.secured import password

@@ -6,30 +6,63 @@ use axum::routing::get;
 
 use crate::Server;
 
-macro_rules! asset {
-    ($name:literal, $kind:literal) => {
-        (concat!("/console/", $name), $kind, include_str!(concat!("../console/", $name)))
+/// The path and the content of each.
+macro_rules! files {
+    ($($name:literal,)*) => {
+        &[$((concat!("/console/", $name), include_str!(concat!("../console/", $name)))),*]
     };
 }
 
-/// The path, the media type and the content of each.
-const FILES: [(&str, &str, &str); 12] = [
-    ("/", "text/html; charset=utf-8", include_str!("../console/index.html")),
-    asset!("console.css", "text/css"),
-    asset!("icon.svg", "image/svg+xml"),
-    asset!("api.js", "text/javascript"),
-    asset!("chart.js", "text/javascript"),
-    asset!("elements.js", "text/javascript"),
-    asset!("events.js", "text/javascript"),
-    asset!("expansion.js", "text/javascript"),
-    asset!("groups.js", "text/javascript"),
-    asset!("main.js", "text/javascript"),
-    asset!("sql.js", "text/javascript"),
-    asset!("topics.js", "text/javascript"),
+const INDEX: (&str, &str) = ("/", include_str!("../console/index.html"));
+const FILES: &[(&str, &str)] = files![
+    "api.js",
+    "console.css",
+    "events/event.js",
+    "events/page.js",
+    "events/search.js",
+    "format.js",
+    "hooks.js",
+    "icon.svg",
+    "main.js",
+    "pages/access.js",
+    "pages/expansion.js",
+    "pages/expansion_forms.js",
+    "pages/groups.js",
+    "pages/health.js",
+    "pages/mirrors.js",
+    "pages/schemas.js",
+    "pages/settings.js",
+    "pages/tables.js",
+    "pages/topics.js",
+    "payload.js",
+    "rate.js",
+    "route.js",
+    "sql/chart.js",
+    "sql/editor.js",
+    "sql/page.js",
+    "sql/query.js",
+    "sql/rows.js",
+    "ui.js",
+    "vendor/codemirror/addon/hint/show-hint.css",
+    "vendor/codemirror/addon/hint/show-hint.js",
+    "vendor/codemirror/lib/codemirror.css",
+    "vendor/codemirror/lib/codemirror.js",
+    "vendor/codemirror/mode/sql/sql.js",
+    "vendor/htm/dist/htm.mjs",
+    "vendor/preact/dist/preact.mjs",
+    "vendor/preact/hooks/dist/hooks.mjs",
+    "vendor/uplot/dist/uPlot.esm.js",
+    "vendor/uplot/dist/uPlot.min.css",
 ];
 
 pub(crate) fn routes() -> Router<Server> {
-    FILES.into_iter().fold(Router::new(), |router, (path, kind, content)| {
+    FILES.iter().copied().chain([INDEX]).fold(Router::new(), |router, (path, content)| {
+        let kind = match path.rsplit('.').next() {
+            Some("js" | "mjs") => "text/javascript; charset=utf-8",
+            Some("css") => "text/css; charset=utf-8",
+            Some("svg") => "image/svg+xml",
+            _ => "text/html; charset=utf-8",
+        };
         router.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], content)))
     })
 }

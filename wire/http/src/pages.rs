@@ -17,8 +17,9 @@ use crate::api::ApiError;
 
 /// Nobody can register a name under these.
 const PRIVATE_SUFFIXES: [&str; 5] = [".localhost", ".local", ".internal", ".home.arpa", ".svc"];
-const CONTENT_POLICY: &str =
-    "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+/// The hash is that of the import map in the console's `index.html`.
+const CONTENT_POLICY: &str = "default-src 'self'; script-src 'self' 'sha256-aAkMoojs6LEHIcMbpNwm1mp7thwmguc+W4TOT/XBNWk='; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 pub(crate) async fn refuse_other_sites(
     State(server): State<Server>,

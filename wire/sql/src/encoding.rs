@@ -4,18 +4,24 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
-use arrow::json::writer::{EncoderOptions, LineDelimited, make_encoder};
+use arrow::json::writer::LineDelimited;
 use arrow_flight::utils::{batches_to_flight_data, flight_data_to_arrow_batch};
 use arrow_flight::{FlightData, IpcMessage, SchemaAsIpc};
 use bytes::Bytes;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
 use serde::{Deserialize, Serialize};
 
+use crate::cells::{self, Column};
 use crate::floats::NamedFloats;
 
 const TEXT_CHUNK_BYTES: usize = 256 << 10;
+const ROW_GROUP_BYTES: usize = 8 << 20;
 /// gRPC's clients refuse a message of twice this.
 const MESSAGE_BYTES: usize = 2 << 20;
 
@@ -28,6 +34,11 @@ pub enum Format {
     Csv,
     /// Arrow's IPC stream.
     Arrow,
+    Parquet,
+    /// CSV with bytes as text, in which no cell is a formula.
+    Spreadsheet,
+    /// A JSON array on each line: first the columns, and then each row with its values as text.
+    Cells,
 }
 
 /// Some bytes of a stream, or one of Flight's messages. Only the latter has a header.
@@ -114,17 +125,64 @@ pub(crate) fn encode<E: From<ArrowError>>(
                 output.flush().map_err(ArrowError::from)?;
             }
         }
-        Format::Csv => {
+        Format::Csv | Format::Spreadsheet => {
+            let prepare = if format == Format::Csv { flat } else { cells::for_spreadsheet };
+            if format == Format::Spreadsheet {
+                // Without this mark, Excel does not read UTF-8.
+                output.write_all("\u{feff}".as_bytes()).map_err(ArrowError::from)?;
+            }
             for (number, batch) in batches.enumerate() {
                 arrow::csv::WriterBuilder::new()
                     .with_header(number == 0)
                     .build(&mut output)
-                    .write(&flat(&batch?)?)?;
+                    .write(&prepare(&batch?)?)?;
                 output.flush().map_err(ArrowError::from)?;
             }
         }
+        Format::Cells => {
+            let columns = Vec::from_iter(schema.fields().iter().map(|field| Column::of(field)));
+            cells::write_line(&mut output, &columns)?;
+            for batch in batches {
+                cells::write_rows(&mut output, &batch?)?;
+                output.flush().map_err(ArrowError::from)?;
+            }
+        }
+        Format::Parquet => write_parquet(&mut output, schema, batches)?,
     }
     Ok(())
+}
+
+fn write_parquet<E: From<ArrowError>>(
+    output: &mut impl Write,
+    schema: &SchemaRef,
+    batches: impl Iterator<Item = Result<RecordBatch, E>>,
+) -> Result<(), E> {
+    // Parquet's intervals have no room for nanoseconds.
+    let storable = |field: &FieldRef| match field.data_type() {
+        DataType::Interval(_) => Arc::new(field.as_ref().clone().with_data_type(DataType::Utf8)),
+        _ => field.clone(),
+    };
+    let schema = Arc::new(Schema::new(Vec::from_iter(schema.fields().iter().map(storable))));
+    let settings = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    // The writer wants a sink that can go to another thread, so its bytes are taken from a buffer.
+    let mut writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(settings))
+        .map_err(ArrowError::from)?;
+    for batch in batches {
+        let batch = batch?;
+        let columns = batch
+            .columns()
+            .iter()
+            .zip(schema.fields())
+            .map(|(column, field)| cast(column, field.data_type()));
+        let batch = RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?;
+        writer.write(&batch).map_err(ArrowError::from)?;
+        if writer.memory_size() > ROW_GROUP_BYTES {
+            writer.flush().map_err(ArrowError::from)?;
+        }
+        output.write_all(&std::mem::take(writer.inner_mut())).map_err(ArrowError::from)?;
+    }
+    let rest = writer.into_inner().map_err(ArrowError::from)?;
+    Ok(output.write_all(&rest).and_then(|()| output.flush()).map_err(ArrowError::from)?)
 }
 
 /// Cuts the rows evenly by `size_bytes`, and again where a part turns out too large.
@@ -151,22 +209,14 @@ fn send_messages(
 
 /// CSV has no lists or structs, so they become JSON text.
 fn flat(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
-    let options = EncoderOptions::default()
-        .with_explicit_nulls(true)
-        .with_encoder_factory(Arc::new(NamedFloats));
     let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(|(field, column)| {
         if !field.data_type().is_nested() {
             return Ok((field.clone(), column.clone()));
         }
-        let mut encoder = make_encoder(field, column, &options)?;
-        let texts = (0..column.len()).map(|row| {
-            let mut text = Vec::new();
-            (!encoder.is_null(row)).then(|| encoder.encode(row, &mut text))?;
-            String::from_utf8(text).ok()
-        });
         Ok((
             Arc::new(field.as_ref().clone().with_data_type(DataType::Utf8)),
-            Arc::new(texts.collect::<StringArray>()) as ArrayRef,
+            Arc::new(StringArray::from(cells::as_json(field, column, Arc::new(NamedFloats))?))
+                as ArrayRef,
         ))
     });
     let (fields, columns): (Vec<_>, Vec<_>) = columns.collect::<Result<_, ArrowError>>()?;

@@ -12,6 +12,8 @@
 //! | `postgres` | Both | PostgreSQL's types, formats and settings, for its port |
 //! | `load` | A worker | Reads CSV, JSON Lines and Parquet |
 
+#[doc(hidden)]
+pub mod cells;
 mod change;
 mod columns;
 mod compat;

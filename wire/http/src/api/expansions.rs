@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use serde::{Deserialize, Serialize};
 use stoa_engine::access::Operation;
-use stoa_engine::catalog::{CatalogError, Declared, Expansion, ExpansionRequest, Table};
+use stoa_engine::catalog::{Catalog, CatalogError, Declared, Expansion, ExpansionRequest, Table};
 use stoa_engine::expansion::{
     ColumnChoice, EventPart, ExpandedColumn, ExpansionOptions, Keying, Sampled,
 };
@@ -14,6 +14,7 @@ use utoipa::ToSchema;
 use super::Deleted;
 use super::error::{Answer, ApiError};
 use super::expansion_columns::{Chosen, Reading};
+use super::expansion_preview::{Preview, preview};
 use super::request::{Body, Scope};
 
 const DEFAULT_DELIMITER: &str = "__";
@@ -31,6 +32,8 @@ pub(super) struct NewExpansion {
     backfill: bool,
     /// Answers with the columns, and creates nothing.
     dry_run: bool,
+    /// Has a dry run also answer with the rows of some recent events.
+    preview: bool,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -95,7 +98,12 @@ struct ColumnDetails {
 #[serde(untagged)]
 pub(super) enum Outcome {
     Created(Box<ExpansionDetails>),
-    DryRun { proposed_columns: String, notes: Vec<String> },
+    DryRun {
+        proposed_columns: String,
+        notes: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        preview: Option<Preview>,
+    },
 }
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -182,6 +190,9 @@ pub(super) async fn create_expansion(
 ) -> Answer<Outcome> {
     let into = stoa_sql::parse_table_name(&body.into)?;
     scope.rights().check_expansion(&scope.name, &into)?;
+    if body.preview && !body.dry_run {
+        return Err(ApiError::invalid("a preview needs dry_run"));
+    }
     if body.delimiter.is_some() && !body.flatten {
         return Err(ApiError::invalid("a delimiter needs flatten"));
     }
@@ -199,9 +210,12 @@ pub(super) async fn create_expansion(
     };
     if body.dry_run {
         let engine = scope.engine().clone();
-        return Ok(Json(
-            engine.offload(move || rehearse(&scope, &request, (&columns, &options), notes)).await?,
-        ));
+        let rehearsing =
+            move || (rehearse(&scope, &request, (&columns, &options), &mut notes), scope, notes);
+        let (rehearsed, scope, notes) = engine.offload(rehearsing).await;
+        let (proposed_columns, catalog) = rehearsed?;
+        let preview = if body.preview { Some(preview(&scope, catalog).await?) } else { None };
+        return Ok(Json(Outcome::DryRun { proposed_columns, notes, preview }));
     }
     objection.map_or(Ok(()), Err)?;
     let partitions = scope.engine().status(&scope.table(Operation::Read)?).await?.partitions;
@@ -218,13 +232,13 @@ pub(super) async fn create_expansion(
     Ok(Json(Outcome::Created(describe(scope, notes).await?.into())))
 }
 
-/// It may have to parse a schema, and so blocks.
+/// Returns the columns, and the catalog as it would be. It may have to parse a schema, and so blocks.
 fn rehearse(
     scope: &Scope,
     request: &ExpansionRequest,
     (columns, options): (&ColumnChoice, &ExpansionOptions),
-    mut notes: Vec<String>,
-) -> Result<Outcome, CatalogError> {
+    notes: &mut Vec<String>,
+) -> Result<(String, Catalog), CatalogError> {
     scope.engine().rehearse_as(&scope.principal, |catalog, clock| {
         let changes = catalog.create_expansion_with(
             scope.view().id,
@@ -242,7 +256,7 @@ fn rehearse(
             _ => target.expanded_columns(rule).iter().map(ExpandedColumn::to_string).collect(),
         };
         notes.extend(changes);
-        Ok(Outcome::DryRun { proposed_columns: proposed.join(", "), notes })
+        Ok((proposed.join(", "), Catalog::clone(catalog)))
     })
 }
 

@@ -7,6 +7,7 @@ mod cluster;
 mod encoding;
 mod error;
 mod expansion_columns;
+mod expansion_preview;
 mod expansions;
 mod groups;
 mod load;

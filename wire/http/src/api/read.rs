@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
+use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -42,6 +43,9 @@ pub(super) struct Read {
     #[schema(value_type = Option<BTreeMap<String, i64>>)]
     from: Option<BTreeMap<PartitionId, Offset>>,
     wait_ms: u64,
+    /// The most events to give.
+    #[schema(value_type = Option<u32>)]
+    limit: Option<NonZeroUsize>,
     encoding: Encoding,
     /// Whether a key or a value that names a registered schema comes as JSON. By default it does as text,
     /// and does not in Base64.
@@ -108,6 +112,7 @@ pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Result<Res
         readers.rotate_left(first);
     }
     let (readers, encoding) = (Arc::new(readers), body.encoding);
+    let limit = body.limit.map_or(usize::MAX, usize::from);
     let decodes = body.decode.unwrap_or(matches!(encoding, Encoding::Text))
         && scope.view().registry().has_schemas();
     let mut turns = u32::from(!readers.is_empty());
@@ -122,8 +127,9 @@ pub(super) async fn read(mut scope: Scope, Body(body): Body<Read>) -> Result<Res
                 scope.principal.clone(),
             )))
         });
-        let making =
-            move || (make_page(&readers, next, Showing { encoding, decoder }, largest_bytes), turn);
+        let making = move || {
+            (make_page(&readers, next, Showing { encoding, decoder, limit }, largest_bytes), turn)
+        };
         let (page, _turn) = scope.engine().offload(making).await;
         match page? {
             Some(json) => {
@@ -159,7 +165,10 @@ fn make_page(
         let mut stopped_at = None;
         reader.read(|all, row| {
             let event_bytes = all.size_bytes(row) as usize;
-            if size_bytes >= MAX_READ_BYTES || event_bytes > largest_bytes {
+            if size_bytes >= MAX_READ_BYTES
+                || events.len() == showing.limit
+                || event_bytes > largest_bytes
+            {
                 stopped_at = Some(all.offset(row));
                 return ControlFlow::Break(());
             }
@@ -235,6 +244,7 @@ async fn open(
 struct Showing {
     encoding: Encoding,
     decoder: Option<Decoder>,
+    limit: usize,
 }
 
 impl Showing {

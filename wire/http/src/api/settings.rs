@@ -31,12 +31,17 @@ pub(super) struct CurrentSettings {
     settings: BTreeMap<String, Option<String>>,
     /// The names of those that were given.
     changed_settings: Vec<String>,
+    /// Those of Kafka's that are only stored and reported.
+    settings_without_effect: Vec<String>,
 }
 
 impl<'a> FromIterator<(&'static Definition, Option<&'a str>)> for CurrentSettings {
     fn from_iter<I: IntoIterator<Item = (&'static Definition, Option<&'a str>)>>(all: I) -> Self {
         let mut current = CurrentSettings::default();
         for (definition, given) in all {
+            current
+                .settings_without_effect
+                .extend((!definition.has_effect()).then(|| definition.name.into()));
             current.changed_settings.extend(given.map(|_| definition.name.into()));
             current
                 .settings

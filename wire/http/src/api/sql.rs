@@ -32,10 +32,15 @@ enum Format {
     Json,
     Csv,
     Arrow,
+    Parquet,
+    /// CSV with bytes as text, in which no cell is a formula.
+    Spreadsheet,
+    /// A JSON array on each line: first the columns, and then each row with its values as text.
+    Cells,
 }
 
 /// Run a SQL statement
-#[utoipa::path(post, path = "/sql", request_body = Statement, responses((status = 200, content(("application/x-ndjson"), ("text/csv"), ("application/vnd.apache.arrow.stream")))))]
+#[utoipa::path(post, path = "/sql", request_body = Statement, responses((status = 200, content(("application/x-ndjson"), ("text/csv"), ("application/vnd.apache.arrow.stream"), ("application/vnd.apache.parquet")))))]
 pub(super) async fn execute(
     scope: Scope,
     Body(body): Body<Statement>,
@@ -44,6 +49,9 @@ pub(super) async fn execute(
         Format::Json => ("application/x-ndjson", stoa_sql::Format::Json),
         Format::Csv => ("text/csv; charset=utf-8", stoa_sql::Format::Csv),
         Format::Arrow => ("application/vnd.apache.arrow.stream", stoa_sql::Format::Arrow),
+        Format::Parquet => ("application/vnd.apache.parquet", stoa_sql::Format::Parquet),
+        Format::Spreadsheet => ("text/csv; charset=utf-8", stoa_sql::Format::Spreadsheet),
+        Format::Cells => ("application/x-ndjson", stoa_sql::Format::Cells),
     };
     let session = Session::new(body.time_zone.clone());
     let mut chunks =

@@ -77,6 +77,8 @@ struct PartitionOffsets {
     partition: i32,
     shard: Option<u16>,
     start: i64,
+    /// Where the oldest open transaction begins, or else the end. No event appears before it any more.
+    stable_end: i64,
     /// The offset that the next event gets.
     end: i64,
 }
@@ -103,6 +105,7 @@ async fn details(scope: &Scope, table: &Arc<Table>) -> Answer<TableDetails> {
         partition: partition.0,
         shard: table.shard_of(*partition).map(|shard| shard.0),
         start: bounds.start.0,
+        stable_end: bounds.last_stable.0,
         end: bounds.high_watermark.0,
     });
     let files_to_convert = match scope.view().settings.iceberg {

@@ -1,9 +1,8 @@
 // Rates over the last minute, from the server's counters.
 
-import { element } from "./elements.js";
+import { html } from "./ui.js";
 
 const SAMPLES = 60;
-const SVG = "http://www.w3.org/2000/svg";
 
 export class Rate {
   /** @type {number[]} */
@@ -29,20 +28,16 @@ export class Rate {
     const top = Math.max(1, ...this.samples) * 1.1;
     const first = SAMPLES - this.samples.length;
     const points = this.samples.map((rate, index) => `${first + index},${98 - (96 * rate) / top}`).join(" ");
-    const chart = document.createElementNS(SVG, "svg");
-    chart.setAttribute("viewBox", `0 0 ${SAMPLES - 1} 100`);
-    chart.setAttribute("preserveAspectRatio", "none");
-    for (const [tag, shape] of Object.entries({ polygon: `${first},100 ${points} ${SAMPLES - 1},100`, polyline: points })) {
-      chart.appendChild(document.createElementNS(SVG, tag)).setAttribute("points", shape);
-    }
-    return chart;
+    return html`<svg viewBox="0 0 ${SAMPLES - 1} 100" preserveAspectRatio="none" aria-hidden="true">
+      <polygon points="${first},100 ${points} ${SAMPLES - 1},100" /><polyline points=${points} />
+    </svg>`;
   }
 
   /**
    * @param {string} title
-   * @param {(rate: number) => string | number} format
+   * @param {(rate: number) => string} format
    */
   tile(title, format) {
-    return element("section", {}, element("h2", {}, title), element("output", {}, format(this.now)), this.draw());
+    return html`<section><h2>${title}</h2><output>${format(this.now)}</output>${this.draw()}</section>`;
   }
 }
