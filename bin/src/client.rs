@@ -39,6 +39,12 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    /// Keeps them out of the help of a command that talks to no server.
+    pub(crate) fn hide_in(command: clap::Command) -> clap::Command {
+        let flags = Options::augment_args(clap::Command::new("stoa"));
+        command.args(flags.get_arguments().map(|flag| flag.clone().hide(true)))
+    }
+
     /// For a command that talks to no server. The flags are global, so it has them too.
     pub(crate) fn check_unused(matches: &ArgMatches) -> Result<()> {
         let flags = Options::augment_args(clap::Command::new("stoa"));
@@ -125,6 +131,10 @@ impl Client {
             view,
             authorization: login.map(|pair| format!("Basic {}", BASE64_STANDARD.encode(pair))),
         })
+    }
+
+    pub(crate) fn url(&self) -> &str {
+        &self.url
     }
 
     /// For the REST API.

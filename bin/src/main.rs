@@ -7,14 +7,15 @@ mod output;
 mod serve;
 mod worker;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use client::Client;
 use commands::{
-    Options, acl, backup, bucket, cluster, events, expansion, group, mirror, query, quota, schema,
-    sql, table, topic, user, view,
+    Options, acl, backup, bucket, cluster, demo, describe, events, expansion, group, mirror, query,
+    quota, schema, sql, table, topic, user, view,
 };
 
 #[global_allocator]
@@ -23,6 +24,7 @@ static ALLOCATOR: allocator::Allocator = allocator::Allocator::new();
 const EXAMPLES: &str = "\
 Start here:
   stoa serve &
+  stoa demo       # live examples, or your own events:
   stoa topic create orders --partitions 4
   echo '{\"id\": 1, \"total\": 9.5}' | stoa produce orders
   stoa expansion create orders --into shop.orders --infer --backfill
@@ -42,6 +44,8 @@ struct Arguments {
 enum Command {
     /// Run the server
     Serve(Box<serve::Options>),
+    /// Fill a running server with a made-up shop's live events, and their tables
+    Demo(demo::Demo),
     /// Run a SQL statement, or open a shell
     Sql(sql::Options),
     /// List and cancel running SQL statements
@@ -78,11 +82,24 @@ enum Command {
     Restore(bucket::Restore),
     /// Make a cluster of a stopped server's data directory
     Upload(bucket::Upload),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write a manual page for each command into a directory
+    Manual { dir: PathBuf },
+}
+
+const WITHOUT_A_SERVER: [&str; 5] = ["serve", "restore", "upload", "completions", "manual"];
+
+fn command_line() -> clap::Command {
+    Arguments::command().mut_subcommands(|own| match WITHOUT_A_SERVER.contains(&own.get_name()) {
+        true => client::Options::hide_in(own),
+        false => own,
+    })
 }
 
 fn run(matches: &ArgMatches) -> anyhow::Result<()> {
     let Arguments { command, server } = Arguments::from_arg_matches(matches)?;
-    if matches!(command, Command::Serve(_) | Command::Restore(_) | Command::Upload(_)) {
+    if matches.subcommand_name().is_some_and(|name| WITHOUT_A_SERVER.contains(&name)) {
         client::Options::check_unused(matches)?;
     }
     let client = || serve::check_variables().and_then(|()| Client::new(server));
@@ -90,6 +107,7 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
         Command::Serve(options) => {
             serve::run(*options, matches.subcommand().expect("it is serve").1)
         }
+        Command::Demo(options) => demo::run(&client()?, options),
         Command::Sql(options) => sql::run(&client()?, options),
         Command::Query(options) => query::run(&client()?, options),
         Command::Topic(options) => topic::run(&client()?, options),
@@ -108,6 +126,8 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
         Command::Cluster(output) => cluster::run(&client()?, &output),
         Command::Restore(options) => bucket::restore(options),
         Command::Upload(options) => bucket::upload(options),
+        Command::Completions { shell } => describe::completions(command_line(), shell),
+        Command::Manual { dir } => describe::manual(command_line(), &dir),
     }
 }
 
@@ -115,7 +135,7 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == worker::ARGUMENT) {
         return worker::run();
     }
-    match run(&Arguments::command().get_matches()) {
+    match run(&command_line().get_matches()) {
         Err(error) if !output::is_closed_pipe(&error) => {
             output::complain(&error);
             ExitCode::FAILURE

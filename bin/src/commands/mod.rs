@@ -4,6 +4,8 @@ pub(crate) mod acl;
 pub(crate) mod backup;
 pub(crate) mod bucket;
 pub(crate) mod cluster;
+pub(crate) mod demo;
+pub(crate) mod describe;
 pub(crate) mod events;
 pub(crate) mod expansion;
 pub(crate) mod group;

@@ -53,6 +53,7 @@ pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
     };
     start_logs(&options);
     check_variables()?;
+    options.warn_of_idle_flags();
     abort_on_engine_panic();
     // For mirrors. It fails only if it has been done.
     let _ = cryptography().install_default();

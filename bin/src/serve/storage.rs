@@ -15,6 +15,7 @@ use super::{Options, addresses, cryptography};
 /// A replaced file outlasts any query that began before, but not the day in which it must be gone.
 const MAX_KEPT: Duration = Duration::from_secs(12 * 3600);
 const KEPT_BEYOND_A_QUERY: Duration = Duration::from_secs(10);
+const DEFAULT_LINGER: Duration = Duration::from_millis(25);
 /// A node calls itself ready even if some other node's shards take longer than this.
 const SETTLING_TIME: Duration = Duration::from_secs(20);
 
@@ -33,7 +34,7 @@ pub(super) fn choose(options: &Options) -> Result<Storage> {
         (None, Some(url)) => Storage::Cluster(ClusterConfig {
             bucket: bucket(url).context("--cluster")?,
             peers: Arc::new(NodeClient::new()?),
-            linger: options.linger,
+            linger: options.linger.unwrap_or(DEFAULT_LINGER),
             keep_replaced: MAX_KEPT.min(options.query_timeout + KEPT_BEYOND_A_QUERY),
         }),
         (None, None) => {

@@ -77,3 +77,12 @@ fn listening_beyond_loopback_without_a_login_gives_a_warning() {
     let cases = ["s3 = '0.0.0.0:0'", "s3 = '127.0.0.1:0'", "s3 = '0.0.0.0:0'\nrequire-auth = true"];
     assert_eq!(cases.map(warns), [true, false, false]);
 }
+
+#[test]
+fn a_flag_without_effect_is_warned_of_and_the_help_has_only_the_servers_own() {
+    assert!(log("linger = '5ms'", &[]).contains("--linger has no effect"));
+    assert!(!log("", &[]).contains("no effect"));
+    let help = Command::new(STOA).args(["serve", "--help"]).output().unwrap().stdout;
+    let help = String::from_utf8(help).unwrap();
+    assert!(help.contains("With a bucket:") && !help.contains("--url"), "{help}");
+}
