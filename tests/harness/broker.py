@@ -169,10 +169,14 @@ class Kafka(Broker):
             "auto.create.topics.enable": "false",
             "group.initial.rebalance.delay.ms": 0,
         }
+        settings |= self._more_settings(str(settings["listeners"]))
         self._settings = directory / "server.properties"
         self._settings.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         arguments = ["--cluster-id", "b3V0c2lkZS1jbGllbnRzIQ", "--config", str(self._settings)]
         run(java("kafka.tools.StorageTool", "format", *arguments))
+
+    def _more_settings(self, listeners: str) -> dict[str, object]:
+        return {}
 
     def _command(self) -> list[str]:
         return java("kafka.Kafka", str(self._settings))

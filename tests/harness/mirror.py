@@ -30,7 +30,7 @@ class Mirror:
 
     def await_copy(self, *topics: str, timeout_s: float = PATIENCE_S) -> None:
         """Waits until it has these topics, and lags in none."""
-        seen = []
+        seen: list[object] = []
 
         def is_copied() -> bool:
             seen[:] = [status := self.status()]

@@ -3,8 +3,8 @@ import pytest
 from harness.broker import Stoa
 from harness.cluster import Cluster
 from harness.mirror import Mirror, everything
+from harness.nodes import Node
 from harness.records import numbered
-from harness.store import Gateway
 
 pytestmark = [pytest.mark.stoa_only, pytest.mark.long]
 
@@ -29,19 +29,26 @@ def test_a_mirror_outlasts_each_node_and_a_cluster_is_a_source(nodes, broker, cl
     assert everything(cluster, topic) == expected
 
 
-def test_a_server_with_a_replica_is_backed_up_whole(broker, cluster, store, tmp_path):
-    gateway = Gateway(store)
-    broker.launcher, broker.flags = gateway.environment, ["--replicate-to", store.new_url()]
-    broker.crash_and_restart()
-    topic = cluster.create_topic(2)
-    cluster.produce(topic, records := numbered("r", 2))
-    broker.maintain(topic)
+@pytest.mark.parametrize("kind", ["cluster", "replica"])
+def test_a_backup_of_a_server_with_a_bucket_opens_without_one(nodes, store, tmp_path, kind):
+    if kind == "cluster":
+        nodes.await_balance(server := nodes.add(), nodes.add())
+    else:
+        nodes.all.append(server := Node(tmp_path / "node", store, nodes.url, nodes.shards))
+        server.flags = ["--replicate-to", nodes.url, "--local-size", "0"]
+        server.start()
+    cluster = Cluster(server.bootstrap)
+    topic = cluster.create_topic(4)
+    cluster.produce(topic, numbered("sealed", 4))
+    server.maintain(topic)
+    cluster.produce(topic, numbered("in the log", 4))
+    expected = everything(cluster, topic)
     (tmp_path / "copy").mkdir()
-    copy = Stoa(tmp_path / "copy")
-    broker.cli("backup", str(copy.data))
-    gateway.close()
+    copy = Stoa(tmp_path / "copy", nodes.shards)
+    server.cli("backup", str(copy.data))
+    copy.tools("verify")
     copy.start()
     try:
-        assert Cluster(copy.bootstrap).records(topic) == records
+        assert everything(Cluster(copy.bootstrap), topic) == expected
     finally:
         copy.kill()

@@ -1,5 +1,6 @@
 """Moving from Apache Kafka, and back."""
 
+import json
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,15 +10,19 @@ import pytest
 from confluent_kafka import Producer
 
 from harness.broker import Kafka, Stoa
+from harness.cache import kafka_tool
 from harness.cluster import Cluster, send
 from harness.driver import Client
 from harness.mirror import Mirror, everything, mirror_maker
 from harness.old_kafka import OldKafka
+from harness.process import refusal, run
 from harness.records import Record, numbered
 from harness.streams import WORDS, WordCount
 from harness.waiting import settles, wait_for
 
 pytestmark = [pytest.mark.stoa_only, pytest.mark.long, pytest.mark.timeout(600)]
+
+SCRAM_MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule"
 
 
 def test_applications_carry_on_after_a_mirror_under_load_whose_ends_were_both_killed(
@@ -82,6 +87,51 @@ def test_applications_carry_on_after_a_mirror_under_load_whose_ends_were_both_ki
     app.start()
     app.write(random.choices(WORDS, k=500))
     app.expect_exact_counts()
+
+
+class GuardedKafka(Kafka):
+    """Its second listener wants SCRAM, and has ACLs."""
+
+    def _more_settings(self, listeners):
+        self.guarded = f"127.0.0.1:{self.port + 2}"
+        return {
+            "listeners": f"{listeners},SASL://{self.guarded}",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL:SASL_PLAINTEXT",
+            "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+            "listener.name.sasl.scram-sha-512.sasl.jaas.config": f"{SCRAM_MODULE} required;",
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:ANONYMOUS",
+        }
+
+
+def test_kafkas_login_and_acls_are_understood(broker, cluster, start_source):
+    kafka = start_source(GuardedKafka)
+    origin = Cluster(kafka.bootstrap)
+    topic = origin.create_topic(1)
+    origin.produce(topic, numbered("r"))
+
+    def tool(name, arguments):
+        run([*kafka_tool(name), "--bootstrap-server", kafka.bootstrap, *arguments.split()])
+
+    tool(
+        "configs", "--alter --entity-type users --entity-name m --add-config SCRAM-SHA-512=[password=s3cret]"
+    )
+    tool(
+        "acls",
+        "--add --allow-principal User:m --operation DescribeConfigs --operation Describe --topic * --cluster",
+    )
+    login = ["security.protocol=SASL_PLAINTEXT", "sasl.mechanism=SCRAM-SHA-512", "sasl.username=m"]
+    options = [f"-X{setting}" for setting in (*login, "sasl.password=s3cret")]
+    assert "may not read" in refusal(Mirror, broker, kafka.guarded, *options)
+    tool(
+        "acls",
+        "--add --allow-principal User:m --allow-principal User:CN=app,O=Shop --consumer --topic * --group *",
+    )
+    Mirror(broker, kafka.guarded, *options).promote()
+    assert everything(cluster, topic) == everything(origin, topic)
+    rules = json.loads(broker.cli("acl", "list", "--json"))
+    copied = {(rule["resource"], rule["operation"]) for rule in rules if rule["user"] == "app"}
+    assert copied == {("topic", "read"), ("topic", "describe"), ("group", "read")}
 
 
 def test_kafka_2_0_is_copied_in_each_of_its_message_formats(broker, cluster, start_source, processes):
