@@ -11,7 +11,8 @@ from harness.process import run
 pytestmark = [pytest.mark.stoa_only, pytest.mark.long, pytest.mark.timeout(900)]
 
 
-def test_the_release_archive_serves_from_wherever_it_is_unpacked(tmp_path):
+def test_the_release_archive_serves_from_wherever_it_is_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setenv("XZ_OPT", "-0")
     archive = Path(run([f"{SOURCE}/../deploy/release.sh", str(tmp_path)], timeout_s=800).stdout.strip())
     assert Path(f"{archive}.sha256").read_text().split() == [
         hashlib.sha256(archive.read_bytes()).hexdigest(),
