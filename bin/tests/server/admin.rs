@@ -46,7 +46,10 @@ fn each_fault_in_a_new_topic_has_its_code_and_its_advice() {
         );
     }
     let more = CreatePartitionsRequest::default().with_topics(vec![
-        CreatePartitionsTopic::default().with_name(topic()).with_count(9).with_assignments(None),
+        CreatePartitionsTopic::default()
+            .with_name(topic())
+            .with_count(20_001)
+            .with_assignments(None),
     ]);
     assert!(
         client.call(3, &more).results[0]
