@@ -12,7 +12,7 @@ SELECT i + i FROM n WHERE id = 1;
 SELECT i * i FROM n WHERE id = 1;
 SELECT s + s FROM n WHERE id = 1;
 SELECT -i FROM n WHERE id = 2;
-SELECT i + 1 FROM n WHERE id = 1; -- Whole constants: 2147483648
+SELECT i + 1 FROM n WHERE id = 1; -- Integer constants: 2147483648
 SELECT 9223372036854775807 + 1;
 SELECT 4611686018427387904 * 2;
 SELECT id FROM n WHERE b + 10 < 0;
@@ -126,7 +126,7 @@ SELECT split_part('a,b,c', ',', -1), lpad('x', 3, 'ab'), replace('aXa', 'a', '')
 SELECT regexp_replace('aaa', 'a', 'b'), regexp_replace('aaa', '(a)', '\1b', 'g');
 SELECT md5(t), encode(sha256(CAST('abc' AS BYTEA)), 'hex') FROM n;
 SELECT regexp_extract(t, '([0-9]+)\.?([0-9]*)'), regexp_extract(t, '([0-9]+)\.?([0-9]*)', 2) FROM n;
-SELECT 'n' || 1 + 2; -- Joining text: error
+SELECT 'n' || 1 + 2; -- Concatenation: error
 SELECT string_agg(t, '|' ORDER BY id DESC) FROM n;
 
 -- Aggregates and windows
