@@ -29,6 +29,7 @@ def test_a_topic_is_made_tailed_expanded_queried_changed_and_deleted(broker):
         page.get_by_label("Value", exact=True).fill(event)
         page.get_by_role("button", name="Send").dblclick()
         expect(cell(page, event)).to_be_visible()
+        expect(page.get_by_text("Sent 1 event.")).to_be_visible()
         broker.cli("produce", "2024-events", stdin=f"{MARKUP}\n")
         expect(cell(page, MARKUP)).to_be_visible()
         expect(page.locator("main img, main b")).to_have_count(0)
@@ -40,7 +41,7 @@ def test_a_topic_is_made_tailed_expanded_queried_changed_and_deleted(broker):
         columns.fill("id BIGINT, note VARCHAR, copy VARCHAR PATH 'id'")
         expect(cell(page, "9007199254740993")).to_have_count(2)
         press(page, "Expand")
-        expect(page.get_by_role("heading", name="The newest of 1 errors")).to_be_visible()
+        expect(page.get_by_role("heading", name="Errors: 1,")).to_be_visible()
         expect(cell(page, MARKUP)).to_be_visible()
 
         follow(page, "Query it")

@@ -32,6 +32,9 @@ def test_pages_jumps_and_searches_keep_their_place(broker, cluster):
         for button, first, last in ("Older", 69, 20), ("Older", 19, 0), ("Newer", 69, 20), ("Newer", 119, 70):
             press(page, button)
             expect_values(page, range(first, last - 1, -1))
+        page.get_by_label("Jump").fill("2026-02-30")
+        press(page, "Show")
+        expect(page.get_by_role("alert")).to_contain_text("Write the time")
         page.get_by_label("Jump").fill(between)
         press(page, "Show")
         expect_values(page, range(60, 10, -1))

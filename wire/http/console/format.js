@@ -24,7 +24,9 @@ export function parseTime(text) {
 /** @param {string} text */
 export function requireTime(text) {
   const ms = parseTime(text);
-  if (Number.isNaN(ms)) throw new Error("Write the time like 2026-01-31 14:30, in UTC or with an offset.");
+  // JavaScript takes 30 February for a day in March.
+  const day = text.trim().slice(0, 10);
+  if (Number.isNaN(ms) || !time(Date.parse(day)).startsWith(day)) throw new Error("Write the time like 2026-01-31 14:30, in UTC or with an offset.");
   return ms;
 }
 

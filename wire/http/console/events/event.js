@@ -1,5 +1,6 @@
 // One event: seeing it whole, and sending one.
 
+import { useState } from "preact/hooks";
 import { call } from "../api.js";
 import { isGarbled, time } from "../format.js";
 import { outlastDoublePress, useLoad } from "../hooks.js";
@@ -39,14 +40,16 @@ export function EventDialog({ topic, id, close }) {
 
 /** @param {{ topic: string, done: () => void }} props */
 export function SendEvent({ topic, done }) {
+  const [sent, setSent] = useState(0);
   const send = async (/** @type {import("../ui.js").Fields} */ { key, value, partition, tombstone, base64 }) => {
     const event = { key: key || null, value: tombstone ? null : value, partition: partition ? Number(partition) : null };
     await call("POST", ["topics", topic, "events"], { body: { events: [event], encoding: base64 ? "base64" : "text" } }).then(done);
+    setSent(sent + 1);
     await outlastDoublePress();
   };
   return html`<${Card} title="Send an event"><${Form} label="Send" aria-label="Send an event" action=${send}>
     <${Lines} label="Value" name="value" /><${Field} label="Key" name="key" placeholder="None" />
     <${Field} label="To partition" name="partition" type="number" min="0" placeholder="By the key" />
     <${Check} label="Null value" name="tombstone" /><${Check} label="Both are in Base64" name="base64" />
-  <//><//>`;
+  <//><div role="status" class="quiet">${sent > 0 && `Sent ${sent} ${sent === 1 ? "event" : "events"}.`}</div><//>`;
 }

@@ -37,7 +37,7 @@ function Table({ rows }) {
     isAfterGap &&
       html`<tr key=${`gap ${id}`} class="gap"><td colspan="5">Events were skipped here. <a href=${changed({ ...NEWEST, before: place.join(".") })}>Show them</a></td></tr>`,
   ];
-  return html`<div class="grid"><table>
+  return html`<div class="grid events"><table>
     <thead><tr>${["Received (UTC)", "Partition", "Offset", "Key", "Value"].map((name) => html`<th>${name}</th>`)}</tr></thead>
     <tbody>${rows.flatMap(row).filter(Boolean)}</tbody>
   </table></div>`;
@@ -84,7 +84,7 @@ function Tail({ search, ends }) {
     return { rows: seen.current.rows, isPaused: isInUse() };
   };
   const { data: tail, error } = useLoad(load, []);
-  return html`<p role="status">${quiet(tail?.isPaused ? "Paused while you point at an event or select text." : "Waiting for events…")}</p>${alert(error)}
+  return html`<p role="status">${quiet(tail?.isPaused ? "Paused while you point at a link or select text." : "Waiting for events…")}</p>${alert(error)}
     <div ref=${list}>${tail && tail.rows.length > 0 && html`<${Table} rows=${tail.rows} />`}</div>`;
 }
 

@@ -21,7 +21,7 @@ function Errors({ rule: { into, errors, version } }) {
   const query = `SELECT _timestamp, _partition, _offset, _error, _value FROM ${into} WHERE _error IS NOT NULL ORDER BY _timestamp DESC LIMIT ${SHOWN_ERRORS}`;
   const found = useLoad(async (signal) => (errors ? select(query, signal) : null), [into, version, Boolean(errors)], 5000);
   if (errors === null) return null;
-  return html`<${Card} title=${errors ? `The newest of ${count(errors)} errors` : "Errors"}>
+  return html`<${Card} title=${errors ? `Errors: ${count(errors)}, the newest first` : "Errors"}>
     ${alert(found.error)}${errors ? found.data && html`<${Rows} result=${found.data} />` : quiet("No event has an error.")}
   <//>`;
 }
