@@ -9,13 +9,22 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
-from harness.cache import java
+from harness.cache import java, properties
 from harness.ports import free_ports
 from harness.process import Process, run
 from harness.waiting import wait_for
 
 # The servers are on loopback, whatever proxy the environment names.
 http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+ONE_SMALL_KAFKA = {
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 1,
+    "log.cleaner.dedupe.buffer.size": 8 << 20,
+}
 
 
 class Broker(ABC):
@@ -150,13 +159,7 @@ class Kafka(Broker):
             "listeners": f"PLAINTEXT://{self.bootstrap},CONTROLLER://{controller}",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"0@{controller}",
-            # One small node.
-            "offsets.topic.replication.factor": 1,
-            "offsets.topic.num.partitions": 1,
-            "transaction.state.log.replication.factor": 1,
-            "transaction.state.log.min.isr": 1,
-            "transaction.state.log.num.partitions": 1,
-            "log.cleaner.dedupe.buffer.size": 8 << 20,
+            **ONE_SMALL_KAFKA,
             "log.cleaner.backoff.ms": 2000,
             "log.index.size.max.bytes": 1 << 20,
             # Quick to come back after a crash, and to notice a transaction's timeout.
@@ -170,8 +173,7 @@ class Kafka(Broker):
             "group.initial.rebalance.delay.ms": 0,
         }
         settings |= self._more_settings(str(settings["listeners"]))
-        self._settings = directory / "server.properties"
-        self._settings.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        self._settings = properties(directory / "server.properties", settings)
         arguments = ["--cluster-id", "b3V0c2lkZS1jbGllbnRzIQ", "--config", str(self._settings)]
         run(java("kafka.tools.StorageTool", "format", *arguments))
 

@@ -1,6 +1,7 @@
 """Where `run` put the clients, and how to start the ones that need a JVM."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from harness.process import run
@@ -36,13 +37,24 @@ def java(*arguments: str, jars: str = "kafka") -> list[str]:
     ]
 
 
-def fetched(jars: str) -> str:
-    """Fetches a set of jars that only the long tier needs, as `java/JARS-pom.xml` lists them."""
-    if not (done := CACHE / "jars" / jars / "done").exists():
-        copy = ["dependency:copy-dependencies", f"-DoutputDirectory={done.parent}"]
-        run(["mvn", "--quiet", "--batch-mode", "-f", f"{SOURCE}/java/{jars}-pom.xml", *copy], timeout_s=900)
+def fetch_jars(pom: str, directory: Path) -> None:
+    """For jars that only the long tier needs. It does nothing once it has succeeded."""
+    if not (done := directory / "done").exists():
+        copy = ["dependency:copy-dependencies", f"-DoutputDirectory={directory}"]
+        run(["mvn", "--quiet", "--batch-mode", "-f", f"{SOURCE}/{pom}", *copy], timeout_s=900)
         done.touch()
+
+
+def fetched(jars: str) -> str:
+    """Fetches the set that `java/JARS-pom.xml` lists, and returns its name for `java`."""
+    fetch_jars(f"java/{jars}-pom.xml", CACHE / "jars" / jars)
     return jars
+
+
+def properties(path: Path, settings: Mapping[str, object]) -> Path:
+    """Writes a Java program's file of settings."""
+    path.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+    return path
 
 
 def kafka_tool(name: str) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.broker import Broker, http
-from harness.cache import java
+from harness.cache import java, properties
 from harness.cluster import unique
 from harness.ports import free_ports
 from harness.process import Processes
@@ -32,8 +32,7 @@ class Worker:
         }
         for kind, topic in self.topics.items():
             settings |= {f"{kind}.storage.topic": topic, f"{kind}.storage.replication.factor": 1}
-        self.settings = directory / "worker.properties"
-        self.settings.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        self.settings = properties(directory / "worker.properties", settings)
 
     def start(self) -> None:
         command = java("org.apache.kafka.connect.cli.ConnectDistributed", str(self.settings))

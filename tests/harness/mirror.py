@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.broker import Broker, Stoa
-from harness.cache import fetched, java
+from harness.cache import fetched, java, properties
 from harness.cluster import Cluster
 from harness.waiting import PATIENCE_S, wait_for
 
@@ -72,8 +72,7 @@ def mirror_maker(source: Broker, target: Broker, directory: Path, more: Mapping[
         **{f"{kind}.topic.replication.factor": 1 for kind in ("checkpoints", "heartbeats", "offset-syncs")},
         **more,
     }
-    path = directory / "mirror-maker.properties"
-    path.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+    path = properties(directory / "mirror-maker.properties", settings)
     return java(
         "org.apache.kafka.connect.mirror.MirrorMaker",
         str(path),

@@ -3,8 +3,8 @@
 import socket
 from pathlib import Path
 
-from harness.broker import Broker
-from harness.cache import fetched, java
+from harness.broker import ONE_SMALL_KAFKA, Broker
+from harness.cache import fetched, java, properties
 from harness.process import Processes
 
 
@@ -18,19 +18,13 @@ class OldKafka(Broker):
             "listeners": f"PLAINTEXT://{self.bootstrap}",
             "zookeeper.connect": f"127.0.0.1:{self.port + 1}",
             "zookeeper.connection.timeout.ms": 60_000,
-            "offsets.topic.replication.factor": 1,
-            "offsets.topic.num.partitions": 1,
-            "transaction.state.log.replication.factor": 1,
-            "transaction.state.log.min.isr": 1,
-            "transaction.state.log.num.partitions": 1,
-            "log.cleaner.dedupe.buffer.size": 8 << 20,
+            **ONE_SMALL_KAFKA,
             "log.retention.hours": 1000,
         }
-        self._settings = directory / "server.properties"
-        for path, own in (self._settings, settings), (directory / "keeper.properties", keeper):
-            path.write_text("".join(f"{key}={value}\n" for key, value in own.items()))
+        self._settings = properties(directory / "server.properties", settings)
+        path = properties(directory / "keeper.properties", keeper)
         main = "org.apache.zookeeper.server.ZooKeeperServerMain"
-        processes.start("keeper", java(main, str(directory / "keeper.properties"), jars=fetched("old-kafka")))
+        processes.start("keeper", java(main, str(path), jars=fetched("old-kafka")))
 
     def _command(self) -> list[str]:
         return java("kafka.Kafka", str(self._settings), jars="old-kafka")

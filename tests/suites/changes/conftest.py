@@ -1,4 +1,8 @@
+from functools import partial
+
 import pytest
+
+from harness import process
 
 
 @pytest.fixture
@@ -10,10 +14,4 @@ def column(broker):
 @pytest.fixture
 def refusal(broker):
     """What a command says when it fails."""
-
-    def refused(*arguments):
-        with pytest.raises(AssertionError, match="exited with") as failure:
-            broker.cli(*arguments)
-        return str(failure.value).split("exited with", 1)[1]
-
-    return refused
+    return partial(process.refusal, broker.cli)

@@ -11,7 +11,7 @@ from pyiceberg.exceptions import BadRequestError
 
 from harness import iceberg
 from harness.broker import Stoa
-from harness.cache import CACHE, SOURCE
+from harness.cache import CACHE, SOURCE, fetch_jars
 from harness.cluster import Cluster, unique
 from harness.iceberg import assert_same
 from harness.process import run
@@ -70,10 +70,8 @@ def duckdb(broker, cases, directory):
 
 def spark(broker, cases, directory):
     home = CACHE / "spark-iceberg"
-    if not (home / "RELEASE").exists():
-        copy = ["dependency:copy-dependencies", f"-DoutputDirectory={home}/jars"]
-        run(["mvn", "--quiet", "--batch-mode", "-f", f"{SOURCE}/spark/iceberg-pom.xml", *copy], timeout_s=900)
-        (home / "RELEASE").touch()
+    fetch_jars("spark/iceberg-pom.xml", home / "jars")
+    (home / "RELEASE").touch()
     opened = ["java.lang", "java.lang.invoke", "java.nio", "java.util", "sun.nio.ch", "sun.util.calendar"]
     command = [
         *("env", f"SPARK_HOME={home}", "SPARK_SCALA_VERSION=2.13", "SPARK_LOCAL_IP=127.0.0.1", "java"),

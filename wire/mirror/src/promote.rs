@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use stoa_engine::catalog::{Catalog, CatalogError, Table};
 use stoa_engine::host::Engine;
 use stoa_engine::ids::{Offset, TablePartition, ViewId};
-use stoa_engine::mirror::{CopyError, Mirror, MirrorPosition, PartitionCopy, decode};
+use stoa_engine::mirror::{CopyError, Mirror, MirrorPosition, PartitionCopy};
 use tokio::time::sleep;
 
 use crate::client::source::{Bound, Cluster, Source};
@@ -50,8 +50,7 @@ pub async fn promote(
     let mut promotion = Promotion { link, source, is_forced, findings, starts, ends };
     if let Err(error) = promotion.catch_up().await {
         promotion.findings.problems.push(error.into());
-        let report = engine.mirror_report(promotion.link.mirror.id).await?;
-        promotion.findings.add(report.and_then(|bytes| decode(&bytes)).unwrap_or_default());
+        promotion.findings.add(Findings::last(engine, &promotion.link.mirror).await?);
     }
     if promotion.link.view()?.topics_of(&promotion.link.mirror).next().is_none() {
         promotion.findings.problems.push(Problem::general(topics::NONE_MATCHES));

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
+use stoa_engine::host::Engine;
+use stoa_engine::mirror::{Mirror, decode};
 use utoipa::ToSchema;
 
 use crate::client::source::Address;
@@ -64,6 +66,15 @@ pub(crate) struct Findings {
 impl Findings {
     pub(crate) fn of(outcome: Result<Findings, MirrorError>) -> Findings {
         outcome.unwrap_or_else(|error| Findings { problems: vec![error.into()], notes: Vec::new() })
+    }
+
+    /// What the running mirror reported last.
+    pub(crate) async fn last(engine: &Engine, mirror: &Mirror) -> Result<Findings, MirrorError> {
+        Ok(engine
+            .mirror_report(mirror.id)
+            .await?
+            .and_then(|bytes| decode(&bytes))
+            .unwrap_or_default())
     }
 
     pub(crate) fn add(&mut self, more: Findings) {

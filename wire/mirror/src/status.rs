@@ -7,7 +7,7 @@ use serde::Serialize;
 use stoa_engine::catalog::{Table, View};
 use stoa_engine::host::Engine;
 use stoa_engine::ids::{Offset, PartitionId};
-use stoa_engine::mirror::{Mirror, MirrorPosition, decode};
+use stoa_engine::mirror::{Mirror, MirrorPosition};
 use utoipa::ToSchema;
 
 use crate::client::source::{Bound, Offsets};
@@ -121,9 +121,8 @@ pub async fn status(
         Ok(Default::default())
     };
     let positions = engine.mirror_positions(topics.iter().map(|topic| topic.id).collect()).await?;
-    let report = engine.mirror_report(mirror.id).await?;
     Findings { problems: status.problems, notes: status.notes } =
-        report.and_then(|bytes| decode(&bytes)).unwrap_or_default();
+        Findings::last(engine, mirror).await?;
     status
         .problems
         .extend(asked.clone().err().map(Problem::from).filter(|_| status.problems.is_empty()));
