@@ -28,7 +28,7 @@ identifier! {
     Offset(i64);
     /// A partition's number in its table.
     PartitionId(i32);
-    /// A shard's number, which is also its Kafka broker ID.
+    /// A shard's number.
     ShardId(u16);
     /// Rises at every recovery of a shard. It is the leader epoch of the shard's partitions.
     Epoch(i32);

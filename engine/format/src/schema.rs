@@ -8,7 +8,8 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use crate::column::{Column, ColumnType, Declared, Precision};
 use crate::ids::FieldId;
 
-/// The columns that every table stores, whether or not SQL shows them.
+/// The columns with fixed IDs. Every table stores the partition, the offset and the time, whether or not SQL shows them.
+/// The others are a topic's.
 pub mod field {
     use crate::ids::FieldId;
 

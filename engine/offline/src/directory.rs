@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use stoa_catalog::{Catalog, Table};
 use stoa_format::{ClosedSegment, DataFile, FileLocation, IndexLocation, SegmentNumber, ShardId};
-use stoa_io::{Access, Disk, StorageError};
+use stoa_io::{Access, Disk, SECTOR_BYTES, StorageError};
 use stoa_shard::{State, TableState};
 use stoa_storage::{FilePin, Progress, Snapshot, Store, TableFiles};
 
@@ -31,6 +31,8 @@ pub(crate) struct StoppedShard {
     /// With the newest segment closed.
     pub(crate) state: State,
     pub(crate) newest: SegmentNumber,
+    /// Where its last commit ends.
+    pub(crate) end: u64,
     /// What keeps a server from starting.
     pub(crate) damage: Option<StorageError>,
     pub(crate) torn: bool,
@@ -154,9 +156,10 @@ impl StoppedShard {
         let (number, path) = (replay.number, store.segment_path(replay.number));
         replay.absorb_last_commit(&path)?;
         let Replay { mut state, index, length, torn, damage, .. } = replay;
-        let data_file =
+        let location =
             if damage.is_some() { IndexLocation::Salvaged } else { IndexLocation::Rebuilt };
-        let segment = ClosedSegment { number, length, index: data_file };
+        let end = length.next_multiple_of(SECTOR_BYTES as u64);
+        let segment = ClosedSegment { number, length, index: location };
         state.close_segment(segment, &index);
         let mut lost_page = None;
         state.load_pages(|page| match store.read_page(page) {
@@ -176,6 +179,7 @@ impl StoppedShard {
             store,
             state,
             newest: number,
+            end,
             lost_page,
             damage,
             torn: torn.is_some_and(|torn| !torn.is_empty()),

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use stoa_catalog::Catalog;
+use stoa_catalog::{Catalog, Table};
 use stoa_format::{ClosedSegment, Epoch, IndexLocation, Offset, SealedFile, SegmentNumber};
 use stoa_io::{At, SECTOR_BYTES, StorageError};
 use stoa_shard::{Change, Shard, State};
@@ -118,7 +118,9 @@ fn give_up_lost_pages(shard: &mut Shard) {
 }
 
 fn skip_lost_offsets(shard: &mut Shard, damage: &Damage) {
-    for table in shard.catalog().clone().tables() {
+    // A mirror gives out no offsets, and copies the lost events again. But an expansion may still have their rows.
+    let needs_gap = |table: &&Arc<Table>| !table.takes_copies() || table.expansion.is_some();
+    for table in shard.catalog().clone().tables().filter(needs_gap) {
         for at in table.partitions_on(shard.id()).map(|partition| table.at(partition)) {
             if !damage.resumed.contains(&at) {
                 let next =

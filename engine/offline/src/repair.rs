@@ -13,6 +13,7 @@ use stoa_storage::{Edit, Effort, Maintainer, MaintenanceError, ShardContext, Sto
 
 use crate::directory::DataDirectory;
 use crate::recovery::{Mode, open_shard};
+use crate::replica_link::{Link, Reach};
 use crate::shards::CACHE_BYTES;
 use crate::standalone::{BlockingDriver, StandaloneShard};
 
@@ -80,6 +81,8 @@ pub fn repair(disk: Arc<dyn Disk>, path: &Path) -> Result<(), MaintenanceError> 
         {
             continue;
         }
+        let ends = directory.shards.iter().flatten().map(|own| (own.newest, own.end)).collect();
+        Link::part_ways(&disk, path, Reach { layout: directory.catalog.layout, ends })?;
         let clock = Arc::new(SystemClock::default());
         let context = ShardContext::alone(store, clock, MemoryPlan::default());
         let maintainer = StandaloneShard::maintained(open_shard(

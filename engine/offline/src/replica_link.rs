@@ -75,13 +75,13 @@ impl Link {
     pub fn part_ways(
         disk: &Arc<dyn Disk>,
         directory: &Path,
-        shards: &[Shard],
+        reach: Reach,
     ) -> Result<(), StorageError> {
         let Some(link) = Link::find(&**disk, directory)?.filter(|link| link.reach.is_none()) else {
             return Ok(());
         };
         LinkFile { link, disk: disk.clone(), directory: directory.to_owned() }
-            .change(|link| link.reach = Some(Reach::recovered(shards)))
+            .change(|link| link.reach = Some(reach))
     }
 
     /// For whoever needs every file, and has no bucket or another one.

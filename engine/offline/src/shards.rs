@@ -9,7 +9,7 @@ use stoa_shard::Shard;
 use stoa_storage::{ShardContext, Store};
 
 use crate::recovery::{Mode, open_shard};
-use crate::replica_link::Link;
+use crate::replica_link::{Link, Reach};
 use crate::standalone::BlockingDriver;
 
 pub(crate) const CACHE_BYTES: usize = 128 << 20;
@@ -46,7 +46,7 @@ pub(crate) fn open_unchecked(
         )
     });
     let shards = shards.collect::<Result<Vec<_>, _>>()?;
-    Link::part_ways(disk, path, &shards)?;
+    Link::part_ways(disk, path, Reach::recovered(&shards))?;
     Ok((catalog, shards))
 }
 

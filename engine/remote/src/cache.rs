@@ -77,6 +77,7 @@ impl SealedCache {
 
     pub fn empty(&self) {
         self.blocks.clear();
+        self.lengths.clear();
     }
 }
 

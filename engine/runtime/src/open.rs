@@ -270,7 +270,7 @@ impl Opener<'_> {
         Link::check_all_local(&**self.disk, directory)?;
         let contexts = self.contexts(catalog, memory, None, |_| (self.disk.clone(), None));
         let shards = self.open_shards(contexts, catalog, mode)?;
-        Link::part_ways(self.disk, directory, &shards)?;
+        Link::part_ways(self.disk, directory, Reach::recovered(&shards))?;
         if let Some(link) = Link::find(&**self.disk, directory)?.filter(|link| link.has_connected) {
             tracing::warn!(url = link.url, "without --replicate-to, its replica falls behind");
         }

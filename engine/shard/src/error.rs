@@ -108,6 +108,10 @@ enum ReportedError {
     DiskFull,
     Mirrored,
     Other(String),
+    BeingRebuilt,
+    Keyed,
+    TooLarge { size_bytes: usize, limit_bytes: usize },
+    EventTooLarge { size_bytes: usize, limit_bytes: usize },
 }
 
 impl From<AppendError> for ReportedError {
@@ -115,6 +119,14 @@ impl From<AppendError> for ReportedError {
         match error {
             AppendError::DiskFull => ReportedError::DiskFull,
             AppendError::Mirrored => ReportedError::Mirrored,
+            AppendError::BeingRebuilt => ReportedError::BeingRebuilt,
+            AppendError::Keyed => ReportedError::Keyed,
+            AppendError::TooLarge { size_bytes, limit_bytes } => {
+                ReportedError::TooLarge { size_bytes, limit_bytes }
+            }
+            AppendError::EventTooLarge { size_bytes, limit_bytes } => {
+                ReportedError::EventTooLarge { size_bytes, limit_bytes }
+            }
             error => ReportedError::Other(error.to_string()),
         }
     }
@@ -125,6 +137,14 @@ impl From<ReportedError> for AppendError {
         match report {
             ReportedError::DiskFull => AppendError::DiskFull,
             ReportedError::Mirrored => AppendError::Mirrored,
+            ReportedError::BeingRebuilt => AppendError::BeingRebuilt,
+            ReportedError::Keyed => AppendError::Keyed,
+            ReportedError::TooLarge { size_bytes, limit_bytes } => {
+                AppendError::TooLarge { size_bytes, limit_bytes }
+            }
+            ReportedError::EventTooLarge { size_bytes, limit_bytes } => {
+                AppendError::EventTooLarge { size_bytes, limit_bytes }
+            }
             ReportedError::Other(message) => AppendError::Reported(message),
         }
     }

@@ -2,8 +2,11 @@
 //!
 //! Invariant: the state changes only through [`State::append`] and [`State::apply`], at the moment
 //! when the run or the change is appended to the segment. Recovery makes the same calls in the
-//! same order, and so reaches the same state. Two things need no record, because forgetting them
-//! in a crash is harmless: closing a segment, and expiring producers.
+//! same order, and so reaches the same state. Three things have no record:
+//!
+//! - Expiring producers. A crash that brings them back does no harm.
+//! - Closing a segment, which recovery does again. But see [`State::close_segment_joining`].
+//! - Trimming the replay window. Recovery drops from the window the segments whose files are gone.
 //!
 //! The state is therefore ahead of the disk. Readers of rows are held back by the high watermark,
 //! and any other answer that depends on the state waits for a [`crate::Ticket`].

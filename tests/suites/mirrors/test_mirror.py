@@ -276,3 +276,22 @@ def test_a_secured_source_gives_its_acls_and_its_secrets_are_not_shown(
     shown = str(mirror.status()) + broker.cli("mirror", "list", "--json") + broker.log.read_text() + wrong
     assert password("copier") not in shown
     assert "hunter2" not in shown
+
+
+def test_a_mirror_goes_on_after_a_repair(broker, cluster, start_source):
+    source = start_source(Stoa, 1)
+    origin = Cluster(source.bootstrap)
+    topic = origin.create_topic(1)
+    origin.produce(topic, numbered("copied", 1))
+    mirror = Mirror(broker, source.bootstrap)
+    mirror.await_copy(topic)
+    own = cluster.create_topic(2)
+    for value in "to be damaged", "later":
+        cluster.produce(own, [Record(partition, None, value) for partition in range(2)])
+    broker.kill()
+    for segment in broker.data.glob("shard-*/*.segment"):
+        segment.write_bytes(segment.read_bytes().replace(b"to be damaged", b"now it is bad"))
+    broker.tools("repair", "--apply")
+    broker.start()
+    origin.produce(topic, numbered("after the repair", 1))
+    settles(lambda: everything(cluster, topic), everything(origin, topic))

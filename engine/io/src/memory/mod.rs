@@ -42,7 +42,7 @@ pub struct MemoryPlan {
     /// Decoded blocks, pages and indexes.
     pub cache: usize,
     /// The size at which a segment closes, because the sealer holds one in working memory.
-    /// Compaction, which never runs beside it, takes as much for its keys.
+    /// Compaction and resolving each take up to as much for their keys, under a permit.
     pub segment: usize,
     /// Running queries.
     pub queries: usize,

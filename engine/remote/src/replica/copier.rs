@@ -1,6 +1,6 @@
 //! Brings the replica up to the shards' newest commits, one round at a time.
 //!
-//! A round copies a state, not a history. TableFiles that came and went while the bucket was away are
+//! A round copies a state, not a history. Files that came and went while the bucket was away are
 //! never copied, and a round that fails lets go of its files, so nothing piles up on the disk.
 //! For the same reason, a long round breaks off, and the next goes on from newer commits.
 

@@ -5,12 +5,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use bytes::Bytes;
-use stoa_catalog::Operation::{Alter, Create, Delete, Describe, IdempotentWrite, Read, Write};
+use stoa_catalog::Operation::{Alter, Delete, Describe, IdempotentWrite, Read, Write};
 use stoa_catalog::{CatalogEditor, CatalogError, Denied, ExpansionOptions, Principal, Table, View};
 use stoa_decode::{Proposal, StrictCheck};
-use stoa_format::{Declared, Offset, PartitionId, Producer, ProducerId, TablePartition};
+use stoa_format::{Offset, PartitionId, Producer, ProducerId, TablePartition};
 use stoa_io::Clock;
 use stoa_shard::{
     Additions, AppendError, Beat, BeatRequest, Caller, GroupDescription, GroupError, Offered,
@@ -87,27 +86,6 @@ impl Engine {
         }
     }
 
-    pub async fn insert_as(
-        &self,
-        principal: &Principal,
-        table: &Table,
-        batches: Vec<RecordBatch>,
-    ) -> Result<Result<(), AppendError>, Denied> {
-        self.catalog().rights(principal)?.check_on(Write, table)?;
-        Ok(self.insert(table.id, batches).await)
-    }
-
-    /// Inserts the first rows of a table that the principal has just created.
-    pub async fn fill_as(
-        &self,
-        principal: &Principal,
-        table: &Table,
-        batches: Vec<RecordBatch>,
-    ) -> Result<Result<(), AppendError>, Denied> {
-        self.catalog().rights(principal)?.check_on(Create, table)?;
-        Ok(self.insert(table.id, batches).await)
-    }
-
     pub async fn readers_as(
         &self,
         principal: &Principal,
@@ -141,15 +119,6 @@ impl Engine {
             .iter()
             .try_for_each(|table| self.catalog().rights(principal)?.check_on(Read, table))?;
         Ok(self.take_snapshots(tables).await)
-    }
-
-    pub async fn infer_columns_as(
-        &self,
-        principal: &Principal,
-        topic: &Arc<Table>,
-    ) -> Result<Result<Vec<Declared>, MaintenanceError>, Denied> {
-        self.catalog().rights(principal)?.check_on(Read, topic)?;
-        Ok(self.infer_columns(topic).await)
     }
 
     /// Reads a sample of the topic's events as an expansion with these options would.

@@ -125,7 +125,7 @@ impl Engine {
 
     /// Waits until a restart is sure to find the catalog that is served, and keeps it so until the
     /// result is dropped.
-    pub(crate) async fn hold_catalog(
+    pub(crate) async fn lock_catalog(
         &self,
     ) -> Result<OwnedMutexGuard<CatalogWriter>, StorageError> {
         let (engine, mut writer) = (self.clone(), self.0.catalog_writer.clone().lock_owned().await);

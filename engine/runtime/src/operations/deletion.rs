@@ -230,7 +230,10 @@ impl Deletion {
     async fn tell_shards(&mut self) -> Result<(), AppendError> {
         self.add_older_versions().await?;
         self.measure()?;
-        let (engine, table, producer) = (&self.engine, self.insertion.table(), self.producer);
+        let (engine, planned, producer) = (&self.engine, self.insertion.table(), self.producer);
+        // A topic may have grown since the statement was planned, and its new partitions were read too.
+        let catalog = engine.catalog();
+        let table = catalog.table(planned.id).unwrap_or(planned);
         let Deleted { mut rows, mut events } = std::mem::take(&mut self.deleted);
         let tell = |shard: ShardId| {
             let rows = rows
@@ -250,7 +253,13 @@ impl Deletion {
                 Ok::<_, AppendError>(())
             }
         };
-        try_join_all(Vec::from_iter(engine.shard_ids().map(tell))).await.map(drop)
+        let telling = Vec::from_iter(engine.shard_ids().map(tell));
+        if !rows.is_empty() {
+            return Err(AppendError::Reported(
+                "nothing was changed: the topic has just got more partitions; try again".into(),
+            ));
+        }
+        try_join_all(telling).await.map(drop)
     }
 
     /// Returns once the next query and the next fetch see the change. Rights are checked again, as they are now.

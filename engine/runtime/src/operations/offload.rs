@@ -30,7 +30,7 @@ impl Engine {
 
     /// Runs work that blocks, once there are `bytes` of working memory for it. Until the permit is dropped, its
     /// holder must not wait for another, nor read events but through
-    /// [`crate::read::PartitionReader::fetch_within`].
+    /// [`stoa_storage::PartitionReader::fetch_within`].
     pub async fn offload_with_memory<T: Send + 'static>(
         &self,
         bytes: usize,

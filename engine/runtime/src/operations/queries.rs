@@ -32,7 +32,7 @@ pub struct Snapshots {
 /// A producer, and the serial number of its transaction.
 type Committing = (ProducerId, u64);
 
-/// The three steps that [`super::holds`] describes.
+/// The three steps that `shard_thread/holds.rs` describes.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Hold;
 
@@ -115,13 +115,17 @@ impl Call for Status {
 
 impl Engine {
     /// The snapshots hold everything acknowledged before the call, and all of each transaction or
-    /// none of it. It fails for a table whose expansion has widened a column since the catalog that it is from.
+    /// none of it. It fails for a table that only some shards have, and for one whose expansion has widened
+    /// a column since the catalog that it is from.
     pub async fn snapshots(
         &self,
         tables: &[Arc<Table>],
     ) -> Result<Vec<TableSnapshot>, Unavailable> {
+        let is_partial = |parts: &TableSnapshot| (1..self.shards().len()).contains(&parts.len());
         match self.take_snapshots(tables).await? {
-            Snapshots { tables, needs_catalog: None } => Ok(tables),
+            Snapshots { tables, needs_catalog: None } if !tables.iter().any(is_partial) => {
+                Ok(tables)
+            }
             Snapshots { .. } => Err(Unavailable(ShardId(0))),
         }
     }

@@ -1,5 +1,5 @@
 //! Carries a transaction's steps from its coordinator to the other shards, in the order that
-//! [`crate::transactions`] requires.
+//! `stoa-shard`'s `transactions/mod.rs` requires.
 
 use std::sync::Arc;
 use std::time::Duration;

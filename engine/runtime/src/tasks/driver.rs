@@ -129,7 +129,7 @@ impl Engine {
     ) -> Result<(Shard, Option<impl Sized + use<>>), StorageError> {
         let (engine, Some(node)) = (self.clone(), self.0.node.clone()) else {
             let _urgent = self.0.reserve.as_ref().map(|reserve| reserve.urgently());
-            let (held, catalog) = (self.hold_catalog().await?, self.catalog());
+            let (held, catalog) = (self.lock_catalog().await?, self.catalog());
             let opening = self.offload(|| reopen_shard(context, catalog, Mode::Recover, pins));
             return Ok((opening.await?, Some(held)));
         };

@@ -106,7 +106,7 @@ impl Scheduler {
         threads: Arc<JobThreads>,
         requests: &Receiver<MaintenanceRequest>,
     ) {
-        maintainer.others = Some(Box::new(engine.clone()));
+        maintainer.other_shards = Some(Box::new(engine.clone()));
         let maintainer = Arc::new(maintainer);
         let mut scheduler = Scheduler {
             sealers: Sealers::new(Jobs::new(&maintainer, &threads)),

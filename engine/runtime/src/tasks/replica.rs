@@ -46,7 +46,15 @@ impl Engine {
                     _,
                 ) => {
                     cuts.stop();
-                    return tracing::error!(%error, "NO REPLICA: copying has stopped for good");
+                    tracing::error!(%error, "NO REPLICA: copying has stopped for good");
+                    let round = Duration::from_millis(ROUND_MS as u64);
+                    while stopped_ms.is_none()
+                        && let Some(cache) = &cache
+                        && stop.recv_timeout(round) == Err(RecvTimeoutError::Timeout)
+                    {
+                        cache.expire(clock.steady_ms());
+                    }
+                    return;
                 }
                 (Ok(true), Some(_)) => return,
                 (Ok(false), Some(stopped_ms)) if began_ms - stopped_ms < LAST_COPY_MS => {}

@@ -76,7 +76,7 @@ impl Sealers {
         // A shard that has recovered meanwhile has forgotten it.
         if std::mem::replace(&mut self.holds_producers, holds) || holds {
             self.jobs.maintainer.shard.run_blocking(move |local| async move {
-                local.with(|shard| shard.hold_producers(holds));
+                local.with(|shard| shard.pause_producers(holds));
                 local.wake_all();
             })?;
         }

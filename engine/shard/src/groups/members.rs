@@ -256,11 +256,9 @@ impl GroupCoordinator {
         }
         self.check_coordinator(shard, group)?;
         pattern.and(request.check())?;
-        self.check_room(
-            shard,
-            request.topics.iter().flatten().map(|topic| 48 + topic.len()).sum(),
-            request.epoch == 0,
-        )?;
+        let subscribed = request.topics.iter().flatten().chain(&request.pattern);
+        let added_bytes = subscribed.map(|name| 48 + name.len()).sum();
+        self.check_room(shard, added_bytes, request.epoch == 0)?;
         if request.epoch == 0 {
             self.open_for(shard, group, Live::Consumer(ConsumerGroup::default()))?;
             if request.member_id.is_empty() {

@@ -45,7 +45,7 @@ impl Shard {
     /// Appends one batch to the open commit. It is acknowledged once [`Shard::ticket`] is durable,
     /// also if it turns out to be a retry.
     ///
-    /// All the work is done at once, however much it is. A server uses [`crate::host::Engine::produce`].
+    /// All the work is done at once, however much it is. A server uses `Engine::produce_as`.
     /// It cannot change the catalog, so an expansion that evolves gets no new column by it.
     pub fn append(
         &mut self,

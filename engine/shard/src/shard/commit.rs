@@ -103,7 +103,7 @@ impl Shard {
         self.failure.is_none()
             && self.is_dirty()
             && !self.writer.is_committing()
-            && !self.is_held_for_backup()
+            && !self.is_paused_for_backup()
     }
 
     /// How much longer a commit that could begin waits for more to join it.

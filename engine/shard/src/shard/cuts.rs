@@ -39,7 +39,7 @@ impl Shard {
         self.commits.backup.take_if(|own| own.id == id)?.cut
     }
 
-    pub(super) fn is_held_for_backup(&self) -> bool {
+    pub(super) fn is_paused_for_backup(&self) -> bool {
         self.commits.backup.as_ref().is_some_and(|own| own.held_until_ms.is_some())
     }
 

@@ -18,15 +18,11 @@ use crate::state::Change;
 impl JobTarget for Shard {
     fn job_snapshot(&self, table: TableId) -> Option<JobSnapshot> {
         let snapshot = self.snapshot(self.catalog.table(table)?);
-        let active = self.writer.appender.index().tables.get(&table);
         let statistics = |(partition, state): (&PartitionId, &Partition)| {
-            let first_active =
-                active.and_then(|index| index.runs_from(*partition, Offset(0)).first());
             let statistics = PartitionStatistics {
                 bounds: state.bounds(),
                 newest_event: state.newest_event,
-                active_from: first_active
-                    .map_or(state.high_watermark, |run| run.first.min(state.high_watermark)),
+                active_from: self.active_from(snapshot.table.at(*partition), state),
                 compaction: state.compaction.clone(),
                 backfill: state.backfill.clone(),
                 rebuild: state.rebuild.clone(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stoa_catalog::Table;
-use stoa_format::{DataFile, FileId, Nonce, Offset, SegmentNumber, TableId};
+use stoa_format::{DataFile, FileId, Nonce, SegmentNumber, TableId};
 use stoa_io::MINUTE_MS;
 use stoa_storage::{Ends, PartitionEnds, Promise, Room, Snapshot};
 
@@ -17,12 +17,9 @@ impl Shard {
     /// Empty unless the table's view serves Iceberg.
     pub(super) fn ends(&self, table: &Table) -> Ends {
         let own = self.state.tables.get(&table.id).filter(|_| self.catalog.is_for_iceberg(table));
-        let active = self.writer.appender.index().tables.get(&table.id);
         let partitions = own.into_iter().flat_map(|own| &own.partitions).map(|(partition, own)| {
-            let first = active.and_then(|index| index.runs_from(*partition, Offset(0)).first());
-            let high_watermark = own.high_watermark;
-            let active_from = first.map_or(high_watermark, |run| run.first.min(high_watermark));
-            (*partition, PartitionEnds { active_from, high_watermark })
+            let active_from = self.active_from(table.at(*partition), own);
+            (*partition, PartitionEnds { active_from, high_watermark: own.high_watermark })
         });
         let maintained =
             (self.epoch(), self.commits.maintained.get(&table.id).copied().unwrap_or(0));

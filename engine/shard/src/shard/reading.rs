@@ -132,6 +132,13 @@ impl Shard {
         .one_of(neighbours))
     }
 
+    /// The partition's committed rows from this offset on are in the active segment.
+    pub(super) fn active_from(&self, at: TablePartition, own: &Partition) -> Offset {
+        let index = self.writer.appender.index().tables.get(&at.table);
+        let first = index.and_then(|index| index.runs_from(at.partition, Offset(0)).first());
+        first.map_or(own.high_watermark, |run| run.first.min(own.high_watermark))
+    }
+
     /// This shard's part of a table, as it is now.
     pub fn snapshot(&self, table: &Arc<Table>) -> Snapshot {
         let (segment, durable) = (self.writer.appender.segment().number, self.writer.durable());

@@ -91,7 +91,7 @@ impl Shard {
     }
 
     /// For a sealer that must not fall further behind.
-    pub fn hold_producers(&mut self, holds: bool) {
+    pub fn pause_producers(&mut self, holds: bool) {
         self.holds_producers = holds;
     }
 

@@ -196,7 +196,8 @@ impl TransactionCoordinator {
             }
         }
         if added.group.as_ref().is_some_and(|group| {
-            group.name.len() > MAX_NAME_BYTES || record.groups.len() >= MAX_GROUPS
+            group.name.len() > MAX_NAME_BYTES
+                || record.groups.len() >= MAX_GROUPS && !record.groups.contains(&group.name)
         }) {
             return Err(TransactionError::InvalidState(
                 "a transaction has at most 1000 groups, with names of 4096 bytes",

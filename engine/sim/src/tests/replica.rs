@@ -13,6 +13,7 @@ use stoa_remote::{
 use stoa_shard::{Additions, Caller, Committed, TransactionError};
 use stoa_storage::{Scan, ShardContext, Store};
 
+use super::recovery::{repair_and_restart, spoil};
 use crate::bench::{Bench, DIRECTORY, VIEW};
 use crate::bucket::SimulatedBucket;
 use crate::disk::SimulatedDisk;
@@ -301,18 +302,23 @@ fn a_file_that_is_only_in_the_bucket_stays_there_while_a_query_reads_it() {
     assert!(!replica.bucket.names().iter().any(|name| name.ends_with(".parquet")));
 }
 
+fn copy_of(bench: &Bench) -> Bench {
+    let copy = Bench { disk: SimulatedDisk::new(0), ..Bench::new() };
+    for path in bench.disk.paths() {
+        let file = bench.disk.open(&path, Access::Cached).unwrap();
+        let bytes = file.read(0, file.length().unwrap() as usize).unwrap();
+        copy.disk.create(&path, Access::Cached).unwrap().write(0, &bytes).unwrap();
+    }
+    copy
+}
+
 #[test]
 fn an_old_backup_of_the_directory_cannot_overwrite_the_replica() {
     let (mut bench, mut replica) = Replica::new(0, false);
     bench.create("t", 1, &[]);
     bench.produce("t", &[("a", None)]);
     replica.round(&bench).unwrap();
-    let mut backup = Bench { disk: SimulatedDisk::new(0), ..Bench::new() };
-    for path in bench.disk.paths() {
-        let file = bench.disk.open(&path, Access::Cached).unwrap();
-        let bytes = file.read(0, file.length().unwrap() as usize).unwrap();
-        backup.disk.create(&path, Access::Cached).unwrap().write(0, &bytes).unwrap();
-    }
+    let mut backup = copy_of(&bench);
     bench.produce("t", &[("b", None)]);
     replica.round(&bench).unwrap();
 
@@ -330,6 +336,26 @@ fn an_old_backup_of_the_directory_cannot_overwrite_the_replica() {
     bench.disk.tamper(&Path::new(DIRECTORY).join("replica"), |bytes| bytes[20] ^= 1);
     bench.restart().unwrap();
     copier(&bench, &replica.bucket, None).connect(1).unwrap();
+}
+
+#[test]
+fn a_repaired_directory_goes_on_with_its_replica_unless_it_is_an_old_copy() {
+    for is_old in [false, true] {
+        let (bench, mut replica) = Replica::new(0, false);
+        bench.create("t", 1, &[]);
+        bench.produce("t", &[("a", None)]);
+        bench.maintain("t");
+        bench.produce("t", &[("b", None)]);
+        replica.round(&bench).unwrap();
+        let mut copy = copy_of(&bench);
+        if is_old {
+            bench.produce("t", &[("c", None)]);
+            replica.round(&bench).unwrap();
+        }
+        spoil(&copy, &copy.files(".parquet")[0], "STOASEAL");
+        repair_and_restart(&mut copy);
+        assert_eq!(copier(&copy, &replica.bucket, None).connect(1).is_err(), is_old);
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use stoa_offline::repair;
 use stoa_shard::AppendError;
 use stoa_storage::{Effort, Scrubber};
 
-use crate::bench::{Bench, DIRECTORY, VIEW, batch};
+use crate::bench::{Bench, DIRECTORY, VIEW, batch, maintain_now};
 use crate::disk::SimulatedDisk;
 use crate::tests::recovery::spoil;
 
@@ -231,6 +231,30 @@ fn a_damaged_sealed_file_fails_only_the_reads_that_touch_it_and_the_scrub_finds_
         assert!(bench.fetch("t", 0, 1, 1000).unwrap_err().to_string().contains(&*name));
         assert!(bench.scan(&topic).unwrap_err().to_string().contains(&*name));
         assert!([0, 2].iter().all(|from| !bench.fetch("t", 0, *from, 1000).unwrap().is_empty()));
+    }
+}
+
+#[test]
+fn a_damaged_sealed_file_stops_neither_retention_by_size_nor_the_merging_of_later_files() {
+    let value = "v".repeat(1000);
+    for settings in [&[("retention.bytes", "3500")][..], &[]] {
+        let mut bench = with_topic(settings);
+        for _ in 0..3 {
+            bench.produce("t", &[("k", Some(&value))]);
+            bench.maintain("t");
+        }
+        spoil(&bench, &bench.files(".parquet").remove(1), "STOASEAL");
+        bench.restart().unwrap();
+        let topic = bench.topic("t");
+        for _ in 0..20 {
+            bench.produce("t", &[("k", Some(&value))]);
+            // It reports the damage.
+            let _ = maintain_now(&bench.maintainer, topic.id);
+            bench.settle();
+        }
+        let start = bench.shard().status(&topic).partitions[0].1.start;
+        assert_eq!(start.0, if settings.is_empty() { 0 } else { 19 });
+        assert!(bench.files(".parquet").len() < 12);
     }
 }
 

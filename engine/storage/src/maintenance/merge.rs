@@ -1,10 +1,10 @@
 //! Merges small sealed files, so that a quiet table does not gather thousands.
 
-use stoa_format::{DataFile, TableId};
+use stoa_format::{DataFile, SegmentNumber, TableId};
 
 use crate::maintenance::Maintainer;
 use crate::maintenance::budget::SLAB_BYTES;
-use crate::maintenance::error::JobResult;
+use crate::maintenance::error::{JobResult, MaintenanceError};
 use crate::maintenance::rewrite::Unreadable;
 use crate::maintenance::target::ShardAccess;
 
@@ -19,14 +19,22 @@ impl<A: ShardAccess> Maintainer<A> {
         let most_files =
             (self.store().memory.work.limit_bytes() / 4 / SLAB_BYTES).clamp(MIN_FILES, MAX_FILES);
         let most_bytes = MAX_MERGED_BYTES.min(2 * self.store().memory.event_bytes as u64);
+        let (mut from, mut outcome) = (SegmentNumber(0), Ok(()));
         loop {
             let job = self.unpinned_snapshot(table)?;
-            let mut rest = job.rows.files.list.iter();
+            let mut rest = job.rows.files.list.since_origin(from);
             let mut from_each = std::iter::from_fn(|| Some((rest.clone(), rest.next()?).0));
             let found =
                 from_each.find_map(|files| worth_merging(files.take(most_files), most_bytes));
-            let Some(files) = found else { return Ok(()) };
-            self.replace(&job, &files, Unreadable::Fail)?;
+            let Some(files) = found else { return outcome };
+            match self.replace(&job, &files, Unreadable::Fail) {
+                // A damaged file keeps only its own group from being merged.
+                Err(MaintenanceError::Storage(error)) if error.is_loss() => {
+                    from = SegmentNumber(files[files.len() - 1].origin.0 + 1);
+                    outcome = outcome.and(Err(error.into()));
+                }
+                replaced => replaced?,
+            }
         }
     }
 }

@@ -34,7 +34,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use stoa_catalog::Table;
-use stoa_format::{FileId, FileLocation, Offset, SegmentNumber, TableId};
+use stoa_format::{Epoch, FileId, FileLocation, Offset, SegmentNumber, TableId};
 use stoa_io::{SECOND_MS, StorageError};
 
 use crate::context::ShardContext;
@@ -67,7 +67,7 @@ pub struct Maintainer<A> {
     /// The most sealed files in a stored page of a list.
     pub page_files: usize,
     /// `None` where there is no other shard, or none that runs.
-    pub others: Option<Box<dyn WholeEngine + Send + Sync>>,
+    pub other_shards: Option<Box<dyn WholeEngine + Send + Sync>>,
     notes: Notes,
     /// Two jobs that resolved one table at once would both complete its rows.
     resolving: Mutex<()>,
@@ -79,7 +79,7 @@ impl<A: ShardAccess> Maintainer<A> {
             shard,
             context,
             page_files: 1024,
-            others: None,
+            other_shards: None,
             notes: Notes::default(),
             resolving: Mutex::default(),
         }
@@ -100,7 +100,7 @@ impl<A: ShardAccess> Maintainer<A> {
     /// The job's own part of its table. If its changes span partitions, the other shards' follow.
     fn related_parts(&self, job: &JobSnapshot) -> JobResult<Vec<Arc<Snapshot>>> {
         let (table, mut parts) = (&job.rows.table, vec![Arc::new(job.rows.clone())]);
-        if let Some(engine) = &self.others
+        if let Some(engine) = &self.other_shards
             && changes_span_partitions(table)
             && job.catalog.shards > 1
         {
@@ -150,31 +150,38 @@ impl<A: ShardAccess> Maintainer<A> {
                 follower.file_written(self.store(), path, self.context.clock.steady_ms())
             });
         }
-        let (epoch, edit) = (job.epoch, Edit { table: job.rows.table.id, ..edit });
-        let (mut waiting, began_ms) = ((edit, decided), self.context.clock.steady_ms());
-        let outcome = loop {
-            let is_patient = self.context.clock.steady_ms() - began_ms < MOST_SPARING_MS;
-            let tried = self.shard.call(move |shard| {
-                let (edit, decided) = waiting;
-                match is_patient
-                    && !edit.deleted_rows.purged.is_empty()
-                    && shard.spares_rows(edit.table)
-                {
-                    true => ControlFlow::Continue((edit, decided)),
-                    false => ControlFlow::Break(shard.edit(epoch, edit, decided.as_deref())),
-                }
-            })?;
-            match tried {
-                ControlFlow::Break(outcome) => break outcome,
-                ControlFlow::Continue(again) => waiting = again,
-            }
-            std::thread::sleep(SPARING_PAUSE);
-        };
+        let edit = Edit { table: job.rows.table.id, ..edit };
+        let outcome = self.edit_unless_spared(job.epoch, edit, decided)?;
         if outcome.is_err() {
             // A file that stays is an orphan, which the next recovery removes.
             added.iter().for_each(|path| drop(self.store().disk.discard(path)));
         }
         outcome
+    }
+
+    /// An edit that purges rows waits, for a limited time, while an export spares them.
+    /// After the outer error, nobody knows whether the edit was made.
+    fn edit_unless_spared(
+        &self,
+        epoch: Epoch,
+        mut edit: Edit,
+        mut decided: Option<Arc<Table>>,
+    ) -> JobResult<JobResult> {
+        let until_ms = self.context.clock.steady_ms() + MOST_SPARING_MS;
+        loop {
+            let may_wait =
+                !edit.deleted_rows.purged.is_empty() && self.context.clock.steady_ms() < until_ms;
+            let attempt =
+                self.shard.call(move |shard| match may_wait && shard.spares_rows(edit.table) {
+                    true => ControlFlow::Continue((edit, decided)),
+                    false => ControlFlow::Break(shard.edit(epoch, edit, decided.as_deref())),
+                });
+            match attempt? {
+                ControlFlow::Break(outcome) => return Ok(outcome),
+                ControlFlow::Continue(returned) => (edit, decided) = returned,
+            }
+            std::thread::sleep(SPARING_PAUSE);
+        }
     }
 
     /// The origin and the table of each data file that is not sealed, oldest first.
@@ -190,7 +197,7 @@ impl<A: ShardAccess> Maintainer<A> {
         [self.move_starts(table), self.reclaim(table, None)].into_iter().collect()
     }
 
-    /// Everything but sealing and backfilling. A damaged file does not stop the later steps.
+    /// Everything but sealing, backfilling, resolving and the scrub. A damaged file does not stop the later steps.
     pub fn tidy(&self, table: TableId, effort: Effort) -> JobResult {
         let steps: [&dyn Fn() -> JobResult; 8] = [
             &|| self.expire(table),

@@ -11,7 +11,6 @@ use crate::edit::Edit;
 use crate::file_list::page::ListStatistics;
 use crate::maintenance::error::JobResult;
 use crate::maintenance::notes::Starts;
-use crate::maintenance::rewrite::Unreadable;
 use crate::maintenance::slab::LastSlab;
 use crate::maintenance::target::{JobSnapshot, ShardAccess};
 use crate::maintenance::{Effort, Maintainer};
@@ -131,7 +130,12 @@ impl<A: ShardAccess> Maintainer<A> {
         let (snapshot, files, mut found) = (&job.rows, &job.rows.files, Starts::new());
         let (starts, mut kept_bytes) = (&mut found, BTreeMap::<PartitionId, u64>::new());
         for data_file in files.list.iter().rev().filter(|data_file| !files.is_closing(data_file)) {
-            for range in files.contents(data_file)?.row_ranges().rev() {
+            let contents = match files.contents(data_file) {
+                // Its events are not counted, so more of the others are kept.
+                Err(error) if error.is_loss() => continue,
+                contents => contents?,
+            };
+            for range in contents.row_ranges().rev() {
                 let (extent, transaction) = (range.extent(), range.transaction());
                 let (visibility, kept) = (
                     snapshot.visibility(extent.partition),
@@ -149,10 +153,8 @@ impl<A: ShardAccess> Maintainer<A> {
                 } else {
                     let mut excess_bytes = *kept + extent.event_bytes - limit_bytes;
                     let _permit = range.permit(self.store());
-                    let _ = range.each_event(
-                        self.store(),
-                        extent.first..extent.end,
-                        |events, row| {
+                    let walked =
+                        range.each_event(self.store(), extent.first..extent.end, |events, row| {
                             let Some(rest) = excess_bytes.checked_sub(events.size_bytes(row))
                             else {
                                 raise(starts, extent.partition, events.offset(row));
@@ -160,8 +162,13 @@ impl<A: ShardAccess> Maintainer<A> {
                             };
                             excess_bytes = rest;
                             ControlFlow::Continue(())
-                        },
-                    )?;
+                        });
+                    // A damaged range is kept whole.
+                    if let Err(error) = walked
+                        && !error.is_loss()
+                    {
+                        return Err(error.into());
+                    }
                     *kept = limit_bytes;
                 }
             }
@@ -180,11 +187,14 @@ impl<A: ShardAccess> Maintainer<A> {
         {
             return Ok(());
         }
-        let (mut dead, mut wasteful) = (Vec::new(), Vec::new());
+        let (mut dead, mut wasteful, mut is_settled) =
+            (Vec::new(), Vec::new(), files.closing.is_none());
         let may_be_cut =
             |files: &ListStatistics| files.summary.is_some_and(|rows| snapshot.may_cut(&rows));
         for data_file in files.list.matching(may_be_cut).filter(|file| !files.is_closing(file)) {
-            let Ok(contents) = files.contents(data_file) else {
+            let contents =
+                files.contents(data_file).inspect_err(|error| is_settled &= error.is_loss());
+            let Ok(contents) = contents else {
                 let mut partitions = job
                     .partitions
                     .range(data_file.summary.partitions.0..=data_file.summary.partitions.1);
@@ -214,16 +224,14 @@ impl<A: ShardAccess> Maintainer<A> {
                 wasteful.push(*data_file);
             }
         }
-        if dead.is_empty() && wasteful.is_empty() && files.closing.is_none() {
+        if dead.is_empty() && wasteful.is_empty() && is_settled {
             self.notes.of(&job, |notes| notes.reclaimed = starts);
         }
         if !dead.is_empty() {
             self.apply(&job, Edit { remove: dead, ..Edit::default() })?;
         }
         drop(job);
-        wasteful.into_iter().filter(|_| effort.is_some()).try_for_each(|data_file| {
-            self.replace(&self.unpinned_snapshot(table)?, &[data_file], Unreadable::Fail)
-        })
+        self.replace_each(table, wasteful.into_iter().filter(|_| effort.is_some()))
     }
 }
 
@@ -232,6 +240,7 @@ fn is_due_in_active_segment(job: &JobSnapshot) -> bool {
     let (settings, blocks) = (&job.rows.table.settings, &job.rows.active.1);
     let age_ms = blocks.first().map_or(-1, |block| job.now_ms - block.summary.broker_ms.0);
     let size_bytes: u64 = blocks.iter().map(|block| block.summary.event_bytes).sum();
+    // The limit is for each partition, and one of them may have all of these bytes.
     settings.retention_ms.is_some_and(|limit_ms| age_ms > limit_ms)
         || settings.retention_bytes.is_some_and(|limit_bytes| size_bytes > limit_bytes)
         || settings.compact && age_ms > settings.max_compaction_lag_ms

@@ -2,7 +2,9 @@
 
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
-use stoa_format::{DataFile, PartitionId, RowSet, SealedExtent, SealedWriter, field, position_in};
+use stoa_format::{
+    DataFile, PartitionId, RowSet, SealedExtent, SealedWriter, TableId, field, position_in,
+};
 use stoa_io::StorageError;
 
 use crate::deletions::VectorEdit;
@@ -37,6 +39,20 @@ impl<A: ShardAccess> Maintainer<A> {
         // Applying it may wait for a bucket.
         drop(permit);
         self.apply(job, edit)
+    }
+
+    /// Replaces the files one by one. One that fails does not keep the others as they are.
+    pub(super) fn replace_each(
+        &self,
+        table: TableId,
+        files: impl IntoIterator<Item = DataFile>,
+    ) -> JobResult {
+        let mut outcome = Ok(());
+        for file in files {
+            let replaced = self.replace(&self.unpinned_snapshot(table)?, &[file], Unreadable::Fail);
+            outcome = outcome.and(self.unless_expired(table, file, replaced));
+        }
+        outcome
     }
 
     /// The job's snapshot, in which only those rows are deleted that no changed key still needs.

@@ -8,7 +8,6 @@ use stoa_io::At;
 use crate::deletions::{DeletionVector, NewVectorFile, VectorEdit};
 use crate::edit::Edit;
 use crate::maintenance::error::JobResult;
-use crate::maintenance::rewrite::Unreadable;
 use crate::maintenance::target::{JobSnapshot, ShardAccess};
 use crate::maintenance::{Effort, Maintainer};
 
@@ -42,13 +41,10 @@ impl<A: ShardAccess> Maintainer<A> {
                 Err(error) => outcome = Err(error.into()),
             }
         }
-        self.notes.of(&job, |notes| notes.purged = wasteful.is_empty().then_some(seen));
+        let is_settled = wasteful.is_empty() && outcome.is_ok();
+        self.notes.of(&job, |notes| notes.purged = is_settled.then_some(seen));
         drop(job);
-        for file in wasteful {
-            let replaced = self.replace(&self.unpinned_snapshot(table)?, &[file], Unreadable::Fail);
-            outcome = outcome.and(self.unless_expired(table, file, replaced));
-        }
-        outcome
+        outcome.and(self.replace_each(table, wasteful))
     }
 
     /// Moves a vector's recent rows into its file, if they are many. A thorough pass writes any file again, which

@@ -13,7 +13,7 @@ use stoa_io::StorageError;
 
 use crate::deletions::DeletionVector;
 use crate::read::files::{RowRange, Step, TableFiles};
-use crate::read::search::Wanted;
+use crate::read::search::FileSearch;
 use crate::read::sparseness::Sparseness;
 use crate::visibility::{Bounds, Visibility};
 use crate::writer::Writer;
@@ -213,7 +213,7 @@ impl PartitionReader {
                     || self.deleted_in(&range.extent())?.len() as i64 == end - first;
                 Ok((!skip && visit(range, is_replayed)?.is_break()).then_some(false))
             };
-        let wanted = Wanted {
+        let wanted = FileSearch {
             partition: self.partition,
             from,
             time_ms,

@@ -7,7 +7,7 @@ use crate::read::files::TableFiles;
 
 /// What a reader is looking for.
 #[derive(Clone, Copy)]
-pub(super) struct Wanted {
+pub(super) struct FileSearch {
     pub(super) partition: PartitionId,
     pub(super) from: Offset,
     /// Rows with earlier timestamps are of no use.
@@ -19,7 +19,7 @@ pub(super) struct Wanted {
 /// A search that meets this many files in a row without the partition looks further back instead.
 const MAX_PROBES: usize = 4;
 
-impl Wanted {
+impl FileSearch {
     fn is_late_enough(&self, broker_ms: i64, producer_ms: i64) -> bool {
         self.time_ms <= if self.by_broker { broker_ms } else { producer_ms }
     }
@@ -35,7 +35,7 @@ impl Wanted {
 
 impl TableFiles {
     /// In order. Any of them may turn out to have nothing.
-    pub(super) fn search(&self, wanted: Wanted) -> impl Iterator<Item = &DataFile> {
+    pub(super) fn search(&self, wanted: FileSearch) -> impl Iterator<Item = &DataFile> {
         let first = self.first_origin(wanted);
         let pages = first.map_or(&[][..], |origin| &self.list.pages()[self.list.page_of(origin)..]);
         let pages = pages.iter().filter(move |page| wanted.may_be_in(page.statistics()));
@@ -50,7 +50,7 @@ impl TableFiles {
         })
     }
 
-    fn may_have_stored(&self, page: &Page, wanted: Wanted) -> bool {
+    fn may_have_stored(&self, page: &Page, wanted: FileSearch) -> bool {
         let Some(Ok(index)) = page.stored().map(|stored| self.store.page_index(stored)) else {
             return true;
         };
@@ -64,7 +64,7 @@ impl TableFiles {
 
     /// No file with an earlier origin is needed. Where the statistics leave a choice, because the
     /// partitions are not equally far, a binary search opens a few files.
-    fn first_origin(&self, wanted: Wanted) -> Option<SegmentNumber> {
+    fn first_origin(&self, wanted: FileSearch) -> Option<SegmentNumber> {
         let mut low = self.list.matching(|files| wanted.may_be_in(files)).next()?.origin;
         let mut later =
             self.list.matching(|files| files.summary.is_some() && files.last_start > wanted.from);
