@@ -19,7 +19,7 @@ pub const CLUSTER_NAME: &str = "kafka-cluster";
 /// In one view.
 const MAX_ACLS: usize = 100_000;
 const MAX_NAME_BYTES: usize = 4096;
-/// Of all their names together. Every change of the catalog writes them again.
+/// Of all their names together. Every change to one writes them all again.
 const MAX_TOTAL_BYTES: usize = 4 << 20;
 
 /// Reads the spellings that users type.

@@ -18,7 +18,7 @@ use crate::column::{self, Object};
 use crate::event::Origin;
 use crate::parts::Datum;
 use crate::plan::Columns;
-use crate::report::{self, FieldPath, Report};
+use crate::report::{self, Report, ReportPath};
 use crate::sides::Side;
 use crate::tape::{Taped, Token, Writer};
 
@@ -143,7 +143,7 @@ impl Block {
     /// Gives the open row the columns that come from the value.
     #[inline(always)]
     pub(crate) fn push_value(&mut self, datum: Datum<'_>) {
-        let (root, report) = (&FieldPath::ROOT, &mut self.report);
+        let (root, report) = (&ReportPath::ROOT, &mut self.report);
         let cause = match datum {
             Datum::Json(json @ [b'{', ..]) => {
                 return self
@@ -170,7 +170,7 @@ impl Block {
     /// The same, from the members of an object.
     pub(crate) fn push_members(&mut self, members: &[(Cow<'_, str>, Taped<'_>)]) {
         for object in &mut self.passes {
-            object.push_members(members, &FieldPath::ROOT, &mut self.report);
+            object.push_members(members, &ReportPath::ROOT, &mut self.report);
         }
     }
 
@@ -181,13 +181,13 @@ impl Block {
     }
 
     pub(crate) fn push_unreadable(&mut self, cause: &str) {
-        self.report.error(&FieldPath::ROOT, cause);
+        self.report.error(&ReportPath::ROOT, cause);
         self.passes.iter_mut().for_each(|object| object.push_nulls(1));
     }
 
     #[inline(always)]
     fn push_taped(&mut self, value: Taped<'_>) {
-        let (root, report) = (&FieldPath::ROOT, &mut self.report);
+        let (root, report) = (&ReportPath::ROOT, &mut self.report);
         let has_only_column = || self.passes[0].position(Shape::ONLY_COLUMN).is_some();
         match value.token() {
             Token::Map(_) if has_only_column() && value.decoded.writer.is_some_and(is_of_maps) => {}

@@ -12,7 +12,7 @@ use stoa_format::{ColumnType, FieldId, TimeUnit, versions};
 
 use crate::column::ColumnBuilder;
 use crate::input::Scanned;
-use crate::report::{FieldPath, Report};
+use crate::report::{Report, ReportPath};
 use crate::tape::{Decoded, Tape, Token};
 
 /// The position of an old column, and then those of any fields inside it.
@@ -121,7 +121,7 @@ impl Carrier {
         let (mut errors, mut values) = (Vec::new(), Vec::new());
         for (row, (old_error, old_value)) in old_errors.iter().zip(old_values).enumerate() {
             for (field, at, builder) in &mut self.cast {
-                let path = FieldPath::ROOT.join(field.name());
+                let path = ReportPath::ROOT.join(field.name());
                 self.tape.begin(usize::MAX);
                 match record(&mut self.tape, at.of(rows), row) {
                     Ok(()) => builder.push_taped(

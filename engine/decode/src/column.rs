@@ -14,7 +14,7 @@ use stoa_catalog::ColumnRule;
 use stoa_format::{ColumnType, TimeUnit};
 
 use crate::plan::Plan;
-use crate::report::{FieldPath, Report};
+use crate::report::{Report, ReportPath};
 use crate::scalar::Scalar;
 
 #[derive(Debug)]
@@ -302,7 +302,7 @@ impl Object {
 
     /// Ends a row, whose fields have got their values.
     #[inline]
-    pub(crate) fn end_row(&mut self, path: &FieldPath<'_>, report: &mut Report) {
+    pub(crate) fn end_row(&mut self, path: &ReportPath<'_>, report: &mut Report) {
         self.rows += 1;
         for field in self
             .required

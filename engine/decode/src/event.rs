@@ -15,6 +15,7 @@ enum EventHeaders<'a> {
     None,
     InBatch(Headers<'a>),
     InRow(&'a Events<'a>, usize),
+    Listed(&'a [(&'a [u8], Option<&'a [u8]>)]),
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +42,10 @@ impl<'a> Incoming<'a> {
             producer_ms: NO_TIMESTAMP,
             headers: EventHeaders::None,
         }
+    }
+
+    pub(crate) fn with_headers(self, headers: &'a [(&'a [u8], Option<&'a [u8]>)]) -> Incoming<'a> {
+        Incoming { headers: EventHeaders::Listed(headers), ..self }
     }
 
     /// `batch` is where the first event of its batch is.
@@ -85,6 +90,7 @@ impl<'a> Incoming<'a> {
             EventHeaders::None => None,
             EventHeaders::InBatch(headers) => headers.filter_map(own).last(),
             EventHeaders::InRow(events, row) => events.headers(row).filter_map(own).last(),
+            EventHeaders::Listed(headers) => headers.iter().copied().rev().find_map(own),
         }
     }
 }

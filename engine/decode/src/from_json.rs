@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use crate::column::{ColumnBuilder, Field, FoundField, Nested, NestedContents, Object, Target};
 use crate::json;
-use crate::report::{FieldPath, MAX_ITEM_CELLS, Report};
+use crate::report::{MAX_ITEM_CELLS, Report, ReportPath};
 
 /// Of one object's members that match no name exactly, those that are looked at. Many more than a
 /// row names in `_excess`.
@@ -14,7 +14,7 @@ const MAX_STRANGERS: usize = 100_000;
 impl ColumnBuilder {
     /// Adds exactly one row. `value` is one whole JSON value.
     #[inline]
-    pub(crate) fn push_json(&mut self, value: &[u8], path: &FieldPath<'_>, report: &mut Report) {
+    pub(crate) fn push_json(&mut self, value: &[u8], path: &ReportPath<'_>, report: &mut Report) {
         let outcome = match self {
             _ if value == b"null" => return self.push_nulls(1),
             ColumnBuilder::Scalar(scalar) => scalar.push(value),
@@ -33,7 +33,7 @@ impl Nested {
     fn push_json(
         &mut self,
         value: &[u8],
-        path: &FieldPath<'_>,
+        path: &ReportPath<'_>,
         report: &mut Report,
     ) -> Result<(), &'static str> {
         let mut count = 0;
@@ -77,7 +77,7 @@ impl Nested {
 
 impl Object {
     /// Adds one row. `text` begins with a brace.
-    pub(crate) fn push_json(&mut self, text: &[u8], path: &FieldPath<'_>, report: &mut Report) {
+    pub(crate) fn push_json(&mut self, text: &[u8], path: &ReportPath<'_>, report: &mut Report) {
         // Of text that breaks off, nobody can tell what it lacked.
         let whole = self.find_members(text, path, report);
         if !self.strangers.is_empty() {
@@ -104,9 +104,9 @@ impl Object {
     }
 
     /// Returns whether all of the text could be read.
-    fn find_members(&mut self, text: &[u8], path: &FieldPath<'_>, report: &mut Report) -> bool {
+    fn find_members(&mut self, text: &[u8], path: &ReportPath<'_>, report: &mut Report) -> bool {
         let (mut expected, mut last_was_read) = (0, true);
-        let outcome = json::members(text, |name, value| {
+        let outcome = json::walk_object(text, |name, value| {
             last_was_read = value.is_ok();
             let found = value.map(|value| {
                 FoundField::At(value.as_ptr().addr() - text.as_ptr().addr(), value.len())
@@ -142,11 +142,14 @@ impl Object {
                 }
             }
         });
+        if outcome == Ok(false) {
+            report.note_unreadable(path);
+        }
         outcome.map_err(|fault| report.error(path, fault)).is_ok() && last_was_read
     }
 
     /// Gives a field without an exact match the one member that matches when case is ignored.
-    fn match_strangers(&mut self, path: &FieldPath<'_>, report: &mut Report) {
+    fn match_strangers(&mut self, path: &ReportPath<'_>, report: &mut Report) {
         let any_unmatched = self.present.len() < self.fields.len();
         let name_of = |stranger: usize| &self.names[self.strangers[stranger].0.clone()];
         for (stranger, (_, found)) in self.strangers.iter().enumerate() {
@@ -162,15 +165,7 @@ impl Object {
                     (field.found, field.alias) = (*found, Some(stranger));
                 }
                 Some(field) if let Some(alias) = field.alias => {
-                    field.alias = None;
-                    report.error(
-                        &path.join(&field.name),
-                        "more than one field has this name when case is ignored",
-                    );
-                    field.found = FoundField::Unreadable;
-                    [name_of(alias), name]
-                        .iter()
-                        .for_each(|name| report.excess.add(&path.join(name)));
+                    field.refuse_spellings([name_of(alias), name], path, report)
                 }
                 _ if self.is_partial => {}
                 _ => report.excess.add(&path.join(name)),
@@ -186,13 +181,26 @@ impl Object {
 }
 
 impl Field {
+    /// For when two members differ from the field's name, and from each other, only in case.
+    pub(crate) fn refuse_spellings(
+        &mut self,
+        names: [&str; 2],
+        parent: &ReportPath<'_>,
+        report: &mut Report,
+    ) {
+        (self.found, self.alias) = (FoundField::Unreadable, None);
+        let cause = "more than one field has this name when case is ignored";
+        report.error(&parent.join(&self.name), cause);
+        names.iter().for_each(|name| report.excess.add(&parent.join(name)));
+    }
+
     /// Gives the field a value in the row `row` of its object, which is at `parent`.
     #[inline]
     pub(crate) fn push_json(
         &mut self,
         row: usize,
         value: &[u8],
-        parent: &FieldPath<'_>,
+        parent: &ReportPath<'_>,
         report: &mut Report,
     ) {
         if value == b"null" {

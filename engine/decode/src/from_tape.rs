@@ -12,7 +12,7 @@ use stoa_schemas::NodeId;
 use crate::column::{ColumnBuilder, Field, FoundField, Nested, NestedContents, Object, Target};
 use crate::json;
 use crate::plan::{Columns, Plan, Route};
-use crate::report::{FieldPath, Report};
+use crate::report::{Report, ReportPath};
 use crate::tape::{Decoded, Taped, Token};
 
 /// For one object. Most topics have a few versions in use at a time.
@@ -41,7 +41,7 @@ impl ColumnBuilder {
     pub(crate) fn push_taped(
         &mut self,
         value: Taped<'_>,
-        path: &FieldPath<'_>,
+        path: &ReportPath<'_>,
         report: &mut Report,
     ) {
         let is_taken = match self {
@@ -54,7 +54,7 @@ impl ColumnBuilder {
     }
 
     #[inline(never)]
-    fn push_foreign(&mut self, value: Taped<'_>, path: &FieldPath<'_>, report: &mut Report) {
+    fn push_foreign(&mut self, value: Taped<'_>, path: &ReportPath<'_>, report: &mut Report) {
         if matches!(value.token(), Token::Null) {
             return self.push_nulls(1);
         }
@@ -79,7 +79,7 @@ impl ColumnBuilder {
 
 impl Nested {
     /// Returns false, and adds nothing, if the value is of another kind.
-    fn push_taped(&mut self, value: Taped<'_>, path: &FieldPath<'_>, report: &mut Report) -> bool {
+    fn push_taped(&mut self, value: Taped<'_>, path: &ReportPath<'_>, report: &mut Report) -> bool {
         let mut count = 0;
         match (&mut self.contents, value.token()) {
             (NestedContents::List(items), Token::List(_)) => {
@@ -136,7 +136,7 @@ impl Object {
     pub(crate) fn push_taped(
         &mut self,
         value: Taped<'_>,
-        path: &FieldPath<'_>,
+        path: &ReportPath<'_>,
         report: &mut Report,
     ) -> bool {
         match value.token() {
@@ -156,7 +156,7 @@ impl Object {
         &mut self,
         id: NodeId,
         value: Taped<'_>,
-        path: &FieldPath<'_>,
+        path: &ReportPath<'_>,
         report: &mut Report,
     ) {
         let writer = value.decoded.writer.expect("a record has a schema");
@@ -207,7 +207,7 @@ impl Object {
     pub(crate) fn push_members(
         &mut self,
         members: &[(Cow<'_, str>, Taped<'_>)],
-        path: &FieldPath<'_>,
+        path: &ReportPath<'_>,
         report: &mut Report,
     ) {
         let mut strangers = Vec::new();
@@ -219,11 +219,21 @@ impl Object {
         }
         for (member, (name, _)) in strangers.into_iter().map(|member| (member, &members[member])) {
             match self.position_ignoring_case(name) {
-                Some(at) if self.fields[at].found == FoundField::Nothing => self.assign(at, member),
+                Some(at)
+                    if self.fields[at].found == FoundField::Nothing
+                        || self.fields[at].alias.is_some_and(|alias| members[alias].0 == *name) =>
+                {
+                    self.assign(at, member);
+                    self.fields[at].alias = Some(member);
+                }
+                Some(at) if let Some(alias) = self.fields[at].alias => {
+                    self.fields[at].refuse_spellings([&members[alias].0, name], path, report)
+                }
                 _ if self.is_partial => {}
                 _ => report.excess.add(&path.join(name)),
             }
         }
+        self.present.iter().for_each(|at| self.fields[*at].alias = None);
         for absent in self.fields.iter().filter(|field| field.found == FoundField::Nothing) {
             if report.missing.is_full() {
                 break;
@@ -256,7 +266,7 @@ impl Field {
         &mut self,
         row: usize,
         value: Taped<'_>,
-        parent: &FieldPath<'_>,
+        parent: &ReportPath<'_>,
         report: &mut Report,
     ) {
         if matches!(value.token(), Token::Null) {
@@ -272,7 +282,7 @@ impl Field {
     }
 
     #[inline(never)]
-    fn push_other(&mut self, value: Taped<'_>, parent: &FieldPath<'_>, report: &mut Report) {
+    fn push_other(&mut self, value: Taped<'_>, parent: &ReportPath<'_>, report: &mut Report) {
         let path = parent.join(&self.name);
         match &mut self.target {
             Target::ColumnBuilder(column, _) => column.push_taped(value, &path, report),
@@ -282,7 +292,7 @@ impl Field {
 }
 
 impl Object {
-    fn push_flattened(&mut self, value: Taped<'_>, path: &FieldPath<'_>, report: &mut Report) {
+    fn push_flattened(&mut self, value: Taped<'_>, path: &ReportPath<'_>, report: &mut Report) {
         if self.push_taped(value, path, report) {
             return;
         }

@@ -118,9 +118,18 @@ fn fault(error: JiterError) -> Fault {
 /// Arrays and objects can be nested 200 deep in a value.
 #[inline]
 pub fn members<'a>(
+    text: &'a [u8],
+    visit: impl FnMut(&[u8], Result<&'a [u8], Fault>),
+) -> Result<(), Fault> {
+    walk_object(text, visit).map(drop)
+}
+
+/// The same. Returns false if the text breaks off inside a value.
+#[inline]
+pub(crate) fn walk_object<'a>(
     mut text: &'a [u8],
     mut visit: impl FnMut(&[u8], Result<&'a [u8], Fault>),
-) -> Result<(), Fault> {
+) -> Result<bool, Fault> {
     let (mut separator, mut name, mut mending) = (b'{', Vec::new(), Mending::default());
     loop {
         while let Some((name, value, rest)) = plain::member(text, separator) {
@@ -128,7 +137,7 @@ pub fn members<'a>(
             (text, separator) = (rest, b',');
         }
         if separator == b',' && text == b"}" {
-            return Ok(());
+            return Ok(true);
         }
         let read_name = |text: &[u8]| {
             let mut jiter = parser(text);
@@ -140,7 +149,7 @@ pub fn members<'a>(
         text = skip_spaces(&text[end..]);
         match text {
             _ if has_name => {}
-            [] => return Ok(()),
+            [] => return Ok(true),
             [b'{', ..] | [b',', b'{' | b' ' | b'\r' | b'\n', ..] => {
                 return Err(SEVERAL_OBJECTS.into());
             }
@@ -150,7 +159,7 @@ pub fn members<'a>(
         let length =
             value.as_ref().map_or_else(|_| length_of_bad_value(text), |value| Some(value.len()));
         visit(&name, value);
-        let Some(length) = length else { return Ok(()) };
+        let Some(length) = length else { return Ok(false) };
         (text, separator) = (&text[length..], b',');
     }
 }

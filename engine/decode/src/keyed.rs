@@ -13,7 +13,7 @@ use crate::debezium::{Change, NEEDS_COLUMNS};
 use crate::event::Incoming;
 use crate::framing::KEY_SCHEMA_HEADER;
 use crate::parts::{Datum, Splitter};
-use crate::report::{FieldPath, Report};
+use crate::report::{Report, ReportPath};
 use crate::sample::Fields;
 use crate::tape::Taped;
 use crate::versions::{VERSION_BYTES, Version, VersionColumns};
@@ -99,7 +99,7 @@ impl Keyed {
         };
         let lacking = key.err().filter(|_| version.kind != RowKind::Truncate);
         if let Some(cause) = lacking {
-            report.error(&FieldPath::ROOT.join("the key"), cause);
+            report.error(&ReportPath::ROOT.join("the key"), cause);
         }
         let counts = !std::mem::take(&mut report.is_unreadable) && lacking.is_none();
         report.made_bytes += VERSION_BYTES + key.map_or(0, <[u8]>::len);

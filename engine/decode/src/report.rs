@@ -18,20 +18,20 @@ pub(crate) const MAX_ITEM_CELLS: usize = 2_000_000;
 const MAX_QUOTED_CHARACTERS: usize = 200;
 
 /// A field's name, with those of the fields around it.
-pub(crate) struct FieldPath<'a> {
-    parent: Option<&'a FieldPath<'a>>,
+pub(crate) struct ReportPath<'a> {
+    parent: Option<&'a ReportPath<'a>>,
     name: &'a str,
 }
 
-impl<'a> FieldPath<'a> {
-    pub(crate) const ROOT: FieldPath<'static> = FieldPath { parent: None, name: "the value" };
+impl<'a> ReportPath<'a> {
+    pub(crate) const ROOT: ReportPath<'static> = ReportPath { parent: None, name: "the value" };
 
-    pub(crate) fn join(&'a self, name: &'a str) -> FieldPath<'a> {
-        FieldPath { parent: Some(self), name }
+    pub(crate) fn join(&'a self, name: &'a str) -> ReportPath<'a> {
+        ReportPath { parent: Some(self), name }
     }
 }
 
-impl fmt::Display for FieldPath<'_> {
+impl fmt::Display for ReportPath<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(parent) = self.parent.filter(|parent| parent.parent.is_some()) {
             write!(formatter, "{parent}.")?;
@@ -67,7 +67,7 @@ impl Names {
         self.in_row.is_empty()
     }
 
-    pub(crate) fn add(&mut self, path: &FieldPath<'_>) {
+    pub(crate) fn add(&mut self, path: &ReportPath<'_>) {
         if self.is_full() {
             return;
         }
@@ -136,10 +136,10 @@ pub(crate) struct Report {
 
 impl Report {
     #[cold]
-    pub(crate) fn error(&mut self, path: &FieldPath<'_>, cause: impl fmt::Display) {
+    pub(crate) fn error(&mut self, path: &ReportPath<'_>, cause: impl fmt::Display) {
         self.errors.append_nulls(std::mem::take(&mut self.sound_rows));
         self.error_count += 1;
-        self.is_unreadable |= path.parent.is_none();
+        self.note_unreadable(path);
         if self.error_count <= MAX_ERRORS {
             let _ = write!(
                 self.errors,
@@ -149,9 +149,14 @@ impl Report {
         }
     }
 
+    /// For a value that has an error as a whole.
+    pub(crate) fn note_unreadable(&mut self, path: &ReportPath<'_>) {
+        self.is_unreadable |= path.parent.is_none();
+    }
+
     /// `value` is JSON, and `cause` goes on from it.
     #[cold]
-    pub(crate) fn bad_value(&mut self, path: &FieldPath<'_>, value: &[u8], cause: &str) {
+    pub(crate) fn bad_value(&mut self, path: &ReportPath<'_>, value: &[u8], cause: &str) {
         let start = String::from_utf8_lossy(&value[..value.len().min(256)]);
         self.error(path, format_args!("{} {cause}", shorten(&start)));
     }
@@ -164,7 +169,7 @@ impl Report {
     }
 
     /// Whether the row has room for one more item, which takes `cells` values even if it is null.
-    pub(crate) fn admit_item(&mut self, path: &FieldPath<'_>, cells: usize) -> bool {
+    pub(crate) fn admit_item(&mut self, path: &ReportPath<'_>, cells: usize) -> bool {
         if (self.item_cells..self.item_cells + cells).contains(&MAX_ITEM_CELLS) {
             self.error(
                 path,

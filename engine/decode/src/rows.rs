@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use stoa_format::Declared;
 
 use crate::column::{self, ColumnBuilder};
-use crate::report::{FieldPath, Report};
+use crate::report::{Report, ReportPath};
 
 /// The most values in a batch, null or not.
 const BATCH_CELLS: usize = 1 << 20;
@@ -40,7 +40,7 @@ impl RowDecoder {
     /// Gives the open row a value, as JSON, in the column at that position.
     pub fn push(&mut self, column: usize, value: &[u8]) {
         let (name, builder) = &mut self.builders[column];
-        let path = FieldPath::ROOT.join(name);
+        let path = ReportPath::ROOT.join(name);
         match std::mem::replace(&mut self.is_filled[column], true) {
             true => self.report.error(&path, "it is given twice"),
             false => builder.push_json(value, &path, &mut self.report),

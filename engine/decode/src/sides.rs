@@ -10,7 +10,7 @@ use crate::event::Incoming;
 use crate::framing::KEY_SCHEMA_HEADER;
 use crate::json;
 use crate::parts::{Datum, Part, Splitter};
-use crate::report::{FieldPath, Report};
+use crate::report::{Report, ReportPath};
 use crate::tape::{Decoded, Span, Tape, Token};
 
 /// Columns that read one of those.
@@ -50,7 +50,7 @@ impl SideReader {
         report: &mut Report,
     ) {
         let SideReader { keys, tape } = self;
-        let (part, object, root) = (side.part, &mut side.object, &FieldPath::ROOT);
+        let (part, object, root) = (side.part, &mut side.object, &ReportPath::ROOT);
         let (row, field) = (object.rows, &mut object.fields[0]);
         let plain = match part {
             EventPart::Header if header.is_none() => {
@@ -59,7 +59,8 @@ impl SideReader {
             }
             EventPart::Header => header.flatten(),
             EventPart::Key => event.key.filter(|key| {
-                // Where keys have no subject, one is taken as it is, though it may begin as if it had a schema.
+                // Keys may have schemas under any subject. But unless the topic has one for its keys, a key that
+                // only begins as if it had a schema, and does not decode, is taken as it is.
                 let (mut is_plain, has_subject) = (false, keys.decoder.reader.is_some());
                 let _ = keys.split(
                     key,

@@ -17,14 +17,15 @@ impl StrictCheck {
         Some(StrictCheck(Expander::new(catalog, topic, (rule, target))))
     }
 
-    /// The `_error` that an event without headers would get. It may block.
+    /// The `_error` that an event would get. It may block.
     pub fn error_of(
         &mut self,
         key: Option<&[u8]>,
         value: &[u8],
+        headers: &[(&[u8], Option<&[u8]>)],
         producer_ms: i64,
     ) -> Option<String> {
-        let mut event = Incoming::new(value);
+        let mut event = Incoming::new(value).with_headers(headers);
         (event.key, event.producer_ms) = (key, producer_ms);
         self.0.push(&event);
         if self.0.is_full() {

@@ -51,6 +51,7 @@ def test_a_query_sees_the_latest_event_of_each_key_wherever_the_others_are(
 
 def test_an_event_that_cannot_be_read_or_has_no_key_replaces_nothing(broker, cluster, topic):
     broken = [Record(0, "a", "not JSON"), Record(0, "a", '{"n": 5, "mo'), event(None, 7), event(None, None)]
+    broken.append(Record(0, "a", '{"n": 6, "more": "cut'))
     cluster.produce(topic, [event("a", 1), event("b", 1), *broken, Record(0, "b", '{"n": "two"}')])
     for _ in range(2):
         found = broker.sql("SELECT text(_key), n, _error IS NOT NULL FROM t ORDER BY _offset")
@@ -60,6 +61,7 @@ def test_an_event_that_cannot_be_read_or_has_no_key_replaces_nothing(broker, clu
             ["a", 5, True],
             [None, 7, True],
             [None, None, True],
+            ["a", 6, True],
             ["b", None, True],
         ]
         broker.maintain(topic)

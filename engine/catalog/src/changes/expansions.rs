@@ -22,6 +22,7 @@ const MAX_NOTES: usize = 20;
 #[derive(Clone, Debug)]
 pub struct ExpansionRequest {
     pub into: TableName,
+    /// Ignored by `create_expansion_with`, which takes a [`ColumnChoice`].
     pub columns: Vec<Declared>,
     pub delimiter: Option<String>,
     pub copy_source: bool,

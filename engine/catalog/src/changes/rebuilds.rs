@@ -160,7 +160,12 @@ impl Filled {
             self.leave_out(mapping.path.clone());
         }
         let filling = &mut self.target.filling;
-        if filling.options.is_unframed && !matches!(columns, Some(ColumnChoice::Registry)) {
+        let has_same_subject =
+            filling.options.subject_for(topic) == old.target.filling.options.subject_for(topic);
+        if filling.options.is_unframed
+            && has_same_subject
+            && !matches!(columns, Some(ColumnChoice::Registry))
+        {
             filling.unframed_schema =
                 old.target.filling.unframed_schema.or(filling.unframed_schema);
         }

@@ -169,7 +169,7 @@ impl Rights<'_> {
         if operation == Operation::Read {
             check_sources()?;
         }
-        // A table that an expansion made holds nothing but its topics, so their rule is enough.
+        // A table that an expansion made has its topics' readers, even for rows that were inserted.
         let follows_topics = matches!(operation, Operation::Read | Operation::Describe)
             && table.is_some_and(|table| table.made_by_expansion)
             && check_sources().is_ok();

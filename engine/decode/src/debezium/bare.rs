@@ -9,7 +9,7 @@ use stoa_catalog::Table;
 use stoa_format::{ColumnType, Precision, TimeUnit};
 
 use crate::input::{Scanned, malformed};
-use crate::report::{FieldPath, Report};
+use crate::report::{Report, ReportPath};
 use crate::tape::{Decoded, MAX_STEPS, Tape, Token, integer_of};
 use crate::{json, numbers, times, typed_json};
 
@@ -32,7 +32,13 @@ impl BareReader {
         let filling = target.filling();
         let columns = target.columns().iter().filter_map(|column| {
             let field = filling.keys.as_ref()?.fields.get(&column.id)?.to_lowercase();
-            Some((field, (column.kind.clone(), filling.rule(column.id).unit.is_some())))
+            Some((field, column))
+        });
+        // Of several columns that read one field, the one with its name says what the field is. Or else the first.
+        let mut columns = Vec::from_iter(columns.rev());
+        columns.sort_by_key(|(field, column)| *field == column.name.to_lowercase());
+        let columns = columns.into_iter().map(|(field, column)| {
+            (field, (column.kind.clone(), filling.rule(column.id).unit.is_some()))
         });
         BareReader { columns: columns.collect(), tape: Tape::default() }
     }
@@ -136,7 +142,7 @@ impl Scanner<'_> {
                     return self.tape.push_decimal(integer_of(&bytes)?, (*scale).into());
                 }
                 let cause = "can be digits or Base64, and only the event's schema would say which";
-                self.report.bad_value(&FieldPath::ROOT.join(name), value, cause);
+                self.report.bad_value(&ReportPath::ROOT.join(name), value, cause);
                 self.tape.push(Token::Null)
             }
             (Some((kind, has_unit)), _)

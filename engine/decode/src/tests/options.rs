@@ -185,6 +185,15 @@ fn connects_envelope_gives_the_types() {
         "n=1 day=2026-12-06 price=12.34 raw=ff m={1: a} _excess=[x]"
     );
     assert_eq!(row(&mut expander, envelope("null")), "");
+    let spelt = |payload: &str| envelope(payload).replace(r#""field": "n""#, r#""field": "N""#);
+    assert!(row(&mut expander, spelt(r#"{"N": 3}"#)).starts_with("n=3 "));
+    let twice = row(
+        &mut expander,
+        envelope(r#"{"Day": 1, "DAY": 2}"#)
+            .replace(r#""field": "day""#, r#""field": "Day""#)
+            .replace(r#""field": "n""#, r#""field": "DAY""#),
+    );
+    assert!(twice.contains("day: more than one field has this name"), "{twice}");
     for plain in [r#"{"schema": null, "payload": {"n": 2}}"#, r#"{"n": 2}"#] {
         assert!(row(&mut expander, plain).starts_with("n=2 _missing"));
     }
