@@ -17,6 +17,8 @@ SELECT 9223372036854775807 + 1;
 SELECT 4611686018427387904 * 2;
 SELECT id FROM n WHERE b + 10 < 0;
 SELECT id, CASE WHEN id > 4 THEN b * 2 END FROM n;
+SELECT id % 2, sum((id - 4) * INTERVAL '1 month -2 days 3 seconds') FROM e GROUP BY 1;
+SELECT sum(ts - TIMESTAMPTZ '2026-01-01 00:00Z') FROM e;
 SELECT sum(b) FROM n WHERE b > 0; -- Sums of integers: error
 SELECT g, sum(b) FROM n GROUP BY g; -- Sums of integers: error
 SELECT sum(DISTINCT b) FROM n WHERE b > 0; -- Sums of integers: error
@@ -116,6 +118,8 @@ SELECT g, ok, count(*), grouping(g) FROM n GROUP BY ROLLUP (g, ok);
 SELECT i FROM n INTERSECT SELECT i FROM n WHERE id > 4;
 SELECT i FROM n EXCEPT SELECT i FROM n WHERE id > 4;
 SELECT i FROM n EXCEPT ALL SELECT i FROM n WHERE id > 4;
+(SELECT DISTINCT ON (id) 7 AS seven FROM n) EXCEPT ALL SELECT 7;
+SELECT list(id ORDER BY id DESC) FROM n;
 SELECT i FROM n INTERSECT ALL SELECT i FROM n WHERE id > 4;
 SELECT DISTINCT ON (g) g, id FROM n ORDER BY g, id DESC;
 
@@ -200,6 +204,9 @@ SELECT day + CAST('5 hours' AS INTERVAL), day + (INTERVAL '2 hours' + INTERVAL '
 SELECT extract(day FROM d), extract(hour FROM d), extract(minute FROM d), extract(epoch FROM d) FROM (SELECT TIMESTAMP '2026-03-01 05:07:00' - TIMESTAMP '2026-01-01' AS d) AS v;
 SELECT to_char(day, 'YYYY-"Q"Q'), to_char(day, 'DD-MON-YY "of" mon, dy ID'), to_char(ts, 'FMHH12:MI am') FROM e;
 SELECT to_char(day, 'YYYY-WW') FROM e WHERE id = 1; -- Date patterns: error
+SELECT to_char(ts, 'SSSS') FROM e WHERE id = 1; -- Date patterns: error
+SELECT to_char(day, CASE WHEN id = 1 THEN 'YYYY' ELSE 'MM' END) FROM e WHERE id = 1; -- Date patterns: error
+SELECT id, to_char(day, 'YYYY-MM'::text) FROM e;
 SELECT to_date('2026-03', 'YYYY-MM'), to_timestamp('2026-02-01 10', 'YYYY-MM-DD HH24'), to_timestamp('2026-02-01 10:30:15', 'YYYY-MM-DD HH:MI:SS');
 FROM e;
 SELECT dayofweek(day), dayname(day), monthname(day), last_day(day), len([1, 2, 3]), length(['a']) FROM e;

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Read, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::ipc::reader::StreamReader;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -65,7 +65,14 @@ pub(crate) fn run(
         None => io::read_to_string(io::stdin()).context("cannot read standard input")?,
     };
     let (statements, rest) = stoa_sql::split_statements(&script);
-    statements.into_iter().chain(rest).try_for_each(|statement| execute(&mut session, &statement))
+    let mut statements = statements.into_iter().chain(rest);
+    let outcome = statements.try_for_each(|statement| execute(&mut session, &statement));
+    match (outcome, statements.count()) {
+        (Err(error), left @ 1..) if output::is_closed_pipe(&error) => {
+            bail!("the output was closed, so {left} more of the script's statements did not run")
+        }
+        (outcome, _) => outcome,
+    }
 }
 
 fn shell(session: &mut Session<'_>) -> Result<()> {

@@ -41,6 +41,9 @@ const KAFKA_DEFAULTS: [(&str, &str); 4] = [
 /// `given` are the flags and variables from which `options` came.
 pub(crate) fn run(options: Options, given: &ArgMatches) -> Result<()> {
     let options = config::complete(options, given)?;
+    if options.s3_advertise.is_some() && options.s3.is_none() {
+        bail!("--s3-advertise needs --s3");
+    }
     let certificate = match (&options.tls_cert, &options.tls_key) {
         (Some(chain), Some(key)) => {
             Some(Certificate::load(chain, key, options.tls_client_ca.as_deref())?)

@@ -89,7 +89,7 @@ pub(crate) struct Options {
     #[arg(long, help_heading = "Other ports", env = "STOA_S3", value_name = "HOST:PORT")]
     pub(super) s3: Option<String>,
     /// Where Iceberg's readers reach --s3, behind a proxy or a mapped port
-    #[arg(long, help_heading = "Other ports", env = "STOA_S3_ADVERTISE", value_name = "URL", requires = "s3", value_parser = http_url)]
+    #[arg(long, help_heading = "Other ports", env = "STOA_S3_ADVERTISE", value_name = "URL", value_parser = http_url)]
     pub(super) s3_advertise: Option<Uri>,
     /// Stops a query that runs for longer. A bare number is seconds
     #[arg(long, help_heading = "Queries", env = "STOA_QUERY_TIMEOUT", value_name = "DURATION", default_value = "5m", value_parser = duration)]

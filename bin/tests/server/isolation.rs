@@ -116,8 +116,7 @@ fn a_query_ends_with_its_client_and_a_worker_with_the_server() {
 
 #[test]
 fn a_short_statement_does_not_wait_for_long_ones_that_have_every_turn() {
-    // Four turns, with room for a fifth worker of a debug build, which starts at 13 MiB.
-    let server = Server::with(&["--shards", "1", "--memory", "316MiB"]);
+    let server = Server::with(&["--shards", "1", "--memory", "256MiB"]);
     let _clients: Vec<_> = (0..6)
         .map(|_| begin(&server, "SELECT sum(value % 7) FROM generate_series(1, 1000000000000000)"))
         .collect();

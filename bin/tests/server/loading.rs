@@ -72,7 +72,12 @@ fn a_file_that_is_wrong_or_can_be_read_in_two_ways_names_its_line_and_loads_noth
         let message = load(&server, "t", file, &[]).unwrap_err();
         assert!(message.contains(expected), "{message}");
     }
+    let misnamed = load(&server, "t", b"id,name\n1,a\n2,\x81 \n", &["--encoding", "shift_jis"]);
+    assert!(misnamed.unwrap_err().contains("line 3: it is not UTF-8, or not in the encoding"));
+    let cut = load(&server, "t", b"\xff\xfen\0a\0m\0e\0\n\0a\0b", &[]);
+    assert!(cut.unwrap_err().contains("line 2: it is not UTF-8, or not in the encoding"));
     assert_eq!(server.sql("SELECT count(*) FROM t"), ["0"]);
+    load(&server, "t", b"Gr\xfc\xdfe\nid,name\n", &["--skip", "1"]).unwrap();
     load(
         &server,
         "t",

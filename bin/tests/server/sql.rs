@@ -264,3 +264,35 @@ fn no_error_shows_a_structure_or_recommends_a_setting() {
         assert_eq!(server.failure(&["sql", query]), format!("stoa: {expected}\n"));
     }
 }
+
+#[test]
+fn what_would_silently_mean_something_else_is_refused() {
+    let server = Server::start();
+    server.sql("CREATE TABLE t (id INT)");
+    for (statement, cause) in [
+        ("DELETE FROM t WHERE id = 1 /*! OR id = 2 */", "begins with /*!"),
+        (
+            "SELECT sum(INTERVAL '1000000 hours') FROM generate_series(1, 3)",
+            "a sum is out of range",
+        ),
+        (
+            "SELECT sum(arrow_cast(value << 61, 'Duration(ns)')) FROM generate_series(1, 3)",
+            "a sum is out of range",
+        ),
+        ("CREATE TABLE child (x INT) INHERITS (t)", "INHERITS"),
+    ] {
+        assert!(server.failure(&["sql", statement]).contains(cause), "{statement}");
+    }
+    assert_eq!(server.sql("SELECT '/*!' /* ! */"), ["/*!"]);
+}
+
+#[test]
+fn a_script_whose_output_is_closed_says_what_did_not_run() {
+    let server = Server::start();
+    for (script, succeeds) in [("SELECT 1", true), ("SELECT 1; CREATE TABLE t (id INT)", false)] {
+        let (_, unread) = std::io::pipe().unwrap();
+        let output = server.command(&["sql", script]).stdout(unread).output().unwrap();
+        assert_eq!(output.status.success(), succeeds);
+        assert_eq!(String::from_utf8_lossy(&output.stderr).contains("did not run"), !succeeds);
+    }
+}

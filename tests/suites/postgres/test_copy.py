@@ -79,3 +79,14 @@ def test_the_servers_files_are_out_of_reach(connection, table):
     for ending in ["TO '/tmp/x'", "FROM '/etc/passwd'", "TO PROGRAM 'true'"]:
         with pytest.raises(psycopg.errors.FeatureNotSupported):
             connection.execute(f"COPY {table} {ending}")
+
+
+@pytest.mark.parametrize("written", [r"\1", r"\001", r"\x01", r"\u0001"])
+def test_a_delimiter_may_be_written_as_a_number(connection, table, written):
+    load(connection, table, b"1\x01a\n", f"(FORMAT csv, DELIMITER E'{written}')")
+    assert connection.execute(f"SELECT * FROM {table}").fetchall() == [(1, "a")]
+
+
+def test_bytes_that_are_not_in_the_named_encoding_are_refused(connection, table):
+    with pytest.raises(psycopg.errors.CharacterNotInRepertoire, match="line 2 of the data"):
+        load(connection, table, b"1,a\n2,\x81 \n", "(FORMAT csv, ENCODING 'sjis')")

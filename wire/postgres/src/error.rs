@@ -1,4 +1,4 @@
-//! The one place where errors get their SQLSTATEs.
+//! Errors as a client gets them, and the SQLSTATEs of those that come from the SQL service.
 
 use std::io;
 use std::sync::LazyLock;
@@ -73,10 +73,10 @@ impl Error {
     }
 }
 
-/// DataFusion's errors have no kinds but their words. The first that matches counts.
+/// A worker's errors, DataFusion's and Stoa's own, have no kinds but their words. The first that matches counts.
 #[rustfmt::skip]
 const STATES: &[(&str, &str)] = &[
-    (r"^(line \d+ of the data[^:]*: |parameter \$\d+: )byte \d+ is not UTF-8", "22021"),
+    (r"^(line \d+ of the data[^:]*: |parameter \$\d+: )(byte \d+|it) is not UTF-8", "22021"),
     (r"^line \d+ of the data: ", "22P04"),
     (r"^parameter \$\d+: the binary data", "22P03"),
     (r"cannot read '(\d{4}-\d\d-\d\d)?[ T]?(\d\d:\d\d(:\d\d)?)?\b' as (DATE|TIME)", "22008"),
@@ -95,15 +95,15 @@ const STATES: &[(&str, &str)] = &[
     (r"Cannot (coerce arithmetic|infer common argument type)", "42883"),
     (r"must be in GROUP BY|[Aa]ggregate function.* (not allowed|cannot be nested)", "42803"),
     (r"the parameter .* has no value", "42P02"),
+    (r"cannot write to a topic|is a SQL view, which cannot", "42809"),
     (r"Divide by zero", "22012"),
-    (r"out of range|[Oo]verflow|Can't cast value|too large to store", "22003"),
+    (r"out of range|\b[Oo]verflow(ed|s|ing)?\b|Can't cast value|too large to store", "22003"),
     (r"more than one row", "21000"),
     (r"[Rr]egular expression|regex parse error", "2201B"),
     (r"^this transaction is read-only", "25006"),
     (r"^the result has changed its columns", UNSUPPORTED),
     (r"is too deep|nested too deep|recursion limit", "54001"),
     (r"(has|have|changes) at most \d", "54000"),
-    (r"cannot write to a topic|is a SQL view, which cannot", "42809"),
     (r"not supported|not implemented|no constraints|does not store|^Stoa has DELETE|^ALTER TABLE can|cannot read files", UNSUPPORTED),
     (r"[Cc]annot (automatically convert|cast)|type mismatch|[Ff]ailed to coerce|Incompatible inputs|non-boolean", "42804"),
     (r"try again$", "55000"),

@@ -1,6 +1,10 @@
 //! Finds the words of a query, in one pass and with no memory of its own. It never fails: a worker says what is wrong.
 
 use std::iter::Peekable;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use stoa_sql::postgres::unescaped;
 
 use crate::error::{Error, SYNTAX};
 
@@ -140,24 +144,25 @@ impl Token<'_> {
                 let tag = 2 + self.text[1..].find('$').expect("it has a tag");
                 self.text[tag..self.text.len() - tag].to_owned()
             }
-            (Kind::String, b'e' | b'E') => {
-                let (text, mut is_escaped) = (inside(2), false);
-                let letter = |letter| match (std::mem::take(&mut is_escaped), letter) {
-                    (true, _) => {
-                        Some("btnvfr".find(letter).map_or(letter, |at| char::from(8 + at as u8)))
-                    }
-                    (false, '\\') => {
-                        is_escaped = true;
-                        None
-                    }
-                    _ => Some(letter),
-                };
-                text.chars().filter_map(letter).collect()
-            }
+            (Kind::String, b'e' | b'E') => escaped_string(&inside(2)),
             (Kind::String | Kind::QuotedName, _) => inside(1),
             _ => self.text.to_ascii_lowercase(),
         }
     }
+}
+
+/// What is between the quotes of an `E'…'`. It has COPY's escapes, and those of code points.
+fn escaped_string(text: &str) -> String {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\\\\|\\u[[:xdigit:]]{4}|\\U[[:xdigit:]]{8}").expect("it is a pattern")
+    });
+    let text = ESCAPE.replace_all(text, |found: &Captures<'_>| {
+        match u32::from_str_radix(&found[0][2..], 16).map(char::from_u32) {
+            Err(_) | Ok(Some('\\')) => r"\\".to_owned(),
+            Ok(letter) => letter.unwrap_or(char::REPLACEMENT_CHARACTER).to_string(),
+        }
+    });
+    String::from_utf8_lossy(&unescaped(text.as_bytes())).into_owned()
 }
 
 /// Reads a command word by word.

@@ -1,7 +1,8 @@
 //! PostgreSQL's protocol, as a thin layer over the SQL service.
 //!
 //! This crate keeps what belongs to a connection, and answers the commands that change only that. Any other
-//! statement goes to a worker unread, and its rows come back as the messages that the client gets.
+//! statement goes to a worker, and its rows come back as the messages that the client gets. Of those it reads only
+//! tokens: it counts the rows of an `INSERT … VALUES`, and turns `COPY … TO` and `CREATE INDEX` into queries.
 //!
 //! | Module | Job |
 //! | --- | --- |

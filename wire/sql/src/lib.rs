@@ -29,6 +29,7 @@ pub mod postgres;
 mod server;
 mod session;
 mod tokens;
+mod walk;
 mod worker;
 
 pub use columns::{parse_columns, parse_expanded_columns, parse_table_name};

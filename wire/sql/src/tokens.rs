@@ -1,6 +1,6 @@
 //! A statement's text as tokens, within the limits on its size and depth.
 
-use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::dialect::{GenericDialect, PostgreSqlDialect};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{
     Location, Token, TokenWithSpan, Tokenizer, Whitespace,
@@ -26,6 +26,14 @@ pub(crate) fn check_size(text: &str) -> Result<(), SqlError> {
     }
 }
 
+/// The tokenizer would run what is inside it, as MySQL does.
+fn has_mysql_comment(text: &str) -> bool {
+    let is_one = |token: &Token| matches!(token, Token::Whitespace(Whitespace::MultiLineComment(inside)) if inside.starts_with('!'));
+    Tokenizer::new(&PostgreSqlDialect {}, text)
+        .tokenize()
+        .map_or(true, |all| all.iter().any(is_one))
+}
+
 /// Splits text into tokens, numbers its `?` parameters, and checks the limits.
 pub(crate) fn tokenise(text: &str, of_columns: bool) -> Result<Vec<TokenWithSpan>, SqlError> {
     check_size(text)?;
@@ -37,6 +45,11 @@ pub(crate) fn tokenise(text: &str, of_columns: bool) -> Result<Vec<TokenWithSpan
     if tokens.iter().any(hides_a_line) {
         return Err(SqlError::invalid(
             "a comment that ends with a carriage return alone is not supported; end lines with a line feed",
+        ));
+    }
+    if text.contains("/*!") && has_mysql_comment(text) {
+        return Err(SqlError::invalid(
+            "a comment that begins with /*! is not supported; put a space before the !",
         ));
     }
     // The chain's length where each open bracket began.

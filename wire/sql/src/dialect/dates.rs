@@ -17,6 +17,7 @@ use crate::dialect::function::{Function, arrays};
 use crate::dialect::zones;
 
 /// `date_diff(unit, start, end)`. As in DuckDB, it counts the boundaries of that unit between the two.
+/// A week is seven whole days.
 pub(super) fn date_diff() -> Arc<ScalarUDF> {
     let result_type = |types: &[DataType]| {
         let is_time = |kind: &DataType| {

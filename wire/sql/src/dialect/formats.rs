@@ -1,10 +1,19 @@
 //! PostgreSQL's patterns for `to_char`, `to_date` and `to_timestamp`. DataFusion knows only `strftime`'s,
 //! and would print 'YYYY-MM-DD' as it stands.
 
-use datafusion::common::{Result, plan_err};
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::AsArray;
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use datafusion::common::{Result, exec_err, plan_err};
 use datafusion::functions::string::expr_fn::{lower, upper};
 use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
+use datafusion::logical_expr::{
+    Cast, Expr, Operator, ScalarFunctionArgs, ScalarUDF, binary_expr, lit,
+};
+
+use crate::dialect::function::{Function, arrays};
 
 /// Of two that begin alike, the longer is first. Those with small letters stand for words.
 const PATTERNS: [(&str, &str); 31] = [
@@ -52,14 +61,40 @@ const DEFAULTS: [(&[&str], &str, &str); 4] = [
 /// Some of a format in `strftime`'s patterns, and what changes the case of its words.
 type Part = (String, Option<fn(Expr) -> Expr>);
 
-/// `None` unless the call's format is a constant in PostgreSQL's patterns.
+/// Passes on a format that is not a constant, unless DataFusion would print it as it stands.
+static STRFTIME_ONLY: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+    let run = |call: &ScalarFunctionArgs| {
+        let formats = cast(&arrays(call)?[0], &DataType::Utf8)?;
+        match formats.as_string::<i32>().iter().flatten().find(|format| is_postgres(format)) {
+            Some(format) => exec_err!(
+                "the format '{format}' is not supported here. PostgreSQL's patterns must be a constant; others are written like '%Y-%m-%d'"
+            ),
+            None => Ok(formats),
+        }
+    };
+    Function::new("strftime_only", |_| Ok(DataType::Utf8), run).build()
+});
+
+fn is_postgres(format: &str) -> bool {
+    let is_for_durations = ["pretty", "ISO8601"].iter().any(|own| format.eq_ignore_ascii_case(own));
+    !format.is_empty() && !format.contains('%') && !is_for_durations
+}
+
+/// `None` if DataFusion can take the call as it is.
 pub(super) fn translate(call: &ScalarFunction) -> Result<Option<Expr>> {
     let ("to_char" | "to_date" | "to_timestamp", [value, format]) = (call.name(), &call.args[..])
     else {
         return Ok(None);
     };
-    let format = format.as_literal().and_then(|format| format.try_as_str()?);
-    let Some(format) = format.filter(|text| !text.contains('%') && *text != "pretty") else {
+    let mut constant = format;
+    while let Expr::Cast(Cast { expr, .. }) = constant {
+        constant = expr;
+    }
+    let Some(constant) = constant.as_literal() else {
+        let checked = || vec![value.clone(), STRFTIME_ONLY.call(vec![format.clone()])];
+        return Ok((call.name() == "to_char").then(|| call.func.call(checked())));
+    };
+    let Some(format) = constant.try_as_str().flatten().filter(|text| is_postgres(text)) else {
         return Ok(None);
     };
     let (parts, join) =
@@ -85,10 +120,13 @@ pub(super) fn translate(call: &ScalarFunction) -> Result<Option<Expr>> {
 fn parts(mut rest: &str) -> Result<Vec<Part>> {
     let (mut parts, mut plain, mut is_quoted) = (Vec::<Part>::new(), String::new(), false);
     while let Some(letter) = rest.chars().next() {
-        let found = PATTERNS.iter().filter(|_| !is_quoted).find_map(|(pattern, meaning)| {
-            let written =
-                rest.get(..pattern.len()).filter(|start| start.eq_ignore_ascii_case(pattern));
-            Some((written?, pattern.contains(char::is_lowercase), *meaning))
+        let written = |pattern: &str| {
+            rest.get(..pattern.len()).filter(|start| start.eq_ignore_ascii_case(pattern))
+        };
+        // These would pass for two patterns each.
+        let may_be_known = !is_quoted && written("SSSS").or(written("IDDD")).is_none();
+        let found = PATTERNS.iter().filter(|_| may_be_known).find_map(|(pattern, meaning)| {
+            Some((written(pattern)?, pattern.contains(char::is_lowercase), *meaning))
         });
         rest = &rest[found.map_or(letter.len_utf8(), |(written, ..)| written.len())..];
         // ISO 8601 has a T and a Z, while TH, TM and TZ are patterns.

@@ -3,13 +3,14 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Value, visit_expressions_mut,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Value,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
 use crate::columns::folded;
 use crate::messages::Failure;
+use crate::walk::visit_expressions_mut;
 
 /// Names, the number of arguments, and what a call stands for. The function in capitals, if there is one,
 /// gets the call's DISTINCT, FILTER and OVER.
@@ -107,19 +108,18 @@ pub(crate) fn expand(macros: &[Macro], call: &Function) -> Result<Option<Expr>, 
                     (call.filter.clone(), call.over.clone(), true);
                 if let FunctionArguments::List(own) = &mut inner.args {
                     own.duplicate_treatment = list.duplicate_treatment;
+                    own.clauses.clone_from(&list.clauses);
                 }
             }
             _ => {}
         }
         ControlFlow::Continue(())
     });
-    let aggregates =
-        call.filter.is_some() || call.over.is_some() || list.duplicate_treatment.is_some();
-    match outcome.is_continue()
-        && list.args.len() == count
-        && list.clauses.is_empty()
-        && call.within_group.is_empty()
-    {
+    let aggregates = call.filter.is_some()
+        || call.over.is_some()
+        || list.duplicate_treatment.is_some()
+        || !list.clauses.is_empty();
+    match outcome.is_continue() && list.args.len() == count && call.within_group.is_empty() {
         true if is_aggregate || !aggregates => Ok(Some(Expr::Nested(expanded.into()))),
         true => Err(Failure::Invalid(format!("{} is not an aggregate", call.name))),
         false => Err(Failure::Invalid(format!(

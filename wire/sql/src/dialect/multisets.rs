@@ -5,7 +5,7 @@
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, JoinType, NullEquality, Result};
 use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Distinct, Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder};
 
 /// For a plan as it is first made, in which only a set operation is such a join.
 pub(super) fn count_matches(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -13,7 +13,7 @@ pub(super) fn count_matches(plan: LogicalPlan) -> Result<LogicalPlan> {
         LogicalPlan::Join(join)
             if matches!(join.join_type, JoinType::LeftSemi | JoinType::LeftAnti)
                 && join.null_equality == NullEquality::NullEqualsNull
-                && !matches!(*join.left, LogicalPlan::Distinct(_)) =>
+                && !matches!(*join.left, LogicalPlan::Distinct(Distinct::All(_))) =>
         {
             let ((left, left_keys), (right, right_keys)) =
                 (numbered(&join.left, "left copy")?, numbered(&join.right, "right copy")?);

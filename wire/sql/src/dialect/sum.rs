@@ -8,7 +8,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::compute::{CastOptions, cast, cast_with_options};
-use arrow::datatypes::{DataType, Decimal128Type, FieldRef, Int64Type};
+use arrow::datatypes::{
+    DataType, Decimal128Type, Decimal256Type, FieldRef, Int64Type, IntervalMonthDayNano,
+    IntervalMonthDayNanoType, IntervalUnit, i256,
+};
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, internal_err};
 use datafusion::functions_aggregate::sum::Sum;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
@@ -29,12 +32,39 @@ struct CheckedSum(Sum);
 /// The same field in the type to add in.
 fn widened(result: &FieldRef) -> FieldRef {
     let wide = match result.data_type() {
-        DataType::Int64 | DataType::UInt64 => DataType::Decimal128(38, 0),
+        DataType::Int64 | DataType::UInt64 | DataType::Duration(_) => DataType::Decimal128(38, 0),
+        &INTERVAL => PACKED,
         // Any other has ten digits more than its input.
         DataType::Decimal128(38, scale) => DataType::Decimal256(76, *scale),
         other => other.clone(),
     };
     Arc::new(result.as_ref().clone().with_data_type(wide))
+}
+
+const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
+/// An interval's three counts in one number. Each has 40 bits to spare, so adding such numbers adds the counts.
+const PACKED: DataType = DataType::Decimal256(76, 0);
+const NANOSECOND_BITS: u8 = 104;
+const DAY_BITS: u8 = 72;
+
+fn pack(IntervalMonthDayNano { months, days, nanoseconds }: IntervalMonthDayNano) -> i256 {
+    (((i256::from(months) << DAY_BITS) + i256::from(days)) << NANOSECOND_BITS)
+        + i256::from(nanoseconds)
+}
+
+fn unpack(mut packed: i256) -> Option<IntervalMonthDayNano> {
+    let mut take = |bits: u8| {
+        let unused = bits.wrapping_neg();
+        let count = packed << unused >> unused;
+        packed = (packed - count) >> bits;
+        count.to_i128()
+    };
+    let (nanoseconds, days, months) = (take(NANOSECOND_BITS)?, take(DAY_BITS)?, take(DAY_BITS)?);
+    Some(IntervalMonthDayNano::new(
+        months.try_into().ok()?,
+        days.try_into().ok()?,
+        nanoseconds.try_into().ok()?,
+    ))
 }
 
 impl CheckedSum {
@@ -127,17 +157,33 @@ impl<A> Widened<A> {
                 integers.unary::<_, Decimal128Type>(i128::from).with_data_type(self.wide.clone()),
             ),
             None if self.wide == self.result => values[0].clone(),
+            None if self.result == INTERVAL => {
+                let intervals = values[0].as_primitive::<IntervalMonthDayNanoType>();
+                Arc::new(intervals.unary::<_, Decimal256Type>(pack).with_data_type(PACKED))
+            }
+            None if self.result.is_temporal() => {
+                return self.widen(&[cast(&values[0], &DataType::Int64)?]);
+            }
             None => cast(&values[0], &self.wide)?,
         }])
     }
 
     fn narrow(&self, totals: &ArrayRef) -> Result<ArrayRef> {
-        cast_with_options(
-            totals,
-            &self.result,
-            &CastOptions { safe: false, ..CastOptions::default() },
-        )
-        .map_err(|_| {
+        let checked = |to| {
+            cast_with_options(totals, to, &CastOptions { safe: false, ..CastOptions::default() })
+        };
+        let narrowed = match &self.result {
+            &INTERVAL => totals
+                .as_primitive::<Decimal256Type>()
+                .try_unary::<_, IntervalMonthDayNanoType, _>(|packed| unpack(packed).ok_or(()))
+                .map(|intervals| Arc::new(intervals) as ArrayRef)
+                .ok(),
+            DataType::Duration(_) => {
+                checked(&DataType::Int64).and_then(|counts| cast(&counts, &self.result)).ok()
+            }
+            other => checked(other).ok(),
+        };
+        narrowed.ok_or_else(|| {
             let advice =
                 if self.result.is_integer() { "; cast its values to DECIMAL(38, 0)" } else { "" };
             exec_datafusion_err!(

@@ -7,13 +7,14 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
     self, AccessExpr, BinaryOperator, Distinct, Expr, FunctionArg, FunctionArgExpr, Ident, Join,
     JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByKind, Query, Select, SelectItem,
-    SetExpr, ShowCreateObject, TableFactor, Value, VisitMut, VisitorMut, visit_expressions,
+    SetExpr, ShowCreateObject, TableFactor, Value, VisitorMut,
 };
 
 use crate::columns::folded;
 use crate::dialect::aggregates::DESCENDING;
 use crate::dialect::{Accent, long_numbers, macros};
 use crate::messages::Failure;
+use crate::walk::{self, visit_expressions};
 
 /// With `names_all`, every column without a name gets its own text as one. That is for a statement in which
 /// DataFusion's names clash, as those of `at` and `CAST(at AS DATE)` do.
@@ -31,7 +32,7 @@ pub(super) fn rewrite(
                 *kind = ShowCreateObject::Table;
             }
             accent.map_or(Ok(()), |accent| accent.rewrite(statement))?;
-            statement.visit(&mut Rewriter { names_all }).break_value().map_or(Ok(()), Err)
+            walk::rewrite(statement, &mut Rewriter { names_all })
         }
         _ => Ok(()),
     }

@@ -179,6 +179,7 @@ pub(super) fn join_to_rows(plan: LogicalPlan, keeps_outer: bool) -> Result<Logic
             Expr::ScalarSubquery(subquery) => subquery,
             Expr::Exists(exists) => &mut exists.subquery,
             Expr::InSubquery(within) => &mut within.subquery,
+            Expr::SetComparison(compared) => &mut compared.subquery,
             _ => return Ok(Transformed::no(expr)),
         };
         subquery.outer_ref_columns = subquery.subquery.all_out_ref_exprs();

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, Read};
 use csv::{ReaderBuilder, StringRecord};
 
 use crate::load::options::LoadOptions;
-use crate::load::text::{NOT_UTF_8, TextFile, at_line, unreadable};
+use crate::load::text::{MALFORMED, TextFile, at_line, is_malformed, unreadable};
 use crate::messages::Failure;
 
 /// Where two fit as well, the earlier is less likely to be part of the text.
@@ -37,8 +37,7 @@ pub(super) struct Layout {
 impl Layout {
     pub(super) fn find(file: &TextFile<'_>, options: &LoadOptions) -> Result<Layout, Failure> {
         // Excel's way of naming the delimiter.
-        let mut start = Vec::new();
-        file.read()?.take(8).read_to_end(&mut start).map_err(unreadable)?;
+        let start = Vec::from_iter(file.read()?.bytes().take(8).map_while(Result::ok));
         let named = match start.strip_prefix(b"\"").unwrap_or(&start) {
             [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n' | b'"', ..] => {
                 Some(*delimiter)
@@ -120,9 +119,6 @@ impl Layout {
                 })
             }
             Err(error) => Some(Err(match error.into_kind() {
-                csv::ErrorKind::Utf8 { pos, .. } => {
-                    at_line(pos.map_or(0, |position| position.line()), NOT_UTF_8)
-                }
                 csv::ErrorKind::Io(error) if error.kind() == io::ErrorKind::Other => {
                     Failure::invalid(error)
                 }
@@ -176,7 +172,12 @@ impl<R: BufRead> Read for Lines<R> {
     fn read(&mut self, output: &mut [u8]) -> io::Result<usize> {
         let mut filled = 0;
         while filled == 0 {
-            let bytes = self.text.fill_buf()?;
+            let bytes = match self.text.fill_buf() {
+                Err(error) if !is_malformed(&error) => return Err(error),
+                Err(_) if self.line < self.layout.first_line => continue,
+                Err(_) => return Err(io::Error::other(format!("line {}: {MALFORMED}", self.line))),
+                Ok(bytes) => bytes,
+            };
             // A byte gives at most two.
             let bytes = &bytes[..bytes.len().min(output.len() / 2)];
             if bytes.is_empty() {

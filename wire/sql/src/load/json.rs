@@ -6,7 +6,7 @@ use std::io::BufRead;
 use stoa_engine::expansion::{Inference, json};
 
 use crate::load::target::{Target, position_in, unknown_column};
-use crate::load::text::{NOT_UTF_8, Rows, TextFile, at_line, unreadable};
+use crate::load::text::{Rows, TextFile, at_line, unreadable_at};
 use crate::messages::Failure;
 
 const MAX_OBJECT_BYTES: usize = 256 << 20;
@@ -75,7 +75,8 @@ impl<R: BufRead> Objects<R> {
             (self.line, 0_usize, false, false);
         let unclosed = |line| at_line(line, "the object that begins there is cut short");
         loop {
-            let (bytes, mut used) = (self.text.fill_buf().map_err(unreadable)?, 0);
+            let (bytes, mut used) =
+                (self.text.fill_buf().map_err(|error| unreadable_at(self.line, error))?, 0);
             match bytes {
                 [] if depth > 0 => return Err(unclosed(first_line)),
                 [] if self.is_in_array => {
@@ -118,9 +119,7 @@ impl<R: BufRead> Objects<R> {
             }
             self.text.consume(used);
             if depth == 0 && !self.object.is_empty() {
-                return str::from_utf8(&self.object)
-                    .map(|text| Some((first_line, text.as_bytes())))
-                    .map_err(|_| at_line(first_line, NOT_UTF_8));
+                return Ok(Some((first_line, &self.object)));
             }
         }
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use encoding_rs::Encoding;
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs_rw::{DecodingReader, MalformedError};
 use flate2::read::MultiGzDecoder;
 use stoa_engine::catalog::{ColumnType, Declared};
 use stoa_engine::expansion::{RowDecoder, json};
@@ -19,8 +19,8 @@ use crate::worker::writing::stored_schema;
 
 /// As milliseconds, a smaller number is a time before 1973. It more likely counts seconds, or a spreadsheet's days.
 const MIN_EPOCH_MS: f64 = 1e11;
-pub(super) const NOT_UTF_8: &str =
-    "it is not UTF-8. Give the file's encoding, such as --encoding windows-1252";
+const BUFFER_BYTES: usize = 64 << 10;
+pub(super) const MALFORMED: &str = "it is not UTF-8, or not in the encoding that was given. Give the file's own, such as --encoding windows-1252";
 
 pub(super) fn at_line(line: u64, cause: impl std::fmt::Display) -> Failure {
     Failure::Invalid(format!("line {line}: {cause}"))
@@ -30,9 +30,18 @@ pub(super) fn unreadable(error: io::Error) -> Failure {
     Failure::Invalid(format!("the file cannot be read: {error}"))
 }
 
+pub(super) fn unreadable_at(line: u64, error: io::Error) -> Failure {
+    if is_malformed(&error) { at_line(line, MALFORMED) } else { unreadable(error) }
+}
+
+/// Whether some bytes are not in the encoding. Reading can go on after them.
+pub(super) fn is_malformed(error: &io::Error) -> bool {
+    MalformedError::wrapped_in(error).is_some()
+}
+
 pub(super) struct TextFile<'a> {
     file: &'a File,
-    encoding: Option<&'static Encoding>,
+    encoding: &'static Encoding,
 }
 
 impl<'a> TextFile<'a> {
@@ -44,37 +53,31 @@ impl<'a> TextFile<'a> {
                 ))
             })
         };
-        let encoding = options
-            .encoding
-            .as_ref()
-            .map(named)
-            .transpose()?
-            .filter(|encoding| *encoding != encoding_rs::UTF_8);
+        let encoding = options.encoding.as_ref().map_or(Ok(encoding_rs::UTF_8), named)?;
         Ok(TextFile { file, encoding })
     }
 
-    /// From its start, as UTF-8 if it is valid. There is one reader at a time.
-    pub(super) fn read(&self) -> Result<impl BufRead + use<'a>, Failure> {
+    /// From its start, decompressed. There is one reader at a time.
+    fn bytes(&self) -> Result<Box<dyn BufRead + 'a>, Failure> {
         let (mut file, mut magic) = (self.file, [0; 2]);
         file.rewind().and_then(|()| file.read_at(&mut magic, 0))?;
-        let bytes: Box<dyn Read> = if magic == [0x1f, 0x8b] {
-            Box::new(MultiGzDecoder::new(file))
-        } else {
-            Box::new(file)
-        };
-        let text = DecodeReaderBytesBuilder::new()
-            .encoding(self.encoding)
-            .bom_override(true)
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(bytes);
-        Ok(BufReader::with_capacity(64 << 10, text))
+        Ok(match magic {
+            [0x1f, 0x8b] => Box::new(BufReader::new(MultiGzDecoder::new(file))),
+            _ => Box::new(BufReader::with_capacity(BUFFER_BYTES, file)),
+        })
+    }
+
+    /// The same as UTF-8. A byte order mark overrules the encoding.
+    pub(super) fn read(&self) -> Result<impl BufRead + use<'a>, Failure> {
+        let text = DecodingReader::new(self.bytes()?, self.encoding.new_decoder());
+        Ok(BufReader::with_capacity(BUFFER_BYTES, text))
     }
 
     pub(super) fn begins_like_json(&self) -> Result<bool, Failure> {
         let visible =
             self.read()?.bytes().filter(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
-        let start = visible.take(2).collect::<Result<Vec<_>, _>>().map_err(unreadable)?;
+        // Reading the rows meets any error again, and knows its line.
+        let start = Vec::from_iter(visible.take(2).map_while(Result::ok));
         Ok(matches!(start[..], [b'{', ..] | [b'[', b'{' | b'[' | b']']))
     }
 }

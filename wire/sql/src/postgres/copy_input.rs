@@ -2,6 +2,8 @@
 
 use std::io::{BufRead, Read};
 
+use encoding_rs_rw::MalformedError;
+
 use crate::postgres::binary::SIGNATURE;
 use crate::postgres::binary_input::{spell, utf8};
 use crate::postgres::request::{CopyFormat, CopyOptions};
@@ -70,7 +72,11 @@ impl<'a, R: BufRead> CopyReader<'a, R> {
     }
 
     fn peek(&mut self) -> Result<Option<u8>, String> {
-        Ok(self.input.fill_buf().map_err(|error| error.to_string())?.first().copied())
+        let describe = |error| match MalformedError::wrapped_in(&error) {
+            Some(_) => "it is not UTF-8, or not in the ENCODING that was given".to_owned(),
+            None => error.to_string(),
+        };
+        Ok(self.input.fill_buf().map_err(describe)?.first().copied())
     }
 
     fn count(&mut self, bytes: usize) -> Result<(), String> {
@@ -216,7 +222,8 @@ impl<'a, R: BufRead> CopyReader<'a, R> {
     }
 }
 
-fn unescaped(mut rest: &[u8]) -> Vec<u8> {
+/// Reads the escapes that begin with a backslash, as in COPY's text format.
+pub fn unescaped(mut rest: &[u8]) -> Vec<u8> {
     // The byte that some digits give, and how many they are.
     let number = |digits: &[u8], most: usize, radix: u32| {
         let digits = digits.iter().take(most).map_while(|digit| char::from(*digit).to_digit(radix));

@@ -22,6 +22,7 @@ mod text;
 pub(crate) mod types;
 pub(crate) mod values;
 
+pub use copy_input::unescaped;
 pub use request::{
     Action, Assignment, Client, Column, CopyFormat, CopyOptions, Ending, Layout, Parameter, Request,
 };

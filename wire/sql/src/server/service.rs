@@ -290,7 +290,13 @@ async fn keep_watching(shared: Weak<Shared>, started: Arc<Notify>) {
     loop {
         tokio::time::sleep(watch::BUSY_INTERVAL).await;
         let look = |shared: Arc<Shared>| {
-            watch::look(&shared.pool, &shared.registry, &shared.spill, &mut overdraft)
+            watch::look(
+                &shared.pool,
+                &shared.registry,
+                &shared.spill,
+                &shared.turns,
+                &mut overdraft,
+            )
         };
         match shared.upgrade().map(look) {
             Some(true) => {}

@@ -38,6 +38,11 @@ impl Turns {
         self.running.acquire().await.expect("the semaphore is never closed")
     }
 
+    /// What the workers may have beyond the share. Otherwise a trial could get a running statement stopped.
+    pub(super) fn trial_bytes(&self) -> usize {
+        if self.trials.available_permits() == 0 { TURN_BYTES } else { 0 }
+    }
+
     pub(super) async fn trial(&self) -> Trial<'_> {
         loop {
             if let Ok(permit) = self.trials.try_acquire() {

@@ -14,6 +14,7 @@ use crate::messages::ToWorker;
 use crate::server::pool::Pool;
 use crate::server::running::{Registry, Running};
 use crate::server::spill::SpillSpace;
+use crate::server::turns::Turns;
 
 /// A core can fill about 20 MB in this time.
 pub(super) const BUSY_INTERVAL: Duration = Duration::from_millis(10);
@@ -26,9 +27,11 @@ pub(super) fn look(
     pool: &Pool,
     registry: &Registry,
     spill: &SpillSpace,
+    turns: &Turns,
     overdraft: &mut Overdraft,
 ) -> bool {
     let (all, share_bytes) = (registry.all(), pool.setup.share_bytes);
+    let most_bytes = share_bytes + turns.trial_bytes();
     let busy = all.iter().filter_map(|running| {
         let (worker, since) = running.worker()?;
         Some((running, worker.memory_bytes(), worker, since))
@@ -45,7 +48,7 @@ pub(super) fn look(
         }
     }
     if let Some((largest, bytes, ..)) =
-        busy.iter().max_by_key(|(_, bytes, ..)| *bytes).filter(|_| busy_bytes > share_bytes)
+        busy.iter().max_by_key(|(_, bytes, ..)| *bytes).filter(|_| busy_bytes > most_bytes)
     {
         let (own, share) = (bytes >> 20, share_bytes >> 20);
         largest.stop(SqlError::OutOfMemory(format!(

@@ -66,6 +66,15 @@ pub(super) fn of_statement(
                 _ if create.temporary || !create.constraints.is_empty() => {
                     return Err(Failure::invalid(NO_CONSTRAINTS));
                 }
+                _ if create.inherits.is_some()
+                    || create.partition_of.is_some()
+                    || create.like.is_some()
+                    || create.clone.is_some() =>
+                {
+                    return Err(Failure::invalid(
+                        "INHERITS, PARTITION OF, LIKE and CLONE are not supported; use CREATE TABLE … AS SELECT",
+                    ));
+                }
                 Some(_) => return Ok(None),
                 None => Change::CreateTable {
                     name: named(catalog, &create.name)?,

@@ -7,13 +7,14 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DataFusionError, Result, SchemaError};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::sqlparser::ast::{self, VisitMut};
+use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::dialect::Accent;
 use crate::dialect::corrections;
 use crate::messages::Failure;
+use crate::walk::{self, visit_expressions};
 use crate::worker::postgres::conversions::{self, CONSTANT, CONVERT, NUMERIC};
 use crate::worker::postgres::reading::Reading;
 use crate::worker::postgres::subqueries::RowByRow;
@@ -93,8 +94,8 @@ impl Accent for Reading<'_> {
         }
         assignments::rewrite(self, statement)?;
         names::rewrite(self, statement)?;
-        statement.visit(&mut expressions::Rewriter(self)).break_value().map_or(Ok(()), Err)?;
-        let _ = ast::visit_expressions(&*statement, |expr| {
+        walk::rewrite(statement, &mut expressions::Rewriter(self))?;
+        let _ = visit_expressions(&*statement, |expr| {
             if let ast::Expr::Function(call) = expr {
                 self.functions.borrow_mut().insert(build::last_of(&call.name));
             }

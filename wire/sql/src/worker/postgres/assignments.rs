@@ -5,11 +5,12 @@ use std::ops::ControlFlow;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::sql::sqlparser::ast::{
     AssignmentTarget, Expr, Insert, ObjectName, SelectItem, SetExpr, Statement, TableFactor,
-    TableObject, Value, Values, visit_expressions_mut,
+    TableObject, Value, Values,
 };
 
 use crate::messages::{Failure, Found};
 use crate::postgres::types::Type;
+use crate::walk::visit_expressions_mut;
 use crate::worker::postgres::build;
 use crate::worker::postgres::reading::{Bound, Reading};
 use crate::worker::{changes, types};

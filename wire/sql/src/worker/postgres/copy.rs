@@ -6,7 +6,7 @@ use arrow::array::{RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::SchemaRef;
 use bytes::{Buf, Bytes};
 use encoding_rs::Encoding;
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs_rw::DecodingReader;
 use stoa_engine::catalog::TableName;
 
 use crate::change::Change;
@@ -49,12 +49,8 @@ fn input(scope: &Scope, options: &CopyOptions) -> Result<Box<dyn BufRead>, Failu
         Encoding::for_label(label.as_ref().unwrap_or(name).as_bytes())
             .ok_or_else(|| Failure::Invalid(format!("the encoding {name:?} is not supported")))
     };
-    // What is not UTF-8 passes, to be refused with its line.
-    let encoding =
-        options.encoding.as_ref().map(named).transpose()?.filter(|own| *own != encoding_rs::UTF_8);
-    let mut builder = DecodeReaderBytesBuilder::new();
-    builder.encoding(encoding).utf8_passthru(true).strip_bom(true).bom_override(true);
-    Ok(Box::new(BufReader::new(builder.build(bytes))))
+    let encoding = options.encoding.as_ref().map_or(Ok(encoding_rs::UTF_8), named)?;
+    Ok(Box::new(BufReader::new(DecodingReader::new(BufReader::new(bytes), encoding.new_decoder()))))
 }
 
 struct Loader<'a> {

@@ -7,12 +7,13 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     self, AccessExpr, BinaryOperator, Expr, Ident, OrderBy, OrderByKind, Query, Select, SelectItem,
-    SetExpr, Statement, TrimWhereField, UnaryOperator, Value, VisitMut, VisitorMut,
+    SetExpr, Statement, TrimWhereField, UnaryOperator, Value, VisitorMut,
 };
 
 use crate::columns::folded;
 use crate::messages::Failure;
 use crate::postgres::types::{Base, Type};
+use crate::walk::{self, visit_expressions, visit_expressions_mut};
 use crate::worker::postgres::build;
 use crate::worker::postgres::reading::Reading;
 
@@ -30,7 +31,7 @@ pub(super) fn rewrite(reading: &Reading<'_>, statement: &mut Statement) -> Resul
     if let Statement::Query(query) = statement {
         name_result(reading, query)?;
     }
-    let _ = statement.visit(&mut InnerNames::default());
+    let _ = walk::rewrite(statement, &mut InnerNames::default());
     Ok(())
 }
 
@@ -180,7 +181,7 @@ fn is_constant(expr: &Expr) -> bool {
 
 /// `1` is an `integer` and `1.5` a `numeric`. Inside a query they stay a `BIGINT` and a `DOUBLE`.
 fn type_numbers(reading: &Reading<'_>, expr: &mut Expr, has_decimals: bool) -> Result<(), Failure> {
-    let typed = ast::visit_expressions_mut(expr, |part| {
+    let typed = visit_expressions_mut(expr, |part| {
         let Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), .. }) = part else {
             return ControlFlow::Continue(());
         };
@@ -210,7 +211,7 @@ struct InnerNames {
 
 impl InnerNames {
     fn note(&mut self, expr: &Expr) {
-        let _ = ast::visit_expressions(expr, |part| {
+        let _ = visit_expressions(expr, |part| {
             self.in_use.extend(
                 matches!(part, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
                     .then(|| source_name(part))
@@ -222,9 +223,9 @@ impl InnerNames {
 }
 
 impl VisitorMut for InnerNames {
-    type Break = ();
+    type Break = Failure;
 
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Failure> {
         self.in_use.clear();
         if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &query.order_by {
             keys.iter()

@@ -7,12 +7,13 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     self, AlterTableOperation, ArrayElemTypeDef, ExactNumberInfo, Expr, FunctionArg,
     FunctionArgExpr, ObjectName, ObjectNamePart, ObjectType, Query, SelectItem, Statement,
-    TableAlias, TableFactor, TableObject, VisitMut, VisitorMut,
+    TableAlias, TableFactor, TableObject, VisitorMut,
 };
 use stoa_engine::catalog::DEFAULT_SCHEMA;
 
 use crate::columns::folded;
 use crate::messages::Failure;
+use crate::walk;
 use crate::worker::postgres::build;
 use crate::worker::postgres::reading::Reading;
 use crate::worker::postgres::system::definitions;
@@ -20,7 +21,7 @@ use crate::worker::postgres::system::definitions;
 pub(super) fn rewrite(reading: &Reading<'_>, statement: &mut Statement) -> Result<(), Failure> {
     let is_view = matches!(statement, Statement::CreateView(_));
     let mut rewriter = Rewriter { reading, is_view, with_names: HashSet::new() };
-    statement.visit(&mut rewriter).break_value().map_or(Ok(()), Err)
+    walk::rewrite(statement, &mut rewriter)
 }
 
 struct Rewriter<'a> {

@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use crate::columns::folded;
 use crate::messages::Failure;
+use crate::walk::visit_expressions;
 use crate::worker::postgres::{build, names};
 
 /// What to write instead, if it would mean something else.
@@ -37,7 +38,7 @@ fn advice(expr: &Expr) -> Option<&'static str> {
 }
 
 pub(super) fn prepare(view: &mut CreateView) -> Result<(), Failure> {
-    let found = ast::visit_expressions(&view.query, |expr| {
+    let found = visit_expressions(&view.query, |expr| {
         advice(expr).map_or(ControlFlow::Continue(()), ControlFlow::Break)
     });
     found.break_value().map_or(Ok(()), |advice| Err(Failure::invalid(advice)))?;
