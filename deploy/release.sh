@@ -20,10 +20,12 @@ tree=$work/$name
 # The layout is that of /usr/local.
 install -D --strip -t "$tree/bin" "$STOA_BIN" "$STOA_BIN-tools"
 mkdir -p "$tree"/share/{bash-completion/completions,zsh/site-functions,fish/vendor_completions.d,doc/stoa/deploy}
-"$STOA_BIN" completions bash >"$tree/share/bash-completion/completions/stoa"
-"$STOA_BIN" completions zsh >"$tree/share/zsh/site-functions/_stoa"
-"$STOA_BIN" completions fish >"$tree/share/fish/vendor_completions.d/stoa.fish"
-"$STOA_BIN" manual "$tree/share/man/man1"
+for program in stoa stoa-tools; do
+  "$tree/bin/$program" completions bash >"$tree/share/bash-completion/completions/$program"
+  "$tree/bin/$program" completions zsh >"$tree/share/zsh/site-functions/_$program"
+  "$tree/bin/$program" completions fish >"$tree/share/fish/vendor_completions.d/$program.fish"
+  "$tree/bin/$program" manual "$tree/share/man/man1"
+done
 cp -r "$root"/{README.md,DESIGN.md,LICENSE,docs} "$tree/share/doc/stoa"
 cp "$root"/deploy/{stoa.service,alerts.yml,grafana-dashboard.json} "$tree/share/doc/stoa/deploy"
 for licence in "$root"/wire/http/console/vendor/*/LICENSE; do

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use stoa_engine::catalog::Table;
 use stoa_engine::offline::DataDirectory;
 
@@ -52,6 +52,10 @@ enum Command {
         #[arg(long, value_name = "N")]
         shards: u16,
     },
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write a manual page for each command into a directory
+    Manual { dir: PathBuf },
 }
 
 fn open(path: &Path) -> Result<DataDirectory> {
@@ -104,6 +108,12 @@ fn time(time_ms: i64) -> String {
     )
 }
 
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "stoa-tools", &mut script);
+    Ok(io::stdout().write_all(&script)?)
+}
+
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Inspect { path } => inspect::run(&path),
@@ -112,6 +122,10 @@ fn main() -> ExitCode {
         Command::Export(options) => export::run(&options),
         Command::Repair { dir, apply } => verify::repair(&dir, apply),
         Command::Reshard { dir, shards } => reshard::run(&dir, shards),
+        Command::Completions { shell } => completions(shell),
+        Command::Manual { dir } => std::fs::create_dir_all(&dir)
+            .and_then(|()| clap_mangen::generate_to(Arguments::command(), &dir))
+            .with_context(|| dir.display().to_string()),
     };
     match outcome {
         // Whoever read the output has seen enough.

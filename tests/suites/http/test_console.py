@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from harness.broker import Stoa
 from harness.browser import cell, console, follow, press, type_sql
 from harness.registry import record
+from harness.waiting import settles
 
 pytestmark = pytest.mark.stoa_only
 
@@ -95,7 +96,29 @@ def test_throughput_and_lag_are_live_and_offsets_are_reset(broker):
         expect(page.get_by_text("No groups yet")).to_be_visible()
 
 
-def test_a_backfill_is_live_and_the_console_outlasts_a_restart(broker):
+def test_a_backfills_count_moves_and_a_table_is_rebuilt(broker):
+    broker.cli("topic", "create", "t", "--partitions", "1")
+    broker.cli("produce", "t", stdin='{"id": 1, "note": "kept"}\n')
+    broker.cli("expansion", "create", "t", "--into", "public.t", "--columns", "id BIGINT", "--backfill")
+    with console(broker.url) as page:
+        # A real backfill can end between two looks, so the server's answer gets these counts.
+        slow = {}
+        page.route("**/t/expansion?*", lambda route: route.fulfill(json=route.fetch().json() | slow))
+        page.goto(f"{broker.url}/#/topics/t/expansion")
+        for remaining in 2000, 1000:
+            slow["backfill_remaining"] = remaining
+            expect(page.get_by_text(f"Backfilling: {remaining:,} earlier events")).to_be_visible()
+        slow.clear()
+        expect(page.get_by_text("Backfilling")).to_be_hidden()
+
+        page.get_by_text("Rebuild the table").click()
+        page.get_by_label("Or these").fill("id BIGINT, note TEXT")
+        press(page, "Rebuild")
+        expect(cell(page, "VARCHAR")).to_be_visible()
+    settles(lambda: broker.sql("SELECT id, note FROM public.t"), [{"id": 1, "note": "kept"}])
+
+
+def test_the_console_outlasts_a_restart_during_a_backfill(broker):
     broker.cli("topic", "create", "t", "--partitions", "1")
     broker.cli("produce", "t", stdin='{"id": 1}\n' * 300_000)
     with console(f"{broker.url}/#/topics/t/expansion") as page:

@@ -122,3 +122,17 @@ def test_an_address_leads_to_its_view(broker):
         page.go_back()
         page.go_back()
         expect_values(page, [2])
+
+
+def test_an_event_is_sent_with_headers(broker, cluster):
+    topic = cluster.create_topic(1)
+    with console(f"{broker.url}/#/topics/{topic}") as page:
+        page.get_by_label("Value", exact=True).fill("e1")
+        page.get_by_label("Headers").fill("trace")
+        press(page, "Send")
+        expect(page.get_by_role("alert")).to_contain_text("name=value")
+        page.get_by_label("Headers").fill("trace=a=b\n\ntrace=\nnäme= x\n")
+        press(page, "Send")
+        expect_values(page, [1])
+    [event] = cluster.read(topic)
+    assert event.headers() == [("trace", b"a=b"), ("trace", b""), ("näme", b" x")]

@@ -20,7 +20,15 @@ def test_the_release_archive_serves_from_wherever_it_is_unpacked(tmp_path, monke
     ]
     run(["tar", "--extract", "--file", str(archive), "--directory", str(tmp_path), "--strip-components", "1"])
     assert "partitions" in (tmp_path / "share/man/man1/stoa-topic-create.1").read_text()
-    run(["bash", "-n", str(tmp_path / "share/bash-completion/completions/stoa")])
+    assert "apply" in (tmp_path / "share/man/man1/stoa-tools-repair.1").read_text()
+    for program in "stoa", "stoa-tools":
+        run(
+            [
+                "bash",
+                "-c",
+                f"source {tmp_path}/share/bash-completion/completions/{program}; complete -p {program}",
+            ]
+        )
     stoa = Stoa(tmp_path)
     stoa.binary = os.fspath(tmp_path / "bin/stoa")
     stoa.start()

@@ -1,11 +1,15 @@
 """The registry's routes and error codes, and `stoa schema`."""
 
+import base64
 import codecs
 import json
+import uuid
+from urllib.request import Request
 
 import pytest
 from confluent_kafka.schema_registry import Schema
 
+from harness.broker import http
 from harness.registry import Registry, record
 
 pytestmark = pytest.mark.stoa_only
@@ -139,3 +143,25 @@ def test_the_commands_and_events_without_framing(broker, registry, tmp_path):
 
     broker.cli("schema", "delete", "shop", "--permanent")
     assert registry.call("GET", "/subjects?deleted=true") == ["money"]
+
+
+def test_a_rebuild_with_another_subject_reads_unframed_events_by_that_one(broker, registry):
+    for subject, names in ("wrong", "ba"), ("right", "ab"):
+        schema = record(*({"name": name, "type": "int"} for name in names))
+        registry.call("POST", f"/subjects/{subject}/versions", {"schema": schema})
+    broker.cli("topic", "create", "t", "--partitions", "1")
+    broker.cli("expansion", "create", "t", "--into", "t", "--registry", "--subject", "wrong", "--unframed")
+    registry.produce("t", lambda value, _: value, [b"\x02\x04"])
+    broker.cli("expansion", "rebuild", "t", "--subject", "right")
+    assert broker.sql("SELECT a, b FROM t") == [{"a": 1, "b": 2}]
+
+
+def test_a_strict_expansion_reads_the_schema_that_a_header_of_a_rest_event_names(broker, registry):
+    registry.call("POST", "/subjects/t-value/versions", {"schema": record({"name": "a", "type": "int"})})
+    guid = uuid.UUID(registry.call("GET", "/subjects/t-value/versions/1")["guid"])
+    broker.cli("topic", "create", "t", "--partitions", "1")
+    broker.cli("expansion", "create", "t", "--into", "t", "--registry", "--strict")
+    header = {"key": "__value_schema_id", "value": base64.b64encode(b"\x01" + guid.bytes).decode()}
+    body = json.dumps({"encoding": "base64", "events": [{"value": "Dg==", "headers": [header]}]}).encode()
+    http.open(Request(f"{broker.url}/api/v1/topics/t/events", body, {"content-type": "application/json"}))
+    assert broker.sql("SELECT a FROM t") == [{"a": 7}]

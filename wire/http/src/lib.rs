@@ -67,6 +67,8 @@ pub struct Server {
     access: Arc<Access>,
     /// Turns for reading a large body.
     large_bodies: Arc<Semaphore>,
+    /// The same for other nodes' calls. A client's body keeps its turn while it waits for such a call.
+    large_calls: Arc<Semaphore>,
     /// Turns for making an answer of events.
     pages_of_events: Arc<Semaphore>,
     /// Turns for parsing schemas.
@@ -90,6 +92,7 @@ impl Server {
             kafka,
             access: access.into(),
             large_bodies,
+            large_calls: Semaphore::new(api::MAX_LARGE_BODIES).into(),
             pages_of_events,
             schema_parses: Semaphore::new(api::registry::PARSES_AT_A_TIME).into(),
             traffic: Arc::default(),
@@ -125,7 +128,7 @@ impl Server {
             .layer(from_fn_with_state(self.clone(), login::identify))
             .layer(axum::middleware::from_fn(session::keep))
             .merge(iceberg::token_route())
-            .layer(from_fn_with_state(self.clone(), nodes::require_lease))
+            .layer(from_fn_with_state(self.clone(), nodes::require_lease_but_for_metrics))
             .merge(description)
             .merge(console::routes())
             .fallback(no_such_route)

@@ -80,7 +80,7 @@ pub(crate) async fn answer(
     let peer = request.extensions().get::<Peer>().expect("every connection adds it").clone();
     peer.welcome();
     let is_small = request.body().size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BYTES);
-    let turn = if is_small { None } else { server.large_bodies.acquire().await.ok() };
+    let turn = if is_small { None } else { server.large_calls.acquire().await.ok() };
     // Room for the largest insert, with its schema.
     let reading = to_bytes(request.into_body(), 2 * server.engine.memory().requests);
     let body = tokio::time::timeout(REQUEST_TIME, reading).await.ok().and_then(Result::ok);
@@ -89,18 +89,28 @@ pub(crate) async fn answer(
     server.engine.answer_node(body.into()).await.ok_or_else(stranger)
 }
 
-/// A node without a lease may have a stale catalog, with users that are gone. It can still be monitored.
+/// A node without a lease may have a stale catalog, with users that are gone.
 pub(crate) async fn require_lease(
     State(server): State<Server>,
     request: Request,
     next: Next,
 ) -> Response {
-    if server.engine.is_current()
-        || request.method() == Method::GET && request.uri().path() == "/metrics"
-    {
+    if server.engine.is_current() {
         return next.run(request).await;
     }
     let advice =
         "this node is not in touch with its cluster's bucket; try again, or try another node";
     ApiError::new(StatusCode::SERVICE_UNAVAILABLE, advice).into_response_to(request.uri())
+}
+
+/// The same, but the node can still be monitored.
+pub(crate) async fn require_lease_but_for_metrics(
+    server: State<Server>,
+    request: Request,
+    next: Next,
+) -> Response {
+    match request.method() == Method::GET && request.uri().path() == "/metrics" {
+        true => next.run(request).await,
+        false => require_lease(server, request, next).await,
+    }
 }

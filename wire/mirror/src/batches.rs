@@ -126,7 +126,9 @@ impl Reader {
         if let Some(schemas) = &mut self.schemas {
             for (_, batch) in &read.batches {
                 let records =
-                    Batch::read(&mut &batch[..])?.records(&mut self.scratch, self.limit_bytes)?;
+                    Batch::read(&mut &batch[..])?.records(&mut self.scratch, self.limit_bytes);
+                // The shard refuses that batch, after it has taken those before.
+                let Ok(records) = records else { break };
                 schemas.extend(records.flatten().flat_map(|record| schema_keys(&record)));
             }
         }

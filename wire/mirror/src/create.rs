@@ -32,13 +32,14 @@ pub struct Plan {
     notes: Vec<String>,
 }
 
-/// If it `only_checks`, it changes nothing.
+/// If it `only_checks`, it changes nothing. Reading the source takes time, so `permit` is asked at the moment of the change.
 pub async fn create(
     engine: &Engine,
     view: ViewId,
     name: &str,
     mut given: MirrorSource,
     only_checks: bool,
+    permit: impl Fn(&Catalog) -> Result<(), CatalogError> + Clone + Send + 'static,
 ) -> Result<Plan> {
     hide_login(&mut given)?;
     let (route, current) = (Route::new(&given)?, engine.catalog().view(view)?.clone());
@@ -97,7 +98,11 @@ pub async fn create(
     plan.notes = if only_checks {
         engine.offload(move || rehearsing.rehearse(make)).await
     } else {
-        engine.change_catalog(make).await
+        engine
+            .change_catalog(move |catalog, clock| {
+                permit(catalog).and_then(|()| make(catalog, clock))
+            })
+            .await
     }?;
     plan.notes.extend(names.is_empty().then(|| topics::NONE_MATCHES.to_owned()));
     Ok(plan)

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{ListGroupsRequest, OffsetFetchRequest};
 use stoa_engine::catalog::Table;
 use stoa_engine::groups::{Committed, MAX_METADATA_BYTES, Offsets};
@@ -15,6 +16,12 @@ use crate::report::{Findings, Problem};
 
 /// A broker leaves out the groups that a user may not describe, and does not say so.
 pub(crate) const NONE_SEEN: &str = "No group's offsets are copied. If the source has groups, the mirror's user needs `describe` on them";
+
+pub(crate) async fn list(source: &mut Source, broker: &Address) -> Result<Vec<ListedGroup>> {
+    let listed = source.call(broker, &ListGroupsRequest::default()).await?;
+    check(listed.error_code, || "list its groups".into())?;
+    Ok(listed.groups)
+}
 
 /// A broker that fails does not keep the others' groups from being copied.
 pub(crate) async fn follow(
@@ -53,14 +60,10 @@ async fn follow_broker(
     topics: &HashMap<&str, &Table>,
     seen: &mut usize,
 ) -> Result<Findings> {
-    let (listed, mut groups, mut findings) = (
-        source.call(broker, &ListGroupsRequest::default()).await?,
-        Vec::new(),
-        Findings::default(),
-    );
-    check(listed.error_code, || "list its groups".into())?;
-    *seen += listed.groups.len();
-    for group in listed.groups {
+    let (mut groups, mut findings) = (Vec::new(), Findings::default());
+    let listed = list(source, broker).await?;
+    *seen += listed.len();
+    for group in listed {
         let (name, request) = (
             group.group_id.to_string(),
             OffsetFetchRequest::default().with_group_id(group.group_id).with_topics(None),

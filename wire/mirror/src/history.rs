@@ -7,7 +7,7 @@
 //! | --- | --- |
 //! | The topic's ID, from Kafka 2.8 on. The catalog compares it. | A topic that was made again |
 //! | Where the last copied leader epoch ends, from Kafka 2.3 on | A truncation, also in a compacted topic |
-//! | The last copied event is fetched again | Both, on any source, unless that event has been compacted or has expired |
+//! | A recently copied event is fetched again | Both, on any source, unless that event has been compacted or has expired |
 //! | The next offset is out of range | Both, until the source has grown that far |
 
 use kafka_protocol::messages::offset_for_leader_epoch_request::{
@@ -94,7 +94,7 @@ pub(crate) async fn epoch_ends(
     Ok(wanted.iter().map(end).collect())
 }
 
-/// Judges what a fetch from the last copied event has brought. The error is why the topic must stop.
+/// Judges what a fetch from that event has brought. The error is why the topic must stop.
 pub(crate) fn judge_event(
     topic: &Table,
     position: &MirrorPosition,

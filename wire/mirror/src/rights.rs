@@ -1,8 +1,8 @@
 //! Finds out, before a mirror is made, what the source will not let its user see.
 
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
-use kafka_protocol::messages::{FetchRequest, ListGroupsRequest};
 
 use crate::client::source::{Cluster, FETCHES_BY_ID, MAX_OFFSET, Source, topic_name};
 use crate::error::Result;
@@ -17,7 +17,7 @@ pub(crate) async fn probe(
 ) -> Result<(Findings, usize)> {
     let (mut findings, mut groups) = (Findings::default(), 0);
     for broker in cluster.brokers.values() {
-        groups += source.call(broker, &ListGroupsRequest::default()).await?.groups.len();
+        groups += groups::list(source, broker).await?.len();
     }
     findings.notes.extend((groups == 0).then(|| groups::NONE_SEEN.to_owned()));
     acls::list(source, &mut findings).await?;

@@ -25,9 +25,13 @@ const TICK: Duration = Duration::from_millis(250);
 const PAUSE: Duration = Duration::from_secs(2);
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 
+fn usual_pause(began: Instant) -> Duration {
+    (10 * began.elapsed()).clamp(PAUSE, MAX_PAUSE)
+}
+
 fn pause_after(began: Instant, findings: &Findings) -> Duration {
     if findings.problems.is_empty() {
-        (10 * began.elapsed()).clamp(PAUSE, MAX_PAUSE)
+        usual_pause(began)
     } else {
         PAUSE.max(began.elapsed()).min(5 * PAUSE)
     }
@@ -181,8 +185,10 @@ async fn follow_groups(Shared { link, report, .. }: &Shared) {
 
 async fn follow_schemas(Shared { link, report, schemas, .. }: &Shared) {
     while let Some(schemas) = schemas {
-        let (began, findings) = (Instant::now(), Findings::of(schemas.follow(link).await));
-        let pause = pause_after(began, &findings);
+        let (began, outcome) = (Instant::now(), schemas.follow(link).await);
+        let (has_read, findings) = (outcome.is_ok(), Findings::of(outcome));
+        // A version that cannot be copied stays so, and is no reason to read them all more often.
+        let pause = if has_read { usual_pause(began) } else { pause_after(began, &findings) };
         report.set(&link.mirror.name, Part::Registry, findings);
         sleep(pause).await;
     }

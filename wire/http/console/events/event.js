@@ -38,18 +38,27 @@ export function EventDialog({ topic, id, close }) {
   <//>`;
 }
 
+/** @param {string} line */
+function parseHeader(line) {
+  const at = line.indexOf("=");
+  if (at < 0) throw new Error(`Write the header ${line} as name=value.`);
+  return { key: line.slice(0, at), value: line.slice(at + 1) };
+}
+
 /** @param {{ topic: string, done: () => void }} props */
 export function SendEvent({ topic, done }) {
   const [sent, setSent] = useState(0);
-  const send = async (/** @type {import("../ui.js").Fields} */ { key, value, partition, tombstone, base64 }) => {
-    const event = { key: key || null, value: tombstone ? null : value, partition: partition ? Number(partition) : null };
+  const send = async (/** @type {import("../ui.js").Fields} */ { key, value, headers: lines = "", partition, tombstone, base64 }) => {
+    const headers = lines.split("\n").filter((line) => line.trim()).map(parseHeader);
+    const event = { key: key || null, value: tombstone ? null : value, headers, partition: partition ? Number(partition) : null };
     await call("POST", ["topics", topic, "events"], { body: { events: [event], encoding: base64 ? "base64" : "text" } }).then(done);
     setSent(sent + 1);
     await outlastDoublePress();
   };
   return html`<${Card} title="Send an event"><${Form} label="Send" aria-label="Send an event" action=${send}>
-    <${Lines} label="Value" name="value" /><${Field} label="Key" name="key" placeholder="None" />
+    <${Lines} label="Value" name="value" /><${Lines} label="Headers" name="headers" rows="1" placeholder="name=value, one on each line" />
+    <${Field} label="Key" name="key" placeholder="None" />
     <${Field} label="To partition" name="partition" type="number" min="0" placeholder="By the key" />
-    <${Check} label="Null value" name="tombstone" /><${Check} label="Both are in Base64" name="base64" />
+    <${Check} label="Null value" name="tombstone" /><${Check} label="Key and values are in Base64" name="base64" />
   <//><div role="status" class="quiet">${sent > 0 && `Sent ${sent} ${sent === 1 ? "event" : "events"}.`}</div><//>`;
 }

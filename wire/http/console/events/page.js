@@ -122,7 +122,7 @@ export function Events({ topic, query: { partition, by, find, before, after, tai
   };
   const empty = advice("No events yet. Send one below, or from a terminal:", `echo '{"id": 1}' | kcat -P -b ${kafka} -t ${topic.name}`, `echo '{"id": 1}' | ${command(`produce ${topic.name}`)}`);
   return html`<${Card}>
-      <${Form} label="Show" action=${show} key=${JSON.stringify(search)}>
+      <${Form} label="Show" action=${show} key=${JSON.stringify([search, before, after, tail])}>
         <${Field} label="Partition" name="partition" type="number" min="0" max=${topic.offsets.length - 1} placeholder="All" defaultValue=${partition} />
         <${Choice} label="Where" name="by" options=${Object.keys(MATCHES)} chosen=${by} /><${Field} label="Text" name="find" type="search" defaultValue=${find} />
         <${Field} label="Jump to an offset or a time" name="target" placeholder="2026-01-31 14:30" />

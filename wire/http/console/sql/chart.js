@@ -9,6 +9,14 @@ import { alert, html } from "../ui.js";
 
 const COLOURS = ["#2a9bb0", "#e08a1e", "#8a63d2", "#3fa45b", "#d9534f", "#c05fa8", "#8c7a5b", "#5b7fd6"];
 const HEIGHT = 300;
+const DAY = "\n{YYYY}-{MM}-{DD}";
+/** For ticks so many seconds apart: the label, and what is added when the year or the day changes. */
+const TICKS = [
+  [86400, "{MM}-{DD}", "\n{YYYY}", null, null, null, null, null, 1],
+  [60, "{HH}:{mm}", DAY, null, DAY, null, null, null, 1],
+  [1, "{HH}:{mm}:{ss}", DAY, null, DAY, null, null, null, 1],
+  [0.001, ":{ss}.{fff}", DAY, null, DAY, null, null, null, 1],
+];
 
 /** @param {Result} result */
 export const isTimeSeries = ({ columns, rows }) => rows.length > 0 && ["time", "number"].every((kind) => columns.some((column) => column.kind === kind));
@@ -47,8 +55,8 @@ export function Chart({ result }) {
         width: element.clientWidth,
         height: HEIGHT,
         tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
-        axes: [axis, { ...axis, size: 70 }],
-        series: [{ label: "UTC" }, ...[...all.keys()].map((label, at) => ({ label, stroke: COLOURS[at], width: 2, spanGaps: true }))],
+        axes: [{ ...axis, values: TICKS }, { ...axis, size: 70 }],
+        series: [{ label: "UTC", value: "{YYYY}-{MM}-{DD} {HH}:{mm}:{ss}" }, ...[...all.keys()].map((label, at) => ({ label, stroke: COLOURS[at], width: 2, spanGaps: true }))],
       },
       [times, ...[...all.values()].map((points) => times.map((seconds) => points.get(seconds) ?? null))],
       element,

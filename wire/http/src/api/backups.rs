@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use axum::Json;
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Serialize;
@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 
 use super::Deleted;
 use super::error::{Answer, ApiError, Created};
-use super::request::Scope;
+use super::request::{IgnoredBody, Scope};
 
 const MAX_OPEN: usize = 8;
 /// A backup keeps replaced files on the disk, so it ends once nobody has read from it for this long.
@@ -102,17 +102,20 @@ impl Scope {
 
 /// Begin a backup of the whole server, and list its files
 #[utoipa::path(post, path = "/backups", responses((status = 201, body = Listing)))]
-pub(super) async fn begin_backup(scope: Scope, _: Bytes) -> Created<Listing> {
+pub(super) async fn begin_backup(scope: Scope, _: IgnoredBody) -> Created<Listing> {
     let (backups, id) = (scope.backups()?, random_text());
+    let busy = || {
+        let cause = format!("{MAX_OPEN} backups are being read already");
+        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, cause)
+    };
+    // Beginning one pauses every shard's commits.
+    if backups.open().len() >= MAX_OPEN {
+        return Err(busy());
+    }
     let backup = Arc::new(scope.engine().begin_backup_as(&scope.principal).await??);
     match &mut *backups.open() {
         open if open.len() < MAX_OPEN => open.insert(id.clone(), (backup.clone(), Instant::now())),
-        _ => {
-            return Err(ApiError::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                format!("{MAX_OPEN} backups are being read already"),
-            ));
-        }
+        _ => return Err(busy()),
     };
     tokio::spawn(backups.clone().end_once_idle(id.clone()));
     tracing::info!(by = scope.principal.user(), "began a backup");

@@ -15,6 +15,14 @@ pub(super) enum Encoding {
     Base64,
 }
 
+/// Its key is always text, and its value is in the request's encoding.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Header {
+    pub(super) key: String,
+    pub(super) value: Option<String>,
+}
+
 impl Encoding {
     pub(super) fn decode(self, text: Option<String>) -> Result<Option<Vec<u8>>, ApiError> {
         let decode = |text: String| match self {

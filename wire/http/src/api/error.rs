@@ -1,5 +1,5 @@
-//! The one place where errors become HTTP statuses. Each is sent as `{"error": "..."}`, unless
-//! its request was for the schema registry or for Flight.
+//! Where errors become HTTP statuses, but for those of `iceberg/tables.rs`. Each is sent as `{"error": "..."}`, unless
+//! its request was for the schema registry, Iceberg or Flight.
 
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -72,6 +72,7 @@ impl ApiError {
     fn into_grpc(self) -> Response {
         let code = match self.status {
             StatusCode::UNAUTHORIZED => "16",
+            StatusCode::FORBIDDEN => "7",
             StatusCode::NOT_FOUND => "5",
             StatusCode::SERVICE_UNAVAILABLE => "14",
             _ => "3",

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use arrow::array::RecordBatch;
 use serde::Serialize;
 use stoa_engine::access::Operation;
 use stoa_engine::catalog::Catalog;
@@ -46,8 +47,6 @@ pub(super) async fn preview(scope: &Scope, rehearsed: Catalog) -> Result<Preview
         let (rule, target) = rehearsed.expansion(view, &name)?;
         let mut expander =
             Expander::new(&rehearsed, rehearsed.view(view)?.topic(&name)?, (rule, target));
-        let declared = target.expanded_columns(rule).into_iter().map(|column| column.declared.name);
-        let mut preview = Preview { columns: Vec::new(), rows: Vec::new() };
         let mut blocks = Vec::new();
         for reader in readers {
             reader.read(|events, row| {
@@ -56,34 +55,37 @@ pub(super) async fn preview(scope: &Scope, rehearsed: Catalog) -> Result<Preview
                     // One event may be exploded into many rows.
                     blocks.extend(expander.finish().into_iter().take(1));
                 }
-                if blocks.iter().map(|block| block.num_rows()).sum::<usize>() >= MAX_ROWS {
+                if blocks.iter().map(RecordBatch::num_rows).sum::<usize>() >= MAX_ROWS {
                     return ControlFlow::Break(());
                 }
                 ControlFlow::Continue(())
             })?;
         }
-        let mut names = Vec::from_iter(declared);
-        for field in blocks.iter().flat_map(|block| block.schema_ref().fields()) {
-            if !names.contains(field.name()) && !field.name().starts_with("_stoa") {
-                names.push(field.name().clone());
-            }
-        }
-        for block in &blocks {
-            let block = block.slice(0, block.num_rows().min(MAX_ROWS - preview.rows.len()));
-            let column = |name: &String| match block.schema_ref().fields().find(name) {
-                Some((at, field)) => {
-                    cells::texts(field, block.column(at)).map_err(ApiError::invalid)
-                }
-                None => Ok(vec![None; block.num_rows()]),
-            };
-            let columns: Vec<Row> = names.iter().map(column).collect::<Result<_, _>>()?;
-            preview.rows.extend(
-                (0..block.num_rows())
-                    .map(|row| columns.iter().map(|own| own[row].clone()).collect()),
-            );
-        }
-        preview.columns = names.into_iter().map(|name| Column { name, kind: "other" }).collect();
-        Ok(preview)
+        let declared = target.expanded_columns(rule).into_iter().map(|column| column.declared.name);
+        lay_out(declared.collect(), &blocks)
     };
     engine.offload_with_memory(4 * MAX_ROWS * MAX_EVENT_BYTES, expand).await
+}
+
+/// The columns in `names` come first, and then any others that a block has.
+fn lay_out(mut names: Vec<String>, blocks: &[RecordBatch]) -> Result<Preview, ApiError> {
+    for field in blocks.iter().flat_map(|block| block.schema_ref().fields()) {
+        if !names.contains(field.name()) && !field.name().starts_with("_stoa") {
+            names.push(field.name().clone());
+        }
+    }
+    let mut rows = Vec::new();
+    for block in blocks {
+        let block = block.slice(0, block.num_rows().min(MAX_ROWS - rows.len()));
+        let column = |name: &String| match block.schema_ref().fields().find(name) {
+            Some((at, field)) => cells::texts(field, block.column(at)).map_err(ApiError::invalid),
+            None => Ok(vec![None; block.num_rows()]),
+        };
+        let columns: Vec<Row> = names.iter().map(column).collect::<Result<_, _>>()?;
+        rows.extend(
+            (0..block.num_rows()).map(|row| columns.iter().map(|own| own[row].clone()).collect()),
+        );
+    }
+    let columns = names.into_iter().map(|name| Column { name, kind: "other" }).collect();
+    Ok(Preview { columns, rows })
 }

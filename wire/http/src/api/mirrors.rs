@@ -73,6 +73,7 @@ pub(super) async fn create_mirror(scope: Scope, body: RawBody) -> Created<Plan> 
         &name,
         MirrorSource { from, topics, registry, properties },
         check,
+        scope.password_check(),
     )
     .await?;
     if !check {

@@ -1,9 +1,11 @@
 //! Producing events without a Kafka client.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::marker::PhantomData;
 use std::time::SystemTime;
 
 use axum::Json;
+use axum::http::StatusCode;
 use bytes::Bytes;
 use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -16,19 +18,22 @@ use stoa_engine::quota::Direction;
 use stoa_engine::shard::{AppendError, UnfitRecord};
 use utoipa::ToSchema;
 
-use super::encoding::Encoding;
+use super::encoding::{Encoding, Header};
 use super::error::{Answer, ApiError};
 use super::request::{RawBody, Scope};
 
 /// In one request.
 const MAX_EVENTS: usize = 100_000;
+const MAX_HEADERS: usize = 300_000;
 /// What a record's lengths and deltas take at most, and a batch's header.
 const RECORD_BYTES: usize = 32;
+/// What a header's two lengths take at most.
+const HEADER_BYTES: usize = 10;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Produce {
-    #[serde(deserialize_with = "limited")]
+    #[serde(deserialize_with = "events")]
     events: Vec<NewEvent>,
     #[serde(default)]
     encoding: Encoding,
@@ -39,32 +44,48 @@ pub(super) struct Produce {
 struct NewEvent {
     key: Option<String>,
     value: Option<String>,
+    #[serde(default, deserialize_with = "headers")]
+    headers: Vec<Header>,
     #[schema(value_type = Option<i32>)]
     partition: Option<PartitionId>,
 }
 
-/// An empty event takes three bytes of JSON and far more memory, so they are counted as they are read.
-fn limited<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<NewEvent>, D::Error> {
-    struct Limited;
-    impl<'de> Visitor<'de> for Limited {
-        type Value = Vec<NewEvent>;
+fn events<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<NewEvent>, D::Error> {
+    let mut headers = 0;
+    let fits = |count, event: &NewEvent| {
+        headers += event.headers.len();
+        count <= MAX_EVENTS && headers <= MAX_HEADERS
+    };
+    input.deserialize_seq(Limited(fits, PhantomData))
+}
 
-        fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            write!(formatter, "a list of at most {MAX_EVENTS} events")
-        }
+fn headers<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Header>, D::Error> {
+    input.deserialize_seq(Limited(|count, _: &Header| count <= MAX_HEADERS, PhantomData))
+}
 
-        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<NewEvent>, A::Error> {
-            let events: Vec<_> = std::iter::from_fn(|| list.next_element().transpose())
-                .take(MAX_EVENTS + 1)
-                .collect::<Result<_, _>>()?;
-            if events.len() > MAX_EVENTS {
-                Err(A::Error::invalid_length(events.len(), &self))
-            } else {
-                Ok(events)
-            }
-        }
+/// An empty event takes three bytes of JSON and far more memory, so a list is counted as it is read.
+/// The function gets the count so far, and the newest item.
+struct Limited<F, T>(F, PhantomData<T>);
+
+impl<'de, F: FnMut(usize, &T) -> bool, T: Deserialize<'de>> Visitor<'de> for Limited<F, T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("a list")
     }
-    input.deserialize_seq(Limited)
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Vec<T>, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element()? {
+            if !self.0(items.len() + 1, &item) {
+                return Err(A::Error::custom(format_args!(
+                    "a request may have at most {MAX_EVENTS} events, and {MAX_HEADERS} headers"
+                )));
+            }
+            items.push(item);
+        }
+        Ok(items)
+    }
 }
 
 /// The hash of Kafka's Java client, so that a key goes to the same partition either way.
@@ -111,7 +132,15 @@ pub(super) async fn produce(scope: Scope, body: RawBody) -> Answer<Produced> {
     if let Some(check) = check {
         scope.engine().add_columns_for_as(&scope.principal, &topic, check).await?;
     }
-    scope.engine().append_as(&scope.principal, &topic, batches).await??;
+    let shards =
+        BTreeSet::from_iter(batches.iter().map(|(partition, _)| topic.shard_of(*partition)));
+    match scope.engine().append_as(&scope.principal, &topic, batches).await? {
+        Err(error @ AppendError::DiskFull) if shards.len() > 1 => {
+            let cause = format!("{error}. The events of some partitions may have been stored");
+            return Err(ApiError::new(StatusCode::INSUFFICIENT_STORAGE, cause));
+        }
+        appended => appended?,
+    }
     drop(_turn);
     scope.throttle(Direction::Produce, size_bytes).await;
     Ok(Json(Produced { produced }))
@@ -127,6 +156,13 @@ fn batches_of(
     let mut unfit = Vec::new();
     for (index, event) in body.events.into_iter().enumerate() {
         let (key, value) = (body.encoding.decode(event.key)?, body.encoding.decode(event.value)?);
+        let (names, values): (Vec<_>, Vec<_>) =
+            event.headers.into_iter().map(|header| (header.key, header.value)).unzip();
+        let values = values.into_iter().map(|value| body.encoding.decode(value));
+        let values = values.collect::<Result<Vec<_>, _>>()?;
+        let headers = Vec::from_iter(
+            names.iter().map(String::as_bytes).zip(values.iter().map(Option::as_deref)),
+        );
         let hash = key.as_deref().map_or(now.subsec_micros(), murmur2) & 0x7fff_ffff;
         let partition = event
             .partition
@@ -138,12 +174,14 @@ fn batches_of(
             return Err(AppendError::MissingKey { index: index as i32 }.into());
         }
         if let (Some(check), Some(value)) = (check.as_mut(), &value)
-            && let Some(cause) = check.error_of(key.as_deref(), value, now.as_millis() as i64)
+            && let Some(cause) =
+                check.error_of(key.as_deref(), value, &headers, now.as_millis() as i64)
         {
             UnfitRecord::add_to(&mut unfit, index as i32, cause);
         }
-        let size_bytes =
-            RECORD_BYTES + key.as_ref().map_or(0, Vec::len) + value.as_ref().map_or(0, Vec::len);
+        let parts = [&key, &value].into_iter().chain(&values).flatten().map(Vec::len);
+        let size_bytes = RECORD_BYTES
+            + parts.chain(names.iter().map(|name| HEADER_BYTES + name.len())).sum::<usize>();
         let own = batches.entry(partition).or_default();
         if own.last().is_none_or(|(batch, _)| {
             batch.size_bytes() + size_bytes > topic.settings.max_message_bytes
@@ -158,7 +196,7 @@ fn batches_of(
                 key: key.as_deref(),
                 value: value.as_deref(),
             },
-            std::iter::empty(),
+            headers.iter().copied(),
         );
         *offset = *offset + 1;
         // Checked here as well, so that one large event does not leave the others half stored.

@@ -24,7 +24,7 @@ use stoa_engine::registry::{Decoder, KEY_SCHEMA_HEADER, ReadableSchemas, VALUE_S
 use stoa_engine::shard::PartitionError;
 use utoipa::ToSchema;
 
-use super::encoding::Encoding;
+use super::encoding::{Encoding, Header};
 use super::error::ApiError;
 use super::request::{Body, Scope};
 
@@ -74,12 +74,6 @@ struct StoredEvent {
     /// Why the key or the value is not JSON, though it names a registered schema.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct Header {
-    key: String,
-    value: Option<String>,
 }
 
 /// Read committed events

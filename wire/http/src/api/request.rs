@@ -1,6 +1,7 @@
 //! The parts of a request that many routes share.
 
 use std::collections::BTreeMap;
+use std::error::Error;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -9,15 +10,17 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::{Json, RequestExt};
 use futures::StreamExt;
+use http_body_util::LengthLimitError;
 use serde::de::DeserializeOwned;
 use stoa_engine::access::{Denied, Operation, Principal, Rights};
 use stoa_engine::catalog::{
-    CatalogEditor, CatalogError, DEFAULT_VIEW, TOPICS_SCHEMA, Table, TableName, View,
+    Catalog, CatalogEditor, CatalogError, DEFAULT_VIEW, TOPICS_SCHEMA, Table, TableName, View,
 };
 use stoa_engine::clock::Clock;
 use stoa_engine::host::Engine;
 use stoa_engine::ids::ViewId;
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout_at};
 
 use super::error::ApiError;
@@ -66,13 +69,8 @@ impl FromRequest<Server> for RawBody {
         let stated_bytes = stated.and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
         let (mut pieces, mut bytes, mut turn) = (body.into_data_stream(), Vec::new(), None);
         let mut deadline = Instant::now() + SMALL_BODY_TIME;
-        let too_slow =
-            |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive");
         while let Some(piece) = timeout_at(deadline, pieces.next()).await.map_err(too_slow)? {
-            let piece =
-                piece.map_err(|error| {
- let limit = "A body has at most 8 MiB, and one to produce an eighth of a shard's --memory, up to 96 MiB";
- ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("{error}. {limit}"))})?;
+            let piece = piece.map_err(unreadable)?;
             bytes.extend_from_slice(&piece);
             if bytes.len() > LARGE_BODY_BYTES && turn.is_none() {
                 // Together they stay within the share for requests.
@@ -90,6 +88,34 @@ impl FromRequest<Server> for RawBody {
             Json::<()>::from_request(Request::from_parts(parts, "null".into()), server).await;
         let _ = typed.map_err(|fault| ApiError::new(fault.status(), fault.body_text()))?;
         Ok(RawBody { bytes, _turn: turn })
+    }
+}
+
+/// A body that means nothing. One that is left unread resets the connection under a long answer.
+pub(crate) struct IgnoredBody;
+
+impl FromRequest<Server> for IgnoredBody {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &Server) -> Result<IgnoredBody, ApiError> {
+        let mut pieces = request.into_limited_body().into_data_stream();
+        let deadline = Instant::now() + SMALL_BODY_TIME;
+        while let Some(piece) = timeout_at(deadline, pieces.next()).await.map_err(too_slow)? {
+            piece.map_err(unreadable)?;
+        }
+        Ok(IgnoredBody)
+    }
+}
+
+fn too_slow(_: Elapsed) -> ApiError {
+    ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive")
+}
+
+fn unreadable(error: axum::Error) -> ApiError {
+    const LIMIT: &str = "A body has at most 8 MiB, and one to produce an eighth of a shard's --memory, up to 96 MiB";
+    match error.source().is_some_and(<dyn Error>::is::<LengthLimitError>) {
+        true => ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("{error}. {LIMIT}")),
+        false => ApiError::invalid(format!("the body cannot be read: {error}")),
     }
 }
 
@@ -188,6 +214,24 @@ impl Scope {
         Ok(self.view().table(&name)?.clone())
     }
 
+    /// For the moment of a change. Without it, a request whose body is held back could undo a change of the password.
+    pub(super) fn password_check(
+        &self,
+    ) -> impl Fn(&Catalog) -> Result<(), CatalogError> + Clone + use<> {
+        let (home, proof) = (self.principal.view(), self.proof.clone());
+        move |catalog| match &proof {
+            Some(Proof { user, .. })
+                if !catalog
+                    .view(home)?
+                    .user(&user.name)
+                    .is_ok_and(|now| now.has_password_of(user)) =>
+            {
+                Err(Denied::PasswordChanged.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Changes the catalog. `change` gets the view and the name in the path.
     pub(super) async fn change<T: Send + 'static>(
         &self,
@@ -197,14 +241,9 @@ impl Scope {
         + 'static,
     ) -> Result<T, CatalogError> {
         let (view, name) = (self.view().id, self.name.clone());
-        let (home, proof) = (self.principal.view(), self.proof.clone());
+        let check_password = self.password_check();
         let checked = move |catalog: &mut CatalogEditor<'_>, clock: &dyn Clock| {
-            // Or a request whose body is held back could undo a change of the password.
-            if let Some(Proof { user, .. }) = proof
-                && !catalog.view(home)?.user(&user.name).is_ok_and(|now| now.has_password_of(&user))
-            {
-                return Err(Denied::PasswordChanged.into());
-            }
+            check_password(catalog)?;
             change(catalog, view, &name, clock)
         };
         self.engine().change_catalog_as(&self.principal, checked).await

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::http::StatusCode;
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stoa_engine::access::Operation;
 use stoa_engine::catalog::{Table, TopicSettings};
@@ -14,7 +13,7 @@ use utoipa::ToSchema;
 
 use super::Deleted;
 use super::error::{Answer, Created};
-use super::request::{Body, Scope};
+use super::request::{Body, IgnoredBody, Scope};
 use super::settings::{CurrentSettings, Settings};
 
 #[derive(Deserialize, ToSchema)]
@@ -193,7 +192,7 @@ pub(super) async fn delete_topic(scope: Scope) -> Answer<Deleted> {
 
 /// Seal, expire and compact a topic and its expansion's table, and wait for that
 #[utoipa::path(post, path = "/topics/{name}/maintain", responses((status = 200, body = TableDetails)))]
-pub(super) async fn maintain_topic(scope: Scope, body: Bytes) -> Answer<TableDetails> {
+pub(super) async fn maintain_topic(scope: Scope, body: IgnoredBody) -> Answer<TableDetails> {
     maintain_table(scope, body).await
 }
 
@@ -219,10 +218,9 @@ pub(super) async fn configure_table(
     details(&scope, &scope.table(Operation::AlterConfigs)?).await
 }
 
-// The body means nothing, but one that is left unread resets the connection under a long answer.
 /// Seal and expire an ordinary table, erase its deleted rows, and wait for that
 #[utoipa::path(post, path = "/tables/{schema}/{name}/maintain", responses((status = 200, body = TableDetails)))]
-pub(super) async fn maintain_table(scope: Scope, _: Bytes) -> Answer<TableDetails> {
+pub(super) async fn maintain_table(scope: Scope, _: IgnoredBody) -> Answer<TableDetails> {
     let table = scope.table(Operation::Alter)?;
     scope.engine().maintain_as(&scope.principal, &table).await??;
     let (catalog, mut notes) = (scope.engine().catalog(), Vec::new());

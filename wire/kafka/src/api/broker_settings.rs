@@ -1,4 +1,6 @@
 //! The settings that clients expect a broker to have, with what is true of Stoa. None can be changed.
+//!
+//! The sizes of a request and of a fetch are upper bounds. A small `--memory` lowers them.
 
 use stoa_engine::catalog::{Definition, TopicSettings, ValueKind};
 

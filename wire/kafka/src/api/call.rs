@@ -130,6 +130,36 @@ impl Call<'_> {
         }
     }
 
+    /// As [`Call::change_each`], with one outcome for each topic that is named. It refuses one that is named twice.
+    pub(super) async fn change_topics<Item, Name, T>(
+        &self,
+        items: Vec<Item>,
+        name: fn(&Item) -> Name,
+        validate_only: bool,
+        permit: impl Fn(&Item) -> Result<(), Refusal>,
+        change: impl Fn(&mut CatalogEditor<'_>, &dyn Clock, &Item) -> Result<T, Refusal>
+        + Clone
+        + Send
+        + 'static,
+    ) -> impl Iterator<Item = (Name, Result<T, Refusal>)>
+    where
+        Item: Clone + Send + 'static,
+        Name: Eq + Hash + Clone + Send + 'static,
+        T: Send + 'static,
+    {
+        let twice = self.repeated(items.iter().map(name)).await;
+        let items = self.pace.collect(distinct(items, name)).await;
+        let names = self.pace.collect(items.iter().map(name)).await;
+        let outcomes =
+            self.change_each(items, validate_only, permit, move |catalog, clock, item| match twice
+                .contains(&name(item))
+            {
+                true => Err(Refusal::invalid("the topic is named twice")),
+                false => change(catalog, clock, item),
+            });
+        names.into_iter().zip(outcomes.await)
+    }
+
     /// For a listing of what the shard has, which must not come back empty from a node that lacks it.
     pub(super) fn list<T>(&self, list: impl FnOnce(&Shard) -> T) -> Result<T, Refusal> {
         let listed = self.shard.with(|shard| shard.is_served().then(|| list(shard)));

@@ -7,7 +7,7 @@ use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicR
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 use stoa_engine::access::{Operation::Alter, Resource};
 
-use super::call::{Call, distinct};
+use super::call::Call;
 use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=3;
@@ -17,18 +17,13 @@ pub(super) async fn handle(
     call: &Call<'_>,
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
-    let twice = call.repeated(request.topics.iter().map(|topic| topic.name.clone())).await;
-    let wanted = call.pace.collect(distinct(request.topics, |topic| topic.name.clone())).await;
-    let (names, view): (Vec<_>, _) =
-        (wanted.iter().map(|topic| topic.name.clone()).collect(), call.view);
-    let outcomes = call.change_each(
-        wanted,
+    let view = call.view;
+    let outcomes = call.change_topics(
+        request.topics,
+        |topic| topic.name.clone(),
         request.validate_only,
         |topic| call.check(Alter, Resource::Topic, &topic.name),
         move |catalog, _, topic| {
-            if twice.contains(&topic.name) {
-                return Err(Refusal::invalid("the topic is named twice"));
-            }
             let present = catalog.view(view)?.topic(&topic.name)?.partition_count();
             // Stoa places partitions itself, so an assignment is only counted.
             let added = usize::try_from(topic.count).unwrap_or(0).saturating_sub(present);
@@ -45,7 +40,7 @@ pub(super) async fn handle(
             Ok(catalog.grow_topic(view, &topic.name, topic.count)?)
         },
     );
-    let results = outcomes.await.into_iter().zip(names).map(|(outcome, name)| {
+    let results = outcomes.await.map(|(name, outcome)| {
         CreatePartitionsTopicResult::default()
             .with_name(name)
             .with_error_code(outcome.code())

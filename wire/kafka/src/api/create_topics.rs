@@ -14,7 +14,7 @@ use stoa_engine::catalog::{CatalogEditor, SettingChange, Table, TableName};
 use stoa_engine::clock::Clock;
 use stoa_engine::ids::ViewId;
 
-use super::call::{Call, distinct, uuid};
+use super::call::{Call, uuid};
 use super::describe_configs::{DEFAULT_SOURCE, TOPIC_SOURCE};
 use crate::codec::text;
 use crate::refusal::{Coded, Refusal};
@@ -23,20 +23,15 @@ pub(super) const VERSIONS: RangeInclusive<i16> = 2..=7;
 pub(super) const SHAPE: &str = "[s 6 [4 {4}] [s s]] 5";
 
 pub(super) async fn handle(call: &Call<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
-    let twice = call.repeated(request.topics.iter().map(|topic| topic.name.clone())).await;
-    let wanted = call.pace.collect(distinct(request.topics, |topic| topic.name.clone())).await;
-    let (names, view): (Vec<_>, _) =
-        (wanted.iter().map(|topic| topic.name.clone()).collect(), call.view);
-    let outcomes = call.change_each(
-        wanted,
+    let view = call.view;
+    let outcomes = call.change_topics(
+        request.topics,
+        |topic| topic.name.clone(),
         request.validate_only,
         |topic| permit(call, &topic.name),
-        move |catalog, clock, topic| match twice.contains(&topic.name) {
-            true => Err(Refusal::invalid("the topic is named twice")),
-            false => create(catalog, view, topic, clock),
-        },
+        move |catalog, clock, topic| create(catalog, view, topic, clock),
     );
-    let results = outcomes.await.into_iter().zip(names).map(|(outcome, name)| {
+    let results = outcomes.await.map(|(name, outcome)| {
         let result = CreatableTopicResult::default()
             .with_name(name)
             .with_error_code(outcome.code())

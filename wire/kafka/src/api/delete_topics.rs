@@ -9,7 +9,7 @@ use stoa_engine::access::{Operation::Delete, Resource};
 use stoa_engine::catalog::TableName;
 use stoa_engine::ids::TableId;
 
-use super::call::{Call, distinct, topic_name, uuid};
+use super::call::{Call, topic_name, uuid};
 use crate::refusal::{Coded, Refusal};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 1..=6;
@@ -24,9 +24,7 @@ pub(super) async fn handle(call: &Call<'_>, request: DeleteTopicsRequest) -> Del
         .pace
         .collect(named.chain(request.topics).map(|topic| (topic.name, topic.topic_id)))
         .await;
-    let (twice, view) = (call.repeated(wanted.iter().cloned()).await, call.view);
-    let wanted = call.pace.collect(distinct(wanted, Clone::clone)).await;
-    let catalog = call.catalog();
+    let (catalog, view) = (call.catalog(), call.view);
     let permit = |(name, id): &(Option<TopicName>, uuid::Uuid)| match (
         name,
         catalog.topic_with_id(view, TableId(id.into_bytes())),
@@ -36,20 +34,20 @@ pub(super) async fn handle(call: &Call<'_>, request: DeleteTopicsRequest) -> Del
         (None, None) if id.is_nil() => Ok(()),
         (None, None) => Err(Refusal::unknown_topic_id()),
     };
-    let outcomes = call.change_each(wanted.clone(), false, permit, move |catalog, _, topic| {
-        let name = match topic {
-            _ if twice.contains(topic) => return Err(Refusal::invalid("the topic is named twice")),
-            (Some(name), id) if id.is_nil() => TableName::topic(name),
-            (None, id) if !id.is_nil() => catalog
-                .topic_with_id(view, TableId(id.into_bytes()))
-                .ok_or_else(Refusal::unknown_topic_id)?
-                .name
-                .clone(),
-            _ => return Err(Refusal::invalid("give a topic's name or its ID, and not both")),
-        };
-        Ok(catalog.drop_table(view, &name)?)
-    });
-    let results = outcomes.await.into_iter().zip(wanted).map(|(outcome, asked)| {
+    let outcomes =
+        call.change_topics(wanted, Clone::clone, false, permit, move |catalog, _, topic| {
+            let name = match topic {
+                (Some(name), id) if id.is_nil() => TableName::topic(name),
+                (None, id) if !id.is_nil() => catalog
+                    .topic_with_id(view, TableId(id.into_bytes()))
+                    .ok_or_else(Refusal::unknown_topic_id)?
+                    .name
+                    .clone(),
+                _ => return Err(Refusal::invalid("give a topic's name or its ID, and not both")),
+            };
+            Ok(catalog.drop_table(view, &name)?)
+        });
+    let results = outcomes.await.map(|(asked, outcome)| {
         let (name, id) =
             outcome.as_ref().map_or(asked, |topic| (Some(topic_name(topic)), uuid(topic.id)));
         DeletableTopicResult::default()

@@ -95,13 +95,13 @@ impl Connection {
         within(CONNECT_TIME, opening).await
     }
 
-    /// The one that would be sent. `None` if the broker has none in common.
     pub(crate) fn limit_version<R: Request>(&mut self, newest: i16) {
         for api in self.versions.iter_mut().filter(|api| api.api_key == R::KEY) {
             api.max_version = api.max_version.min(newest);
         }
     }
 
+    /// The one that would be sent. `None` if the broker has none in common.
     pub(crate) fn version_of<R: Request>(&self) -> Option<i16> {
         let offered = self.versions.iter().find(|api| api.api_key == R::KEY)?;
         Some(offered.max_version.min(*R::SENT.end()))

@@ -102,7 +102,7 @@ impl Partition {
             self.stop(history::diverged(self.at().partition, position.next));
             return None;
         }
-        if position.next < start && position.next > position.start {
+        if position.next < start && position.next > Offset(0) {
             let (topic, partition, lost) =
                 (self.name(), self.at().partition.0, start - position.next);
             tracing::warn!(

@@ -68,7 +68,8 @@ impl Import {
                 let Err(error) = self.add(catalog, view, subject, version) else { return false };
                 let (name, number) = (&subject.name, version.version);
                 findings.problems.push(Problem::general(format!(
-                    "Version {number} of subject {name:?} cannot be copied: {error}"
+                    "Version {number} of subject {name:?} cannot be copied: {error}. Its events are copied, \
+                     but an expansion gives them an _error until it is here and you rebuild"
                 )));
                 true
             });

@@ -26,6 +26,8 @@ pub(crate) struct Schemas {
 struct Turn {
     /// When the last one began that reached the registry.
     began: Option<Instant>,
+    /// Whether every version has been compared, and none is missing.
+    is_level: bool,
     /// What events have named, and the source lacks too.
     unknown: (Instant, HashSet<SchemaKey>),
 }
@@ -34,20 +36,27 @@ impl Schemas {
     /// `None` if the mirror has no registry.
     pub(crate) fn of(link: &Link) -> Result<Option<Schemas>> {
         let client = RegistryClient::of(&link.mirror.source, &link.route)?;
-        let turn = Turn { began: None, unknown: (Instant::now(), HashSet::new()) };
+        let turn = Turn { began: None, is_level: false, unknown: (Instant::now(), HashSet::new()) };
         Ok(client.map(|client| Schemas { client, turn: turn.into() }))
     }
 
-    /// The first turn compares every version. Later ones read only what is new.
+    /// It compares every version until none is missing. Then it reads only what is new.
     pub(crate) async fn follow(&self, link: &Link) -> Result<Findings> {
-        self.take_turn(link, &mut *self.turn.lock().await).await
+        let turn = &mut *self.turn.lock().await;
+        self.take_turn(link, turn, !turn.is_level).await
     }
 
-    async fn take_turn(&self, link: &Link, turn: &mut Turn) -> Result<Findings> {
+    async fn take_turn(
+        &self,
+        link: &Link,
+        turn: &mut Turn,
+        compares_all: bool,
+    ) -> Result<Findings> {
         let began = Instant::now();
-        let read = self.client.read(link.view()?.registry(), turn.began.is_none()).await?;
+        let read = self.client.read(link.view()?.registry(), compares_all).await?;
         let findings = link.change(move |catalog, view, _, _| read.apply(catalog, view)).await?;
-        turn.began = Some(began).filter(|_| findings.problems.is_empty());
+        turn.began = Some(began);
+        turn.is_level = (turn.is_level || compares_all) && findings.problems.is_empty();
         Ok(findings)
     }
 
@@ -79,7 +88,7 @@ impl Schemas {
             turn.unknown = (Instant::now(), HashSet::new());
         }
         if !named.is_subset(&turn.unknown.1) && turn.began < Some(fetched) {
-            self.take_turn(link, turn).await?;
+            self.take_turn(link, turn, turn.began.is_none()).await?;
             turn.unknown.1.extend(named);
         }
         Ok(())
