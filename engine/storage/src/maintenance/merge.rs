@@ -1,6 +1,7 @@
 //! Merges small sealed files, so that a quiet table does not gather thousands.
 
 use stoa_format::{DataFile, SegmentNumber, TableId};
+use stoa_io::StorageError;
 
 use crate::maintenance::Maintainer;
 use crate::maintenance::budget::SLAB_BYTES;
@@ -28,9 +29,11 @@ impl<A: ShardAccess> Maintainer<A> {
                 from_each.find_map(|files| worth_merging(files.take(most_files), most_bytes));
             let Some(files) = found else { return outcome };
             match self.replace(&job, &files, Unreadable::Fail) {
-                // A damaged file keeps only its own group from being merged.
+                // A damaged file does not keep the later ones small.
                 Err(MaintenanceError::Storage(error)) if error.is_loss() => {
-                    from = SegmentNumber(files[files.len() - 1].origin.0 + 1);
+                    let is_damaged = |file: &&DataFile| matches!(&error, StorageError::Damaged { path, .. } | StorageError::Io { path, .. } if *path == self.store().path(file.location));
+                    let last = files.iter().find(is_damaged).unwrap_or(&files[files.len() - 1]);
+                    from = SegmentNumber(last.origin.0 + 1);
                     outcome = outcome.and(Err(error.into()));
                 }
                 replaced => replaced?,

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use stoa_catalog::Table;
-use stoa_format::{Epoch, Offset, PartitionId, RowSet, SegmentNumber, TableId};
+use stoa_format::{Epoch, Offset, PartitionId, RowSet, SegmentNumber, Summary, TableId};
 
 use crate::maintenance::target::JobSnapshot;
 
@@ -19,8 +19,8 @@ pub(super) struct TableNotes {
     about: Option<(Arc<Table>, Epoch)>,
     /// The rows before this time, in the segments before this one, end at these offsets.
     pub(super) expired: Option<(i64, SegmentNumber, BTreeMap<PartitionId, Offset>)>,
-    /// The event bytes and the starts that retention by size last saw, and what it came to.
-    pub(super) sized: Option<((u64, Starts), Starts)>,
+    /// The data files' summary and the starts that retention by size last saw, and what it came to.
+    pub(super) sized: Option<((Option<Summary>, Starts), Starts)>,
     /// While the sealed bytes and the first unsealed origin are these, the oldest row that compaction
     /// has not met is of this time.
     pub(super) clean: Option<((u64, Option<SegmentNumber>), i64)>,

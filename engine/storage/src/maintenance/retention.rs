@@ -115,8 +115,7 @@ impl<A: ShardAccess> Maintainer<A> {
             && job.partitions.values().all(|statistics| {
                 statistics.bounds.last_stable == statistics.bounds.high_watermark
             });
-        let seen =
-            (files.list.statistics().summary.map_or(0, |rows| rows.event_bytes), job.starts());
+        let seen = (files.list.statistics().summary, job.starts());
         let known =
             self.notes.of(job, |notes| notes.sized.take()).filter(|(then, _)| *then == seen);
         let found =
