@@ -397,3 +397,13 @@ def test_any_node_deletes_and_the_bytes_leave_the_bucket_when_maintenance_says(n
     first.kill()
     nodes.await_balance(second)
     assert second.sql("SELECT count(*) AS rows, (SELECT n FROM counter) AS n FROM t") == [{"rows": 4, "n": 6}]
+
+
+def test_a_backfill_is_done_only_once_a_query_has_its_rows(nodes):
+    node = nodes.add()
+    nodes.await_balance(node)
+    node.cli("topic", "create", "t", "--partitions", "1")
+    node.cli("produce", "t", stdin='{"n": 1}\n' * 3)
+    node.gateway.delay_s = 0.7
+    node.cli("expansion", "create", "t", "--into", "t", "--columns", "n INT", "--backfill")
+    assert node.sql("SELECT count(*) AS n FROM t") == [{"n": 3}]

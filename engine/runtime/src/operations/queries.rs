@@ -113,6 +113,20 @@ impl Call for Status {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct BackfillRemaining(TableId);
+
+impl Call for BackfillRemaining {
+    type Answer = u64;
+
+    async fn answer(self, shard: LocalShard) -> Result<u64, Unavailable> {
+        let remaining = |shard: &mut Shard| {
+            shard.catalog().table(self.0).map_or(0, |topic| shard.status(topic).backfill_remaining)
+        };
+        shard.commit(remaining).await
+    }
+}
+
 impl Engine {
     /// The snapshots hold everything acknowledged before the call, and all of each transaction or
     /// none of it. It fails for a table that only some shards have, and for one whose expansion has widened
@@ -183,6 +197,12 @@ impl Engine {
             }
         }
         Ok(Ok(all))
+    }
+
+    /// How many offsets the topic's backfill has still to go through. Unlike [`Engine::status`], it counts as done only
+    /// what is durable, and so in the next query.
+    pub async fn backfill_remaining(&self, topic: &Table) -> Result<u64, Unavailable> {
+        Ok(self.call_each(self.shard_ids(), BackfillRemaining(topic.id)).await?.into_iter().sum())
     }
 
     pub async fn status(&self, table: &Arc<Table>) -> Result<TableStatus, Unavailable> {

@@ -21,7 +21,7 @@ use crate::operations::maintain::Maintain;
 use crate::operations::mirrors::{
     LimitMirroredOffsets, MirrorOffsets, MirrorPositions, MirrorReport, StoreCopies,
 };
-use crate::operations::queries::{Hold, Release, Status, TakeSnapshots};
+use crate::operations::queries::{BackfillRemaining, Hold, Release, Status, TakeSnapshots};
 use crate::operations::rows::{Append, Insert, OpenReaders};
 use crate::operations::segments::ReadSegment;
 use crate::operations::statement_transaction::{EndStatement, OpenStatement, RenewStatement};
@@ -60,6 +60,7 @@ calls!(
     TakeSnapshots,
     Release,
     Status,
+    BackfillRemaining,
     OpenReaders,
     ReadSegment,
     Append,

@@ -136,7 +136,7 @@ async fn describe(mut scope: Scope, notes: Vec<String>) -> Result<ExpansionDetai
         catalog.view(scope.view().id)?.topic(&scope.name)?,
         catalog.expansion(scope.view().id, &scope.name)?,
     );
-    let backfill_remaining = engine.status(topic).await?.backfill_remaining;
+    let backfill_remaining = engine.backfill_remaining(topic).await?;
     let (mut rebuild, mut errors) = (None, None);
     if let Some(new) = catalog.expansions_of(topic).nth(1) {
         let progress = engine.rebuild_progress(topic).await?.unwrap_or_default();
