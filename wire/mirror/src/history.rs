@@ -94,7 +94,7 @@ pub(crate) async fn epoch_ends(
     Ok(wanted.iter().map(end).collect())
 }
 
-/// Judges what a fetch from that event has brought. The error is why the topic must stop.
+/// Judges what a fetch from the marked event has brought. The error is why the topic must stop.
 pub(crate) fn judge_event(
     topic: &Table,
     position: &MirrorPosition,

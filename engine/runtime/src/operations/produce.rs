@@ -108,7 +108,8 @@ impl LocalShard {
     }
 
     pub(crate) async fn produce(&self, offered: Vec<Offered>, acting: Acting) -> Produced {
-        self.until(|shard| (!shard.is_congested() && !shard.holds_producers()).then_some(())).await;
+        self.until(|shard| (!shard.is_congested() && !shard.pauses_producers()).then_some(()))
+            .await;
         let light =
             self.with(|shard| Some((shard.append_if_light(&offered, acting)?, shard.ticket())));
         match light {
@@ -179,7 +180,7 @@ impl LocalShard {
         table: TableId,
         batches: Vec<RecordBatch>,
     ) -> Result<Result<(), AppendError>, Unavailable> {
-        self.until(|shard| (!shard.holds_producers()).then_some(())).await;
+        self.until(|shard| (!shard.pauses_producers()).then_some(())).await;
         let row_bytes = self.with(|shard| shard.context().store.memory.event_bytes);
         // The blocks, and a large row on its way into one.
         let permit_bytes = 3 * batches.iter().map(stored_bytes).sum::<usize>();

@@ -28,13 +28,13 @@ pub(super) struct Sealers {
     postponed: HashMap<UnsealedId, Option<MaintenanceError>>,
     /// What has been tried in vain once since then. The cause may have passed, so it gets a second try.
     tried: HashSet<UnsealedId>,
-    holds_producers: bool,
+    pauses_producers: bool,
 }
 
 impl Sealers {
     pub(super) fn new(jobs: Jobs<Vec<(UnsealedId, JobResult<bool>)>>) -> Sealers {
         let (running, postponed, tried) = Default::default();
-        Sealers { jobs, running, job_count: 0, postponed, tried, holds_producers: false }
+        Sealers { jobs, running, job_count: 0, postponed, tried, pauses_producers: false }
     }
 
     pub(super) fn try_postponed_again(&mut self) {
@@ -74,7 +74,7 @@ impl Sealers {
         let wait_ms = self.start_jobs(wanted);
         let holds = self.running.values().any(|urgency| *urgency == Urgency::Exclusive);
         // A shard that has recovered meanwhile has forgotten it.
-        if std::mem::replace(&mut self.holds_producers, holds) || holds {
+        if std::mem::replace(&mut self.pauses_producers, holds) || holds {
             self.jobs.maintainer.shard.run_blocking(move |local| async move {
                 local.with(|shard| shard.pause_producers(holds));
                 local.wake_all();

@@ -71,7 +71,7 @@ pub struct Shard {
     expansions: Expansions,
     spare_space: SpareSpace,
     room: Room,
-    holds_producers: bool,
+    pauses_producers: bool,
     timers: Timers,
     metrics: ShardMetrics,
     /// What the scrub has found.

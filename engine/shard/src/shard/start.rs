@@ -94,7 +94,7 @@ impl Shard {
             expansions: Default::default(),
             spare_space: Default::default(),
             room: Default::default(),
-            holds_producers: false,
+            pauses_producers: false,
             timers: Default::default(),
             metrics: Default::default(),
             damage: Default::default(),

@@ -91,14 +91,14 @@ impl Shard {
     }
 
     /// For a sealer that must not fall further behind.
-    pub fn pause_producers(&mut self, holds: bool) {
-        self.holds_producers = holds;
+    pub fn pause_producers(&mut self, pauses: bool) {
+        self.pauses_producers = pauses;
     }
 
     /// Whether producers should wait for the sealer. One that has working memory must not, since the
     /// sealer may be waiting for that.
-    pub fn holds_producers(&self) -> bool {
-        self.holds_producers && self.failure.is_none()
+    pub fn pauses_producers(&self) -> bool {
+        self.pauses_producers && self.failure.is_none()
     }
 
     /// What producers may still write to the disk.
